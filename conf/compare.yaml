@@ -1,0 +1,10 @@
+# Keys that are not here take their defaults from train.yaml.
+defaults:
+  - train
+  - _self_
+
+optimizers: [sgd, momentum, nesterov, adam, nadam, amsgrad, adamax, adabelief, rmsprop, adagrad, lion, lbfgs]
+lr: log:1e-4:100:25
+steps: 5000
+scaling: standard  # whitening would make least squares trivial for every optimizer
+seeds: 5

@@ -1,0 +1,1 @@
+# Five homes: size in square feet, and price

@@ -1,0 +1,7 @@
+defaults:
+  - common
+  - data: synthetic
+  - _self_
+
+percentiles: null
+rank_of: null

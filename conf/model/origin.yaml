@@ -1,0 +1,1 @@
+# y = b1 x1 + b2 x2 + ..., with no intercept

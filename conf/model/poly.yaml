@@ -1,0 +1,3 @@
+# An intercept and the powers of each x
+degree: 3
+interactions: false

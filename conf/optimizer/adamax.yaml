@@ -1,0 +1,4 @@
+_target_: optax.adamax
+b1: 0.9
+b2: 0.999
+eps: 1.0e-8

@@ -1,0 +1,2 @@
+_target_: optax.sgd
+momentum: 0.9

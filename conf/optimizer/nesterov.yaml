@@ -1,0 +1,3 @@
+_target_: optax.sgd
+momentum: 0.9
+nesterov: true

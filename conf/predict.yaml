@@ -1,0 +1,8 @@
+defaults:
+  - common
+  - _self_
+
+run: null
+at: null
+model:
+  function: null

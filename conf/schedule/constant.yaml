@@ -1,0 +1,1 @@
+# The same rate at every step

@@ -1,0 +1,22 @@
+"""Regression by gradient descent, with every run judged against the exact answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from regjax.api import fit, load, rank_optimizers, summarize, sweep
+    from regjax.errors import InputError
+    from regjax.results import Fit, Ranking, Summary, Sweep
+
+__all__ = ["Fit", "InputError", "Ranking", "Summary", "Sweep", "fit", "load", "rank_optimizers", "summarize", "sweep"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` does not wait for NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'regjax' has no attribute {name!r}")
+    return getattr(import_module("regjax.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

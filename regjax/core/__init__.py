@@ -1,0 +1,1 @@
+"""Pure JAX: losses, optimizers, schedules and the training loop."""

@@ -1,0 +1,144 @@
+"""The one training loop: a stretch of steps for a batch of runs, under `jit`.
+
+The loop only steps and records. Its caller reads the record, retires finished runs and calls again.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+Tree = Any
+
+
+class Program(NamedTuple):
+    """What is compiled in. All else is data, so new numbers need no new compile."""
+
+    model: Callable[[Array, Array], Array]
+    loss: Callable[..., Array]
+    optimizer: Callable[..., optax.GradientTransformation]
+    span: int  # the most steps in one call
+    sparse: bool  # whether some steps go unscored
+
+
+class Rows(NamedTuple):
+    """Rows in blocks that fit the cache. The loss is `weight` times the sum of the blocks' losses."""
+
+    x: Any  # (blocks, features, rows)
+    y: Any  # (blocks, rows)
+    weight: Any
+    mask: Any = None  # False for padding; rows of zeros need none
+    penalty: Any = None  # adds |penalty @ params|²
+
+
+class Runs(NamedTuple):
+    """What differs between the runs of a batch. The first axis is the run."""
+
+    params: Any
+    state: Tree
+    numbers: dict[str, Any]  # learning_rate and the optimizer's other numeric settings
+    frame: Any = None  # (origin, matrix): the model then sees origin + matrix @ params
+
+
+class Stretch(NamedTuple):
+    """What the runs share."""
+
+    rows: Rows | None  # all rows; None with mini-batches
+    batches: Rows | None  # a mini-batch for each step
+    scoring: Rows  # a run's score is its loss on these rows, less `baseline`
+    baseline: Any
+    loss_settings: dict[str, Any]
+    shares: Any  # of the learning rate, for each step
+    scored: Any  # whether each step is scored
+    count: Any  # steps to take
+    fresh: Any  # whether the optimizer starts anew
+    goal: Any  # the loop ends early once every score is at most this, or is not finite
+
+
+def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
+    blocks = (rows.x, rows.y, rows.mask)
+    if len(rows.y) == 1:
+        return function(*jax.tree.map(lambda array: array[0], blocks))
+    return jax.tree.map(lambda each: each.sum(0), jax.lax.map(lambda block: function(*block), blocks))
+
+
+def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[Runs, Array]:
+    """One run's next state, and the record of where it stood: score, line-search evaluations, parameters."""
+
+    def placed(params: Array) -> Array:
+        return params if run.frame is None else run.frame[0] + run.frame[1] @ params
+
+    def block_loss(rows: Rows, params: Array, x: Array, y: Array, mask: Array | None) -> Array:
+        prediction = program.model(placed(params), x)
+        prediction = prediction if mask is None else jnp.where(mask, prediction, y)
+        loss = rows.weight * program.loss(prediction, y, **stretch.loss_settings)
+        return loss if rows.penalty is None else loss + jnp.sum((rows.penalty @ params) ** 2)
+
+    def total(rows: Rows, params: Array) -> Array:
+        # A line search differentiates through this sum; without the checkpoint it would store every row.
+        loss = partial(block_loss, rows)
+        return _over_blocks(partial(loss if len(rows.y) == 1 else jax.checkpoint(loss), params), rows)
+
+    def score() -> Array:
+        return total(stretch.scoring, run.params) - stretch.baseline
+
+    rows = stretch.rows or jax.tree.map(lambda array: array[index], stretch.batches)
+    value, grads = _over_blocks(partial(jax.value_and_grad(partial(block_loss, rows)), run.params), rows)
+    optimizer = optax.with_extra_args_support(program.optimizer(**run.numbers))
+    updates, state = optimizer.update(
+        grads, run.state, run.params, value=value, grad=grads, value_fn=partial(total, rows)
+    )
+    now = jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(())) if program.sparse else score()
+    searched = optax.tree.get(state, "num_linesearch_steps", 0)
+    record = jnp.concat([jnp.stack([now, searched]), placed(run.params)])
+    return run._replace(params=run.params + stretch.shares[index] * updates, state=state), record
+
+
+def _start(optimizer: Callable[..., Any], params: Array, numbers: dict[str, Array]) -> Tree:
+    return optimizer(**numbers).init(params)
+
+
+def _is_key(leaf: Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _storable(state: Tree) -> Tree:
+    """The state in arrays that NumPy can hold between calls."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, state)
+
+
+@lru_cache(maxsize=256)
+def blank_state(optimizer: Callable[..., Any], size: int, numbers: tuple[str, ...]) -> Tree:
+    """Zeros in the shape of one run's optimizer state. `advance` fills them in, which saves a compile."""
+    shapes = jax.eval_shape(
+        lambda *args: _storable(_start(optimizer, *args)), np.zeros(size), dict.fromkeys(numbers, np.ones(()))
+    )
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+
+
+def _advance(program: Program, runs: Runs, stretch: Stretch) -> tuple[Array, Array, Tree, Array]:
+    """Steps taken, the runs' parameters and optimizer states, and the (span, runs, 2 + parameters) record."""
+
+    def resumed(new: Array, old: Array) -> Array:
+        return jnp.where(stretch.fresh, new, jax.random.wrap_key_data(old) if _is_key(new) else old)
+
+    def body(carry: Tree) -> Tree:
+        index, runs, records, going = carry
+        runs, record = jax.vmap(partial(_step, program, stretch, index))(runs)
+        going &= ~stretch.scored[index] | ((record[:, 0] > stretch.goal) & (record[:, 0] < jnp.inf))
+        return index + 1, runs, jax.lax.dynamic_update_index_in_dim(records, record, index, 0), going
+
+    started = jax.vmap(partial(_start, program.optimizer))(runs.params, runs.numbers)
+    runs = runs._replace(state=jax.tree.map(resumed, started, runs.state))
+    width, size = runs.params.shape
+    carry = (jnp.zeros((), int), runs, jnp.zeros((program.span, width, 2 + size)), jnp.ones(width, bool))
+    taken, runs, records, _ = jax.lax.while_loop(lambda c: (c[0] < stretch.count) & c[3].any(), body, carry)
+    return taken, runs.params, _storable(runs.state), records
+
+
+advance = jax.jit(_advance, static_argnums=0)

@@ -1,0 +1,56 @@
+"""Turns an optimizer's config into a factory that the loop can call with traced numbers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from regjax.core.functions import Keyed, fingerprint
+from regjax.errors import InputError
+from regjax.settings import Choice, import_function, shipped
+
+
+def numeric_settings(choice: Choice) -> dict[str, float]:
+    """The settings that can vary within one compile."""
+    return {key: value for key, value in choice.settings if isinstance(value, float)}
+
+
+def structure(choice: Choice) -> Choice:
+    """The choice with its numeric settings blanked: equal for runs that share a compile."""
+    return choice._replace(settings=tuple((k, 0.5 if isinstance(v, float) else v) for k, v in choice.settings))
+
+
+def is_shipped(choice: Choice) -> bool:
+    return choice.given in shipped("optimizer")
+
+
+def _build(factory: Callable[..., Any], fixed: dict[str, Any], learning_rate: Array, **numbers: Array) -> Any:
+    return factory(learning_rate, **fixed, **numbers)
+
+
+def _one_step(build: Callable[..., Any], params: Array, numbers: dict[str, Array]) -> Any:
+    optimizer = optax.with_extra_args_support(build(**numbers))
+    extra = {"value": params.sum(), "grad": params, "value_fn": jnp.sum}
+    return optimizer.update(params, optimizer.init(params), params, **extra)
+
+
+def make_optimizer(choice: Choice) -> Keyed:
+    """The factory. A user's own is traced once here, so that it fails before any training."""
+    numbers = numeric_settings(choice)
+    fixed = {key: value for key, value in choice.settings if key not in numbers}
+    build = partial(_build, import_function(choice.factory), fixed)
+    if is_shipped(choice):
+        return Keyed(build, (choice.factory, *fixed.items()))
+    try:
+        traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))
+        return Keyed(build, fingerprint(partial(_one_step, build), np.ones(2), traced))
+    except Exception as error:
+        raise InputError(
+            f"The optimizer {choice.name} failed ({type(error).__name__}: {str(error).splitlines()[0]}). "
+            "Its factory gets the learning rate and its decimal settings as JAX scalars, "
+            "and must return an optax.GradientTransformation."
+        ) from error

@@ -1,0 +1,1 @@
+"""Files, frames and arrays -> named float64 columns."""

@@ -1,0 +1,117 @@
+"""Chooses the x and y columns of a table, and keeps the rows that are complete."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regjax.data.cells import Values, is_numeric, parse
+from regjax.data.table import Column, Table, fold
+from regjax.data.variables import Variable, make_variable
+from regjax.errors import InputError, listed
+from regjax.options import MAX_TERMS
+from regjax.settings import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    x: np.ndarray  # (rows, inputs), each input contiguous
+    y: np.ndarray
+    inputs: tuple[Variable, ...]
+    target: Variable
+    rows: np.ndarray  # each row's position in the table
+    counts: dict[str, int]  # rows read, and left out for each reason
+    notes: list[str]
+    join: dict[str, Any] | None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for variable in self.inputs for name in variable.names]
+
+    @property
+    def indicators(self) -> list[int]:
+        kinds = [variable.kind for variable in self.inputs for _ in variable.names]
+        return [index for index, kind in enumerate(kinds) if kind == "label"]
+
+
+def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
+    every = source.x == ("all",) and "all" not in [column.name for column in table.columns]
+    xs = [] if every else [table.find(name) for name in source.x]
+    y = None if source.y is None else table.find(source.y)
+    if not xs or y is None:
+        rest = [column for column in table.columns if column not in [*xs, y] and is_numeric(column, source)]
+        if not rest or (not (every and y) and len(rest) != (not xs) + (y is None)):
+            raise InputError(
+                "Name the columns with data.x and data.y; data.x=all takes every other numeric one. "
+                f"The columns are {listed((column.name for column in table.columns), 20)}."
+            )
+        y = y or rest.pop()
+        xs = xs or rest
+    if y in xs:
+        raise InputError(f"'{y.name}' is both an x and the y. Take it out of data.x.")
+    return xs, y
+
+
+def marked(names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None) -> list[Column]:
+    """The used columns that data.log or data.categorical names."""
+    roles = {"x": xs, "y": [y] if y else []}
+    used = {fold(column.name) for column in xs + roles["y"]}
+    found = []
+    for name in names:
+        found += roles[str(name)] if name in roles and name not in used else [table.find(name)]
+    for column in found:
+        if column not in xs and column is not y:
+            raise InputError(f"{key} names '{column.name}', which is not among the columns used.")
+    return found
+
+
+def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> dict[str, Any] | None:
+    """A join can keep an unusual subset, so give each column's mean and spread before and after."""
+
+    def spread(values: np.ndarray) -> dict[str, float]:
+        values = values[~np.isnan(values)]
+        return {"mean": values.mean(), "std": values.std(ddof=1)} if len(values) > 1 else {"mean": np.nan, "std": np.nan}
+
+    if not table.matches:
+        return None
+    shifts = [
+        {"column": column.name, "before": spread(found.values), "after": spread(column.in_table(found.values))}
+        for column, found in zip(columns, parsed)
+        if found.kind == "number"
+    ]
+    return {"tables": table.matches, "columns": shifts}
+
+
+def make_dataset(table: Table, source: Source, intercept: bool = True) -> Dataset:
+    xs, y = choose_columns(table, source)
+    if len(xs) > MAX_TERMS:
+        raise InputError(f"{len(xs):,} x columns are more than the limit of {MAX_TERMS:,} terms.")
+    logged, labelled = marked(source.log, "data.log", table, xs, y), marked(source.categorical, "data.categorical", table, xs, None)
+    columns = [*xs, y]
+    whole = [parse(c, source, "number" if c is y else "label" if c in labelled else None) for c in columns]
+    parsed = [found._replace(values=column.in_table(found.values)) for column, found in zip(columns, whole)]
+    missing, negative = np.zeros(table.rows, bool), np.zeros(table.rows, bool)
+    for column, found in zip(columns, parsed):
+        missing |= np.isnan(found.values)
+        if column in logged and found.kind == "number":
+            negative |= found.values <= 0
+    rows = np.flatnonzero(~(missing | negative))
+    counts = {"read": table.rows, "missing": int(missing.sum()), "not_positive": int((negative & ~missing).sum())}
+    if not len(rows):
+        raise InputError(
+            f"Too few rows: of {table.rows} read, {counts['missing']} have a missing value "
+            f"and {counts['not_positive']} have no logarithm."
+        )
+    if len(rows) < table.rows:
+        parsed = [found._replace(values=found.values[rows]) for found in parsed]
+
+    variables: list[Variable] = []
+    for column, found in zip(columns, parsed):
+        baseline = intercept or any(variable.kind == "label" for variable in variables)
+        variables.append(make_variable(column.name, found, column in logged, baseline))
+    if (inputs := sum(len(variable.names) for variable in variables[:-1])) > MAX_TERMS:
+        raise InputError(f"The text columns give {inputs:,} terms, more than the limit of {MAX_TERMS:,}.")
+    encoded = np.concatenate([v.encode(found, c) for v, found, c in zip(variables, parsed, columns)])
+    notes = table.notes + [variable.meaning for variable in variables if variable.meaning]
+    report = join_report(table, columns, whole)
+    return Dataset(encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report)

@@ -1,0 +1,178 @@
+"""The one reader: text, Excel and Parquet files -> a table."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from regjax.data.cells import BLANKS
+from regjax.data.layout import Layout, Line, find_layout, find_separator, is_value, records
+from regjax.data.numerals import marks_shown, numeral
+from regjax.data.table import Column, Origin, Table, pick
+from regjax.errors import InputError, listed, unknown
+from regjax.settings import Source
+
+_SAMPLE = 200  # lines in which to look for the layout
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\W*", re.IGNORECASE)
+_SURPLUS = "has more fields than the header. Quote any cell that holds the separator, or set data.separator or data.header."
+
+
+def read_file(name: str, sheet: str | int | None, source: Source, as_text: bool = False) -> Table:
+    """With `as_text`, a text file's cells stay as they were typed."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        nearby = [str(Path(name).parent / file.name) for file in islice(path.parent.glob("*.*"), 1000)]
+        raise unknown("file", name, nearby, "data.path must name a file that exists.")
+    suffix = path.suffix.lower()
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise InputError(f"data.sheet is for workbooks, and {path.name} is not one.")
+    try:
+        if suffix in _WORKBOOKS:
+            return _read_sheet(path, sheet, source)
+        if suffix in (".parquet", ".pq"):
+            return _read_parquet(path)
+        return _read_text(path, source, as_text)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"Cannot decode {path.name} ({error}). Set data.encoding, such as cp1252.") from None
+    except (OSError, csv.Error) as error:
+        raise InputError(f"Cannot read {path.name}: {error}") from None
+
+
+def _read_parquet(path: Path) -> Table:
+    try:
+        frame = pd.read_parquet(path)
+    except ImportError:
+        raise InputError("Reading Parquet needs pyarrow: install regjax with its `parquet` extra.") from None
+    except ValueError as error:
+        raise InputError(f"Cannot read {path.name}: {error}") from None
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    return Table([Column(str(name), cells, Origin(path.name)) for name, cells in frame.items()], len(frame))
+
+
+def _read_sheet(path: Path, sheet: str | int | None, source: Source) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = book.sheet_names
+            filled = (i for i in range(len(sheets)) if book.get_sheet_by_index(i).height)
+            index = next(filled, 0) if sheet is None else pick(sheets, sheet, "sheet")
+            rows = book.get_sheet_by_index(index).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"Cannot read {path.name} as a workbook: {error}") from None
+    label = path.name if sheet is None else sheets[index]
+    typed = [[str(cell).strip().removesuffix(".0" * isinstance(cell, float)) for cell in row] for row in rows[:_SAMPLE]]
+    layout = find_layout([Line(i + 1, i, cells) for i, cells in enumerate(typed)], source.header, label)
+    if sheet is None and len(sheets) > 1:
+        layout.notes.append(f"Read the sheet {sheets[index]}; data.sheet chooses from {listed(sheets)}.")
+    start = layout.data[0].index
+    frame = pd.DataFrame(rows[start:], dtype=object)
+    frame = frame.mask(frame == "").infer_objects()
+    texts = (cell for row in rows[start:_SAMPLE] for cell in row if isinstance(cell, str))
+    return _table(frame, layout, label, lambda row: f"row {start + row + 1}", _decimal_mark(texts))
+
+
+def _decimal_mark(cells: Any) -> str | None:
+    marks = set(marks_shown(numeral(cell.strip()) for cell in islice(cells, 2000)))
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _read_text(path: Path, source: Source, as_text: bool) -> Table:
+    encoding = source.encoding or getattr(charset_normalizer.from_path(path).best(), "encoding", None)
+    if not encoding:
+        raise InputError(f"{path.name} is not text in a known encoding. Set data.encoding, or save it as CSV.")
+    with path.open(encoding=encoding) as file:
+        sample = [line.lstrip("\ufeff") for line in islice(file, _SAMPLE + (source.header or 0))]
+    separator = {"tab": "\t", "space": " "}.get(source.separator or "", source.separator) or find_separator(sample)
+    spaced = separator == " "
+    layout = find_layout(list(records(sample, separator)), source.header, path.name, spaced)
+    start, width = layout.data[0].index, max(len(layout.names), *(len(line.cells) for line in layout.data))
+    decimal = source.decimal or _decimal_mark(cell for line in layout.data for cell in line.cells)
+    semicolons = separator == ";" and width > 1
+
+    def data_lines(file: io.TextIOBase) -> Any:
+        lines = (line for line in records(file, separator) if line.index >= start)
+        return (line for line in lines if not (spaced and line.text.startswith("#")))
+
+    def locate(row: int) -> str:
+        with path.open(encoding=encoding) as file:
+            return f"line {next(islice(data_lines(file), row, None)).number}"
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                path,
+                encoding=encoding,
+                compression=None,
+                sep=r"\s+" if spaced else separator,
+                comment="#" if spaced else None,
+                skipinitialspace=True,
+                skiprows=start,
+                header=None,
+                names=range(width),
+                dtype=str if as_text else None,
+                keep_default_na=False,
+                na_values=[""] if as_text else BLANKS,
+                # While the mark is in doubt, numbers that hold one stay text, to be settled by their column.
+                decimal=decimal or ("\x01" if semicolons else "."),
+            )
+    except pd.errors.ParserError as error:
+        with path.open(encoding=encoding) as file:
+            long = next((line for line in data_lines(file) if len(line.cells) > width), None)
+        problem = f", line {long.number} {_SURPLUS}" if long else f" has a quote that is never closed ({str(error).strip()})."
+        raise InputError(path.name + problem) from None
+    table = _table(frame, layout, path.name, locate, decimal, semicolons)
+    if spaced and table.columns[-1].cells.hasnans:
+        with path.open(encoding=encoding) as file:
+            for line in islice(data_lines(file), table.rows):
+                if len(line.cells) < len(layout.names):
+                    raise InputError(
+                        f"{path.name}, line {line.number} has too few fields, and blanks do not show which one is "
+                        "missing. Write NA in its place, or set data.separator=tab."
+                    )
+    return table
+
+
+def _is_footer(frame: pd.DataFrame, first_is_valued: bool) -> bool:
+    """Whether the last row is a total or a footnote."""
+    last = frame.iloc[-1].dropna()
+    texts = {key: cell for key, cell in last.items() if isinstance(cell, str) and not is_value(cell.strip())}
+    if any(_SUMMARY.fullmatch(cell.strip()) and (frame[key] == cell).sum() == 1 for key, cell in texts.items()):
+        return True
+    if texts:
+        return list(last.index) == [0] and (first_is_valued or texts[0].startswith("```")) and frame.shape[1] > 1
+    # A row with no label is a total if every number in it is the sum of those above.
+    numbers = (frame[key].to_numpy() for key in last.index)
+    sums = (c.dtype.kind in "if" and c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0) for c in numbers)
+    return len(frame) > 5 and len(last) > 1 and all(sums)
+
+
+def _table(
+    frame: pd.DataFrame, layout: Layout, label: str, locate: Callable[[int], str], decimal: str | None, semicolons: bool = False
+) -> Table:
+    """Name the columns, and drop what is not data: empty rows, empty unnamed columns, totals and footnotes."""
+    if frame[0].hasnans:
+        frame = frame.dropna(how="all")
+    while len(frame) > 1 and _is_footer(frame, is_value(layout.data[0].cells[0])):
+        layout.notes.append(f"Left out {locate(frame.index[-1])} of {label}, which is a total or a footnote.")
+        frame = frame.iloc[:-1]
+    index = frame.index
+    origin = Origin(label, lambda row: locate(index[row]), decimal, semicolons)
+    named = max((position for position, name in enumerate(layout.names) if name), default=0) + 1
+    columns = []
+    for position, (_, cells) in enumerate(frame.items()):
+        if position >= len(layout.names) and cells.notna().any():
+            raise InputError(f"{label}, {locate(cells.first_valid_index())} {_SURPLUS}")
+        name = " ".join(layout.names[position].split()) if position < named else ""
+        if (name and name != str(position)) or cells.notna().any():
+            columns.append(Column(name or str(position), cells.reset_index(drop=True), origin))
+    return Table(columns, len(frame), layout.notes)

@@ -1,0 +1,83 @@
+"""Least squares to the limit of float64 input: a factorization, then refinement in extended precision."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from regjax.blocks import slices
+from regjax.exact import twofold
+from regjax.exact.design import Design
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An optimum. The last three fields belong to least squares alone."""
+
+    coefficients: np.ndarray
+    residuals: np.ndarray
+    certificate: float  # how far the optimality conditions are from holding, without units
+    penalized: np.ndarray | None = None  # with a ridge: the coefficients of the standardized features
+    leverage: np.ndarray | None = None
+    errors: tuple[np.ndarray, np.ndarray] | None = None  # standard errors: per unit of noise, and HC3
+
+
+def _normal_residual(design: Design, y: np.ndarray, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
+    """r = y - A w and Aᵀr, with 20 bits more than float64.
+
+    Each array is split into leading bits, whose products BLAS sums without error, and a small rest.
+    The bits are 20 + 22 + 10 for up to 1,024 terms, and 20 + 19 + 13 for a block's 8,192 rows.
+    """
+    w1 = twofold.leading(weights[0], 22, np.abs(weights[0]).max())
+    w2 = (weights[0] - w1) + weights[1]
+    residuals, sums = np.empty(len(y)), [-(design.penalty**2) * weights[0]]
+    for rows in slices(len(y)):
+        a, a2 = design.precise_block(rows)
+        a1 = twofold.leading(a, 20, 0.5)
+        a2 += a - a1
+        high, low = twofold.add(y[rows], -(w1 @ a1))
+        low -= w1 @ a2 + w2 @ a
+        residuals[rows] = r = high + low
+        r1 = twofold.leading(r, 19, np.abs(r).max())
+        sums += [a1 @ r1, a1 @ ((high - r1) + low) + a2 @ r]
+    return residuals, np.array([math.fsum(parts) for parts in np.transpose(sums)])
+
+
+def least_squares(design: Design, y: np.ndarray) -> Solution:
+    inverse, parts = design.inverse, slices(len(y))
+    level = np.zeros(len(inverse))
+    level[0] = y[len(y) // 2] * design.intercept
+    moments = sum(design.block(rows) @ (y[rows] - level[0]) for rows in parts)
+    weights = twofold.add(level, inverse @ (inverse.T @ moments))
+    # Each pass shrinks the error by about eps × condition², so a well-conditioned design needs one.
+    shrink = 1e-16 * np.sum((inverse * np.linalg.norm(design.r, axis=0)[:, None]) ** 2)
+    for _ in range(8):
+        residuals, normal = _normal_residual(design, y, weights)
+        step = inverse @ (inverse.T @ normal)
+        weights = twofold.add(weights[0], weights[1] + step)
+        if np.abs(step).max() * shrink <= 1e-24 * np.abs(weights[0]).max():
+            break
+
+    leverage, meat, balance = np.empty(len(y)), np.zeros_like(inverse), -inverse.T @ (design.penalty**2 * weights[0])
+    for rows in parts:
+        q = inverse.T @ design.block(rows)
+        residuals[rows] -= (design.r @ step) @ q
+        balance += q @ residuals[rows]
+        leverage[rows] = np.einsum("ij,ij->j", q, q)
+        q *= held_out(residuals[rows], leverage[rows])
+        meat += q @ q.T
+
+    coefficients, change = design.to_user(weights)
+    # What lies under the refinement's own rounding is a zero.
+    coefficients[np.abs(coefficients) < 2.0**-70 * (np.abs(change) @ np.abs(weights[0]))] = 0.0
+    root = change @ inverse
+    size = np.abs(root).max(axis=1)  # kept apart, since its square can leave the range of float64
+    root /= size[:, None]
+    errors = (size * np.linalg.norm(root, axis=1), size * np.sqrt(np.abs(np.sum(root @ meat * root, axis=1))))
+    certificate = float(np.linalg.norm(balance) / (np.linalg.norm(y) or 1.0))
+    return Solution(coefficients, residuals, certificate, design.spread * weights[0], leverage, errors)
+
+
+def held_out(residuals: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """Each row's residual when it is left out of the fit; NaN where the fit needs that row."""
+    return residuals / np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)

@@ -1,0 +1,281 @@
+"""Turns flat options, such as {"model": "poly", "model.degree": 3}, into validated settings."""
+
+import os
+import pkgutil
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from regjax.errors import InputError, listed, unknown
+from regjax.options import COMMANDS, GROUPS, OPTIONS, checked, is_list
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+SQUARED = {"mse": 1.0, "half_mse": 0.5}  # the squared losses, as multiples of mean r²
+
+Options = Mapping[str, Any]
+
+
+class Choice(NamedTuple):
+    """A member of a config group, with its settings."""
+
+    name: str
+    settings: tuple[tuple[str, Any], ...] = ()
+    factory: Any = None  # optimizers: a dotted name or a callable
+    default_lr: float = 0.1
+    given: Any = None  # the option value that selects this choice
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return dict(self.settings).get(key, default)
+
+
+class Source(NamedTuple):
+    """The data.* options: where the table comes from, how to read it, and which columns to use."""
+
+    builtin: Choice
+    path: tuple[str, ...]
+    x: tuple[str | int, ...]
+    y: str | int | None
+    sheet: tuple[str | int, ...]
+    key: tuple[str | int, ...]
+    log: tuple[str | int, ...]
+    categorical: tuple[str | int, ...]
+    missing: tuple[str, ...]
+    decimal: str | None
+    encoding: str | None
+    separator: str | None
+    header: int | None
+    dayfirst: bool | None
+
+
+class Settings(NamedTuple):
+    """Everything that decides one run."""
+
+    data: Source
+    model: Choice
+    loss: Choice
+    optimizer: Choice
+    schedule: Choice
+    lr: float
+    steps: int
+    epochs: int | None
+    tol: Any  # "auto" or a number
+    target: float | None
+    scaling: str
+    ddof: int
+    init: tuple[Any, ...]
+    starts: int
+    l2: float
+    batch_size: int | None
+    seed: int
+    outliers: str
+    test_size: float
+    folds: int
+
+    @property
+    def custom(self) -> bool:
+        """Whether the model or the loss is the user's own, so that the optimum is a local one."""
+        return "custom" in (self.model.name, self.loss.name)
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    from omegaconf import OmegaConf
+
+    try:
+        return {str(key): value for key, value in dict(OmegaConf.to_object(OmegaConf.load(path))).items()}  # type: ignore[arg-type]
+    except Exception as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from None
+
+
+_read_shipped = cache(_read_yaml)
+
+
+def flatten(tree: Mapping[Any, Any]) -> dict[str, Any]:
+    """{"model": {"degree": 3}} -> {"model.degree": 3}"""
+    flat = {}
+    for key, value in tree.items():
+        nested = key in GROUPS and isinstance(value, Mapping)
+        flat.update({f"{key}.{name}": item for name, item in value.items()} if nested else {key: value})
+    return flat
+
+
+@cache
+def defaults(command: str) -> dict[str, Any]:
+    tree = dict(_read_shipped(CONF / f"{command}.yaml"))
+    values = {}
+    for entry in tree.pop("defaults"):
+        if isinstance(entry, dict):
+            values.update({group: name for group, name in entry.items() if group in GROUPS})
+        elif entry != "_self_":
+            values.update(defaults(entry))
+    tree.pop("hydra", None)
+    return values | flatten(tree)
+
+
+@cache
+def shipped(group: str) -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
+
+
+def import_function(function: str | Callable[..., Any]) -> Callable[..., Any]:
+    if callable(function):
+        return function
+    try:
+        found = pkgutil.resolve_name(function)
+    except Exception as error:
+        raise InputError(
+            f"Cannot import {function} ({type(error).__name__}: {error}). "
+            "Name it as module.function, with module.py in the working directory."
+        ) from None
+    if not callable(found):
+        raise InputError(f"{function} is not a function. Name it as module.function.")
+    return found
+
+
+def function_name(function: Any) -> str:
+    if isinstance(function, str):
+        return function
+    return f"{getattr(function, '__module__', '')}.{getattr(function, '__name__', type(function).__name__)}"
+
+
+def choose(group: str, value: Any) -> Choice:
+    """A group's member with its default settings, from a name, a YAML file, or a function."""
+    if isinstance(value, Choice):
+        return value
+    if callable(value) and group in ("model", "loss"):
+        return Choice("custom", (("function", value),), given="custom")
+    if group == "optimizer" and str(value).endswith((".yaml", ".yml")):
+        name, tree = Path(value).stem, _read_yaml(Path(value))
+        if "_target_" not in tree:
+            raise InputError(f"{value} needs a line such as '_target_: optax.adam'.")
+    elif group == "optimizer" and (callable(value) or "." in str(value)):
+        name, tree = getattr(value, "__name__", str(value)), {"_target_": value}
+    elif isinstance(value, str) and value in shipped(group):
+        name, tree = value, dict(_read_shipped(CONF / group / f"{value}.yaml"))
+    elif is_list(value):
+        raise InputError(f"{group} takes one value. To try several, use -m or regjax.sweep.")
+    else:
+        raise unknown(group, value, shipped(group))
+    factory, default_lr = tree.pop("_target_", None), tree.pop("default_lr", 0.1)
+    tree.pop("_partial_", None)
+    given = os.fspath(value) if isinstance(value, os.PathLike) else value
+    settings = tuple((key, tuple(item) if isinstance(item, list) else item) for key, item in tree.items())
+    return Choice(name, settings, factory, default_lr, given)
+
+
+def full_key(key: str, command: str) -> str:
+    """The key that a typed name stands for: in Python, `degree` is `model.degree` and `b1` is `optimizer.b1`."""
+    keys = COMMANDS[command]
+    if key in keys or (key.startswith("optimizer.") and "lr" in keys):
+        return key
+    if "lr" in keys:
+        keys = keys + _optimizer_keys()
+    for full in keys:
+        if full.partition(".")[2] == key:
+            return full
+    if key in OPTIONS:
+        instead = {"tol": " Use target.", "optimizer": " Use optimizers."}.get(key, "")
+        raise InputError(f"{key} is not an option of {command}.{instead if command == 'compare' else ''}")
+    raise unknown("option", key, keys, f"python -m regjax.{command} --help lists the options.")
+
+
+@cache
+def _optimizer_keys() -> list[str]:
+    return [f"optimizer.{key}" for name in shipped("optimizer") for key, _ in choose("optimizer", name).settings]
+
+
+def group_keys(options: Options) -> set[str]:
+    """The keys that only some members of a group have."""
+    return {key for key in options if "." in key and key.removeprefix("data.") not in Source._fields}
+
+
+def _configured(group: str, value: Any, options: Options, used: set[str]) -> Choice:
+    choice = choose(group, value)
+    settings = dict(choice.settings)
+    for name, default in choice.settings:
+        if (key := f"{group}.{name}") in options:
+            used.add(key)
+            value = checked(key, options[key])
+            settings[name] = float(value) if isinstance(default, float) and type(value) is int else value
+    if choice.name == "custom" and settings.get("function", "") is None:
+        raise InputError(f"{group}=custom needs {group}.function, such as {group}.function=curves.decay.")
+    return choice._replace(settings=tuple(settings.items()))
+
+
+def refuse_unused(options: Options, used: set[str], choices: Mapping[str, Any]) -> None:
+    """A setting that no chosen member has would be ignored, so it is an error."""
+    for key in sorted(group_keys(options) - used):
+        group, _, name = key.partition(".")
+        owners = [member for member in shipped(group) if name in dict(choose(group, member).settings)]
+        if not owners:
+            known = [*OPTIONS, *_optimizer_keys()]
+            raise unknown("option", key, known, "An optimizer has the settings in its YAML file.")
+        raise InputError(f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}.")
+
+
+def source(options: Options, used: set[str] | None = None) -> Source:
+    values = {name: checked(f"data.{name}", options.get(f"data.{name}")) for name in Source._fields[1:]}
+    if values["path"] and "data" in options:
+        raise InputError("Give data or data.path, not both.")
+    builtin = options.get("data", defaults("train")["data"])
+    taken = set() if used is None else used
+    result = Source(Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values)
+    if used is None:
+        refuse_unused(options, taken, {"data": result.builtin.name})
+    return result
+
+
+def resolve(options: Options, used: set[str]) -> Settings:
+    """Validate one run's options, and add to `used` the group settings that applied."""
+    merged = {**defaults("train"), **options}
+    values: dict[str, Any] = {"data": source(options, used)}
+    for key in Settings._fields[1:]:
+        if key == "optimizer" and key not in options and "custom" in (values["model"].name, values["loss"].name):
+            merged[key] = "lbfgs"
+        values[key] = _configured(key, merged[key], options, used) if key in GROUPS else checked(key, merged[key])
+    if values["lr"] == "auto":
+        values["lr"] = values["optimizer"].default_lr
+    run = Settings(**values)
+    named = bool(run.init) and isinstance(run.init[0], tuple)
+    conflicts = {
+        "Give steps or epochs, not both.": run.epochs is not None and run.steps != defaults("train")["steps"],
+        "folds must be 2 or more, or 0 for no cross-validation.": run.folds == 1,
+        "l2 needs a built-in model, and loss=mse or half_mse.": run.l2 and (run.custom or run.loss.name not in SQUARED),
+        "A custom model needs init: its starting parameters, as a list or a dict.": run.model.name == "custom" and not run.init,
+        "init must be a list for a built-in model.": named and run.model.name != "custom",
+        "starts is for a custom model or loss; the built-in ones have a single optimum.": run.starts > 1 and not run.custom,
+    }  # fmt: skip
+    for message, broken in conflicts.items():
+        if broken:
+            raise InputError(message)
+    return run
+
+
+def as_options(run: Settings) -> dict[str, Any]:
+    """The flat options that resolve to `run`, with functions by name and lists for tuples."""
+    flat: dict[str, Any] = {}
+    for key, value in run._asdict().items():
+        choice = value.builtin if key == "data" else value
+        if not isinstance(choice, Choice):
+            flat[key] = dict(value) if key == "init" and value and isinstance(value[0], tuple) else value
+        elif choice.given is not None:
+            flat |= {key: choice.given} | {f"{key}.{name}": item for name, item in choice.settings}
+    flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
+    return {key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()}
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it."""
+    if isinstance(value, Choice):
+        return value.name
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if is_list(value):
+        return [plain(item) for item in value]
+    if callable(value):
+        return function_name(value)
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float) and not abs(value) < float("inf"):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)
