@@ -23,7 +23,9 @@ class Kind(NamedTuple):
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def _require(ok: bool, value: Any) -> Any:
@@ -156,18 +158,27 @@ _RATES = dict.fromkeys(("momentum", "b1", "b2", "decay"), BELOW_ONE)
 _SIZES = dict.fromkeys(("eps", "weight_decay", "initial_accumulator_value"), NOT_NEGATIVE)
 _OPTIMIZER_SETTINGS = {**_RATES, **_SIZES, "memory_size": whole(1, 1000), "nesterov": FLAG}
 
-_READING = [f"data.{key}" for key in "path sheet key missing decimal encoding separator header dayfirst".split()]
+_READING = [
+    f"data.{key}" for key in ["path", "sheet", "key", "missing", "decimal", "encoding", "separator", "header", "dayfirst"]
+]
 _DATA = [key for key in OPTIONS if key.partition(".")[0] == "data"]
 _TRAIN = [key for key in OPTIONS if key not in ("optimizers", "seeds", "run", "percentiles", "rank_of")]
 _NOT_COMPARED = ("optimizer", "tol", "starts", "folds", "at", "diagnostics")
 COMMANDS = {
     "train": _TRAIN,
     "compare": ["optimizers", "seeds", *(key for key in _TRAIN if key not in _NOT_COMPARED)],
-    "predict": ["run", "at", *_READING, "model.function", "out", "plots"],
-    "describe": [*(key for key in _DATA if key != "data.categorical"), "percentiles", "rank_of", "ddof", "out", "plots"],
+    "predict": ["run", "at", "data.x", *_READING, "model.function", "out", "plots"],
+    "describe": [
+        *(key for key in _DATA if key != "data.categorical"),
+        "percentiles",
+        "rank_of",
+        "ddof",
+        "out",
+        "plots",
+    ],
 }
 GROUPS = ("data", "model", "loss", "optimizer", "schedule")
-LIST_KEYS = ("init", "at", *(f"data.{key}" for key in "path x sheet key log categorical missing".split()))
+LIST_KEYS = ("init", "at", *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]))
 
 
 def checked(key: str, value: Any) -> Any:

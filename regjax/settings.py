@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,9 @@ from regjax.errors import InputError, listed, unknown
 from regjax.options import COMMANDS, GROUPS, OPTIONS, checked, is_list
 
 _PACKAGE = Path(__file__).parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+CONF = (
+    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+)  # installed, or a checkout
 SQUARED = {"mse": 1.0, "half_mse": 0.5}  # the squared losses, as multiples of mean r²
 
 Options = Mapping[str, Any]
@@ -89,6 +92,15 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 
 
 _read_shipped = cache(_read_yaml)
+
+
+def literal(value: Any) -> Any:
+    """The value with its text escaped, so that OmegaConf does not interpolate a ${...} in it."""
+    if isinstance(value, list | dict):
+        return (
+            [*map(literal, value)] if isinstance(value, list) else {k: literal(v) for k, v in value.items()}
+        )
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def flatten(tree: Mapping[Any, Any]) -> dict[str, Any]:
@@ -182,7 +194,9 @@ def full_key(key: str, command: str) -> str:
 
 @cache
 def _optimizer_keys() -> list[str]:
-    return [f"optimizer.{key}" for name in shipped("optimizer") for key, _ in choose("optimizer", name).settings]
+    return [
+        f"optimizer.{key}" for name in shipped("optimizer") for key, _ in choose("optimizer", name).settings
+    ]
 
 
 def group_keys(options: Options) -> set[str]:
@@ -211,7 +225,9 @@ def refuse_unused(options: Options, used: set[str], choices: Mapping[str, Any]) 
         if not owners:
             known = [*OPTIONS, *_optimizer_keys()]
             raise unknown("option", key, known, "An optimizer has the settings in its YAML file.")
-        raise InputError(f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}.")
+        raise InputError(
+            f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}."
+        )
 
 
 def source(options: Options, used: set[str] | None = None) -> Source:
@@ -220,7 +236,9 @@ def source(options: Options, used: set[str] | None = None) -> Source:
         raise InputError("Give data or data.path, not both.")
     builtin = options.get("data", defaults("train")["data"])
     taken = set() if used is None else used
-    result = Source(Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values)
+    result = Source(
+        Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values
+    )
     if used is None:
         refuse_unused(options, taken, {"data": result.builtin.name})
     return result
@@ -231,9 +249,15 @@ def resolve(options: Options, used: set[str]) -> Settings:
     merged = {**defaults("train"), **options}
     values: dict[str, Any] = {"data": source(options, used)}
     for key in Settings._fields[1:]:
-        if key == "optimizer" and key not in options and "custom" in (values["model"].name, values["loss"].name):
+        if (
+            key == "optimizer"
+            and key not in options
+            and "custom" in (values["model"].name, values["loss"].name)
+        ):
             merged[key] = "lbfgs"
-        values[key] = _configured(key, merged[key], options, used) if key in GROUPS else checked(key, merged[key])
+        values[key] = (
+            _configured(key, merged[key], options, used) if key in GROUPS else checked(key, merged[key])
+        )
     if values["lr"] == "auto":
         values["lr"] = values["optimizer"].default_lr
     run = Settings(**values)
@@ -262,20 +286,35 @@ def as_options(run: Settings) -> dict[str, Any]:
         elif choice.given is not None:
             flat |= {key: choice.given} | {f"{key}.{name}": item for name, item in choice.settings}
     flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
-    return {key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()}
+    return {
+        key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()
+    }
+
+
+def changed_options(run: Settings) -> dict[str, Any]:
+    """The fewest options that resolve to `run`."""
+    usual = {**defaults("train"), "lr": run.optimizer.default_lr} | (
+        {"optimizer": "lbfgs"} if run.custom else {}
+    )
+    for group in GROUPS:
+        choice = run.data.builtin if group == "data" else getattr(run, group)
+        if choice.given is not None:
+            usual |= {f"{group}.{name}": plain(value) for name, value in choose(group, choice.given).settings}
+    return {key: value for key, value in as_options(run).items() if value != usual[key]}
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON can hold it."""
+    """A value as strict JSON can hold it."""
+    if isinstance(value, float):
+        return float(value) if abs(value) < float("inf") else None
+    if isinstance(value, str | int | None):
+        return value
     if isinstance(value, Choice):
         return value.name
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if is_list(value):
+    if isinstance(value, list | tuple) or is_list(value):
         return [plain(item) for item in value]
     if callable(value):
         return function_name(value)
-    value = value.item() if hasattr(value, "item") else value
-    if isinstance(value, float) and not abs(value) < float("inf"):
-        return None
-    return value if isinstance(value, str | int | float | None) else str(value)
+    return plain(value.item()) if hasattr(value, "item") else str(value)

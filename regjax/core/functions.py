@@ -22,4 +22,6 @@ class Keyed:
 def fingerprint(function: Callable[..., Any], *args: Any) -> Hashable:
     """What a user's function computes now, so that a changed global is never met by a stale compile."""
     traced = jax.make_jaxpr(lambda *inner: function(*inner))(*args)
-    return str(traced), tuple(str(c) if c.dtype.kind not in "biuf" else np.asarray(c).tobytes() for c in traced.consts)
+    return str(traced), tuple(
+        str(c) if c.dtype.kind not in "biuf" else np.asarray(c).tobytes() for c in traced.consts
+    )

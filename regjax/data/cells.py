@@ -18,7 +18,17 @@ from regjax.errors import InputError
 from regjax.settings import Source
 
 BLANKS = ["", "?", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL"]  # missing in any column
-NO_NUMBER = {*map(str.casefold, BLANKS), "na", "none", "<na>", "-", "--", "–", "—", "."}  # these could be labels
+NO_NUMBER = {
+    *map(str.casefold, BLANKS),
+    "na",
+    "none",
+    "<na>",
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+}  # these could be labels
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d{{4}}-[01]\d|(?:\d\d?[ -])?{_MONTH}[ -](?:\d\d?,? )?(?:\d\d)?\d\d)"
@@ -45,7 +55,15 @@ def _is_number(cell: Any) -> bool:
 
 def _kind_of(cell: Any) -> str:
     if isinstance(cell, str):
-        return "number" if numeral(cell) else "date" if DATE.fullmatch(cell) else "time" if TIME.fullmatch(cell) else "label"
+        return (
+            "number"
+            if numeral(cell)
+            else "date"
+            if DATE.fullmatch(cell)
+            else "time"
+            if TIME.fullmatch(cell)
+            else "label"
+        )
     if isinstance(cell, dt.date | np.datetime64):
         return "date"
     return "time" if isinstance(cell, dt.time | dt.timedelta) else "number" if _is_number(cell) else "label"
@@ -59,7 +77,9 @@ def _distinct(cells: Any) -> tuple[np.ndarray, list[Any]]:
     import pandas as pd
 
     codes, distinct = pd.factorize(cells)
-    return codes, [cell.strip(" \t\r\n\0\xa0\ufeff") if isinstance(cell, str) else cell for cell in distinct.tolist()]
+    return codes, [
+        cell.strip(" \t\r\n\0\xa0\ufeff") if isinstance(cell, str) else cell for cell in distinct.tolist()
+    ]
 
 
 def kind(column: Column, source: Source) -> str:
@@ -85,7 +105,11 @@ def is_numeric(column: Column, source: Source) -> bool:
 
 
 def _floats(cells: Any) -> np.ndarray:
-    return cells.astype(float, copy=False) if isinstance(cells, np.ndarray) else cells.to_numpy(float, na_value=np.nan)
+    return (
+        cells.astype(float, copy=False)
+        if isinstance(cells, np.ndarray)
+        else cells.to_numpy(float, na_value=np.nan)
+    )
 
 
 def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) -> list[float]:
@@ -93,7 +117,9 @@ def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) 
     for index, cell in cells.items():
         found = Numeral(float(cell), float(cell)) if _is_number(cell) else numeral(str(cell))
         if not found:
-            raise fail(index, "is not a number. Correct it, or name it in data.missing if it marks a missing value.")
+            raise fail(
+                index, "is not a number. Correct it, or name it in data.missing if it marks a missing value."
+            )
         read[index] = found
     symbols = Counter(found.symbol for found in read.values())
     if len(symbols) > 2 or (len(symbols) == 2 and ("" not in symbols or "%" in symbols)):
@@ -104,10 +130,15 @@ def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) 
     values = []
     for index, (point, comma, _) in read.items():
         if not mark and point != comma and (column.origin.semicolons or "," in cells[index]):
-            raise fail(index, f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,")
+            raise fail(
+                index,
+                f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,",
+            )
         value = comma if mark == "," else point
         if value is None:
-            raise fail(index, f"is not a number where the decimal mark is '{mark}'. Correct it, or set data.decimal.")
+            raise fail(
+                index, f"is not a number where the decimal mark is '{mark}'. Correct it, or set data.decimal."
+            )
         values.append(value)
     return values
 
@@ -130,24 +161,39 @@ def _dates(cells: dict[int, Any], source: Source, fail: Fail) -> np.ndarray:
 
     for index, text in zip(indices, texts):
         if not DATE.fullmatch(text):
-            raise fail(index, "is not a date. Correct it, or name it in data.missing if it marks a missing value.")
+            raise fail(
+                index, "is not a date. Correct it, or name it in data.missing if it marks a missing value."
+            )
     # Only a date that starts with a short number can be read both ways.
-    fronts = {i: (int(m[1]), int(m[3]), m[2]) for i, t in zip(indices, texts) if (m := re.match(r"(\d\d?)([-/.])(\d\d?)\2", t))}
+    fronts = {
+        i: (int(m[1]), int(m[3]), m[2])
+        for i, t in zip(indices, texts)
+        if (m := re.match(r"(\d\d?)([-/.])(\d\d?)\2", t))
+    }
     dayfirst = source.dayfirst
     if dayfirst is None and any(a > 12 or b > 12 or mark == "." for a, b, mark in fronts.values()):
         dayfirst = any(a > 12 or mark == "." for a, _, mark in fronts.values())
     for index, (a, b, _) in fronts.items():
         if dayfirst is None and a != b:
-            raise fail(index, "could start with the day or the month. Set data.dayfirst=true or data.dayfirst=false.")
+            raise fail(
+                index, "could start with the day or the month. Set data.dayfirst=true or data.dayfirst=false."
+            )
         if (b if dayfirst else a) > 12:
-            raise fail(index, f"does not start with the {'day' if dayfirst else 'month'}. Correct it, or set data.dayfirst.")
+            raise fail(
+                index,
+                f"does not start with the {'day' if dayfirst else 'month'}. Correct it, or set data.dayfirst.",
+            )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        form = pd.tseries.api.guess_datetime_format(texts[0], dayfirst=bool(dayfirst)) if fronts else "ISO8601"
+        form = (
+            pd.tseries.api.guess_datetime_format(texts[0], dayfirst=bool(dayfirst)) if fronts else "ISO8601"
+        )
     values = read(form or "ISO8601")
     for position in np.flatnonzero(np.isnan(values)):
         try:
             first = bool(dayfirst) and indices[position] in fronts
-            values[position] = _microseconds([pd.to_datetime(texts[position], format="mixed", dayfirst=first)])[0]
+            values[position] = _microseconds(
+                [pd.to_datetime(texts[position], format="mixed", dayfirst=first)]
+            )[0]
         except ValueError:
             raise fail(indices[position], "is not a date.") from None
     return values
@@ -185,8 +231,12 @@ def parse(column: Column, source: Source, as_kind: str | None = None) -> Values:
 
         if wanted == "label":
             names = [label(cell) for cell in distinct]
-            levels = {name: i for i, name in enumerate(sorted({*names} - {*BLANKS, *map(label, source.missing)}))}
-            return Values(wanted, np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes], (*levels,))
+            levels = {
+                name: i for i, name in enumerate(sorted({*names} - {*BLANKS, *map(label, source.missing)}))
+            }
+            return Values(
+                wanted, np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes], (*levels,)
+            )
         cells = {index: cell for index, cell in enumerate(distinct) if not _is_missing(cell, source)}
         values = np.full(len(distinct) + 1, np.nan)
         if wanted == "number":

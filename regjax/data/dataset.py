@@ -24,6 +24,10 @@ class Dataset:
     notes: list[str]
     join: dict[str, Any] | None
 
+    def take(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """x and y at these rows, which are distinct and in order."""
+        return (self.x, self.y) if len(rows) == len(self.y) else (self.x.T.take(rows, axis=1).T, self.y[rows])
+
     @property
     def names(self) -> list[str]:
         return [name for variable in self.inputs for name in variable.names]
@@ -52,7 +56,9 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
     return xs, y
 
 
-def marked(names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None) -> list[Column]:
+def marked(
+    names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None
+) -> list[Column]:
     """The used columns that data.log or data.categorical names."""
     roles = {"x": xs, "y": [y] if y else []}
     used = {fold(column.name) for column in xs + roles["y"]}
@@ -70,12 +76,20 @@ def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> di
 
     def spread(values: np.ndarray) -> dict[str, float]:
         values = values[~np.isnan(values)]
-        return {"mean": values.mean(), "std": values.std(ddof=1)} if len(values) > 1 else {"mean": np.nan, "std": np.nan}
+        return (
+            {"mean": values.mean(), "std": values.std(ddof=1)}
+            if len(values) > 1
+            else {"mean": np.nan, "std": np.nan}
+        )
 
     if not table.matches:
         return None
     shifts = [
-        {"column": column.name, "before": spread(found.values), "after": spread(column.in_table(found.values))}
+        {
+            "column": column.name,
+            "before": spread(found.values),
+            "after": spread(column.in_table(found.values)),
+        }
         for column, found in zip(columns, parsed)
         if found.kind == "number"
     ]
@@ -86,7 +100,10 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     xs, y = choose_columns(table, source)
     if len(xs) > MAX_TERMS:
         raise InputError(f"{len(xs):,} x columns are more than the limit of {MAX_TERMS:,} terms.")
-    logged, labelled = marked(source.log, "data.log", table, xs, y), marked(source.categorical, "data.categorical", table, xs, None)
+    logged, labelled = (
+        marked(source.log, "data.log", table, xs, y),
+        marked(source.categorical, "data.categorical", table, xs, None),
+    )
     columns = [*xs, y]
     whole = [parse(c, source, "number" if c is y else "label" if c in labelled else None) for c in columns]
     parsed = [found._replace(values=column.in_table(found.values)) for column, found in zip(columns, whole)]
@@ -96,7 +113,11 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         if column in logged and found.kind == "number":
             negative |= found.values <= 0
     rows = np.flatnonzero(~(missing | negative))
-    counts = {"read": table.rows, "missing": int(missing.sum()), "not_positive": int((negative & ~missing).sum())}
+    counts = {
+        "read": table.rows,
+        "missing": int(missing.sum()),
+        "not_positive": int((negative & ~missing).sum()),
+    }
     if not len(rows):
         raise InputError(
             f"Too few rows: of {table.rows} read, {counts['missing']} have a missing value "
@@ -111,7 +132,11 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         variables.append(make_variable(column.name, found, column in logged, baseline))
     if (inputs := sum(len(variable.names) for variable in variables[:-1])) > MAX_TERMS:
         raise InputError(f"The text columns give {inputs:,} terms, more than the limit of {MAX_TERMS:,}.")
-    encoded = np.concatenate([v.encode(found, c) for v, found, c in zip(variables, parsed, columns)])
+    encoded = np.ascontiguousarray(
+        np.concatenate([v.encode(found, c) for v, found, c in zip(variables, parsed, columns)])
+    )
     notes = table.notes + [variable.meaning for variable in variables if variable.meaning]
     report = join_report(table, columns, whole)
-    return Dataset(encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report)
+    return Dataset(
+        encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report
+    )

@@ -70,7 +70,10 @@ def _read_sheet(path: Path, sheet: str | int | None, source: Source) -> Table:
     except CalamineError as error:
         raise InputError(f"Cannot read {path.name} as a workbook: {error}") from None
     label = path.name if sheet is None else sheets[index]
-    typed = [[str(cell).strip().removesuffix(".0" * isinstance(cell, float)) for cell in row] for row in rows[:_SAMPLE]]
+    typed = [
+        [str(cell).strip().removesuffix(".0" * isinstance(cell, float)) for cell in row]
+        for row in rows[:_SAMPLE]
+    ]
     layout = find_layout([Line(i + 1, i, cells) for i, cells in enumerate(typed)], source.header, label)
     if sheet is None and len(sheets) > 1:
         layout.notes.append(f"Read the sheet {sheets[index]}; data.sheet chooses from {listed(sheets)}.")
@@ -89,10 +92,14 @@ def _decimal_mark(cells: Any) -> str | None:
 def _read_text(path: Path, source: Source, as_text: bool) -> Table:
     encoding = source.encoding or getattr(charset_normalizer.from_path(path).best(), "encoding", None)
     if not encoding:
-        raise InputError(f"{path.name} is not text in a known encoding. Set data.encoding, or save it as CSV.")
+        raise InputError(
+            f"{path.name} is not text in a known encoding. Set data.encoding, or save it as CSV."
+        )
     with path.open(encoding=encoding) as file:
         sample = [line.lstrip("\ufeff") for line in islice(file, _SAMPLE + (source.header or 0))]
-    separator = {"tab": "\t", "space": " "}.get(source.separator or "", source.separator) or find_separator(sample)
+    separator = {"tab": "\t", "space": " "}.get(source.separator or "", source.separator) or find_separator(
+        sample
+    )
     spaced = separator == " "
     layout = find_layout(list(records(sample, separator)), source.header, path.name, spaced)
     start, width = layout.data[0].index, max(len(layout.names), *(len(line.cells) for line in layout.data))
@@ -128,7 +135,11 @@ def _read_text(path: Path, source: Source, as_text: bool) -> Table:
     except pd.errors.ParserError as error:
         with path.open(encoding=encoding) as file:
             long = next((line for line in data_lines(file) if len(line.cells) > width), None)
-        problem = f", line {long.number} {_SURPLUS}" if long else f" has a quote that is never closed ({str(error).strip()})."
+        problem = (
+            f", line {long.number} {_SURPLUS}"
+            if long
+            else f" has a quote that is never closed ({str(error).strip()})."
+        )
         raise InputError(path.name + problem) from None
     table = _table(frame, layout, path.name, locate, decimal, semicolons)
     if spaced and table.columns[-1].cells.hasnans:
@@ -146,18 +157,30 @@ def _is_footer(frame: pd.DataFrame, first_is_valued: bool) -> bool:
     """Whether the last row is a total or a footnote."""
     last = frame.iloc[-1].dropna()
     texts = {key: cell for key, cell in last.items() if isinstance(cell, str) and not is_value(cell.strip())}
-    if any(_SUMMARY.fullmatch(cell.strip()) and (frame[key] == cell).sum() == 1 for key, cell in texts.items()):
+    if any(
+        _SUMMARY.fullmatch(cell.strip()) and (frame[key] == cell).sum() == 1 for key, cell in texts.items()
+    ):
         return True
     if texts:
-        return list(last.index) == [0] and (first_is_valued or texts[0].startswith("```")) and frame.shape[1] > 1
+        return (
+            list(last.index) == [0] and (first_is_valued or texts[0].startswith("```")) and frame.shape[1] > 1
+        )
     # A row with no label is a total if every number in it is the sum of those above.
     numbers = (frame[key].to_numpy() for key in last.index)
-    sums = (c.dtype.kind in "if" and c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0) for c in numbers)
+    sums = (
+        c.dtype.kind in "if" and c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0)
+        for c in numbers
+    )
     return len(frame) > 5 and len(last) > 1 and all(sums)
 
 
 def _table(
-    frame: pd.DataFrame, layout: Layout, label: str, locate: Callable[[int], str], decimal: str | None, semicolons: bool = False
+    frame: pd.DataFrame,
+    layout: Layout,
+    label: str,
+    locate: Callable[[int], str],
+    decimal: str | None,
+    semicolons: bool = False,
 ) -> Table:
     """Name the columns, and drop what is not data: empty rows, empty unnamed columns, totals and footnotes."""
     if frame[0].hasnans:

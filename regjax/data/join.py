@@ -25,19 +25,25 @@ def _rows_by_key(column: Column, source: Source, whole: bool) -> pd.Series:
         rows = pd.Series(present, keys[found.values[present].astype(int)])
     if rows.index.has_duplicates:
         row = rows[rows.index.duplicated()].iloc[0]
-        raise column.error(row, column.cells.iloc[row], "is a duplicate key, which would multiply rows. Keep one row a key.")
+        raise column.error(
+            row, column.cells.iloc[row], "is a duplicate key, which would multiply rows. Keep one row a key."
+        )
     return rows
 
 
 def join(tables: list[Table], source: Source) -> Table:
     if len(source.key) not in (1, len(tables)):
-        raise InputError(f"Joining {len(tables)} tables needs data.key: one column name, or one for each table.")
+        raise InputError(
+            f"Joining {len(tables)} tables needs data.key: one column name, or one for each table."
+        )
     keys = []
     for table, key in zip(tables, source.key * len(tables)):
         try:
             keys.append(table.find(key))
         except InputError as error:
-            raise InputError(f"{table.columns[0].origin.label}: {error} data.key takes one name for each table.") from None
+            raise InputError(
+                f"{table.columns[0].origin.label}: {error} data.key takes one name for each table."
+            ) from None
     whole = all(key.cells.dtype.kind == "i" for key in keys) and not source.missing
     rows = [_rows_by_key(key, source, whole) for key in keys]
     shared = reduce(lambda a, b: a[a.isin(b)], (each.index for each in rows))

@@ -66,7 +66,11 @@ def find_separator(sample: list[str]) -> str:
         if not lines or (width := _usual_width(lines)) == 1:
             return False, separator == ";", 0  # a single column: only a semicolon leaves all its cells whole
         digits = sum(len(cell) for line in lines[-20:] for cell in line.cells if is_value(cell))
-        return digits > 0, sum(len(line.cells) == width for line in lines) * (digits > 0 or separator != " "), digits
+        return (
+            digits > 0,
+            sum(len(line.cells) == width for line in lines) * (digits > 0 or separator != " "),
+            digits,
+        )
 
     return max("\t;|, ", key=merit)
 
@@ -90,7 +94,9 @@ def _find_header(lines: list[Line], valued: list[int], width: int, spaced: bool)
             return header, position
         names = _spaced_names(line, width) if spaced else line.cells
         merit = len({name for name in names if name and not is_value(name)}) - 0.5 * comment
-        if sum(map(bool, names)) < min(2, width - ("" in names[:1])) or (comment and any(map(is_value, names))):
+        if sum(map(bool, names)) < min(2, width - ("" in names[:1])) or (
+            comment and any(map(is_value, names))
+        ):
             continue
         # Of equally good lines take the first in the last group, so that a row of bad data is never a header.
         apart = position > 0 and line.index > lines[position - 1].index + 1
@@ -103,7 +109,9 @@ def find_layout(lines: list[Line], header_line: int | None, label: str, spaced: 
     lines = [line for line in lines if any(line.cells)]
     if not lines:
         raise InputError(f"{label} is empty.")
-    body = [line for line in lines if any(map(is_value, line.cells[:30])) and not line.text.startswith("#")] or lines
+    body = [
+        line for line in lines if any(map(is_value, line.cells[:30])) and not line.text.startswith("#")
+    ] or lines
     body = body[len(body) // 2 :][-20:]
     width = _usual_width(body)
     columns = [[line.cells[i] for line in body if i < len(line.cells)] for i in range(width)]
@@ -132,7 +140,9 @@ def find_layout(lines: list[Line], header_line: int | None, label: str, spaced: 
             notes.append(f"Skipped line {lines[start].number} of {label}, which holds units.")
             start += 1
     if above:
-        notes.append(f"Skipped what is above line {lines[above].number} of {label}." if above < len(lines) else "")
+        notes.append(
+            f"Skipped what is above line {lines[above].number} of {label}." if above < len(lines) else ""
+        )
     data = [line for line in lines[start:] if not (spaced and line.text.startswith("#"))]
     if not data:
         raise InputError(f"{label} has no data rows.")

@@ -15,14 +15,19 @@ def _builtin(choice: Choice) -> dict[str, Any]:
         return {"size": [1000, 1500, 2000, 1200, 1300], "price": [50000, 80000, 120000, 55000, 65000]}
     rng = np.random.default_rng(choice.get("seed"))
     x = rng.uniform(-3, 3, choice.get("rows"))
-    return {"x": x, "y": 1 + x * (-2 + x * (0.5 + 0.8 * x)) + choice.get("noise") * rng.standard_normal(len(x))}
+    return {
+        "x": x,
+        "y": 1 + x * (-2 + x * (0.5 + 0.8 * x)) + choice.get("noise") * rng.standard_normal(len(x)),
+    }
 
 
 def load_table(source: Source, as_text: bool = False) -> Table:
     paths, sheets = source.path, source.sheet or (None,)
     count = max(len(paths), len(sheets))
     if count == 1 and source.key:
-        raise InputError("data.key joins tables, so it needs several files in data.path or sheets in data.sheet.")
+        raise InputError(
+            "data.key joins tables, so it needs several files in data.path or sheets in data.sheet."
+        )
     if not paths:
         if source.sheet:
             raise InputError("data.sheet needs a workbook in data.path.")
@@ -32,7 +37,9 @@ def load_table(source: Source, as_text: bool = False) -> Table:
     from regjax.data.files import read_file
     from regjax.data.join import join
 
-    tables = [read_file(paths[i % len(paths)], sheets[i % len(sheets)], source, as_text) for i in range(count)]
+    tables = [
+        read_file(paths[i % len(paths)], sheets[i % len(sheets)], source, as_text) for i in range(count)
+    ]
     return tables[0] if count == 1 else join(tables, source)
 
 
@@ -85,7 +92,9 @@ def as_table(values: Any) -> Table:
 def pair_table(x: Any, y: Any) -> Table:
     """The x columns and then y."""
     if hasattr(x, "iloc") and hasattr(y, "iloc") and len(x) == len(y) and not x.index.equals(y.index):
-        raise InputError("x and y have different indexes, so it is unclear which rows belong together. Align them.")
+        raise InputError(
+            "x and y have different indexes, so it is unclear which rows belong together. Align them."
+        )
     target = as_columns(y, "y")
     if len(target) > 1:
         raise InputError(f"y must be one column, not {len(target)}.")

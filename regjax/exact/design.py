@@ -22,7 +22,9 @@ class Design:
     With a ridge penalty they are the mean instead, since the penalty is defined on centred powers.
     """
 
-    def __init__(self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1) -> None:
+    def __init__(
+        self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1
+    ) -> None:
         self.x, self.terms, self.names, self.rows = x, terms, names, len(x)
         self.intercept = terms[0] == ()
         degrees = [max(term.count(column) for term in terms) for column in range(x.shape[1])]
@@ -81,7 +83,9 @@ class Design:
         """Each feature's standard deviation; about 0 when there is no intercept to centre with."""
         parts = slices(self.rows)
         mean = sum(self.block(rows).sum(axis=1, keepdims=True) for rows in parts) / self.rows * self.intercept
-        return np.sqrt(sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts) / max(self.rows - ddof, 1))
+        return np.sqrt(
+            sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts) / max(self.rows - ddof, 1)
+        )
 
     def _refuse_dependent(self, degrees: list[int], l2: float) -> None:
         norms = np.linalg.norm(self.r, axis=0)
@@ -92,7 +96,9 @@ class Design:
         for column, degree in enumerate(degrees):
             distinct, name = len(np.unique(self.x[:, column])), self.names[column]
             if distinct == 1 and (self.intercept or not self.x[0, column]):
-                raise Undetermined(f"'{name}' is constant in the training rows, so it has no slope. Leave it out.")
+                raise Undetermined(
+                    f"'{name}' is constant in the training rows, so it has no slope. Leave it out."
+                )
             if self.intercept and degree >= distinct and not l2:
                 raise Undetermined(
                     f"'{name}' has {distinct} distinct values, so the highest degree that the data determine is "
@@ -109,7 +115,11 @@ class Design:
                 f"The powers of {listed(repr(self.names[c]) for c in dict.fromkeys(term))} are dependent on the other "
                 f"terms: the highest degree that the data determine is {len(term) - 1}. Use that, or {cure}."
             )
-        shares = np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first])) * norms[:first] / norms[first]
+        shares = (
+            np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first]))
+            * norms[:first]
+            / norms[first]
+        )
         involved = [self.terms[i][0] for i in np.flatnonzero(shares > 1e-5) if self.terms[i]] + [term[0]]
         raise Undetermined(
             f"The columns {listed(repr(self.names[c]) for c in involved)} are collinear, so they do not determine "

@@ -26,6 +26,26 @@ class Loss(NamedTuple):
     def mean(self, r: np.ndarray) -> float:
         return float(np.mean(self.each(r)))
 
+    def of_best_constant(self, y: np.ndarray) -> float:
+        if self.high == np.inf:
+            return self.mean(y - y.mean()) if y.min() < y.max() else 0.0
+        centre = np.quantile(y, self.high / (self.high - self.low), method="inverted_cdf")
+        for _ in range(10 if self.bend else 0):  # Huber: reweighted means, from the median
+            weights = self.high / np.maximum(np.abs(y - centre), self.high)
+            centre += weights @ (y - centre) / weights.sum()
+        return self.mean(y - centre)
+
+    def gap_unit(self, y: np.ndarray) -> float:
+        """What a gap of 1 is: the loss of the best constant, capped so that one wild y cannot hide a wrong fit."""
+        constant = self.of_best_constant(y)
+        if not constant:
+            return self.mean(np.array([abs(y[0]) or 1.0]))
+        if self.high == np.inf:
+            return constant
+        distances = np.abs(y - np.median(y))
+        cap = np.median(distances[distances > 0], keepdims=True)
+        return min(constant, self.mean(cap) if self.bend else cap[0])
+
 
 def make_loss(name: str, q: float = 0.5, delta: float = 1.0) -> Loss:
     return {

@@ -17,7 +17,9 @@ CERTIFIED = 1e-10
 EPS = np.finfo(float).eps
 
 
-def _interior_point(q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def _interior_point(
+    q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Mehrotra's predictor-corrector. Gives the step in the weights, and the duals a."""
     size, box = np.abs(r).mean() or 1.0, loss.high - loss.low
     r, bend, low = r / size, loss.bend * box / size, loss.low / box  # now a runs from low to low + 1
@@ -164,4 +166,5 @@ def robust_fit(design: Design, y: np.ndarray, loss: Loss) -> Solution:
     weights, found = minimize(q, y - level[0], loss)
     if not found <= CERTIFIED:
         raise InputError("The exact solution could not be certified on these data, so no run can be judged.")
-    return Solution(design.to_user((to_design @ weights, level))[0], (y - level[0]) - weights @ q, found)
+    coefficients, fitted = design.to_user((to_design @ weights, level))[0], weights @ q
+    return Solution(coefficients, level[0], fitted, (y - level[0]) - fitted, found)

@@ -1,7 +1,8 @@
 """Least squares to the limit of float64 input: a factorization, then refinement in extended precision."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +11,23 @@ from regjax.exact import twofold
 from regjax.exact.design import Design
 
 
-@dataclass(frozen=True)
-class Solution:
-    """An optimum. The last three fields belong to least squares alone."""
+class Influence(NamedTuple):
+    """What uncertainty is worked out from."""
 
+    leverage: np.ndarray
+    unit_errors: np.ndarray  # the coefficients' standard errors per unit of noise
+    robust_errors: np.ndarray  # HC3
+    unevenness: float  # Koenker's Breusch-Pagan statistic: n R² of the squared residuals on the features
+
+
+class Solution(NamedTuple):
     coefficients: np.ndarray
+    level: float  # a typical y, kept apart so that nothing cancels against it
+    fitted: np.ndarray  # less the level
     residuals: np.ndarray
     certificate: float  # how far the optimality conditions are from holding, without units
     penalized: np.ndarray | None = None  # with a ridge: the coefficients of the standardized features
-    leverage: np.ndarray | None = None
-    errors: tuple[np.ndarray, np.ndarray] | None = None  # standard errors: per unit of noise, and HC3
+    influence: Influence | None = None
 
 
 def _normal_residual(design: Design, y: np.ndarray, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
@@ -58,24 +66,42 @@ def least_squares(design: Design, y: np.ndarray) -> Solution:
         if np.abs(step).max() * shrink <= 1e-24 * np.abs(weights[0]).max():
             break
 
-    leverage, meat, balance = np.empty(len(y)), np.zeros_like(inverse), -inverse.T @ (design.penalty**2 * weights[0])
-    for rows in parts:
-        q = inverse.T @ design.block(rows)
-        residuals[rows] -= (design.r @ step) @ q
-        balance += q @ residuals[rows]
-        leverage[rows] = np.einsum("ij,ij->j", q, q)
-        q *= held_out(residuals[rows], leverage[rows])
-        meat += q @ q.T
+    balance = -(design.penalty**2) * weights[0]
+
+    def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for rows in parts:
+            block = design.block(rows)
+            residuals[rows] -= step @ block
+            balance[:] += block @ residuals[rows]
+            yield inverse.T @ block, residuals[rows]
 
     coefficients, change = design.to_user(weights)
     # What lies under the refinement's own rounding is a zero.
     coefficients[np.abs(coefficients) < 2.0**-70 * (np.abs(change) @ np.abs(weights[0]))] = 0.0
-    root = change @ inverse
+    found = influence(blocks(), change @ inverse, np.abs(residuals).max() or 1.0)
+    certificate = float(np.linalg.norm(inverse.T @ balance) / (np.linalg.norm(y) or 1.0))
+    fitted = (y - level[0]) - residuals
+    return Solution(coefficients, level[0], fitted, residuals, certificate, design.spread * weights[0], found)
+
+
+def influence(blocks: Iterable[tuple[np.ndarray, np.ndarray]], root: np.ndarray, noise: float) -> Influence:
+    """From blocks of orthonormal features and their residuals. `root` takes their weights to coefficients."""
+    leverages, meat, moments = [], np.zeros_like(root), np.zeros((2, len(root)))
+    rows, squares, fourths = 0, 0.0, 0.0
+    for q, residuals in blocks:
+        r = residuals / noise
+        r2 = r * r
+        leverages.append(np.einsum("ij,ij->j", q, q))
+        moments += [q @ r2, q.sum(axis=1)]
+        rows, squares, fourths = rows + len(r), squares + r2.sum(), fourths + r2 @ r2
+        q = q * held_out(r, leverages[-1])
+        meat += q @ q.T
     size = np.abs(root).max(axis=1)  # kept apart, since its square can leave the range of float64
-    root /= size[:, None]
-    errors = (size * np.linalg.norm(root, axis=1), size * np.sqrt(np.abs(np.sum(root @ meat * root, axis=1))))
-    certificate = float(np.linalg.norm(balance) / (np.linalg.norm(y) or 1.0))
-    return Solution(coefficients, residuals, certificate, design.spread * weights[0], leverage, errors)
+    root = root / size[:, None]
+    robust = noise * size * np.sqrt(np.abs(np.sum(root @ meat * root, axis=1)))
+    explained, total = np.sum((moments[0] - squares / rows * moments[1]) ** 2), fourths - squares**2 / rows
+    unevenness = rows * explained / total if total > 1e-12 * fourths else 0.0
+    return Influence(np.concatenate(leverages), size * np.linalg.norm(root, axis=1), robust, unevenness)
 
 
 def held_out(residuals: np.ndarray, leverage: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 Array = Any  # a NumPy or a JAX array
-Terms = tuple[tuple[int, ...], ...]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
+Terms = tuple[
+    tuple[int, ...], ...
+]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
 
 
 def count_terms(columns: int, degree: int, interactions: bool) -> int:
@@ -18,13 +20,19 @@ def count_terms(columns: int, degree: int, interactions: bool) -> int:
 
 
 def make_terms(
-    columns: int, degree: int = 1, interactions: bool = False, intercept: bool = True, flat: Sequence[int] = ()
+    columns: int,
+    degree: int = 1,
+    interactions: bool = False,
+    intercept: bool = True,
+    flat: Sequence[int] = (),
 ) -> Terms:
     """The terms in order of degree. Columns in `flat` are indicators: they get no powers or cross terms."""
     curved = [column for column in range(columns) if column not in flat]
     terms: list[tuple[int, ...]] = [()] * intercept + [(column,) for column in range(columns)]
     for power in range(2, degree + 1):
-        terms += combinations_with_replacement(curved, power) if interactions else [(c,) * power for c in curved]
+        terms += (
+            combinations_with_replacement(curved, power) if interactions else [(c,) * power for c in curved]
+        )
     return tuple(terms)
 
 

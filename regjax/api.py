@@ -1,0 +1,132 @@
+"""The Python interface. Each function takes the command line's options as keywords.
+
+A key's last part is enough: `degree=3` is `model.degree=3`, and `path="a.csv"` is `data.path=a.csv`.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+from regjax.data.load import as_table, is_named, pair_table
+from regjax.errors import InputError
+from regjax.jobs import Request
+from regjax.options import LIST_KEYS, MAX_RUNS, is_list
+from regjax.report.commands import repeat
+from regjax.results import Fit, Ranking, Summary, Sweep
+from regjax.settings import full_key
+
+__all__ = [
+    "Fit",
+    "InputError",
+    "Ranking",
+    "Summary",
+    "Sweep",
+    "fit",
+    "load",
+    "rank_optimizers",
+    "summarize",
+    "sweep",
+]
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str | Integral | None)
+
+
+def _request(command: str, x: Any, y: Any, keywords: Mapping[str, Any]) -> tuple[Request, dict[str, str]]:
+    """The request, and the name that each key was given by."""
+    options, names, table = {}, {}, None
+    for name, value in keywords.items():
+        if (key := full_key(name, "train" if command == "sweep" else command)) in options:
+            raise InputError(f"{key} is given twice, as {names[key]} and as {name}.")
+        options[key], names[key] = (
+            list(islice(value, MAX_RUNS + 1)) if isinstance(value, range | Iterator) else value,
+            name,
+        )
+    if is_named(x) and _is_name(y) and "data" not in options:  # fit(frame, "price")
+        options["data"], x = x, "all" if y is not None and "data.x" not in options else None
+    if not _is_name(data := options.get("data")) and not (command == "sweep" and isinstance(data, list)):
+        table = as_table(options.pop("data"))
+    if table or _is_name(y):
+        if not (
+            _is_name(x)
+            or (isinstance(x, list | tuple) and (table or "data.path" in options or "data" in options))
+        ):
+            raise InputError("With x as an array, y must be an array too.")
+        for key, value in (("data.x", x), ("data.y", y)):
+            if value is not None:
+                options[key], names[key] = value, key[-1]
+    elif _is_name(x):
+        raise InputError("With y as an array, x must be an array or a table too.")
+    else:
+        table = pair_table(x, y)
+        count = len(table.columns)
+        options = {
+            "data.x": tuple(range(-count, -1)),
+            "data.y": -1,
+        } | options  # from the end: no column is named so
+    for key in ("data", "data.path", "data.sheet", "data.key"):
+        if table and options.get(key) is not None:
+            raise InputError(f"{key} names other data than the ones given in Python. Give one or the other.")
+    return Request(options, table, repeat(command, options, table is not None, in_python=True)), names
+
+
+def fit(x: Any = None, y: Any = None, **options: Any) -> Fit:
+    """Train one model and judge it against the exact answer.
+
+    x and y are arrays, lists, Series or DataFrames; or names of columns in `data` (a DataFrame) or `path`.
+    Nothing is written unless `out` is given.
+
+    >>> fit([1, 2, 3, 4], [3, 5, 7, 9], lr=0.2).status
+    'converged'
+    """
+    from regjax.jobs import fit as job
+
+    return job.fit(_request("train", x, y, options)[0])
+
+
+def sweep(x: Any = None, y: Any = None, **options: Any) -> Sweep:
+    """Train a grid of runs: each option given as a list, or as "log:FROM:TO:COUNT", is an axis.
+
+    An option that is itself a list, such as `init`, is an axis when given as a list of lists.
+    With `out`, the same call resumes an interrupted sweep.
+    """
+    from regjax.jobs import sweep as job
+    from regjax.study.grid import Axis, is_axis, spread_out
+
+    request, names = _request("sweep", x, y, options)
+    axes = []
+    for key, value in list(request.options.items()):
+        nested = (
+            is_list(value)
+            and key != "at"
+            and any(is_list(item) or isinstance(item, Mapping) for item in islice(value, 1))
+            if key in LIST_KEYS
+            else False
+        )
+        if nested or (key not in LIST_KEYS and is_axis(value)):
+            axes.append(Axis(names[key], key, spread_out(request.options.pop(key))))
+    return job.sweep(request, axes)
+
+
+def rank_optimizers(x: Any = None, y: Any = None, **options: Any) -> Ranking:
+    """Give each of `optimizers` the same grid of rates, and rank them by the steps to hold `target`."""
+    from regjax.jobs.compare import compare
+
+    return compare(_request("compare", x, y, options)[0])
+
+
+def summarize(data: Any = None, x: Any = None, y: Any = None, **options: Any) -> Summary:
+    """Describe the numeric columns of a DataFrame, an array or `path`; or only the columns x and y."""
+    from regjax.jobs.describe import describe
+
+    return describe(_request("describe", x, y, options if data is None else {"data": data, **options})[0])
+
+
+def load(path: str | os.PathLike[str], model: str | Callable[..., Any] | None = None) -> Any:
+    """Open a saved Fit, Sweep, Ranking or Summary. No code is run, so a custom `model` must be given again."""
+    from regjax.jobs import saved
+
+    return saved.load(path, model)

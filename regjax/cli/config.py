@@ -1,0 +1,51 @@
+"""From Hydra's composed config to flat options."""
+
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from regjax.options import COMMANDS, GROUPS
+from regjax.settings import choose, defaults, flatten, full_key, shipped
+
+
+def member(hydra: DictConfig, group: str, name: Any) -> Any:
+    """An optimizer from --config-dir is known by its file."""
+    folders = (Path(each.path) for each in hydra.runtime.config_sources if each.schema == "file")
+    files = (
+        folder / group / f"{name}.yaml"
+        for folder in folders
+        if group == "optimizer" and name not in shipped(group)
+    )
+    return next((str(file) for file in files if file.is_file()), name)
+
+
+def to_options(config: DictConfig, hydra: DictConfig, command: str) -> dict[str, Any]:
+    """The options that were typed, or that a config changed from their defaults."""
+    tree: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), resolve=True
+    )
+    own, usual = tree.pop("own", {}), dict(defaults(command))
+    typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
+    values = flatten(tree)
+    for group in GROUPS:
+        if name := hydra.runtime.choices.get(group):
+            values[group] = member(hydra, group, name)
+            usual |= {f"{group}.{key}": value for key, value in choose(group, values[group]).settings}
+    for reserved in ("_target_", "_partial_", "default_lr"):
+        values.pop(f"optimizer.{reserved}", None)
+    options = {
+        key: value
+        for key, value in values.items()
+        if key in typed
+        or usual.get(key, ()) != (tuple(value) if isinstance(usual.get(key), tuple) else value)
+    }
+    if "epochs" in typed and "steps" not in typed and options["epochs"] is not None:
+        options.pop("steps", None)
+    if command == "compare":  # an experiment may set what only train has
+        options = {
+            key: value
+            for key, value in options.items()
+            if key in typed or key in COMMANDS[command] or key not in COMMANDS["train"]
+        }
+    return {full_key(key, command): value for key, value in (options | own).items()}

@@ -1,0 +1,41 @@
+"""The uncertainty of an exact least-squares fit."""
+
+from typing import Any
+
+import numpy as np
+
+from regjax.exact.losses import Loss
+from regjax.exact.squares import Influence, held_out
+
+
+def mean_and_error(values: np.ndarray) -> tuple[float, float]:
+    """A mean and its standard error."""
+    with np.errstate(all="ignore"):
+        return float(values.mean()), float(values.std() / np.sqrt(np.float64(len(values) - 1)))
+
+
+def leave_one_out(loss: Loss, residuals: np.ndarray, found: Influence) -> tuple[float, float]:
+    return mean_and_error(loss.each(held_out(residuals, found.leverage)))
+
+
+def uncertainty(
+    coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool
+) -> dict[str, Any]:
+    """Classical and HC3 standard errors, with two-sided t tests and 95% intervals."""
+    from scipy.special import chdtrc, stdtr, stdtrit
+
+    dof = len(residuals) - len(coefficients)
+    sigma, t95 = float(np.sqrt(residuals @ residuals / dof)), float(stdtrit(dof, 0.975))
+    result: dict[str, Any] = {"dof": dof, "sigma": sigma, "t95": t95}
+    for prefix, errors in (("", sigma * found.unit_errors), ("robust_", found.robust_errors)):
+        t = coefficients / np.where(errors > 0, errors, np.nan)
+        interval = np.stack([coefficients - t95 * errors, coefficients + t95 * errors], axis=1)
+        tests = {"stderr": errors, "t": t, "p": 2 * stdtr(dof, -np.abs(t)), "interval": interval}
+        result |= {prefix + key: value for key, value in tests.items()}
+    result["uneven_p"] = float(chdtrc(max(len(coefficients) - intercept, 1), found.unevenness))
+    # The test can miss a few rows of high leverage, which the two kinds of error still disagree about.
+    disagree = dof >= 30 and np.any(found.robust_errors > 1.5 * result["stderr"])
+    result["uneven"] = bool(
+        (result["uneven_p"] < 0.05 or disagree) and np.isfinite(found.robust_errors).all()
+    )
+    return result

@@ -1,0 +1,1 @@
+"""Terminal text, result files, figures and pages."""

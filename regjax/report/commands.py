@@ -1,0 +1,71 @@
+"""The command, or the Python call, that repeats a result."""
+
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from regjax.errors import InputError
+from regjax.settings import full_key, plain
+
+_CALLS = {"train": "fit", "sweep": "sweep", "compare": "rank_optimizers", "describe": "summarize"}
+
+
+def typed(value: Any) -> str:
+    """A value as the command line takes it."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(typed, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{typed(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, str):
+        needs_quotes = re.search(r"""^[\s\['"]|[,\]]|\s$|^(-?\d+|null)$""", value)
+        return "'" + value.replace("'", "\\'") + "'" if needs_quotes else value
+    return "null" if value is None else str(value).lower()
+
+
+def _keyword(key: str, value: Any, command: str) -> str:
+    short = key.rpartition(".")[2]
+    try:
+        if full_key(short, "train" if command == "sweep" else command) == key:
+            return f"{short}={value!r}"
+    except InputError:
+        pass
+    return f"**{{{key!r}: {value!r}}}"
+
+
+def repeat(command: str, options: Mapping[str, Any], with_table: bool, in_python: bool = False) -> str:
+    """A table that came from Python has no file for a command to name, so it is always repeated in Python."""
+    if in_python or with_table:
+        arrays = with_table and options.get("data.y") == -1
+        lead = ["x, y" if arrays else "data=data"] * with_table
+        kept = (
+            _keyword(key, plain(value), command)
+            for key, value in options.items()
+            if not (arrays and key in ("data.x", "data.y"))
+        )
+        return f"regjax.{_CALLS[command]}({', '.join([*lead, *kept])})"
+    single = {
+        key: value[0]
+        for key, value in options.items()
+        if key.startswith("data.") and isinstance(value, list) and len(value) == 1
+    }
+    return shlex.join(
+        ["python", "-m", f"regjax.{command}", *(f"{k}={typed(v)}" for k, v in {**options, **single}.items())]
+    )
+
+
+@cache
+def _own_version() -> str:
+    return version("regjax")
+
+
+def versions() -> dict[str, str]:
+    loaded = {
+        name: sys.modules[name].__version__
+        for name in ("jax", "optax", "numpy", "scipy", "pandas")
+        if name in sys.modules
+    }
+    return {"regjax": _own_version(), "python": sys.version.split()[0], **loaded}

@@ -1,0 +1,88 @@
+"""The cost as a landscape over one or two coefficients, with descent's path across it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from regjax.report.figures.style import BLACK, BLUE, ORANGE, Picture, axes, line_styles, short, side_legend
+
+
+class Landscape(NamedTuple):
+    cost: Callable[[np.ndarray], np.ndarray]  # of (points, coefficients)
+    optimum: np.ndarray
+    names: list[str]
+    loss: str
+    turn: np.ndarray  # from coefficients to the axes shown
+
+    def shown(self, path: np.ndarray) -> np.ndarray:
+        """A path on the axes shown, cut where a diverging run has left the picture."""
+        points = np.array(path, float) @ self.turn.T
+        costs = self.cost(np.array(path[:40], float))
+        gone = np.append(~(costs <= 30 * costs[0]), [False] * (len(path) - len(costs))) | ~np.isfinite(
+            points
+        ).all(axis=1)
+        return points[: max(gone.argmax(), 2)] if gone.any() else points
+
+    def grid(self, start: np.ndarray, points: np.ndarray, size: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """The cost on a grid about the optimum that holds the start, and the points as far as they stay near."""
+        centre = self.turn @ self.optimum
+        reach = np.abs(start - centre)
+        least = 0.25 * np.abs(centre) + (centre == 0)
+        reach = 1.15 * np.maximum(
+            np.minimum(np.nanmax(np.abs(points - centre), axis=0), 6 * np.maximum(reach, least)), reach
+        )
+        reach = np.where(reach > 1e-6 * least, reach, least)
+        mesh = np.meshgrid(*np.linspace(centre - reach, centre + reach, size).T)
+        costs = self.cost(np.linalg.solve(self.turn, np.reshape(mesh, (len(centre), -1))).T)
+        return list(mesh), np.ma.masked_invalid(costs.reshape(mesh[0].shape))
+
+
+def bowl(land: Landscape, path: np.ndarray) -> Figure:
+    figure, ax = axes("The cost bowl, and the descent on it", land.names[0], f"cost ({land.loss})")
+    points = land.shown(path)
+    (slopes,), costs = land.grid(points[0], points, 201)
+    ax.plot(slopes, costs, color=BLUE, label="cost")
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    points = points[np.unique(np.geomspace(1, len(points), 150).astype(int)) - 1]
+    ax.plot(points[:, 0], land.cost(points), "o-", color=ORANGE, ms=4, lw=1, label="steps")
+    ax.plot(land.optimum, land.cost(land.optimum[None]), "*", color=BLACK, ms=12, label="optimum")
+    ax.legend(loc="upper center")
+    return figure
+
+
+def contours(land: Landscape, paths: Mapping[str, np.ndarray]) -> Figure:
+    several = len(paths) > 1
+    figure, ax = axes(
+        f"Contours of the cost ({land.loss}), and the path{'s' * several} down", *land.names, several
+    )
+    shown = {name: land.shown(path) for name, path in paths.items()}
+    points = np.vstack(list(shown.values()))
+    mesh, costs = land.grid(points[0], points, 61)
+    levels = np.unique(np.quantile(costs.compressed(), np.linspace(0.06, 0.97, 11) ** 2))
+    ax.contour(*mesh, costs, levels=levels, colors="#aaaaaa", linewidths=0.8)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    ax.grid(False)
+    for (name, path), style in zip(shown.items(), line_styles()):
+        ax.plot(*path.T, marker="." * (not several), lw=1.2, label=short(name, 28), **style)
+    ax.plot(*points[0], "s", color=BLACK, mfc="white", label="start")
+    ax.plot(*(land.turn @ land.optimum), "*", color=BLACK, ms=12, label="optimum")
+    side_legend(ax) if several else ax.legend(loc="best")
+    return figure
+
+
+def surface(land: Landscape, path: np.ndarray) -> Figure:
+    figure = Picture((6.6, 4.4))
+    ax: Any = figure.add_axes((0, 0.06, 0.95, 0.92), projection="3d", computed_zorder=False)
+    points = land.shown(path)
+    mesh, costs = land.grid(points[0], points, 25)
+    ax.plot_surface(*mesh, costs.filled(np.nan), cmap="cividis", alpha=0.6, linewidth=0)
+    points = points[np.unique(np.geomspace(1, len(points), 150).astype(int)) - 1]
+    points = points[np.all([(m.min() <= p) & (p <= m.max()) for m, p in zip(mesh, points.T)], axis=0)]
+    ax.plot(*points.T, land.cost(np.linalg.solve(land.turn, points.T).T), ".-", color=BLACK, lw=1.2)
+    ax.locator_params(nbins=4)
+    ax.tick_params(labelsize=8)
+    ax.set(xlabel=short(land.names[0]), ylabel=short(land.names[1]), zlabel=f"cost ({land.loss})")
+    figure.suptitle("The cost surface, and the path down it", x=0.14, ha="left", size=11)
+    return figure

@@ -1,0 +1,149 @@
+"""The shared style, and the pieces that several figures use."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from itertools import cycle, product
+from statistics import NormalDist
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from regjax.report.layout import number
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, PINK, SKY, BLACK, RED, GREY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#000000",
+    "#D00000",
+    "#777777",
+)
+FLOOR, CEILING = 1e-32, 1e6  # the gaps that a logarithmic axis shows
+Drawings = dict[str, Callable[[], Figure]]
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a column named $a_b$ is text
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.limits": (-4, 7),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.04,
+    "axes.titlesize": 11,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "legend.fontsize": 9,
+    "legend.framealpha": 0.85,
+    "figure.dpi": 110,
+}
+
+
+class Picture(Figure):
+    """A figure that shows in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def styled(draw: Callable[[], Figure]) -> Figure:
+    with mpl.rc_context(_STYLE), np.errstate(all="ignore"):
+        return draw()
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
+def short(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def axes(title: str, x: str, y: str, legend_room: bool = False, **options: Any) -> tuple[Figure, Any]:
+    """Fixed margins, since an automatic layout draws everything twice."""
+    figure = Picture((8.2 if legend_room else 6.6, 4.4))
+    ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77), **options)
+    ax.set(title=short(title, 70), xlabel=short(x, 60), ylabel=short(y, 50))
+    return figure, ax
+
+
+def side_legend(ax: Axes, title: str | None = None) -> None:
+    ax.legend(
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1.02),
+        frameon=False,
+        title=title,
+        alignment="left",
+        fontsize=8,
+    )
+
+
+def line_styles() -> Iterable[dict[str, Any]]:
+    dashes = ["-", "--", ":", "-."]
+    return cycle(
+        {"color": colour, "linestyle": dash}
+        for dash, colour in product(dashes, [BLUE, ORANGE, GREEN, PINK, SKY, BLACK])
+    )
+
+
+def logarithmic(ax: Axes, which: str, **options: Any) -> None:
+    """A logarithmic axis with plain labels. Call it after plotting."""
+    getattr(ax, f"set_{which}scale")("symlog" if options else "log", **options)
+    axis = getattr(ax, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(float(value), 4)))
+    axis.set_minor_locator(NullLocator())
+    low, high = axis.get_view_interval()
+    if high < 20 * max(low, options.get("linthresh", 0)):
+        axis.set_major_locator(MaxNLocator(6, integer=bool(options)))
+
+
+def step_axis(ax: Axes) -> None:
+    """Logarithmic from step 1, with step 0 kept in view."""
+    logarithmic(ax, "x", linthresh=1, linscale=0.3)
+    ax.set_xlim(left=0)
+
+
+def shown_gaps(gaps: Any) -> np.ndarray:
+    return np.clip(np.nan_to_num(np.array(gaps, float), nan=np.inf), FLOOR, CEILING)
+
+
+def cloud(
+    ax: Axes, x: np.ndarray, y: np.ndarray, label: str | None = None, colour: str = BLUE, marker: str = "o"
+) -> None:
+    """Points. Of very many: an even sample, and one from each spot that holds any, so no outlier is lost."""
+    if len(x) > 5000:
+        spots = [
+            np.nan_to_num((v - v.min()) / (np.ptp(v) or 1) * 80).astype(int) for v in (x.astype(float), y)
+        ]
+        one_each = np.zeros(81 * 81, int)
+        one_each[spots[0] * 81 + spots[1]] = np.arange(len(x))
+        kept = np.union1d(one_each, np.random.default_rng(0).integers(len(x), size=5000))
+        label = label and f"{label} ({len(kept):,} of {len(x):,} shown)"
+        x, y = x[kept], y[kept]
+    size, alpha = (6, 0.9) if len(x) < 60 else (4, 0.55) if len(x) < 1000 else (2.5, 0.3)
+    edge = 1.2 if marker == "x" else 0
+    ax.plot(x, y, marker, ms=size + 2 * edge, alpha=1 if edge else alpha, color=colour, mew=edge, label=label)
+
+
+def normal_quantiles(ax: Axes, values: np.ndarray) -> None:
+    """A Q-Q plot, with the line through the quartiles. Of many values, the tails and an even sample."""
+    ordered, count = np.sort(values), len(values)
+    tails = np.arange(min(count, 100))
+    ranks = np.unique(np.concatenate([tails, count - 1 - tails, np.linspace(0, count - 1, 600).astype(int)]))
+    expected = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in ranks])
+    cloud(ax, expected, ordered[ranks])
+    q1, q3 = np.quantile(ordered, [0.25, 0.75])
+    ax.plot(expected[[0, -1]], (q1 + q3) / 2 + expected[[0, -1]] * (q3 - q1) / 1.349, color=BLACK, lw=1)

@@ -1,0 +1,164 @@
+"""Result folders and the files in them. Nothing is overwritten, and nothing is ever half written."""
+
+import csv
+import io
+import json
+import os
+import secrets
+import time
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regjax.data.numerals import numeral
+from regjax.errors import InputError
+from regjax.options import GROUPS
+from regjax.settings import literal
+
+FORMAT = 1
+_OURS = {
+    *(
+        "config.yaml",
+        "report.html",
+        "result.json",
+        "sweep.json",
+        "compare.json",
+        "describe.json",
+        "parts",
+        "best",
+    ),
+    *(
+        f"{name}.csv"
+        for name in ["history", "predictions", "diagnostics", "results", "ranking", "summary", "rows", "correlations"]
+    ),
+}
+
+
+def check_out(out: str | None) -> None:
+    """Refuse, before any work, a folder that holds results or that cannot be written."""
+    if out is None:
+        out = "outputs"
+    elif (folder := Path(out).expanduser()).is_dir():
+        for file in folder.iterdir():
+            if file.name in _OURS or file.suffix == ".png":
+                raise InputError(
+                    f"{out} already holds results ({file.name}). Choose another out, or remove it."
+                )
+    existing = next(
+        path for path in (Path(out).expanduser(), *Path(out).expanduser().absolute().parents) if path.exists()
+    )
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(
+            f"Cannot write to {out}: {existing} is not a folder that you can write in. Choose another out."
+        )
+
+
+def claim(out: str | None) -> Path:
+    """Make the folder, and reserve it by creating its config, which only one process can do."""
+    check_out(out)
+    stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
+    for attempt in count(1):
+        folder = (
+            Path(out).expanduser()
+            if out
+            else Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
+        )
+        try:
+            folder.mkdir(parents=True, exist_ok=bool(out))
+            (folder / "config.yaml").touch(exist_ok=False)
+            break
+        except FileExistsError:
+            check_out(out)
+    return folder
+
+
+def write(path: Path, content: str | bytes) -> None:
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        partial.write_bytes(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    # A spreadsheet would run this as a formula; the apostrophe keeps it text.
+    if (
+        isinstance(value, str)
+        and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
+        and not numeral(value.strip())
+    ):
+        return "'" + value
+    return None if value != value else value
+
+
+def write_csv(path: Path, columns: Iterable[tuple[str, Any]]) -> None:
+    """Write (name, values) pairs. A missing number is an empty cell."""
+    names, cells = [], []
+    for name, values in columns:
+        names.append(_cell(name))
+        bare = isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and not np.isnan(values).any()
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        cells.append(values if bare else map(_cell, values))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(names)
+    writer.writerows(zip(*cells))
+    write(path, text.getvalue())
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    write_csv(path, ((name, [row[name] for row in rows]) for name in rows[0]))
+
+
+def write_config(folder: Path, options: Mapping[str, Any]) -> None:
+    """The resolved options, each group under its name. OmegaConf reads the text back as text."""
+    import yaml
+
+    tree: dict[str, Any] = {}
+    for key, value in options.items():
+        group, _, name = key.partition(".")
+        if group in GROUPS:
+            tree.setdefault(group, {})[name or "name"] = value
+        else:
+            tree[key] = value
+    write(folder / "config.yaml", yaml.safe_dump(literal(tree), sort_keys=False, allow_unicode=True))
+
+
+def _checksum(record: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(record.get("model"), sort_keys=True).encode())
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    """Strict JSON, a key a line. A checksum guards the part that predictions are made from."""
+    record = {"format": FORMAT, **record, "checksum": _checksum(record)}
+    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items())
+    write(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] > FORMAT:
+            raise InputError(
+                f"{path} has format {record['format']}, from a newer regjax than this one. Upgrade regjax."
+            )
+        if record.pop("checksum") != _checksum(record):
+            raise ValueError("its model does not match its checksum")
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise damaged(path, error) from None
+    return dict(record)
+
+
+def damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or train again.")

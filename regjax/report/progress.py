@@ -1,0 +1,33 @@
+"""A progress bar: only on a terminal, and only after two seconds."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress(sizes: Mapping[int, int]) -> Iterator[Callable[[int, float], None]]:
+    """Gives a function of a batch's number and the share of it that is done. `sizes` counts each batch's runs."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda number, done: None
+        return
+    from tqdm import tqdm
+
+    shares, lock, total = dict.fromkeys(sizes, 0.0), threading.Lock(), sum(sizes.values())
+    layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}"
+    with tqdm(
+        total=total * (1 + 1e-9),
+        desc=f"Training {total:,} run{'s' * (total > 1)}",
+        delay=2,
+        leave=False,
+        bar_format=layout,
+        miniters=0,
+    ) as bar:
+
+        def tick(number: int, done: float) -> None:
+            with lock:
+                bar.update((done - shares[number]) * sizes[number])
+                shares[number] = done
+
+        yield tick

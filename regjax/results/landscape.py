@@ -1,0 +1,43 @@
+"""The cost over a fit's one or two coefficients, for the figures that draw it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from regjax.exact.losses import make_loss, monomials
+from regjax.models.curve import Curve
+from regjax.report.figures.cost import Landscape
+from regjax.settings import SQUARED
+
+
+def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray) -> Landscape | None:
+    settings, names, best = (
+        record["settings"],
+        record["terms"],
+        np.array(record["exact"]["coefficients"], float),
+    )
+    name = settings["loss"]
+    if len(names) > 2 or name == "custom" or settings["l2"]:
+        return None
+    loss = make_loss(name, **{key[5:]: value for key, value in settings.items() if key.startswith("loss.")})
+    some, turn = slice(None, None, len(y) // 5000 + 1), np.eye(len(names))
+    if not curve.basis:
+
+        def cost(points: np.ndarray) -> np.ndarray:
+            return np.array([loss.mean(y[some] - replace(curve, weights=point)(x[some])) for point in points])
+
+        return Landscape(cost, best, names, name, turn)
+
+    features = monomials(x, curve.basis.terms)
+    factor = np.linalg.qr(features.T / np.sqrt(len(y)), mode="r")
+
+    def linear_cost(points: np.ndarray) -> np.ndarray:
+        if name in SQUARED:
+            return record["exact"]["loss"] + SQUARED[name] * np.sum(((points - best) @ factor.T) ** 2, axis=1)
+        return np.array([loss.mean(y[some] - point @ features[:, some]) for point in points])
+
+    labels = [term if term == "intercept" else f"slope of {term}" for term in names]
+    if names[0] == "intercept" and settings["scaling"] != "none":  # training centred x, so show what it saw
+        turn[0, 1], labels[0] = x.mean(), f"fit at the mean {names[1]}"
+    return Landscape(linear_cost, best, labels, name, turn)

@@ -1,0 +1,1 @@
+"""Plans runs into batches, trains them, judges them and ranks them."""

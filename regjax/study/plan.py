@@ -1,0 +1,274 @@
+"""Groups runs into batches, and trains the batches on all cores."""
+
+import os
+import re
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from regjax.core.optimizers import is_shipped, make_optimizer, structure
+from regjax.data.dataset import Dataset, make_dataset
+from regjax.data.load import load_table
+from regjax.data.split import Split, make_splits
+from regjax.data.table import Table
+from regjax.errors import InputError, Undetermined, listed
+from regjax.exact.losses import make_loss
+from regjax.models.functions import Terms, count_terms, make_terms, term_names
+from regjax.options import MAX_TERMS
+from regjax.settings import SQUARED, Choice, Settings, Source, plain
+from regjax.study.batch import Row, train_batch
+from regjax.study.builtin import BuiltIn, Scaling
+from regjax.study.custom import Custom
+from regjax.study.descent import HEAVY, choose_device
+from regjax.study.factored import Factored, refuse_extremes
+from regjax.study.problem import Problem
+
+Tick = Callable[[int, float], None]  # a batch's number, and the share of it that is done
+
+
+class Stopped(Exception):
+    """Ends a worker thread once another has failed or the user has pressed Ctrl-C."""
+
+
+class Subject:
+    """One model and loss on one split of the data. Its runs share each exact solution and factorization."""
+
+    def __init__(self, run: Settings, data: Dataset) -> None:
+        self.run, self.data = run, data
+        self.terms = () if run.model.name == "custom" else _terms(run, data)
+        self.size = len(self.terms) or len(run.init)
+        self.batches_left, self._lock = 0, threading.RLock()
+        self._kept: dict[Any, Any] = {}
+        if run.test_size or run.folds:
+            make_splits(data, run._replace(outliers="keep"))
+        if self.terms:
+            refuse_extremes(data.x, data.y, self.terms, data.names)
+        self.functions: tuple[Any, ...] = ()
+        if run.custom:  # try the user's functions before any run
+            with suppress(Undetermined):
+                problem = self.problem(run, 0, 0)
+                self.functions = (
+                    tuple(getattr(f, "key", None) for f in (problem.model, problem.loss)) if problem else ()
+                )
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            if key not in self._kept:
+                try:
+                    self._kept[key] = make()
+                except Undetermined as error:
+                    self._kept[key] = error
+            if isinstance(self._kept[key], Undetermined):
+                raise self._kept[key]
+            return self._kept[key]
+
+    def splits(self) -> list[Split]:
+        return self._once("splits", lambda: make_splits(self.data, self.run))
+
+    def _factor(self, index: int) -> Factored:
+        run, (x, y) = self.run, self.data.take(self.splits()[index].train)
+        if not len(y):
+            raise Undetermined("Too few rows: none is left after dropping outliers.")
+        loss = (
+            make_loss("mse")
+            if run.loss.name in (*SQUARED, "custom")
+            else make_loss(run.loss.name, **dict(run.loss.settings))
+        )
+        return Factored(x, y, self.terms, self.data.names, loss, run.l2, run.ddof)
+
+    def problem(self, run: Settings, index: int, size: int) -> Problem | None:
+        """The run's problem on a split; None for a fold whose rows do not determine it."""
+        try:
+            factored = self._once(index, lambda: self._factor(index)) if self.terms else None
+            if factored and not run.custom:
+                return BuiltIn(factored, run, size)
+            linear = factored and Scaling(factored, run.scaling, np.sqrt(factored.unit))
+            return Custom(*self.data.take(self.splits()[index].train), run, linear)
+        except Undetermined:
+            if index == 0:
+                raise
+            return None
+
+    def release(self) -> None:
+        with self._lock:
+            self.batches_left -= 1
+            if self.batches_left <= 0:
+                self._kept.clear()
+
+
+def _terms(run: Settings, data: Dataset) -> Terms:
+    degree, interactions = run.model.get("degree", 1), run.model.get("interactions", False)
+    columns, flat = data.x.shape[1], data.indicators
+    if (count := count_terms(columns - len(flat), degree, interactions) + len(flat)) > MAX_TERMS:
+        raise InputError(
+            f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. Lower the degree, or use fewer columns."
+        )
+    return make_terms(columns, degree, interactions, run.model.name != "origin", flat)
+
+
+def _is_random(run: Settings) -> bool:
+    return bool(run.batch_size or run.test_size or run.folds or run.starts > 1)
+
+
+class Shared(NamedTuple):
+    """What several plans on the same data need not read or solve again."""
+
+    datasets: dict[Any, Any]
+    subjects: dict[Any, Subject]
+
+
+class Plan:
+    """A validated set of runs, in batches whose runs differ only in numbers."""
+
+    def __init__(self, runs: list[Settings], table: Table | None, shared: Shared | None = None) -> None:
+        self.table, self.keeps = table, shared is not None
+        self.datasets, subjects = shared or Shared({}, {})
+        self.runs = list(runs)
+        self.optimizers: dict[Choice, Any] = {}
+        self.batches: list[tuple[Subject, list[int]]] = []
+        alike, shapes = defaultdict(list), {}
+        for index, run in enumerate(runs):
+            if run.batch_size and run.batch_size >= (1 - run.test_size) * len(self.dataset(run).y):
+                run = self.runs[index] = run._replace(batch_size=None)
+            shape = shapes.get(run.optimizer) or shapes.setdefault(run.optimizer, structure(run.optimizer))
+            alike[
+                run._replace(
+                    lr=0, optimizer=shape, init=run.init * run.custom, seed=run.seed * _is_random(run)
+                )
+            ].append(index)
+        with jax.enable_x64(True):
+            for run, indices in alike.items():
+                loss = None if run.loss.name in SQUARED else run.loss
+                seed = run.seed if run.test_size or run.folds else 0
+                key = (
+                    run.data,
+                    run.model,
+                    loss,
+                    run.l2,
+                    run.ddof,
+                    run.outliers,
+                    run.test_size,
+                    run.folds,
+                    seed,
+                    run.init,
+                )
+                subject = subjects[key] = subjects.get(key) or Subject(run, self.dataset(run))
+                self._validate(subject, [self.runs[index] for index in indices])
+                for part in np.array_split(indices, -(-len(indices) // self._batch_size(run, subject))):
+                    self.batches.append((subject, part.tolist()))
+                    subject.batches_left += 1
+        order = {subject: position for position, subject in enumerate(subjects.values())}
+        self.batches.sort(
+            key=lambda batch: order[batch[0]]
+        )  # so that each subject's arrays are soon released
+        self.largest = max((subject.size for subject in subjects.values() if subject.size <= 32), default=0)
+
+    def dataset(self, run: Settings) -> Dataset:
+        """Each file is read once, and each choice of columns is made once."""
+        key = (run.data, run.model.name != "origin")
+        if key not in self.datasets:
+            read: Source = run.data._replace(x=(), y=None, log=(), categorical=(), dayfirst=None)
+            self.datasets[read] = self.table or self.datasets.get(read) or load_table(run.data)
+            self.datasets[key] = make_dataset(self.datasets[read], *key)
+        return self.datasets[key]
+
+    def _validate(self, subject: Subject, runs: list[Settings]) -> None:
+        if (shape := structure(runs[0].optimizer)) not in self.optimizers:
+            self.optimizers[shape] = make_optimizer(runs[0].optimizer)
+        for init in {run.init for run in runs if run.init and subject.terms}:
+            if len(init) != subject.size:
+                names = listed(term_names(subject.terms, subject.data.names))
+                raise InputError(
+                    f"init has {len(init)} numbers, but the model has {subject.size} coefficients: {names}."
+                )
+
+    @staticmethod
+    def _batch_size(run: Settings, subject: Subject) -> int:
+        """Few enough runs for their histories to fit in about 128 MB, and for heavy batches to finish often."""
+        rows = subject.size if run.loss.name in SQUARED and not run.custom else len(subject.data.y)
+        work = subject.size * (run.batch_size or rows)
+        if work >= HEAVY and choose_device(work * 256).platform == "cpu":
+            return max(16 // run.starts, 1)
+        return max(max(6000 // (subject.size + 2), 16) // run.starts, 1)
+
+    def checksum(self) -> int:
+        """Of the data, the optimizers and the user's functions, so that a resumed sweep notices a change."""
+        arrays = (
+            a for data in self.datasets.values() if isinstance(data, Dataset) for a in (data.x.T, data.y)
+        )
+        optimizers = [plain(choice.settings) for choice in dict.fromkeys(run.optimizer for run in self.runs)]
+        functions = [each.key for each in self.optimizers.values()] + [
+            subject.functions for subject, _ in self.batches
+        ]
+        text = repr(
+            ([zlib.crc32(array.data) for array in arrays], optimizers, list(dict.fromkeys(functions)))
+        )
+        return zlib.crc32(re.sub(r" at 0x\w+", "", text).encode())
+
+    def regroup(self, batches: list[list[int]]) -> None:
+        """Adopt a saved plan's batches, which another machine may have cut differently."""
+        subjects = {index: subject for subject, indices in self.batches for index in indices}
+        self.batches = [(subjects[indices[0]], indices) for indices in batches]
+
+    def train(self, number: int, all_histories: bool, tick: Callable[[float], None]) -> list[Row]:
+        subject, indices = self.batches[number]
+        runs = [self.runs[index] for index in indices]
+        run = runs[0]
+        # A zero feature never moves under a shipped optimizer, so small models share the largest one's compile.
+        padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or run.target)
+        try:
+            with jax.enable_x64(True), np.errstate(all="ignore"):
+                rows = train_batch(
+                    runs,
+                    subject.data,
+                    subject.splits(),
+                    lambda index: subject.problem(run, index, self.largest * padded),
+                    self.optimizers[structure(run.optimizer)],
+                    all_histories,
+                    tick,
+                )
+                scored = zlib.crc32(subject.data.take(subject.splits()[0].train)[1].data)
+        except Undetermined as error:
+            rows, scored = (
+                [{"status": "undetermined", "cause": str(error), "failed_checks": []} for _ in runs],
+                0,
+            )
+        if not self.keeps:
+            subject.release()
+        return [
+            row | {"run": index, "terms": subject.size, "scored": scored} for index, row in zip(indices, rows)
+        ]
+
+    def train_all(
+        self, numbers: Iterable[int], all_histories: bool, tick: Tick, keep: Callable[[int, list[Row]], None]
+    ) -> None:
+        """Train these batches. `keep` gets each one's rows as it finishes."""
+        numbers, stop = list(numbers), threading.Event()
+
+        def work(number: int) -> None:
+            def heard(done: float) -> None:
+                if stop.is_set():
+                    raise Stopped
+                tick(number, done)
+
+            heard(0.0)
+            keep(number, self.train(number, all_histories, heard))
+            tick(number, 1.0)
+
+        if len(numbers) == 1:
+            return work(numbers[0])
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with ThreadPoolExecutor(min(cores, 16)) as pool:  # XLA and NumPy release the interpreter's lock
+            try:
+                for future in as_completed([pool.submit(work, number) for number in numbers]):
+                    future.result()
+            finally:
+                stop.set()
+        return None
