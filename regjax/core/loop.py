@@ -58,6 +58,7 @@ class Stretch(NamedTuple):
     count: Any  # steps to take
     fresh: Any  # whether the optimizer starts anew
     goal: Any  # the loop ends early once every score is at most this, or is not finite
+    rest: Any = None  # a squared gradient this small counts as zero
 
 
 def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
@@ -84,14 +85,21 @@ def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[
         loss = partial(block_loss, rows)
         return _over_blocks(partial(loss if len(rows.y) == 1 else jax.checkpoint(loss), params), rows)
 
+    def searched_loss(params: Array) -> Array:
+        # XLA may compute an inlined value or slope twice, with different rounding. Near the optimum the two can
+        # disagree on whether optax's zoom search is over, and then it never ends. A branch is never inlined.
+        return jax.lax.cond(stretch.count > 0, partial(total, rows), lambda _: jnp.zeros(()), params)
+
     def score() -> Array:
         return total(stretch.scoring, run.params) - stretch.baseline
 
     rows = stretch.rows or jax.tree.map(lambda array: array[index], stretch.batches)
     value, grads = _over_blocks(partial(jax.value_and_grad(partial(block_loss, rows)), run.params), rows)
+    if stretch.rest is not None:  # a finished run would hold up its batch's line search with rounding noise
+        grads = jnp.where(grads @ grads <= stretch.rest, 0.0, grads)
     optimizer = optax.with_extra_args_support(program.optimizer(**run.numbers))
     updates, state = optimizer.update(
-        grads, run.state, run.params, value=value, grad=grads, value_fn=partial(total, rows)
+        grads, run.state, run.params, value=value, grad=grads, value_fn=searched_loss
     )
     now = jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(())) if program.sparse else score()
     searched = optax.tree.get(state, "num_linesearch_steps", 0)

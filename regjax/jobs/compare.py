@@ -32,6 +32,7 @@ def _optimizers(given: Any) -> list[Choice]:
 def _grid(request: Request) -> tuple[list[Settings], list[str]]:
     """Every run, and the names of the optimizer settings that are tuned."""
     shared = {key: defaults("compare")[key] for key in ("optimizers", "lr", "steps", "scaling", "seeds")}
+    shared["lr"] = [float(f"{lr:.3g}") for lr in spread_out(shared["lr"])]  # rates that are easy to type again
     if request.options.get("epochs") is not None:
         del shared["steps"]
     options = shared | request.run_options

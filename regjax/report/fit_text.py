@@ -163,7 +163,7 @@ def checks(record: Record) -> str:
     }
     if record["failed_checks"]:
         return "CHECK FAILED: " + " ".join(failures[name] for name in record["failed_checks"])
-    return f"Checks passed: jax.grad is within {error} of {oracle}; judged on all training rows"
+    return f"Checks passed: jax.grad matches {oracle} (error {error}); judged on all training rows"
 
 
 def fit_blocks(record: Record, full: bool = False) -> list[Block]:

@@ -55,12 +55,14 @@ def ranking_blocks(record: Record, winner: Record) -> list[Block]:
         **({"over seeds": lambda r: _span(r["steps_min"], r["steps_max"], "miss")} if seeds > 1 else {}),
         "first hit": lambda r: r["first_hit"],
         "final gap": lambda r: number(r["final_gap"], 1),
-        "grads": lambda r: r["evaluations"] if r["evaluations"] != r["steps"] else None,
+        "grads": lambda r: r["evaluations"],
         "µs/step": lambda r: number(r["step_seconds"] * 1e6, 2),
         "compile s": lambda r: f"{r['compile_seconds']:.2f}",
         "rates that work": lambda r: _span(r["lr_min"], r["lr_max"]),
         "trials": lambda r: r["trials"],
     }
+    if all(row["evaluations"] == row["steps"] for row in table):  # no line search took part
+        del columns["grads"]
     first = [row["optimizer"] for row in table if row["rank"] == 1]
     goal = f"a gap of {number(record['target'])}"
     headline = f"No optimizer holds {goal} within {record['steps']:,} steps"

@@ -144,10 +144,7 @@ def descend(problem: Problem, runs: list[Settings], optimizer: Any, tick: Callab
             problem.loss_settings,
             shares,
             scored,
-            count,
-            fresh,
-            goal,
-        )
+            count, fresh, goal, surveyor and surveyor.rest)
 
         results = []
         for start in range(0, len(active), width):

@@ -62,7 +62,7 @@ def _edge(trials: list[Trial]) -> list[float]:
         best = trials[0]
     for edge, inner in (rates[:2], rates[:-3:-1]) if len(rates) > 1 else ():
         if best.runs[0].lr == edge:
-            return [float(f"{edge * (edge / inner) ** k:.12g}") for k in range(1, 5)]
+            return [float(f"{edge * (edge / inner) ** k:.6g}") for k in range(1, 5)]
     return []
 
 

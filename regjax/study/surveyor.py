@@ -13,7 +13,8 @@ from regjax.settings import SQUARED, Settings
 from regjax.study.custom import Custom
 from regjax.study.tracker import Tracker
 
-_STRETCH = 16
+_STRETCH = 8  # steps between rescalings
+_DAMPING = 0.3
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -33,6 +34,7 @@ class Surveyor:
         self.problem, self.run, self.tracker = problem, run, tracker
         # A line search loses nothing by starting afresh. Other optimizers do, so they restart ever less often.
         self.searches = optax.tree.get(state, "num_linesearch_steps") is not None
+        self.rest = 1e-27 if self.searches and run.scaling == "whiten" else None
         self.smooth = run.loss.name in (*SQUARED, "custom") and not run.batch_size
         self.promised, self.score = np.full(len(tracker.done), np.inf), np.full(len(tracker.done), np.inf)
 
@@ -65,7 +67,7 @@ class Surveyor:
         squares, directions = np.linalg.eigh(
             np.nan_to_num(gram * sizes[:, None] * sizes[:, :, None], posinf=0, neginf=0)
         )
-        damped = np.maximum(squares, 0) + misfit[:, None] + 1e-15 * squares[:, -1:] + 1e-300
+        damped = np.maximum(squares, 0) + _DAMPING * misfit[:, None] + 1e-15 * squares[:, -1:] + 1e-300
         return sizes[:, :, None] * directions * (problem.spread / np.sqrt(2 * damped))[:, None]
 
     def _finished(self, runs: np.ndarray, step: int, gradient: np.ndarray, gram: np.ndarray) -> np.ndarray:

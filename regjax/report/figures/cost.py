@@ -20,9 +20,8 @@ class Landscape(NamedTuple):
         """A path on the axes shown, cut where a diverging run has left the picture."""
         points = np.array(path, float) @ self.turn.T
         costs = self.cost(np.array(path[:40], float))
-        gone = np.append(~(costs <= 30 * costs[0]), [False] * (len(path) - len(costs))) | ~np.isfinite(
-            points
-        ).all(axis=1)
+        gone = ~np.isfinite(points).all(axis=1)
+        gone[:40] |= ~(costs <= 30 * costs[0])
         return points[: max(gone.argmax(), 2)] if gone.any() else points
 
     def grid(self, start: np.ndarray, points: np.ndarray, size: int) -> tuple[list[np.ndarray], np.ndarray]:
