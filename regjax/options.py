@@ -159,7 +159,8 @@ _SIZES = dict.fromkeys(("eps", "weight_decay", "initial_accumulator_value"), NOT
 _OPTIMIZER_SETTINGS = {**_RATES, **_SIZES, "memory_size": whole(1, 1000), "nesterov": FLAG}
 
 _READING = [
-    f"data.{key}" for key in ["path", "sheet", "key", "missing", "decimal", "encoding", "separator", "header", "dayfirst"]
+    f"data.{key}"
+    for key in ["path", "sheet", "key", "missing", "decimal", "encoding", "separator", "header", "dayfirst"]
 ]
 _DATA = [key for key in OPTIONS if key.partition(".")[0] == "data"]
 _TRAIN = [key for key in OPTIONS if key not in ("optimizers", "seeds", "run", "percentiles", "rank_of")]
@@ -178,7 +179,11 @@ COMMANDS = {
     ],
 }
 GROUPS = ("data", "model", "loss", "optimizer", "schedule")
-LIST_KEYS = ("init", "at", *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]))
+LIST_KEYS = (
+    "init",
+    "at",
+    *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]),
+)
 
 
 def checked(key: str, value: Any) -> Any:

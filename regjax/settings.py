@@ -81,6 +81,21 @@ class Settings(NamedTuple):
         """Whether the model or the loss is the user's own, so that the optimum is a local one."""
         return "custom" in (self.model.name, self.loss.name)
 
+    @property
+    def smooth(self) -> bool:
+        """Huber's loss does not count: with a small delta it is as sharp as MAE."""
+        return self.loss.name in (*SQUARED, "custom")
+
+    @property
+    def schedule_name(self) -> str:
+        if self.schedule.name != "auto":
+            return self.schedule.name
+        return "cosine" if self.batch_size else "constant" if self.smooth else "restarts"
+
+    def budget(self, rows: int) -> int:
+        """The most steps, on this many training rows."""
+        return self.steps if self.epochs is None else self.epochs * -(-rows // (self.batch_size or rows))
+
 
 def _read_yaml(path: Path) -> dict[str, Any]:
     from omegaconf import OmegaConf

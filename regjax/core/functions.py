@@ -19,9 +19,8 @@ class Keyed:
         return self.function(*args, **kwargs)
 
 
-def fingerprint(function: Callable[..., Any], *args: Any) -> Hashable:
-    """What a user's function computes now, so that a changed global is never met by a stale compile."""
-    traced = jax.make_jaxpr(lambda *inner: function(*inner))(*args)
-    return str(traced), tuple(
-        str(c) if c.dtype.kind not in "biuf" else np.asarray(c).tobytes() for c in traced.consts
-    )
+def fingerprint(function: Callable[..., Any], *args: Any) -> tuple[Hashable, Any]:
+    """What a user's function computes now, so that a changed global never meets a stale compile; and its shape."""
+    traced, output = jax.make_jaxpr(lambda *inner: function(*inner), return_shape=True)(*args)
+    constants = (np.asarray(c).tobytes() if c.dtype.kind in "biuf" else str(c) for c in traced.consts)
+    return (str(traced), *constants), getattr(output, "shape", type(output).__name__)

@@ -81,20 +81,26 @@ def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[
         return loss if rows.penalty is None else loss + jnp.sum((rows.penalty @ params) ** 2)
 
     def total(rows: Rows, params: Array) -> Array:
-        # A line search differentiates through this sum; without the checkpoint it would store every row.
-        loss = partial(block_loss, rows)
-        return _over_blocks(partial(loss if len(rows.y) == 1 else jax.checkpoint(loss), params), rows)
+        return _over_blocks(partial(block_loss, rows, params), rows)
 
-    def searched_loss(params: Array) -> Array:
-        # XLA may compute an inlined value or slope twice, with different rounding. Near the optimum the two can
-        # disagree on whether optax's zoom search is over, and then it never ends. A branch is never inlined.
-        return jax.lax.cond(stretch.count > 0, partial(total, rows), lambda _: jnp.zeros(()), params)
+    def value_and_grad(params: Array) -> tuple[Array, Array]:
+        return _over_blocks(partial(jax.value_and_grad(partial(block_loss, rows)), params), rows)
 
     def score() -> Array:
         return total(stretch.scoring, run.params) - stretch.baseline
 
     rows = stretch.rows or jax.tree.map(lambda array: array[index], stretch.batches)
-    value, grads = _over_blocks(partial(jax.value_and_grad(partial(block_loss, rows)), run.params), rows)
+    searched_loss = jax.custom_jvp(lambda params: total(rows, params))
+
+    @searched_loss.defjvp
+    def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        # A line search gets the same blockwise gradient, and gets it from a branch, which XLA never inlines.
+        # An inlined slope may be computed twice with different rounding. Near the optimum the two can disagree
+        # on whether optax's zoom search is over, and then it never ends.
+        value, grads = jax.lax.cond(stretch.count > 0, value_and_grad, lambda at: (at[0], at), primals[0])
+        return value, grads @ tangents[0]
+
+    value, grads = value_and_grad(run.params)
     if stretch.rest is not None:  # a finished run would hold up its batch's line search with rounding noise
         grads = jnp.where(grads @ grads <= stretch.rest, 0.0, grads)
     optimizer = optax.with_extra_args_support(program.optimizer(**run.numbers))
@@ -129,6 +135,13 @@ def blank_state(optimizer: Callable[..., Any], size: int, numbers: tuple[str, ..
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
+def _each(step: Callable[[Runs], Tree], runs: Runs) -> Tree:
+    """`vmap`, which for a single run would only turn a line search's branches into doing both."""
+    if len(runs.params) > 1:
+        return jax.vmap(step)(runs)
+    return jax.tree.map(lambda leaf: leaf[None], step(jax.tree.map(lambda leaf: leaf[0], runs)))
+
+
 def _advance(program: Program, runs: Runs, stretch: Stretch) -> tuple[Array, Array, Tree, Array]:
     """Steps taken, the runs' parameters and optimizer states, and the (span, runs, 2 + parameters) record."""
 
@@ -137,7 +150,7 @@ def _advance(program: Program, runs: Runs, stretch: Stretch) -> tuple[Array, Arr
 
     def body(carry: Tree) -> Tree:
         index, runs, records, going = carry
-        runs, record = jax.vmap(partial(_step, program, stretch, index))(runs)
+        runs, record = _each(partial(_step, program, stretch, index), runs)
         going &= ~stretch.scored[index] | ((record[:, 0] > stretch.goal) & (record[:, 0] < jnp.inf))
         return index + 1, runs, jax.lax.dynamic_update_index_in_dim(records, record, index, 0), going
 

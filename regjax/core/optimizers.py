@@ -49,7 +49,7 @@ def make_optimizer(choice: Choice) -> Keyed:
         return Keyed(build, (choice.factory, *fixed.items()))
     try:
         traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))
-        return Keyed(build, fingerprint(partial(_one_step, build), np.ones(2), traced))
+        return Keyed(build, fingerprint(partial(_one_step, build), np.ones(2), traced)[0])
     except Exception as error:
         raise InputError(
             f"The optimizer {choice.name} failed ({type(error).__name__}: {str(error).splitlines()[0]}). "

@@ -118,7 +118,7 @@ def _read_text(path: Path, source: Source, as_text: bool) -> Table:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
                 path,
-                encoding=encoding,
+                encoding="utf-8" if encoding == "ascii" else encoding,  # pandas reads only UTF-8 in parallel
                 compression=None,
                 sep=r"\s+" if spaced else separator,
                 comment="#" if spaced else None,

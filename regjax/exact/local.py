@@ -116,10 +116,11 @@ def _descend(objective: Objective, start: np.ndarray) -> np.ndarray:
     return start + size * found.x
 
 
-def local_optimum(objective: Objective, start: np.ndarray) -> Optimum:
+def local_optimum(objective: Objective, start: np.ndarray, search: bool = True) -> Optimum:
+    """Without `search`, only polish a point that should already be at an optimum."""
     with np.errstate(all="ignore"):
         try:
-            params = _descend(objective, start)
+            params = _descend(objective, start) if search else start
         except ValueError:  # SciPy refuses a point where the model or its derivative is not finite
             params = start
         confirmed = False

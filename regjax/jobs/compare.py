@@ -12,7 +12,6 @@ from regjax.report.commands import versions
 from regjax.results import Ranking
 from regjax.settings import SQUARED, Choice, Settings, as_options, choose, defaults, plain
 from regjax.study.batch import Row
-from regjax.study.descent import budget
 from regjax.study.grid import Axis, expand, is_axis, spread_out
 from regjax.study.plan import Plan, Shared
 from regjax.study.ranking import rank, theory
@@ -32,7 +31,9 @@ def _optimizers(given: Any) -> list[Choice]:
 def _grid(request: Request) -> tuple[list[Settings], list[str]]:
     """Every run, and the names of the optimizer settings that are tuned."""
     shared = {key: defaults("compare")[key] for key in ("optimizers", "lr", "steps", "scaling", "seeds")}
-    shared["lr"] = [float(f"{lr:.3g}") for lr in spread_out(shared["lr"])]  # rates that are easy to type again
+    shared["lr"] = [
+        float(f"{lr:.3g}") for lr in spread_out(shared["lr"])
+    ]  # rates that are easy to type again
     if request.options.get("epochs") is not None:
         del shared["steps"]
     options = shared | request.run_options
@@ -90,7 +91,7 @@ def compare(request: Request) -> Ranking:
     }
     record = {
         "target": run.target,
-        "steps": budget(run, best.rows["train"]),
+        "steps": run.budget(best.rows["train"]),
         "seeds": len({each.seed for each in runs}),
         "tuned": tuned,
         "theory": theory(condition, start, run.target or 0.0) if applies else None,

@@ -33,7 +33,16 @@ _OURS = {
     ),
     *(
         f"{name}.csv"
-        for name in ["history", "predictions", "diagnostics", "results", "ranking", "summary", "rows", "correlations"]
+        for name in [
+            "history",
+            "predictions",
+            "diagnostics",
+            "results",
+            "ranking",
+            "summary",
+            "rows",
+            "correlations",
+        ]
     ),
 }
 

@@ -29,7 +29,11 @@ def number(value: Any, digits: int = 6) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     text = f"{value + 0.0:.{digits}g}"
-    return f"{float(text):.0f}" if "e+" in text and abs(value) < 1e9 else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
+    return (
+        f"{float(text):.0f}"
+        if "e+" in text and abs(value) < 1e9
+        else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
+    )
 
 
 def _is_text(grid: Grid, column: int) -> bool:

@@ -5,7 +5,6 @@ from decimal import ROUND_DOWN, Context
 from typing import Any
 
 from regjax.settings import Settings, as_options, choose, defaults
-from regjax.study.descent import budget, is_smooth, schedule_name
 from regjax.study.problem import Exact, Problem
 
 TOO_LARGE, TOO_SMALL, TOO_FEW = "rate too large", "rate too small", "too few steps"
@@ -55,11 +54,11 @@ def cause(run: Settings, problem: Problem, status: str, gap: float, exact: Exact
         run.custom
         and status == "stalled"
         and run.optimizer.name == "lbfgs"
-        and is_smooth(run)
+        and run.smooth
         and not run.batch_size
     ):
         return LOCAL if gap > 1e-12 else ROUNDING
-    steps, limit = budget(run, problem.count), stable_rate(run, problem)
+    steps, limit = run.budget(problem.count), stable_rate(run, problem)
     least = problem.curvature[0] if problem.curvature else 0.1
     if run.batch_size and run.lr * steps * least > 10:
         return NOISE
@@ -68,7 +67,7 @@ def cause(run: Settings, problem: Problem, status: str, gap: float, exact: Exact
     if run.scaling != "whiten" and (condition_number(problem) or math.inf) > 1e3:
         return CONDITION
     if status == "stalled" and run.lr > 1e-9:
-        return ROUNDING if gap < 1e-20 or (limit and schedule_name(run) == "constant") else TOO_LARGE
+        return ROUNDING if gap < 1e-20 or (limit and run.schedule_name == "constant") else TOO_LARGE
     return TOO_SMALL if run.lr < (limit / 25 if limit else run.optimizer.default_lr / 3) else TOO_FEW
 
 
@@ -83,11 +82,11 @@ def _plain_descent(run: Settings, problem: Problem, status: str) -> tuple[str, d
             f"A rate of {rate_text(lr)} is stable, but would need about {needed:.0e} steps at this condition number.",
             None,
         )
-    steps = max(budget(run, problem.count), int(float(f"{needed * 1.5 + 10:.1g}")))
+    steps = max(run.budget(problem.count), int(float(f"{needed * 1.5 + 10:.1g}")))
     remedy = {
         "lr": lr,
         "steps": steps,
-        "schedule": "constant" if schedule_name(run) != "constant" else run.schedule.name,
+        "schedule": "constant" if run.schedule_name != "constant" else run.schedule.name,
     }
     return f"A rate of {rate_text(lr)} works.", None if status == "stalled" else remedy
 
@@ -100,7 +99,7 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
         "schedule": "auto",
         "steps": defaults("train")["steps"],
     }
-    reliable = "lbfgs" if run.custom and is_smooth(run) else "sgd"
+    reliable = "lbfgs" if run.custom and run.smooth else "sgd"
     tuned = (
         run.optimizer.given != run.optimizer.name or choose("optimizer", run.optimizer.given) != run.optimizer
     )
@@ -108,10 +107,10 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
         not run.custom
         and not tuned
         and run.optimizer.name != "adagrad"
-        and (is_smooth(run) or run.optimizer.name != "lbfgs")
+        and (run.smooth or run.optimizer.name != "lbfgs")
     ):
         reliable = run.optimizer.name
-    if is_smooth(run) and reliable not in _LINEAR:
+    if run.smooth and reliable not in _LINEAR:
         remedy["schedule"] = "exponential"
     if why == ROUNDING and run.tol != "auto":
         remedy["tol"] = "auto"
@@ -147,7 +146,7 @@ def advise(
         sentence, remedy = _plain_descent(run, problem, "" if why == TOO_LARGE else status)
         advice += [sentence] if remedy or "stable" in sentence else []
 
-    now = as_options(run) | {"steps": budget(run, problem.count)}
+    now = as_options(run) | {"steps": run.budget(problem.count)}
     wanted = remedy or _safe_settings(run, why)
     remedy = {
         key: value
@@ -156,7 +155,7 @@ def advise(
     }
     if not remedy and why not in (WEAK, UNCONFIRMED, ROUNDING):
         remedy = {"steps": min(10 * now["steps"], 10**9)} | (
-            {"optimizer": "momentum"} if not is_smooth(run) else {}
+            {"optimizer": "momentum"} if not run.smooth else {}
         )
     if run.epochs is not None and ({"steps", "batch_size"} & set(remedy)):
         remedy |= {"epochs": None, "steps": max(wanted["steps"], remedy.get("steps", 0))}

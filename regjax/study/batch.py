@@ -13,7 +13,7 @@ from regjax.settings import Settings
 from regjax.study.advice import cause, stable_rate
 from regjax.study.choice import merit
 from regjax.study.custom import Custom
-from regjax.study.descent import budget, descend, is_smooth
+from regjax.study.descent import descend
 from regjax.study.problem import Judgement, Problem
 from regjax.study.record import make_record
 from regjax.study.tracker import State, Tracker
@@ -29,14 +29,16 @@ class Outcome:
         run = runs[0]
         self.threshold = problem.converged_gap(run)
         # A kinked loss does not fall at each step, and Adam can leave an optimum that it has reached.
-        self.keeps_best = run.schedule.name == "auto" and not is_smooth(run)
+        self.keeps_best = run.schedule.name == "auto" and not run.smooth
         reached = (tracker.best.score <= self.threshold) & (run.tol == "auto") & (not run.custom)
         self.use_best = reached | (self.keeps_best & ~tracker.blown)
         self.scores = np.where(self.use_best, tracker.best.score, tracker.last.score)
         self.params = np.where(self.use_best[:, None], tracker.best.params, tracker.last.params)
         # Of a run's several starts, the one with the least loss stands for it.
-        ranked = np.nan_to_num(self.scores, nan=np.inf).reshape(len(runs), -1)
-        self.lanes = ranked.argmin(axis=1) + run.starts * np.arange(len(runs))
+        self.lanes = run.starts * np.arange(len(runs))
+        if isinstance(problem, Custom):
+            each = zip(np.split(self.params, len(runs)), np.split(self.scores, len(runs)))
+            self.lanes += [problem.nearest_best(*starts) for starts in each]
 
     def end(self, lane: int, status: str) -> State:
         return (
@@ -47,13 +49,10 @@ class Outcome:
 
     def status(self, run: Settings, lane: int, found: Judgement) -> str:
         tracker, score = self.tracker, self.scores[lane]
-        close = (
-            not run.custom
-            or is_smooth(run)
-            or run.tol != "auto"
-            or found.gap <= max(1e-3 * found.exact.loss / self.problem.unit, 1e-12)
-        )
-        if found.gap <= self.threshold and close and found.exact.confirmed:
+        allowed = self.threshold
+        if isinstance(self.problem, Custom) and run.tol in ("auto", 0):
+            allowed = self.problem.allowed_gap(found.exact.loss)
+        if found.gap <= allowed and found.exact.confirmed:
             return "converged"
         start, best, halfway = max(tracker.start[lane], 1.0), tracker.best.score[lane], tracker.halfway[lane]
         rising, limit = score >= tracker.worst[lane] and score > best, stable_rate(run, self.problem)
@@ -66,7 +65,7 @@ class Outcome:
         )
         if tracker.blown[lane] or not score < 1e6 * start or (rising and score > 2 * start) or unstable:
             return "diverged"
-        if tracker.last.step[lane] < budget(run, self.problem.count) or found.exact.weak:
+        if tracker.last.step[lane] < run.budget(self.problem.count) or found.exact.weak:
             return "stalled"
         falling = score <= best < halfway * (1 - 1e-13) or best < halfway / 2 or tracker.last.step[lane] == 0
         return "unfinished" if falling and found.gap > 1e-28 else "stalled"

@@ -27,11 +27,7 @@ def _checked(
 ) -> Keyed:
     """Try a user's function on the starting point, and explain what is wrong with it."""
     try:
-        key, shape = (
-            fingerprint(function, *args),
-            jnp.shape(jax.eval_shape(lambda *inner: function(*inner), *args)),
-        )
-        jax.eval_shape(jax.grad(lambda *inner: jnp.sum(function(*inner))), *args)
+        key, shape = fingerprint(function, *args)
     except jax.errors.TracerBoolConversionError:
         raise InputError(
             f"{name} uses `if` on an array, which JAX cannot trace. Use jax.numpy.where."
@@ -106,7 +102,12 @@ class Custom(Problem):
                 function_name(run.model.get("function")), f"at row {np.argmin(np.isfinite(start)) + 1}"
             )
         self.loss = getattr(losses, run.loss.name) if self.exact_loss else self._take_loss(start)
-        value, gradient, _ = _derivatives(self.model, self.loss, self.init, *self.data)
+        try:
+            value, gradient, _ = _derivatives(self.model, self.loss, self.init, *self.data)
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise InputError(
+                f"JAX cannot differentiate the model and loss: {str(error).splitlines()[0]}"
+            ) from error
         if not np.isfinite(value):
             self._refuse_start(function_name(run.loss.get("function") or "The loss"), "")
         if not np.isfinite(gradient).all():
@@ -121,7 +122,7 @@ class Custom(Problem):
             flat, perfect = self.user_loss(np.full_like(y, y.mean()), y), np.nan_to_num(self.user_loss(y, y))
             self.unit = next(abs(v) for v in (flat - perfect, float(value), 1.0) if np.isfinite(v) and v)
         self.squared = run.loss.name in SQUARED
-        self.threshold, self.goal = 1e-16 if self.squared else 1e-6, -np.inf
+        self.threshold = 1e-16 if self.squared else 1e-6
         # One weight for any units of y: the loss falls by about 1 as the fit goes from flat to perfect.
         self.weight = 1.0 if run.scaling == "none" else SQUARED.get(run.loss.name, 1.0) / self.unit
         self.rows = None if run.batch_size else Rows(self.x[None], y[None], self.weight)
@@ -140,7 +141,7 @@ class Custom(Problem):
         self.model = _checked(model, name, [self.y.shape], wanted, self.init, self.x)
         try:  # JAX reads past the end of an array without a word; NumPy does not
             with np.errstate(all="ignore"):
-                model(self.init, self.x[:, : self.count])
+                model(self.init, self.x)
         except IndexError as error:
             raise InputError(
                 f"{name} reads past the end of init or of x's columns ({error}). Lengthen it."
@@ -179,11 +180,11 @@ class Custom(Problem):
         _, gradient, hessian = _derivatives(self.model, self.loss, params, *self.data)
         return np.asarray(gradient), np.asarray(hessian)
 
-    def optimum_from(self, start: np.ndarray) -> Any:
+    def optimum_from(self, start: np.ndarray, search: bool = True) -> Any:
         from regjax.exact.local import Objective, local_optimum  # SciPy's solvers are slow to import
 
         parts = (self.predict, self.jacobian, self.value, self._second_order)
-        return local_optimum(Objective(self.y, *parts, self.exact_loss, self.unit), start)
+        return local_optimum(Objective(self.y, *parts, self.exact_loss, self.unit), start, search)
 
     @cached_property
     def first(self) -> Any:
@@ -197,6 +198,19 @@ class Custom(Problem):
     @property
     def baseline(self) -> float:  # type: ignore[override]
         return self.base_loss / self.unit
+
+    def allowed_gap(self, least: float) -> float:
+        """Under `tol=auto`. Other losses than squared ones must also come within 0.1% of the least."""
+        return (
+            self.threshold if self.squared else min(self.threshold, max(1e-3 * abs(least) / self.unit, 1e-12))
+        )
+
+    def nearest_best(self, params: np.ndarray, scores: np.ndarray) -> int:
+        """Of the starts with the least loss, the one that ended nearest to `init`: a wave has many aliases."""
+        scores = np.nan_to_num(scores, nan=np.inf)
+        tied = np.flatnonzero(scores <= scores.min() + 1e-11 * abs(scores.min() + self.baseline) + 1e-24)
+        distances = np.abs(params[tied] - self.init) / np.where(self.init == 0, 1, np.abs(self.init))
+        return int(tied[np.nan_to_num(distances.sum(axis=1), nan=np.inf).argmin()])
 
     def starts(self, run: Settings) -> np.ndarray:
         """`init`, and then each parameter times a log-normal factor; one that is 0 gets a normal value."""
@@ -274,7 +288,7 @@ class Custom(Problem):
         groups = np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
         found = []
         for group in groups[:1] + sorted(groups[1:], key=len, reverse=True)[: most - 1]:
-            optimum = self.optimum_from(params[group[0]])
+            optimum = self.optimum_from(params[group[self.nearest_best(params[group], scores[group])]], search=False)
             if optimum.confirmed and abs(optimum.loss / self.unit - self.baseline - scores[group[0]]) <= 2e-6:
                 found.append(
                     {

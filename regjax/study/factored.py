@@ -35,7 +35,9 @@ class Factored:
         terms: Terms,
         names: Sequence[str],
         loss: Loss,
-        l2: float, ddof: int) -> None:
+        l2: float,
+        ddof: int,
+    ) -> None:
         self.x, self.y, self.terms, self.names, self.ddof = x, y, terms, names, ddof
         self.intercept, self.squared = terms[0] == (), loss.high == np.inf
         design = Design(x, terms, names, l2, ddof)

@@ -1,6 +1,5 @@
 """Groups runs into batches, and trains the batches on all cores."""
 
-import os
 import re
 import threading
 import zlib
@@ -26,7 +25,7 @@ from regjax.settings import SQUARED, Choice, Settings, Source, plain
 from regjax.study.batch import Row, train_batch
 from regjax.study.builtin import BuiltIn, Scaling
 from regjax.study.custom import Custom
-from regjax.study.descent import HEAVY, choose_device
+from regjax.study.engine import CORES, HEAVY, choose_device
 from regjax.study.factored import Factored, refuse_extremes
 from regjax.study.problem import Problem
 
@@ -90,7 +89,8 @@ class Subject:
             if factored and not run.custom:
                 return BuiltIn(factored, run, size)
             linear = factored and Scaling(factored, run.scaling, np.sqrt(factored.unit))
-            return Custom(*self.data.take(self.splits()[index].train), run, linear)
+            rows, key = self.splits()[index].train, (index, run.loss, run.scaling, bool(run.batch_size))
+            return self._once(key, lambda: Custom(*self.data.take(rows), run, linear))
         except Undetermined:
             if index == 0:
                 raise
@@ -264,8 +264,7 @@ class Plan:
 
         if len(numbers) == 1:
             return work(numbers[0])
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        with ThreadPoolExecutor(min(cores, 16)) as pool:  # XLA and NumPy release the interpreter's lock
+        with ThreadPoolExecutor(CORES) as pool:  # XLA and NumPy release the interpreter's lock
             try:
                 for future in as_completed([pool.submit(work, number) for number in numbers]):
                     future.result()

@@ -11,7 +11,6 @@ from regjax.exact.inference import uncertainty
 from regjax.settings import SQUARED, Settings, as_options, plain
 from regjax.study.advice import advise, condition_number
 from regjax.study.builtin import BuiltIn
-from regjax.study.descent import schedule_name
 from regjax.study.problem import Exact, Problem
 
 
@@ -86,7 +85,7 @@ def make_record(
         "remedy": remedy,
         **{key: row[key] for key in optional if key in row},
         "condition_number": condition_number(problem),
-        "schedule": schedule_name(run),
+        "schedule": run.schedule_name,
         "outlier_rows": data.rows[split.outliers] + 1,
         "notes": data.notes,
         "join": data.join,
