@@ -288,7 +288,9 @@ class Custom(Problem):
         groups = np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
         found = []
         for group in groups[:1] + sorted(groups[1:], key=len, reverse=True)[: most - 1]:
-            optimum = self.optimum_from(params[group[self.nearest_best(params[group], scores[group])]], search=False)
+            optimum = self.optimum_from(
+                params[group[self.nearest_best(params[group], scores[group])]], search=False
+            )
             if optimum.confirmed and abs(optimum.loss / self.unit - self.baseline - scores[group[0]]) <= 2e-6:
                 found.append(
                     {

@@ -1,0 +1,148 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import regjax
+from regjax.options import COMMANDS
+from regjax.settings import shipped
+
+
+def test_the_main_job(cli):
+    out = cli("train", "model=poly", "lr=1e-3", "steps=1e5")
+    (folder,) = Path("outputs").iterdir()
+    assert out.startswith("converged") and len(out.splitlines()) <= 24 and str(folder) in out
+    assert {"result.json", "history.csv", "config.yaml", "report.html", "fit.png", "gap.png"} <= set(
+        os.listdir(folder)
+    )
+    assert os.listdir() == ["outputs"]
+    assert json.loads((folder / "result.json").read_text())["coefficients"] == list(
+        regjax.fit(model="poly", lr=1e-3).coefficients
+    )
+
+
+def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("my data (1).csv").write_text(
+        'id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n'
+    )
+    path = "data.path=~/my data (1).csv"
+    out = cli(
+        "train",
+        path,
+        "data.x=[CO(GT),Größe [m]]",
+        "data.y=${x}, it's",
+        "out=a run",
+        "plots=false",
+        "at=[[2,3]]",
+    )
+    assert "${x}, it's = " in out
+    command = regjax.load("a run").record["command"].replace("python", sys.executable, 1)
+    again = subprocess.run(
+        command + " plots=false", shell=True, capture_output=True, text=True, check=True
+    ).stdout
+    assert again.splitlines()[:-1] == out.splitlines()[:-1]
+    cli("train", "-m", path, "data.x=CO(GT),Größe [m]", "data.y='${x}, it\\'s'", "out=grid", "plots=false")
+    assert list(pd.read_csv("grid/results.csv")["data.x"]) == ["CO(GT)", "Größe [m]"]
+    cli("predict", "run=a run", path, "out=new")
+    table = pd.read_csv("new/predictions.csv", dtype={"id": str})
+    assert list(table.id[:2]) == ["007", "'=1+1"] and list(table.columns[4:]) == [
+        "prediction",
+        "lower",
+        "upper",
+        "extrapolated",
+    ]
+    assert "2.5" in cli("describe", path, "out=stats", "plots=false")
+    assert list(pd.read_csv("stats/summary.csv")["max"]) == [4, 9, 9]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "+lrr=1"], "Did you mean 'lr'"),
+        (["train", "model=polly"], "Did you mean 'poly'"),
+        (["train", "lr=-1"], "lr must be a number above 0"),
+        (["train", "lr=0.1,0.2"], "Add -m"),
+        (["train", "lr=(1"], "Cannot read the options"),
+        (["train", "homes.csv"], "data.path=FILE"),
+        (["train", "data.path=absent.csv"], "Unknown file"),
+        (["train", "data=house", "data.x=sise"], "Did you mean 'size'"),
+        (["train", "experiment=textbok"], "Did you mean 'textbook'"),
+        (["train", "-m", "optimizer=sgd,adam", "optimizer.decay=0.5"], "does not apply"),
+        (["compare", "tol=1e-3"], "Use target"),
+        (["predict", "run=.", "at=[1]"], "no saved result"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(cli, arguments, message):
+    out = cli(*arguments, code=2)
+    assert message in out and len(out.splitlines()) == 1 and not os.listdir()
+
+
+def test_a_diverged_run_exits_1_and_its_advice_can_be_pasted(cli):
+    typed = ["data=house", "experiment=textbook", "plots=false"]
+    advice = next(
+        line for line in cli("train", *typed, code=1).splitlines() if line.startswith("Run again with: ")
+    )
+    assert cli("train", *typed, *advice.split(": ")[1].split()).startswith("converged")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_lists_every_option(cli, command):
+    out = cli(command, "--help")
+    assert all(f"  {key}=" in out for key in COMMANDS[command])
+
+
+@pytest.mark.parametrize("experiment", shipped("experiment"))
+def test_shipped_experiments(cli, experiment):
+    assert "converged" in cli("train", f"experiment={experiment}", "plots=false")
+
+
+def test_hydras_sweep_syntax(cli):
+    grid = [
+        "model=choice(linear,poly)",
+        "model.degree=range(2,4)",
+        "optimizer=glob(*,exclude=[a*,l*,n*,r*])",
+        "lr=log:0.01:0.1:2",
+    ]
+    cli("train", "-m", *grid, "optimizer.momentum=0.5", "out=out", "plots=false")
+    table = pd.read_csv("out/results.csv")
+    assert (
+        list(table.columns[:5]) == ["model", "model.degree", "optimizer", "lr", "status"]
+        and len(table) == 3 * 2 * 2
+    )
+    cli("train", "experiment=lr_sweep", "lr=0.1", "out=fixed", "plots=false")
+    assert list(pd.read_csv("fixed/results.csv").optimizer) == ["sgd", "adam"]
+
+
+@pytest.mark.parametrize(
+    "launcher", [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]]
+)
+def test_launchers_give_the_same_table(cli, launcher):
+    cli("train", "-m", "model=poly", "model.degree=2,3", "lr=0.1,0.2", "out=out", "plots=false", *launcher)
+    assert (
+        regjax.load("out")
+        .table.rename(columns={"model.degree": "degree"})
+        .equals(regjax.sweep(model="poly", degree=[2, 3], lr=[0.1, 0.2]).table)
+    )
+    assert os.listdir() == ["out"]
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_sweep_resumes(cli, stop, code):
+    arguments = ["-m", "seed=range(12)", "batch_size=4", "steps=150000", "out=out", "plots=false"]
+    reset = "import signal, runpy; signal.signal(2, signal.default_int_handler); runpy.run_module('regjax.train', run_name='__main__')"
+    child = subprocess.Popen([sys.executable, "-c", reset, *arguments], stderr=subprocess.DEVNULL)
+    while not list(Path().glob("out/parts/0*.json")):
+        assert child.poll() is None
+        time.sleep(0.01)
+    child.send_signal(stop)
+    assert child.wait(60) == code
+    saved = {path: path.stat().st_mtime_ns for path in Path().glob("out/parts/0*.json")}
+    assert "12 runs" in cli("train", *arguments) and len(saved) < 12
+    assert all(path.stat().st_mtime_ns == when for path, when in saved.items())
