@@ -37,7 +37,8 @@ def _is_name(value: Any) -> bool:
 
 def _request(command: str, x: Any, y: Any, keywords: Mapping[str, Any]) -> tuple[Request, dict[str, str]]:
     """The request, and the name that each key was given by."""
-    options, names, table = {}, {}, None
+    names: dict[str, str] = {}
+    options, table = {}, None
     for name, value in keywords.items():
         if (key := full_key(name, "train" if command == "sweep" else command)) in options:
             raise InputError(f"{key} is given twice, as {names[key]} and as {name}.")
@@ -51,8 +52,7 @@ def _request(command: str, x: Any, y: Any, keywords: Mapping[str, Any]) -> tuple
         table = as_table(options.pop("data"))
     if table or _is_name(y):
         if not (
-            _is_name(x)
-            or (isinstance(x, list | tuple) and (table or "data.path" in options or "data" in options))
+            _is_name(x) or (isinstance(x, list | tuple) and (table or "data.path" in options or "data" in options))
         ):
             raise InputError("With x as an array, y must be an array too.")
         for key, value in (("data.x", x), ("data.y", y)):

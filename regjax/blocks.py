@@ -24,5 +24,5 @@ def triangle(blocks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
         return np.linalg.cholesky(gram).T
     r = np.zeros_like(gram)
     for block in blocks():
-        r = np.linalg.qr(np.hstack([r.T, block]).T, mode="r")
+        r = np.asarray(np.linalg.qr(np.hstack([r.T, block]).T, mode="r"))
     return r * np.where(np.diag(r) < 0, -1.0, 1.0)[:, None]

@@ -23,9 +23,7 @@ class Kind(NamedTuple):
 
 
 def is_list(value: Any) -> bool:
-    return (
-        isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0
-    )
+    return isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0
 
 
 def _require(ok: bool, value: Any) -> Any:
@@ -145,7 +143,7 @@ OPTIONS = {
     "outliers": Option(one_of("keep", "iqr"), "keep, or iqr to drop training rows outside 1.5 IQR fences"),
     "test_size": Option(BELOW_ONE, "the share of rows to hold out"),
     "folds": Option(whole(0, 1000), "cross-validate in this many folds"),
-    "at": Option(many(Kind("a number, a date or a label", _point)), "x values to predict at; [[1650,3]] for two columns"),
+    "at": Option(many(Kind("a number, a date or a label", _point)), "points to predict at; [[1650,3]] for two x"),
     "diagnostics": Option(FLAG, "write each row's residual, leverage and Cook's distance"),
     "run": Option(either(None, TEXT), "the folder of a saved run"),
     "percentiles": Option(many(number("a number from 0 to 100", lambda v: 0 <= v <= 100)), "percentiles to give"),

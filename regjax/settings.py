@@ -12,9 +12,7 @@ from regjax.errors import InputError, listed, unknown
 from regjax.options import COMMANDS, GROUPS, OPTIONS, checked, is_list
 
 _PACKAGE = Path(__file__).parent
-CONF = (
-    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-)  # installed, or a checkout
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 SQUARED = {"mse": 1.0, "half_mse": 0.5}  # the squared losses, as multiples of mean r²
 
 Options = Mapping[str, Any]
@@ -87,6 +85,11 @@ class Settings(NamedTuple):
         return self.loss.name in (*SQUARED, "custom")
 
     @property
+    def bitwise(self) -> bool:
+        """Whether the run must round alike alone and in a batch: a line search or a target turns on the last bit."""
+        return bool(self.target) or (self.optimizer.factory == "optax.lbfgs" and not self.custom)
+
+    @property
     def schedule_name(self) -> str:
         if self.schedule.name != "auto":
             return self.schedule.name
@@ -112,9 +115,7 @@ _read_shipped = cache(_read_yaml)
 def literal(value: Any) -> Any:
     """The value with its text escaped, so that OmegaConf does not interpolate a ${...} in it."""
     if isinstance(value, list | dict):
-        return (
-            [*map(literal, value)] if isinstance(value, list) else {k: literal(v) for k, v in value.items()}
-        )
+        return [*map(literal, value)] if isinstance(value, list) else {k: literal(v) for k, v in value.items()}
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
@@ -209,9 +210,7 @@ def full_key(key: str, command: str) -> str:
 
 @cache
 def _optimizer_keys() -> list[str]:
-    return [
-        f"optimizer.{key}" for name in shipped("optimizer") for key, _ in choose("optimizer", name).settings
-    ]
+    return [f"optimizer.{key}" for name in shipped("optimizer") for key, _ in choose("optimizer", name).settings]
 
 
 def group_keys(options: Options) -> set[str]:
@@ -240,9 +239,7 @@ def refuse_unused(options: Options, used: set[str], choices: Mapping[str, Any]) 
         if not owners:
             known = [*OPTIONS, *_optimizer_keys()]
             raise unknown("option", key, known, "An optimizer has the settings in its YAML file.")
-        raise InputError(
-            f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}."
-        )
+        raise InputError(f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}.")
 
 
 def source(options: Options, used: set[str] | None = None) -> Source:
@@ -251,9 +248,7 @@ def source(options: Options, used: set[str] | None = None) -> Source:
         raise InputError("Give data or data.path, not both.")
     builtin = options.get("data", defaults("train")["data"])
     taken = set() if used is None else used
-    result = Source(
-        Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values
-    )
+    result = Source(Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values)
     if used is None:
         refuse_unused(options, taken, {"data": result.builtin.name})
     return result
@@ -264,31 +259,29 @@ def resolve(options: Options, used: set[str]) -> Settings:
     merged = {**defaults("train"), **options}
     values: dict[str, Any] = {"data": source(options, used)}
     for key in Settings._fields[1:]:
-        if (
-            key == "optimizer"
-            and key not in options
-            and "custom" in (values["model"].name, values["loss"].name)
-        ):
+        if key == "optimizer" and key not in options and "custom" in (values["model"].name, values["loss"].name):
             merged[key] = "lbfgs"
-        values[key] = (
-            _configured(key, merged[key], options, used) if key in GROUPS else checked(key, merged[key])
-        )
+        values[key] = _configured(key, merged[key], options, used) if key in GROUPS else checked(key, merged[key])
     if values["lr"] == "auto":
         values["lr"] = values["optimizer"].default_lr
     run = Settings(**values)
-    named = bool(run.init) and isinstance(run.init[0], tuple)
-    conflicts = {
-        "Give steps or epochs, not both.": run.epochs is not None and run.steps != defaults("train")["steps"],
-        "folds must be 2 or more, or 0 for no cross-validation.": run.folds == 1,
-        "l2 needs a built-in model, and loss=mse or half_mse.": run.l2 and (run.custom or run.loss.name not in SQUARED),
-        "A custom model needs init: its starting parameters, as a list or a dict.": run.model.name == "custom" and not run.init,
-        "init must be a list for a built-in model.": named and run.model.name != "custom",
-        "starts is for a custom model or loss; the built-in ones have a single optimum.": run.starts > 1 and not run.custom,
-    }  # fmt: skip
-    for message, broken in conflicts.items():
-        if broken:
-            raise InputError(message)
+    _refuse_conflicts(run)
     return run
+
+
+def _refuse_conflicts(run: Settings) -> None:
+    if run.epochs is not None and run.steps != defaults("train")["steps"]:
+        raise InputError("Give steps or epochs, not both.")
+    if run.folds == 1:
+        raise InputError("folds must be 2 or more, or 0 for no cross-validation.")
+    if run.l2 and (run.custom or run.loss.name not in SQUARED):
+        raise InputError("l2 needs a built-in model, and loss=mse or half_mse.")
+    if run.model.name == "custom" and not run.init:
+        raise InputError("A custom model needs init: its starting parameters, as a list or a dict.")
+    if run.model.name != "custom" and run.init and isinstance(run.init[0], tuple):
+        raise InputError("init must be a list for a built-in model.")
+    if run.starts > 1 and not run.custom:
+        raise InputError("starts is for a custom model or loss; the built-in ones have a single optimum.")
 
 
 def as_options(run: Settings) -> dict[str, Any]:
@@ -301,16 +294,12 @@ def as_options(run: Settings) -> dict[str, Any]:
         elif choice.given is not None:
             flat |= {key: choice.given} | {f"{key}.{name}": item for name, item in choice.settings}
     flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
-    return {
-        key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()
-    }
+    return {key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()}
 
 
 def changed_options(run: Settings) -> dict[str, Any]:
     """The fewest options that resolve to `run`."""
-    usual = {**defaults("train"), "lr": run.optimizer.default_lr} | (
-        {"optimizer": "lbfgs"} if run.custom else {}
-    )
+    usual = {**defaults("train"), "lr": run.optimizer.default_lr} | ({"optimizer": "lbfgs"} if run.custom else {})
     for group in GROUPS:
         choice = run.data.builtin if group == "data" else getattr(run, group)
         if choice.given is not None:

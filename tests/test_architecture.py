@@ -31,8 +31,6 @@ def test_import_rules(layer):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                imported |= {
-                    (prefix + alias.name).removeprefix("regjax.").split(".")[0] for alias in node.names
-                }
+                imported |= {(prefix + alias.name).removeprefix("regjax.").split(".")[0] for alias in node.names}
     governed = {*MAY_IMPORT, "hydra", "jax", "optax", "pandas", "matplotlib"}
     assert imported & governed <= MAY_IMPORT[layer] | BASE | {layer}

@@ -77,9 +77,7 @@ def test_mae_ignores_an_outlier(outlier):
 
 
 @pytest.mark.parametrize("scaling", ["whiten", "standard", "none"])
-@pytest.mark.parametrize(
-    ("x", "line"), [(np.arange(1.0, 17), [0, 1]), (np.arange(2000.0, 2020), [-200.3, 0.1])]
-)
+@pytest.mark.parametrize(("x", "line"), [(np.arange(1.0, 17), [0, 1]), (np.arange(2000.0, 2020), [-200.3, 0.1])])
 def test_mae_started_at_the_optimum(x, line, scaling):
     fit = regjax.fit(x, line[0] + line[1] * x, loss="mae", init=line, scaling=scaling)
     assert (fit.status, fit.steps) == ("converged", 0)

@@ -18,9 +18,7 @@ def test_the_main_job(cli):
     out = cli("train", "model=poly", "lr=1e-3", "steps=1e5")
     (folder,) = Path("outputs").iterdir()
     assert out.startswith("converged") and len(out.splitlines()) <= 24 and str(folder) in out
-    assert {"result.json", "history.csv", "config.yaml", "report.html", "fit.png", "gap.png"} <= set(
-        os.listdir(folder)
-    )
+    assert {"result.json", "history.csv", "config.yaml", "report.html", "fit.png", "gap.png"} <= set(os.listdir(folder))
     assert os.listdir() == ["outputs"]
     assert json.loads((folder / "result.json").read_text())["coefficients"] == list(
         regjax.fit(model="poly", lr=1e-3).coefficients
@@ -29,9 +27,7 @@ def test_the_main_job(cli):
 
 def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    Path("my data (1).csv").write_text(
-        'id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n'
-    )
+    Path("my data (1).csv").write_text('id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n')
     path = "data.path=~/my data (1).csv"
     out = cli(
         "train",
@@ -44,9 +40,7 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
     )
     assert "${x}, it's = " in out
     command = regjax.load("a run").record["command"].replace("python", sys.executable, 1)
-    again = subprocess.run(
-        command + " plots=false", shell=True, capture_output=True, text=True, check=True
-    ).stdout
+    again = subprocess.run(command + " plots=false", shell=True, capture_output=True, text=True, check=True).stdout
     assert again.splitlines()[:-1] == out.splitlines()[:-1]
     cli("train", "-m", path, "data.x=CO(GT),Größe [m]", "data.y='${x}, it\\'s'", "out=grid", "plots=false")
     assert list(pd.read_csv("grid/results.csv")["data.x"]) == ["CO(GT)", "Größe [m]"]
@@ -86,9 +80,7 @@ def test_bad_input_exits_2_with_one_message(cli, arguments, message):
 
 def test_a_diverged_run_exits_1_and_its_advice_can_be_pasted(cli):
     typed = ["data=house", "experiment=textbook", "plots=false"]
-    advice = next(
-        line for line in cli("train", *typed, code=1).splitlines() if line.startswith("Run again with: ")
-    )
+    advice = next(line for line in cli("train", *typed, code=1).splitlines() if line.startswith("Run again with: "))
     assert cli("train", *typed, *advice.split(": ")[1].split()).startswith("converged")
 
 
@@ -100,7 +92,9 @@ def test_help_lists_every_option(cli, command):
 
 @pytest.mark.parametrize("experiment", shipped("experiment"))
 def test_shipped_experiments(cli, experiment):
-    assert "converged" in cli("train", f"experiment={experiment}", "plots=false")
+    cli("train", f"experiment={experiment}", "plots=false", "out=out")
+    result = regjax.load("out")
+    assert getattr(result, "best", result).gap < 1e-12
 
 
 def test_hydras_sweep_syntax(cli):
@@ -112,10 +106,7 @@ def test_hydras_sweep_syntax(cli):
     ]
     cli("train", "-m", *grid, "optimizer.momentum=0.5", "out=out", "plots=false")
     table = pd.read_csv("out/results.csv")
-    assert (
-        list(table.columns[:5]) == ["model", "model.degree", "optimizer", "lr", "status"]
-        and len(table) == 3 * 2 * 2
-    )
+    assert list(table.columns[:5]) == ["model", "model.degree", "optimizer", "lr", "status"] and len(table) == 3 * 2 * 2
     cli("train", "experiment=lr_sweep", "lr=0.1", "out=fixed", "plots=false")
     assert list(pd.read_csv("fixed/results.csv").optimizer) == ["sgd", "adam"]
 
@@ -136,7 +127,8 @@ def test_launchers_give_the_same_table(cli, launcher):
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_sweep_resumes(cli, stop, code):
     arguments = ["-m", "seed=range(12)", "batch_size=4", "steps=150000", "out=out", "plots=false"]
-    reset = "import signal, runpy; signal.signal(2, signal.default_int_handler); runpy.run_module('regjax.train', run_name='__main__')"
+    reset = "import signal, runpy; signal.signal(2, signal.default_int_handler); "
+    reset += "runpy.run_module('regjax.train', run_name='__main__')"
     child = subprocess.Popen([sys.executable, "-c", reset, *arguments], stderr=subprocess.DEVNULL)
     while not list(Path().glob("out/parts/0*.json")):
         assert child.poll() is None

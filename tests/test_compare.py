@@ -12,9 +12,7 @@ from regjax.study.tracker import Tracker
 def test_plain_descent_agrees_with_theory():
     q = np.linalg.qr(np.random.default_rng(0).normal(size=(50, 2)))[0] * np.sqrt(50)
     x = q * [1, 0.1]  # the Hessian's eigenvalues are 2 and 0.02
-    ranking = regjax.rank_optimizers(
-        x, q.sum(1), model="origin", scaling="none", optimizers=["sgd"], lr="log:0.1:2:60"
-    )
+    ranking = regjax.rank_optimizers(x, q.sum(1), model="origin", scaling="none", optimizers=["sgd"], lr="log:0.1:2:60")
     best, spacing = ranking.table.iloc[0], 20 ** (1 / 59)
     assert ranking.best.record["condition_number"] == pytest.approx(100)
     assert 1 / spacing <= best.lr / (2 / 2.02) <= spacing
@@ -81,9 +79,7 @@ def test_seeds_and_tuned_settings(cubic):
 
 
 def test_own_optimizers_on_the_command_line(cli, tmp_path):
-    (tmp_path / "mine.py").write_text(
-        "import optax\ndef noisy(lr): return optax.noisy_sgd(lr, eta=0.0, key=0)"
-    )
+    (tmp_path / "mine.py").write_text("import optax\ndef noisy(lr): return optax.noisy_sgd(lr, eta=0.0, key=0)")
     (tmp_path / "heavy.yaml").write_text("_target_: optax.sgd\nmomentum: 0.5")
     cli("compare", "optimizers=[sgd,mine.noisy,heavy.yaml]", "steps=600", "out=out")
     table = pd.read_csv("out/ranking.csv").set_index("optimizer")
@@ -91,7 +87,7 @@ def test_own_optimizers_on_the_command_line(cli, tmp_path):
     assert "converged" in cli("train", "optimizer=mine.noisy", "plots=false")
     (tmp_path / "own/optimizer").mkdir(parents=True)
     (tmp_path / "heavy.yaml").rename("own/optimizer/heavy.yaml")
-    assert "by own/optimizer/heavy.yaml".split("/")[-1] in cli(
+    assert ["by own", "optimizer", "heavy.yaml"][-1] in cli(
         "train", "--config-dir", "own", "optimizer=heavy", "optimizer.momentum=0.2", "plots=false"
     )
 

@@ -32,31 +32,21 @@ BEST, COVARIANCE = curve_fit(plain, X, Y, START, xtol=1e-14, ftol=1e-14)
 def test_one_rate_suits_parameters_of_any_size(x_unit, y_unit):
     units = np.array([y_unit, 1 / x_unit, y_unit])
     fit = regjax.fit(X * x_unit, Y * y_unit, model=decay, init=START * units)
-    assert (
-        (fit.status, fit.failed_checks) == ("converged", [])
-        and "local optimum" in str(fit)
-        and "lbfgs" in str(fit)
-    )
-    assert_allclose(
-        [fit.coefficients / units, fit.exact.stderr / units], [BEST, np.sqrt(np.diag(COVARIANCE))], 1e-6
-    )
+    assert (fit.status, fit.failed_checks) == ("converged", []) and "local optimum" in str(fit) and "lbfgs" in str(fit)
+    assert_allclose([fit.coefficients / units, fit.exact.stderr / units], [BEST, np.sqrt(np.diag(COVARIANCE))], 1e-6)
 
 
 def test_named_parameters_and_several_columns(plane):
     fit = regjax.fit(*plane, model=lambda p, x: x @ p["w"] + p["bias"], init={"w": [0, 0, 0], "bias": 0})
     linear = regjax.fit(*plane)
     assert fit.status == "converged" and fit.terms == ["w[0]", "w[1]", "w[2]", "bias"]
-    assert_allclose(
-        fit.predict(plane[0], interval=True).upper, linear.predict(plane[0], interval=True).upper, 1e-9
-    )
+    assert_allclose(fit.predict(plane[0], interval=True).upper, linear.predict(plane[0], interval=True).upper, 1e-9)
 
 
 def test_sweeps_and_comparisons():
     sweep = regjax.sweep(X, Y, model=decay, init=START, optimizer="adam", lr=[1e-5, 0.1], steps=5000)
     assert list(sweep.table.status) == ["unfinished", "converged"]
-    ranking = regjax.rank_optimizers(
-        X, Y, model=decay, init=START, optimizers=["sgd", "momentum"], steps=1000
-    )
+    ranking = regjax.rank_optimizers(X, Y, model=decay, init=START, optimizers=["sgd", "momentum"], steps=1000)
     assert ranking.table.solved.all()
     assert_allclose(ranking.best.coefficients, BEST, 1e-2)
 
@@ -132,9 +122,7 @@ def test_a_changed_global_is_not_met_by_a_stale_compile():
         return p[0] * x**power
 
     for power in (1, 2):
-        assert_allclose(
-            regjax.fit(X, 3 * X**power, model=model, init=[1], optimizer="sgd", lr=0.5).coefficients, [3]
-        )
+        assert_allclose(regjax.fit(X, 3 * X**power, model=model, init=[1], optimizer="sgd", lr=0.5).coefficients, [3])
 
 
 def with_numpy(p, x):

@@ -30,9 +30,7 @@ def rational_least_squares(x, y, terms):
 def test_least_squares_equals_rational_arithmetic(seed):
     rng = np.random.default_rng(seed)
     columns = int(rng.integers(1, 3))
-    terms = make_terms(
-        columns, 1 if seed % 5 == 0 else int(rng.integers(1, 7 // columns)), seed % 2 == 0, seed % 5 > 0
-    )
+    terms = make_terms(columns, 1 if seed % 5 == 0 else int(rng.integers(1, 7 // columns)), seed % 2 == 0, seed % 5 > 0)
     x = (rng.lognormal(size=(18, columns)) + rng.choice([0, 2000])) * 10.0 ** rng.integers(-6, 6)
     y = rng.normal(rng.choice([0, 1e6]), size=18)
     found = least_squares(Design(x, terms, "ab"), y).coefficients
@@ -106,9 +104,7 @@ def test_uncertainty_equals_statsmodels(plane, model):
             "interval": theirs.conf_int(),
         }.items():
             assert_allclose(getattr(fit.exact, prefix + name), expected, 1e-8)
-    assert_allclose(
-        fit.predict(x, interval=True)[["lower", "upper"]], ols.get_prediction(a).conf_int(obs=True), 1e-9
-    )
+    assert_allclose(fit.predict(x, interval=True)[["lower", "upper"]], ols.get_prediction(a).conf_int(obs=True), 1e-9)
     influence, rows = ols.get_influence(), fit.diagnostics()
     assert_allclose(
         rows[["residual", "leverage", "cooks_distance"]].T,
@@ -120,9 +116,7 @@ def test_uncertainty_equals_statsmodels(plane, model):
         assert fit.exact.uneven_p == pytest.approx(sm.stats.diagnostic.het_breuschpagan(ols.resid, a)[1])
 
 
-@pytest.mark.parametrize(
-    "options", [{"loss": "mae"}, {"l2": 0.1}, {"model": "poly", "degree": 4}, {"outliers": "iqr"}]
-)
+@pytest.mark.parametrize("options", [{"loss": "mae"}, {"l2": 0.1}, {"model": "poly", "degree": 4}, {"outliers": "iqr"}])
 def test_no_uncertainty_where_it_is_not_valid(options):
     fit = regjax.fit(data="house", **options)
     assert fit.exact.stderr is None and "lower" not in fit.predict([1250], interval=True)
@@ -137,15 +131,11 @@ def test_ridge_has_its_closed_form_in_every_scaling(cubic, loss, scaling, lr):
     slopes = beta / x.std(0, ddof=1)
     fit = regjax.fit(x, y, l2=0.3, loss=loss, scaling=scaling, lr=lr)
     assert (fit.status, fit.failed_checks) == ("converged", [])
-    assert_allclose(
-        [fit.coefficients, fit.exact.coefficients], [[y.mean() - x.mean(0) @ slopes, *slopes]] * 2, 1e-9
-    )
+    assert_allclose([fit.coefficients, fit.exact.coefficients], [[y.mean() - x.mean(0) @ slopes, *slopes]] * 2, 1e-9)
     objective = np.mean((y - y.mean() - z @ beta) ** 2) + 0.3 * beta @ beta
     assert fit.loss == pytest.approx(objective / (1 + (loss == "half_mse")))
     assert (
-        regjax.fit(
-            x, y, l2=0.3, loss=loss, scaling=scaling, lr=lr / 2, batch_size=20, steps=3000, tol=1e-4
-        ).status
+        regjax.fit(x, y, l2=0.3, loss=loss, scaling=scaling, lr=lr / 2, batch_size=20, steps=3000, tol=1e-4).status
         == "converged"
     )
 

@@ -49,9 +49,7 @@ SAME = {
     "percent": CLEAN.replace("0,", "0%,"),
     "log": "# run 3\n# size price\n1000 5.00005e4\n# paused\n1500\t-80.25\n  2000 1.2D+06\n",
     "missing": CLEAN + "7,NA\n?,4\n8,\n9,n/a\n",
-    "Windows": ("ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n").encode(
-        "cp1252"
-    ),
+    "Windows": ("ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n").encode("cp1252"),
 }
 
 
@@ -102,9 +100,23 @@ def test_settings_decide():
     assert read("Größe,y\n1,2\n".encode("cp850"), encoding="cp850").names == ["Größe"]
     assert read("land,2018,2019\nA,1,2\nB,3,5\n", header=1, x=2018, y=2019).y.tolist() == [2, 5]
     assert [
-        read("x,y\n01/02/2024,1\n01/03/2024,2\n01/05/2024,2\n", x=0, y=1, dayfirst=d).x[2, 0]
-        for d in (True, False)
-    ] == [90, 4]
+        read("x,y\n01/02/2024,1\n01/03/2024,2\n01/05/2024,2\n", x=0, y=1, dayfirst=d).x[2, 0] for d in (True, False)
+    ] == [90, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("T (°C)", "cp1252"),
+        ("año €", "cp1252"),
+        ("año €", "utf-8"),
+        ("año €", "utf-16"),
+        ("👩 ✅", "utf-8"),
+        ("площадь", "cp1251"),
+    ],
+)
+def test_encodings(name, encoding):
+    assert read(f"{name},y\n1,2\n3,4\n".encode(encoding)).names == [name]
 
 
 def test_a_file_without_a_header_keeps_its_first_row():
@@ -114,6 +126,7 @@ def test_a_file_without_a_header_keeps_its_first_row():
 
 def test_workbook_and_parquet():
     book = openpyxl.Workbook()
+    book.active.append(["A cover sheet"])
     sheet = book.create_sheet("Homes")
     for row in [
         ["My homes"],
@@ -178,9 +191,7 @@ def test_text_becomes_indicators():
 
 def test_logarithms():
     x = np.array([0, 1, 2, 4, 8.0])
-    fit = regjax.fit(
-        pd.Series(x, name="mass"), pd.Series(3 * x**0.75, name="rate"), log=["x", "rate"], at=[5]
-    )
+    fit = regjax.fit(pd.Series(x, name="mass"), pd.Series(3 * x**0.75, name="rate"), log=["x", "rate"], at=[5])
     assert_allclose([*fit.coefficients, *fit.predictions.prediction], [np.log(3), 0.75, 3 * 5**0.75])
     assert fit.rows["not_positive"] == 1 and "medians" in str(fit) and "log(rate) =" in str(fit)
 
@@ -206,9 +217,7 @@ def test_fences_come_from_the_training_rows(cubic):
     x, y = cubic[0], cubic[0] + np.where(np.arange(60) % 10, 0, 500)
     fit = regjax.fit(x, y, outliers="iqr", test_size=0.3)
     pool = regjax.fit(x, y, test_size=0.3).diagnostics().row
-    assert (
-        fit.record["outlier_rows"] == [row for row in pool if row % 10 == 1] and 0 < fit.rows["outliers"] < 6
-    )
+    assert fit.record["outlier_rows"] == [row for row in pool if row % 10 == 1] and 0 < fit.rows["outliers"] < 6
     assert fit.rows["test"] == 18 and "dropped as outliers" in str(fit)
     assert_allclose(fit.coefficients, [0, 1], atol=1e-10)
 

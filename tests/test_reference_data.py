@@ -42,9 +42,7 @@ def test_published_fits(reference, file, x, y, rows, coefficients, r2):
         pytest.approx(r2, 1e-8),
     )
     assert_allclose([fit.coefficients[:2], fit.exact.coefficients[:2]], [coefficients] * 2, 1e-9)
-    table = regjax.sweep(
-        x, y, path=reference / file, loss=["huber", "quantile"], q=np.arange(1, 10) / 10
-    ).table
+    table = regjax.sweep(x, y, path=reference / file, loss=["huber", "quantile"], q=np.arange(1, 10) / 10).table
     assert set(table.status) == {"converged"} and "failed_checks" not in table
 
 
@@ -62,9 +60,7 @@ def test_published_fits(reference, file, x, y, rows, coefficients, r2):
 )
 def test_every_model_and_degree_converges(request, file, x, y):
     data = {"path": request.getfixturevalue("reference") / file, "x": x, "y": y} if file else {"data": x}
-    table = regjax.sweep(
-        **data, model=["origin", "linear", "poly"], degree=range(1, 11), loss=["mse", "mae"]
-    ).table
+    table = regjax.sweep(**data, model=["origin", "linear", "poly"], degree=range(1, 11), loss=["mse", "mae"]).table
     assert set(table.status) <= {"converged", "undetermined"} and "failed_checks" not in table
     assert (table.status == "converged").sum() == {"house": 12, "all": 16}.get(x, 24)
 
@@ -75,9 +71,7 @@ def test_published_mae_fits(reference):
         regjax.fit("all", 0, path=reference / STACKLOSS, loss="mae"),
     )
     assert_allclose(engel.exact.coefficients, [81.48224742, 0.5601805512], 1e-9)
-    assert_allclose(
-        stackloss.exact.coefficients, [-39.68985507, 0.831884058, 0.5739130435, -0.06086956522], 1e-9
-    )
+    assert_allclose(stackloss.exact.coefficients, [-39.68985507, 0.831884058, 0.5739130435, -0.06086956522], 1e-9)
 
 
 def test_leave_one_out(reference):
@@ -112,9 +106,7 @@ def test_joins(reference, workbook):
     three = tables("Diabetes", "Obesity", "Inactivity")
     fit = regjax.fit(["% OBESE", "% INACTIVE"], "% DIABETIC", key=["FIPS", "FIPS", "FIPDS"], **three)
     assert_allclose(fit.coefficients, [1.65359915186, 0.111062965768, 0.232469919177], 1e-10)
-    assert (fit.exact.t[1].round(1), fit.exact.robust_t[1].round(1)) == (3.2, 2.0) and "trust the HC3" in str(
-        fit
-    )
+    assert (fit.exact.t[1].round(1), fit.exact.robust_t[1].round(1)) == (3.2, 2.0) and "trust the HC3" in str(fit)
 
 
 @pytest.mark.parametrize("name", nist.LINEAR)

@@ -40,8 +40,7 @@ def test_columns_match_by_name_and_risks_are_flagged(plane):
     frame = pd.DataFrame(plane[0], columns=["a", "B", "c"])
     fit = regjax.fit(frame, plane[1])
     assert (
-        fit.predict(frame[["c", "a", "B"]].rename(columns={"B": " b"}).assign(other="x"))
-        == fit.predict(plane[0])
+        fit.predict(frame[["c", "a", "B"]].rename(columns={"B": " b"}).assign(other="x")) == fit.predict(plane[0])
     ).all()
     assert fit.predict(plane[0][0]) == pytest.approx(fit.predict(frame.iloc[0]))
     with pytest.raises(regjax.InputError, match="Unknown column 'c'"):
@@ -127,9 +126,7 @@ def test_figures_and_loading_of_studies(plane):
         ("degrees", "rates", "heatmap", "curves"): regjax.sweep(
             data="house", model="poly", degree=[1, 4, 5], lr=[1e-6, 0.1, 1e200], steps=300
         ),
-        ("curves", "rates", "paths"): regjax.rank_optimizers(
-            data="house", optimizers=["sgd", "adam"], steps=20
-        ),
+        ("curves", "rates", "paths"): regjax.rank_optimizers(data="house", optimizers=["sgd", "adam"], steps=20),
         ("histogram", "box", "qq", "scatter"): regjax.summarize(np.column_stack([plane[0], np.ones(80)])),
     }
     for names, result in results.items():

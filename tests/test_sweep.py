@@ -15,9 +15,7 @@ from regjax.study import factored, plan
 @pytest.mark.parametrize("optimizer", shipped("optimizer"))
 def test_a_row_equals_the_run_alone(cubic, optimizer, more):
     options = {"model": "poly", "optimizer": optimizer, "steps": 20, "tol": 0, "scaling": "standard"} | more
-    table = regjax.sweep(
-        *cubic, degree=[3] if more else [2, 3], lr=[0.01, 0.05], seed=[1, 2], **options
-    ).table
+    table = regjax.sweep(*cubic, degree=[3] if more else [2, 3], lr=[0.01, 0.05], seed=[1, 2], **options).table
     for row in table[table.degree == table.degree.min()].itertuples():
         alone = regjax.fit(*cubic, degree=row.degree, lr=row.lr, seed=row.seed, **options)
         assert_allclose(row.coefficients, alone.coefficients, 1e-9)
@@ -71,9 +69,8 @@ def test_each_file_is_read_and_each_reference_solved_once(cubic, monkeypatch):
     pd.DataFrame(dict(zip("xy", cubic))).to_csv("a.csv", index=False)
     calls = []
     for module, name in ((plan, "load_table"), (factored, "least_squares")):
-        monkeypatch.setattr(
-            module, name, lambda *args, f=getattr(module, name), name=name: calls.append(name) or f(*args)
-        )
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args, f=original, name=name: calls.append(name) or f(*args))
     regjax.sweep(
         path="a.csv",
         model="poly",

@@ -50,9 +50,7 @@ def test_mini_batches_visit_every_row_once_an_epoch(cubic, size):
         x, y, scaling="none", schedule="constant", lr=0.01, init=[0.5, 0.5], batch_size=size, epochs=3, seed=4
     )
     rng = np.random.default_rng([4, 1])
-    batches = [
-        order[i : i + size] for order in [rng.permutation(60) for _ in range(3)] for i in range(0, 60, size)
-    ]
+    batches = [order[i : i + size] for order in [rng.permutation(60) for _ in range(3)] for i in range(0, 60, size)]
     assert_allclose(fit.history[fit.terms], textbook(np.vander(x, 2, True), y, "mse", 0.01, batches), 1e-12)
 
 
@@ -74,9 +72,7 @@ def test_standard_scaling_is_the_textbooks(cubic, ddof):
     [("cosine", (1 + np.cos(np.pi * np.arange(4) / 4)) / 2), ("exponential", 1e-10 ** (np.arange(4) / 4))],
 )
 def test_schedules(schedule, shares):
-    fit = regjax.fit(
-        [1, 1], [1, 1], model="origin", loss="mae", scaling="none", lr=0.1, steps=4, schedule=schedule
-    )
+    fit = regjax.fit([1, 1], [1, 1], model="origin", loss="mae", scaling="none", lr=0.1, steps=4, schedule=schedule)
     assert_allclose(fit.history.x[1:], np.cumsum(0.1 * shares), 1e-14)
 
 
@@ -126,9 +122,7 @@ def test_interactions(plane):
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 def test_a_wrong_model_fails_both_checks(cubic, loss, monkeypatch):
     monkeypatch.setattr(functions, "combine", lambda params, rows: 1.1 * params @ rows)
-    monkeypatch.setattr(
-        functions, "polynomial", lambda p, x, terms: functions.combine(p, functions.features(x, terms))
-    )
+    monkeypatch.setattr(functions, "polynomial", lambda p, x, terms: functions.combine(p, functions.features(x, terms)))
     fit = regjax.fit(*cubic, loss=loss, steps=2000)
     assert fit.failed_checks == ["gradient", "optimum"] and fit.status != "converged"
     assert "CHECK FAILED" in str(fit)
@@ -176,9 +170,7 @@ def test_following_the_advice_converges(cubic, options, status, cause):
     fit = regjax.fit(*cubic, model="poly", **options)
     assert fit.status in ([status] if status else ["unfinished", "stalled"]) and not fit.failed_checks
     assert fit.record["cause"] == cause
-    assert fit.advice[-1].startswith("Run again with: ") and all(
-        f"{key}=" in fit.advice[-1] for key in fit.remedy
-    )
+    assert fit.advice[-1].startswith("Run again with: ") and all(f"{key}=" in fit.advice[-1] for key in fit.remedy)
     assert regjax.fit(*cubic, model="poly", **options | fit.remedy).status == "converged"
 
 
@@ -204,9 +196,7 @@ def test_the_test_rows_never_reach_training(cubic):
     train = fit.diagnostics().row.to_numpy() - 1
     test = np.setdiff1d(np.arange(60), train)
     assert len(test) == 15
-    assert_allclose(
-        fit.coefficients, regjax.fit(x[train], y[train], scaling="standard", steps=5).coefficients, 1e-13
-    )
+    assert_allclose(fit.coefficients, regjax.fit(x[train], y[train], scaling="standard", steps=5).coefficients, 1e-13)
     assert fit.metrics["test"]["mse"] == pytest.approx(
         np.mean((np.polyval(fit.coefficients[::-1], x[test]) - y[test]) ** 2)
     )

@@ -51,9 +51,7 @@ def sweep(name, loss, steps, rates, x, y, batches=None):
                 return LOSSES[loss](x @ w - y if rows is None else x[rows] @ w - y[rows])
 
             value, grads = jax.value_and_grad(objective)(carry[0])
-            updates, state = optimizer.update(
-                grads, carry[1], carry[0], value=value, grad=grads, value_fn=objective
-            )
+            updates, state = optimizer.update(grads, carry[1], carry[0], value=value, grad=grads, value_fn=objective)
             return (carry[0] + updates, state), value
 
         start = jnp.zeros(x.shape[1])
@@ -69,8 +67,4 @@ if __name__ == "__main__":
     rates = np.geomspace(float(low), float(high), int(count))
     for degree in degrees.split(","):
         for name in optimizers.split(","):
-            print(
-                np.fmin.reduce(
-                    np.asarray(sweep(name, loss, int(steps), rates, powers(x, int(degree)), y)[1])[:, -1]
-                )
-            )
+            print(np.fmin.reduce(np.asarray(sweep(name, loss, int(steps), rates, powers(x, int(degree)), y)[1])[:, -1]))

@@ -62,9 +62,7 @@ def peer(name, call, x, y, loss, batch):
     if name in ("OLS", "QuantReg"):
         import statsmodels.api as sm
 
-        return lambda: (
-            getattr(sm, name)(y, sm.add_constant(x)).fit(**({"q": 0.8} if loss == "quantile" else {})).bse
-        )
+        return lambda: getattr(sm, name)(y, sm.add_constant(x)).fit(**({"q": 0.8} if loss == "quantile" else {})).bse
     if name == "L-BFGS-B":
         from scipy.optimize import minimize
 
@@ -93,9 +91,7 @@ def peer(name, call, x, y, loss, batch):
 def worker(who, call, folder, loss, batch):
     x, y, made = np.load(Path(folder, "x.npy")), np.load(Path(folder, "y.npy")), []
     setup = timed(
-        lambda: made.append(
-            ours(call, x, y, loss, batch) if who == "regjax" else peer(who, call, x, y, loss, batch)
-        )
+        lambda: made.append(ours(call, x, y, loss, batch) if who == "regjax" else peer(who, call, x, y, loss, batch))
     )
     first = timed(made[0])
     print(json.dumps([setup + first, first]), flush=True)
@@ -174,9 +170,7 @@ def main():
             frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
             frame.to_parquet(file) if rows > 10**5 else frame.to_csv(file, index=False)
             del x, frame
-            command(
-                "train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false", f"out={folder}/run"
-            )
+            command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false", f"out={folder}/run")
             for call, loss, batch in calls:
                 name = call if call != "train" else loss + ", mini-batch" * bool(batch)
                 row(f"{rows:,} x {features}", name, show(floor), *_line(call, folder, file, loss, batch))

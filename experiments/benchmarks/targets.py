@@ -69,9 +69,7 @@ def train():
         at_most(f"100,000 mini-batch steps ({loss}) on a million rows, against on 10,000", *costs, 1.3)
     x, y = make_data(100, 1)
     peer = warm(lambda: sm.OLS(y, sm.add_constant(x)).fit().summary(), 30)
-    at_most(
-        "warm `fit` on 100 rows, against `OLS().fit().summary()`", warm(lambda: regjax.fit(x, y), 30), peer, 3
-    )
+    at_most("warm `fit` on 100 rows, against `OLS().fit().summary()`", warm(lambda: regjax.fit(x, y), 30), peer, 3)
 
 
 def sweep():
@@ -94,9 +92,7 @@ def sweep():
         ).seconds
 
     small, rates = ours(500, repeats=3), ",".join(map(str, np.geomspace(1e-4, 1, 16)))
-    usual = process(
-        HERE / "baseline_hydra.py", "-m", "degree=1,2,3,4", "optimizer=sgd,adam", f"lr={rates}"
-    ).seconds
+    usual = process(HERE / "baseline_hydra.py", "-m", "degree=1,2,3,4", "optimizer=sgd,adam", f"lr={rates}").seconds
     faster("128 runs, 500 rows, against A", small, usual, 15)
     faster("128 runs, 500 rows, against B", small, expert(500, repeats=3), 1)
     faster("128 runs, 200,000 rows, against B", ours(200_000, repeats=3), expert(200_000), 20)
@@ -135,8 +131,7 @@ def files():
             1.3,
         )
         one, ten = (
-            command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false")
-            for file in (small, large)
+            command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false") for file in (small, large)
         )
         at_most("training on ten million CSV rows, against one million", ten.seconds, one.seconds, 12)
         at_most("its memory", ten.megabytes, one.megabytes, 12, megabytes)
@@ -151,9 +146,7 @@ def files():
 def compare():
     names = "sgd,momentum,nesterov,adam,nadam,amsgrad,adamax,adabelief,rmsprop,adagrad,lion,lbfgs"
     bare = command("compare", "data.rows=20000", "plots=false", repeats=2).seconds
-    expert = process(
-        HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=300
-    ).seconds
+    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=300).seconds
     faster(
         "default compare on 20,000 rows, against B" + " (stopped at 300 s)" * (expert == np.inf),
         bare,
@@ -234,9 +227,7 @@ def custom():
             losses.clear()
             for start in starts:
                 try:
-                    losses.append(
-                        np.mean((plain(curve_fit(lambda x, *p: plain(p, x), x, y, start)[0], x) - y) ** 2)
-                    )
+                    losses.append(np.mean((plain(curve_fit(lambda x, *p: plain(p, x), x, y, start)[0], x) - y) ** 2))
                 except RuntimeError:
                     continue
 

@@ -40,7 +40,7 @@ def _split(text: str) -> list[str]:
     """At the commas that are outside brackets and quoted items."""
     items, depth = [""], 0
     for token in re.findall(rf"(?:^|(?<=[,\[( ]))(?:{_QUOTED})|.", text, re.DOTALL):
-        depth += (token in "([") - (token in ")]")
+        depth += (token in tuple("([{")) - (token in tuple(")]}"))
         if token == "," and depth <= 0:
             items.append("")
         else:
@@ -51,9 +51,7 @@ def _split(text: str) -> list[str]:
 def _protect(value: str, numbers: bool) -> str:
     if value.startswith("[") and value.endswith("]"):
         return "[" + ",".join(_protect(item, numbers) for item in _split(value[1:-1]) if item) + "]"
-    if value == "null" or re.fullmatch(
-        r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?" if numbers else r"0|-?[1-9]\d*", value
-    ):
+    if value == "null" or re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?" if numbers else r"0|-?[1-9]\d*", value):
         return repr(float(value)) if numbers and re.match(r"[-+]?0\d", value) else value
     if re.fullmatch(_QUOTED, value):
         value = value[1:-1].replace("\\" + value[0], value[0])
@@ -75,19 +73,16 @@ def rewrite(arguments: list[str], command: str) -> list[str]:
     for argument in values:
         if argument.startswith("-"):
             flags += [argument, next(values, "")] if argument in _FLAGS_WITH_VALUE else [argument]
-            folders += (
-                [Path(flags[-1].rpartition("=")[2])] if argument.startswith(("-cd", "--config-dir")) else []
-            )
+            folders += [Path(flags[-1].rpartition("=")[2])] if argument.startswith(("-cd", "--config-dir")) else []
         elif "=" in argument:
             key, _, value = argument.partition("=")
             name = key.lstrip("+")
             is_hydra = name.startswith("hydra") or (name == "experiment" and command in ("train", "compare"))
-            typed[key if is_hydra else full_key(name, command)] = (
-                value  # the last one wins, so advice can be appended
-            )
+            typed[key if is_hydra else full_key(name, command)] = value  # the last one wins, so advice can be appended
         else:
             raise InputError(
-                f"'{argument}' is not of the form key=value. For a file, write data.path=FILE; quote a value that holds spaces."
+                f"'{argument}' is not of the form key=value. "
+                "For a file, write data.path=FILE; quote a value that holds spaces."
             )
 
     def members(group: str) -> list[str]:
@@ -95,9 +90,7 @@ def rewrite(arguments: list[str], command: str) -> list[str]:
 
     multirun = bool({"-m", "--multirun"} & set(flags))
     if multirun and command != "train":
-        raise InputError(
-            f"-m is for regjax.train. {'compare tunes the settings that are given as lists.' * (command == 'compare')}".strip()
-        )
+        raise InputError("-m is for regjax.train. regjax.compare tunes the settings that are given as lists.")
     experiment = typed.get("experiment", typed.get("+experiment", "null"))
     if experiment not in ("null", *members("experiment")) and not re.search(r"[,(]", experiment):
         raise unknown("experiment", experiment, members("experiment"))
@@ -125,9 +118,7 @@ def rewrite(arguments: list[str], command: str) -> list[str]:
         if key.lstrip("+").startswith(("hydra", "experiment")):
             overrides.append(f"{key.lstrip('+') if 'experiment' in key else key}={value}")
         elif key in GROUPS and (several or value in members(key)):
-            overrides.append(
-                f"{key}={value if _SWEEP.fullmatch(value) or not several else _value(key, value, True)}"
-            )
+            overrides.append(f"{key}={value if _SWEEP.fullmatch(value) or not several else _value(key, value, True)}")
         elif key in GROUPS:  # not a file of the group, so Hydra must not look for one
             choose(key, value)
             overrides.append(f"++own.{key}={_protect(value, False)}")

@@ -13,14 +13,12 @@ def member(hydra: DictConfig, group: str, name: Any) -> Any:
     """An optimizer from --config-dir is known by its file."""
     folders = (Path(each.path) for each in hydra.runtime.config_sources if each.schema == "file")
     files = (
-        folder / group / f"{name}.yaml"
-        for folder in folders
-        if group == "optimizer" and name not in shipped(group)
+        folder / group / f"{name}.yaml" for folder in folders if group == "optimizer" and name not in shipped(group)
     )
     return next((str(file) for file in files if file.is_file()), name)
 
 
-def to_options(config: DictConfig, hydra: DictConfig, command: str) -> dict[str, Any]:
+def to_options(config: DictConfig, hydra: Any, command: str) -> dict[str, Any]:
     """The options that were typed, or that a config changed from their defaults."""
     tree: Any = OmegaConf.to_container(
         OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), resolve=True
@@ -37,8 +35,7 @@ def to_options(config: DictConfig, hydra: DictConfig, command: str) -> dict[str,
     options = {
         key: value
         for key, value in values.items()
-        if key in typed
-        or usual.get(key, ()) != (tuple(value) if isinstance(usual.get(key), tuple) else value)
+        if key in typed or usual.get(key, ()) != (tuple(value) if isinstance(usual.get(key), tuple) else value)
     }
     if "epochs" in typed and "steps" not in typed and options["epochs"] is not None:
         options.pop("steps", None)

@@ -37,9 +37,7 @@ def help_text(command: str) -> str:
         values = {
             f"{group}.{key}": value for name in shipped(group) for key, value in choose(group, name).settings
         } | values
-    texts = {key: OPTIONS[key].help for key in COMMANDS[command]} | (
-        _IN_COMPARE if command == "compare" else {}
-    )
+    texts = {key: OPTIONS[key].help for key in COMMANDS[command]} | (_IN_COMPARE if command == "compare" else {})
     lines = [_EXAMPLES[command], "", "Options, as key=value, with their defaults:"]
     lines += [f"  {f'{key}={_shown(values.get(key))}':<26} {text}" for key, text in texts.items()]
     if "lr" in texts:

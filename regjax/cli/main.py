@@ -2,24 +2,37 @@
 
 import gc
 import os
+import pkgutil
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from regjax.errors import InputError
 
+# By name, so that each command imports only what it needs.
+_JOBS = {
+    "train": "regjax.jobs.fit:fit",
+    "compare": "regjax.jobs.compare:compare",
+    "describe": "regjax.jobs.describe:describe",
+    "predict": "regjax.jobs.saved:predict",
+}
+_typed: list[str] = []  # the arguments before they are rewritten for Hydra
+
 
 def show(result: Any) -> None:
-    print(result, flush=True)
+    try:
+        print(result, flush=True)
+    except BrokenPipeError:  # `| head` has seen enough, but the files must still be written
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def make_request(options: dict[str, Any], command: str) -> Any:
     from regjax.jobs import Request
 
-    typed = shlex.join(
-        ["python", "-m", f"regjax.{command}", *(a for a in _typed if not a.startswith("out="))]
-    )
+    typed = shlex.join(["python", "-m", f"regjax.{command}", *(a for a in _typed if not a.startswith("out="))])
     return Request(options, command=typed, save=True, show=show)
 
 
@@ -32,27 +45,32 @@ def conclude(result: Any) -> None:
         sys.exit(1)
 
 
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    """Bad input is one message and no traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt as error:
+        print(f"Interrupted. {error}".strip(), file=sys.stderr)
+        sys.exit(130)
+
+
 def _task(command: str, config: Any) -> None:
     from hydra.core.hydra_config import HydraConfig
 
     from regjax.cli.config import to_options
 
-    if "part" in config:
+    if "part" in config:  # a launcher's job
         from regjax.jobs.sweep import work
 
         sys.path.append(config.part.cwd)  # where the user's own modules are
         return work(Path(config.part.folder), config.part.number)
-    request = make_request(to_options(config, HydraConfig.get(), command), command)  # type: ignore[arg-type]
-    job: Any
-    if command == "train":
-        from regjax.jobs.fit import fit as job
-    elif command == "compare":
-        from regjax.jobs.compare import compare as job
-    elif command == "describe":
-        from regjax.jobs.describe import describe as job
-    else:
-        from regjax.jobs.saved import predict as job
-    return conclude(job(request))
+    with _exit_codes():  # here, or Hydra would add a line of its own
+        job = pkgutil.resolve_name(_JOBS[command])
+        return conclude(job(make_request(to_options(config, HydraConfig.get(), command), command)))
 
 
 def _run(command: str) -> None:
@@ -71,21 +89,9 @@ def _run(command: str) -> None:
     try:
         hydra.main(str(CONF), command, "1.3")(task)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        hint = " Install regjax with its `joblib` or `submitit` extra." * ("hydra/launcher" in str(error))
-        lines = [
-            line
-            for line in str(error).strip().split("\n\n")[0].splitlines()
-            if not line.startswith("See http")
-        ]
-        raise InputError(f"Cannot read the options: {' '.join(lines[:2])}{'.' * bool(hint)}{hint}") from None
-
-
-def _fail(message: str, code: int) -> NoReturn:
-    print(message, file=sys.stderr)
-    sys.exit(code)
-
-
-_typed: list[str] = []
+        lines = [line for line in str(error).strip().split("\n\n")[0].splitlines() if not line.startswith("See http")]
+        hint = ". Install regjax with its `joblib` or `submitit` extra." * ("hydra/launcher" in str(error))
+        raise InputError(f"Cannot read the options: {' '.join(lines[:2])}{hint}") from None
 
 
 def main(command: str) -> None:
@@ -95,20 +101,11 @@ def main(command: str) -> None:
     if {"-h", "--help"} & set(_typed):
         from regjax.cli.help import help_text
 
-        return show(help_text(command))
+        show(help_text(command))
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would catch each error and exit with 1
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take most of a GPU at once
-    gc.set_threshold(
-        200_000
-    )  # importing makes many objects and no garbage; scanning them is a tenth of a short run
-    try:
+    gc.set_threshold(200_000)  # importing makes many objects and no garbage, so scanning them is waste
+    with _exit_codes():
         _run(command)
-    except InputError as error:
-        _fail(f"Error: {error}", 2)
-    except OSError as error:
-        _fail(f"Error: {error}. Check that out can be written.", 2)
-    except KeyboardInterrupt as error:
-        _fail(f"Interrupted. {error}".strip(), 130)
-    finally:
-        gc.freeze()  # spares the last collection at exit
-    return None
+    gc.freeze()  # spares the last scan, at exit

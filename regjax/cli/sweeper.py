@@ -38,14 +38,10 @@ def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arg
     loader, hydra = context.config_loader, config.hydra
     options, axes = to_options(config, hydra, "train"), {}
     configured = [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()]
-    for position, override in enumerate(
-        OverridesParser.create(loader).parse_overrides(configured + arguments)
-    ):
+    for position, override in enumerate(OverridesParser.create(loader).parse_overrides(configured + arguments)):
         name = override.key_or_group.removeprefix("own.")
         values = (
-            _values(override)
-            if override.is_sweep_override() or position < len(configured)
-            else [options.get(name)]
+            _values(override) if override.is_sweep_override() or position < len(configured) else [options.get(name)]
         )
         if name == "experiment":
             if override.is_sweep_override():
@@ -55,12 +51,9 @@ def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arg
                     if not OverridesParser.create().parse_overrides([each])[0].is_sweep_override()
                 ]
                 composed = (
-                    loader.load_configuration("train", [*fixed, f"experiment={v}"], RunMode.MULTIRUN)
-                    for v in values
+                    loader.load_configuration("train", [*fixed, f"experiment={v}"], RunMode.MULTIRUN) for v in values
                 )
-                axes[name] = Axis(
-                    name, None, [(v, to_options(c, c.hydra, "train")) for v, c in zip(values, composed)]
-                )
+                axes[name] = Axis(name, None, [(v, to_options(c, c.hydra, "train")) for v, c in zip(values, composed)])
             continue
         key = full_key(name, "train")
         axes.pop(key, None)  # what is typed replaces what the config sweeps
@@ -76,16 +69,12 @@ def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arg
 
     def launch(folder: Path, numbers: list[int]) -> None:
         hydra.sweep.dir = literal(str(folder.absolute() / "parts"))
-        launcher = Plugins.instance().instantiate_launcher(
-            hydra_context=context, task_function=task, config=config
-        )
+        launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=config)
         places = [
             f"+part.{key}={QuotedString(literal(str(path.absolute())), Quote.single).with_quotes()}"
             for key, path in (("folder", folder), ("cwd", Path()))
         ]
-        for job in launcher.launch(
-            [[*places, f"+part.number={number}"] for number in numbers], initial_job_idx=0
-        ):
+        for job in launcher.launch([[*places, f"+part.number={number}"] for number in numbers], initial_job_idx=0):
             if job.status != JobStatus.COMPLETED:
                 job.return_value  # noqa: B018 (raises what the job raised)
 

@@ -104,9 +104,7 @@ def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[
     if stretch.rest is not None:  # a finished run would hold up its batch's line search with rounding noise
         grads = jnp.where(grads @ grads <= stretch.rest, 0.0, grads)
     optimizer = optax.with_extra_args_support(program.optimizer(**run.numbers))
-    updates, state = optimizer.update(
-        grads, run.state, run.params, value=value, grad=grads, value_fn=searched_loss
-    )
+    updates, state = optimizer.update(grads, run.state, run.params, value=value, grad=grads, value_fn=searched_loss)
     now = jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(())) if program.sparse else score()
     searched = optax.tree.get(state, "num_linesearch_steps", 0)
     record = jnp.concat([jnp.stack([now, searched]), placed(run.params)])

@@ -21,9 +21,7 @@ def numeric_settings(choice: Choice) -> dict[str, float]:
 
 def structure(choice: Choice) -> Choice:
     """The choice with its numeric settings blanked: equal for runs that share a compile."""
-    return choice._replace(
-        settings=tuple((k, 0.5 if isinstance(v, float) else v) for k, v in choice.settings)
-    )
+    return choice._replace(settings=tuple((k, 0.5 if isinstance(v, float) else v) for k, v in choice.settings))
 
 
 def is_shipped(choice: Choice) -> bool:

@@ -77,9 +77,7 @@ def _distinct(cells: Any) -> tuple[np.ndarray, list[Any]]:
     import pandas as pd
 
     codes, distinct = pd.factorize(cells)
-    return codes, [
-        cell.strip(" \t\r\n\0\xa0\ufeff") if isinstance(cell, str) else cell for cell in distinct.tolist()
-    ]
+    return codes, [cell.strip(" \t\r\n\0\xa0\ufeff") if isinstance(cell, str) else cell for cell in distinct.tolist()]
 
 
 def kind(column: Column, source: Source) -> str:
@@ -105,11 +103,7 @@ def is_numeric(column: Column, source: Source) -> bool:
 
 
 def _floats(cells: Any) -> np.ndarray:
-    return (
-        cells.astype(float, copy=False)
-        if isinstance(cells, np.ndarray)
-        else cells.to_numpy(float, na_value=np.nan)
-    )
+    return cells.astype(float, copy=False) if isinstance(cells, np.ndarray) else cells.to_numpy(float, na_value=np.nan)
 
 
 def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) -> list[float]:
@@ -117,9 +111,7 @@ def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) 
     for index, cell in cells.items():
         found = Numeral(float(cell), float(cell)) if _is_number(cell) else numeral(str(cell))
         if not found:
-            raise fail(
-                index, "is not a number. Correct it, or name it in data.missing if it marks a missing value."
-            )
+            raise fail(index, "is not a number. Correct it, or name it in data.missing if it marks a missing value.")
         read[index] = found
     symbols = Counter(found.symbol for found in read.values())
     if len(symbols) > 2 or (len(symbols) == 2 and ("" not in symbols or "%" in symbols)):
@@ -136,9 +128,7 @@ def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) 
             )
         value = comma if mark == "," else point
         if value is None:
-            raise fail(
-                index, f"is not a number where the decimal mark is '{mark}'. Correct it, or set data.decimal."
-            )
+            raise fail(index, f"is not a number where the decimal mark is '{mark}'. Correct it, or set data.decimal.")
         values.append(value)
     return values
 
@@ -161,9 +151,7 @@ def _dates(cells: dict[int, Any], source: Source, fail: Fail) -> np.ndarray:
 
     for index, text in zip(indices, texts):
         if not DATE.fullmatch(text):
-            raise fail(
-                index, "is not a date. Correct it, or name it in data.missing if it marks a missing value."
-            )
+            raise fail(index, "is not a date. Correct it, or name it in data.missing if it marks a missing value.")
     # Only a date that starts with a short number can be read both ways.
     fronts = {
         i: (int(m[1]), int(m[3]), m[2])
@@ -175,25 +163,19 @@ def _dates(cells: dict[int, Any], source: Source, fail: Fail) -> np.ndarray:
         dayfirst = any(a > 12 or mark == "." for a, _, mark in fronts.values())
     for index, (a, b, _) in fronts.items():
         if dayfirst is None and a != b:
-            raise fail(
-                index, "could start with the day or the month. Set data.dayfirst=true or data.dayfirst=false."
-            )
+            raise fail(index, "could start with the day or the month. Set data.dayfirst=true or data.dayfirst=false.")
         if (b if dayfirst else a) > 12:
             raise fail(
                 index,
                 f"does not start with the {'day' if dayfirst else 'month'}. Correct it, or set data.dayfirst.",
             )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        form = (
-            pd.tseries.api.guess_datetime_format(texts[0], dayfirst=bool(dayfirst)) if fronts else "ISO8601"
-        )
+        form = pd.tseries.api.guess_datetime_format(texts[0], dayfirst=bool(dayfirst)) if fronts else "ISO8601"
     values = read(form or "ISO8601")
     for position in np.flatnonzero(np.isnan(values)):
         try:
             first = bool(dayfirst) and indices[position] in fronts
-            values[position] = _microseconds(
-                [pd.to_datetime(texts[position], format="mixed", dayfirst=first)]
-            )[0]
+            values[position] = _microseconds([pd.to_datetime(texts[position], format="mixed", dayfirst=first)])[0]
         except ValueError:
             raise fail(indices[position], "is not a date.") from None
     return values
@@ -231,12 +213,8 @@ def parse(column: Column, source: Source, as_kind: str | None = None) -> Values:
 
         if wanted == "label":
             names = [label(cell) for cell in distinct]
-            levels = {
-                name: i for i, name in enumerate(sorted({*names} - {*BLANKS, *map(label, source.missing)}))
-            }
-            return Values(
-                wanted, np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes], (*levels,)
-            )
+            levels = {name: i for i, name in enumerate(sorted({*names} - {*BLANKS, *map(label, source.missing)}))}
+            return Values(wanted, np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes], (*levels,))
         cells = {index: cell for index, cell in enumerate(distinct) if not _is_missing(cell, source)}
         values = np.full(len(distinct) + 1, np.nan)
         if wanted == "number":

@@ -56,9 +56,7 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
     return xs, y
 
 
-def marked(
-    names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None
-) -> list[Column]:
+def marked(names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None) -> list[Column]:
     """The used columns that data.log or data.categorical names."""
     roles = {"x": xs, "y": [y] if y else []}
     used = {fold(column.name) for column in xs + roles["y"]}
@@ -77,9 +75,7 @@ def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> di
     def spread(values: np.ndarray) -> dict[str, float]:
         values = values[~np.isnan(values)]
         return (
-            {"mean": values.mean(), "std": values.std(ddof=1)}
-            if len(values) > 1
-            else {"mean": np.nan, "std": np.nan}
+            {"mean": values.mean(), "std": values.std(ddof=1)} if len(values) > 1 else {"mean": np.nan, "std": np.nan}
         )
 
     if not table.matches:
@@ -137,6 +133,4 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     )
     notes = table.notes + [variable.meaning for variable in variables if variable.meaning]
     report = join_report(table, columns, whole)
-    return Dataset(
-        encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report
-    )
+    return Dataset(encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report)

@@ -21,9 +21,12 @@ from regjax.errors import InputError, listed, unknown
 from regjax.settings import Source
 
 _SAMPLE = 200  # lines in which to look for the layout
+_ENCODINGS = ["utf_8", "cp1252", "cp1251", "cp932", "gbk", "utf_16"]
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\W*", re.IGNORECASE)
-_SURPLUS = "has more fields than the header. Quote any cell that holds the separator, or set data.separator or data.header."
+_SURPLUS = (
+    "has more fields than the header. Quote any cell that holds the separator, or set data.separator or data.header."
+)
 
 
 def read_file(name: str, sheet: str | int | None, source: Source, as_text: bool = False) -> Table:
@@ -58,26 +61,32 @@ def _read_parquet(path: Path) -> Table:
     return Table([Column(str(name), cells, Origin(path.name)) for name, cells in frame.items()], len(frame))
 
 
+def _holds_numbers(rows: list[list[Any]]) -> bool:
+    return sum(any(numeral(str(cell)) for cell in row) for row in rows[:_SAMPLE]) > 1
+
+
 def _read_sheet(path: Path, sheet: str | int | None, source: Source) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with CalamineWorkbook.from_path(path) as book:
             sheets = book.sheet_names
-            filled = (i for i in range(len(sheets)) if book.get_sheet_by_index(i).height)
-            index = next(filled, 0) if sheet is None else pick(sheets, sheet, "sheet")
-            rows = book.get_sheet_by_index(index).to_python(skip_empty_area=False)
+
+            def cells(index: int) -> list[list[Any]]:
+                return book.get_sheet_by_index(index, load_merged_cells=False).to_python(skip_empty_area=False)
+
+            # Unless one is named, the first sheet with two rows of numbers: a cover sheet is passed over.
+            found = ((i, cells(i)) for i in (range(len(sheets)) if sheet is None else [pick(sheets, sheet, "sheet")]))
+            tables = (each for each in found if sheet is not None or _holds_numbers(each[1]))
+            index, rows = next(tables, None) or (0, cells(0))
     except CalamineError as error:
         raise InputError(f"Cannot read {path.name} as a workbook: {error}") from None
     label = path.name if sheet is None else sheets[index]
-    typed = [
-        [str(cell).strip().removesuffix(".0" * isinstance(cell, float)) for cell in row]
-        for row in rows[:_SAMPLE]
-    ]
+    typed = [[str(cell).strip().removesuffix(".0" * isinstance(cell, float)) for cell in row] for row in rows[:_SAMPLE]]
     layout = find_layout([Line(i + 1, i, cells) for i, cells in enumerate(typed)], source.header, label)
     if sheet is None and len(sheets) > 1:
         layout.notes.append(f"Read the sheet {sheets[index]}; data.sheet chooses from {listed(sheets)}.")
-    start = layout.data[0].index
+    start = layout.data[0].record
     frame = pd.DataFrame(rows[start:], dtype=object)
     frame = frame.mask(frame == "").infer_objects()
     texts = (cell for row in rows[start:_SAMPLE] for cell in row if isinstance(cell, str))
@@ -85,29 +94,37 @@ def _read_sheet(path: Path, sheet: str | int | None, source: Source) -> Table:
 
 
 def _decimal_mark(cells: Any) -> str | None:
-    marks = set(marks_shown(numeral(cell.strip()) for cell in islice(cells, 2000)))
+    marks = set(marks_shown(numeral(cell.strip()) for cell in islice(cells, 1000)))
     return marks.pop() if len(marks) == 1 else None
 
 
+def _encoding(path: Path) -> str:
+    with path.open("rb") as raw:  # ASCII leaves nothing to decide, and deciding takes as long as parsing
+        if all(map(bytes.isascii, iter(lambda: raw.read(1 << 18), b""))):
+            return "utf-8"
+    # A table has too few words for the library's own ranking, so the commonest encoding that fits is taken.
+    matches = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0)
+    fitting = [name for match in matches for name in match.could_be_from_charset]
+    if not fitting:
+        raise InputError(f"{path.name} is not text in a known encoding. Set data.encoding, or save it as CSV.")
+    return min(fitting, key=_ENCODINGS.index)
+
+
 def _read_text(path: Path, source: Source, as_text: bool) -> Table:
-    encoding = source.encoding or getattr(charset_normalizer.from_path(path).best(), "encoding", None)
-    if not encoding:
-        raise InputError(
-            f"{path.name} is not text in a known encoding. Set data.encoding, or save it as CSV."
-        )
+    encoding = source.encoding or _encoding(path)
     with path.open(encoding=encoding) as file:
         sample = [line.lstrip("\ufeff") for line in islice(file, _SAMPLE + (source.header or 0))]
-    separator = {"tab": "\t", "space": " "}.get(source.separator or "", source.separator) or find_separator(
-        sample
-    )
+    separator = {"tab": "\t", "space": " "}.get(source.separator or "", source.separator) or find_separator(sample)
     spaced = separator == " "
     layout = find_layout(list(records(sample, separator)), source.header, path.name, spaced)
-    start, width = layout.data[0].index, max(len(layout.names), *(len(line.cells) for line in layout.data))
+    if encoding.startswith(("cp", "gbk")) and not source.encoding:
+        layout.notes.append(f"Read {path.name} as {encoding}. If names look wrong, set data.encoding.")
+    start, width = layout.data[0].record, max(len(layout.names), *(len(line.cells) for line in layout.data))
     decimal = source.decimal or _decimal_mark(cell for line in layout.data for cell in line.cells)
     semicolons = separator == ";" and width > 1
 
     def data_lines(file: io.TextIOBase) -> Any:
-        lines = (line for line in records(file, separator) if line.index >= start)
+        lines = (line for line in records(file, separator) if line.record >= start)
         return (line for line in lines if not (spaced and line.text.startswith("#")))
 
     def locate(row: int) -> str:
@@ -118,11 +135,11 @@ def _read_text(path: Path, source: Source, as_text: bool) -> Table:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
                 path,
-                encoding="utf-8" if encoding == "ascii" else encoding,  # pandas reads only UTF-8 in parallel
+                encoding=encoding,
                 compression=None,
                 sep=r"\s+" if spaced else separator,
                 comment="#" if spaced else None,
-                skipinitialspace=True,
+                skipinitialspace=any(separator + " " in line for line in sample),
                 skiprows=start,
                 header=None,
                 names=range(width),
@@ -136,9 +153,7 @@ def _read_text(path: Path, source: Source, as_text: bool) -> Table:
         with path.open(encoding=encoding) as file:
             long = next((line for line in data_lines(file) if len(line.cells) > width), None)
         problem = (
-            f", line {long.number} {_SURPLUS}"
-            if long
-            else f" has a quote that is never closed ({str(error).strip()})."
+            f", line {long.number} {_SURPLUS}" if long else f" has a quote that is never closed ({str(error).strip()})."
         )
         raise InputError(path.name + problem) from None
     table = _table(frame, layout, path.name, locate, decimal, semicolons)
@@ -157,20 +172,13 @@ def _is_footer(frame: pd.DataFrame, first_is_valued: bool) -> bool:
     """Whether the last row is a total or a footnote."""
     last = frame.iloc[-1].dropna()
     texts = {key: cell for key, cell in last.items() if isinstance(cell, str) and not is_value(cell.strip())}
-    if any(
-        _SUMMARY.fullmatch(cell.strip()) and (frame[key] == cell).sum() == 1 for key, cell in texts.items()
-    ):
+    if any(_SUMMARY.fullmatch(cell.strip()) and (frame[key] == cell).sum() == 1 for key, cell in texts.items()):
         return True
     if texts:
-        return (
-            list(last.index) == [0] and (first_is_valued or texts[0].startswith("```")) and frame.shape[1] > 1
-        )
+        return list(last.index) == [0] and (first_is_valued or texts[0].startswith("```")) and frame.shape[1] > 1
     # A row with no label is a total if every number in it is the sum of those above.
     numbers = (frame[key].to_numpy() for key in last.index)
-    sums = (
-        c.dtype.kind in "if" and c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0)
-        for c in numbers
-    )
+    sums = (c.dtype.kind in "if" and c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0) for c in numbers)
     return len(frame) > 5 and len(last) > 1 and all(sums)
 
 

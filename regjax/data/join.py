@@ -33,9 +33,7 @@ def _rows_by_key(column: Column, source: Source, whole: bool) -> pd.Series:
 
 def join(tables: list[Table], source: Source) -> Table:
     if len(source.key) not in (1, len(tables)):
-        raise InputError(
-            f"Joining {len(tables)} tables needs data.key: one column name, or one for each table."
-        )
+        raise InputError(f"Joining {len(tables)} tables needs data.key: one column name, or one for each table.")
     keys = []
     for table, key in zip(tables, source.key * len(tables)):
         try:

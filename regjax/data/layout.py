@@ -11,13 +11,16 @@ from regjax.data.cells import DATE, NO_NUMBER, TIME
 from regjax.data.numerals import numeral
 from regjax.errors import InputError
 
-_UNIT = r"(?:[kMGcdmµn]?(?:m|g|s|l|L|V|A|N|W|J|K|Pa|Hz|Wh|mol|bar)|°[CF]?|deg ?[CF]?|[%$€£-]|USD|EUR|GBP|min|sec|hr?|ft|in|lbs?|mph|sq ?ft|ppm|days|years)"
+_UNIT = (
+    r"(?:[kMGcdmµn]?(?:m|g|s|l|L|V|A|N|W|J|K|Pa|Hz|Wh|mol|bar)|°[CF]?|deg ?[CF]?|[%$€£-]"
+    r"|USD|EUR|GBP|min|sec|hr?|ft|in|lbs?|mph|sq ?ft|ppm|days|years)"
+)
 _UNITS = re.compile(rf"\(.*\)|\[.*\]|{_UNIT}(?:\^?[23²³])?(?:/{_UNIT}(?:\^?[23²³])?)?")
 
 
 class Line(NamedTuple):
     number: int  # counted from 1
-    index: int  # records before this one, which is fewer lines if a cell holds a line break
+    record: int  # records before this one, which is fewer lines if a cell holds a line break
     cells: list[str]
     text: str = ""
 
@@ -94,12 +97,10 @@ def _find_header(lines: list[Line], valued: list[int], width: int, spaced: bool)
             return header, position
         names = _spaced_names(line, width) if spaced else line.cells
         merit = len({name for name in names if name and not is_value(name)}) - 0.5 * comment
-        if sum(map(bool, names)) < min(2, width - ("" in names[:1])) or (
-            comment and any(map(is_value, names))
-        ):
+        if sum(map(bool, names)) < min(2, width - ("" in names[:1])) or (comment and any(map(is_value, names))):
             continue
         # Of equally good lines take the first in the last group, so that a row of bad data is never a header.
-        apart = position > 0 and line.index > lines[position - 1].index + 1
+        apart = position > 0 and line.record > lines[position - 1].record + 1
         if merit > best or (merit == best > 0 and (apart or comment)):
             header, best = position, merit
     return (header if valued else 0), len(lines)
@@ -109,9 +110,7 @@ def find_layout(lines: list[Line], header_line: int | None, label: str, spaced: 
     lines = [line for line in lines if any(line.cells)]
     if not lines:
         raise InputError(f"{label} is empty.")
-    body = [
-        line for line in lines if any(map(is_value, line.cells[:30])) and not line.text.startswith("#")
-    ] or lines
+    body = [line for line in lines if any(map(is_value, line.cells[:30])) and not line.text.startswith("#")] or lines
     body = body[len(body) // 2 :][-20:]
     width = _usual_width(body)
     columns = [[line.cells[i] for line in body if i < len(line.cells)] for i in range(width)]
@@ -140,9 +139,7 @@ def find_layout(lines: list[Line], header_line: int | None, label: str, spaced: 
             notes.append(f"Skipped line {lines[start].number} of {label}, which holds units.")
             start += 1
     if above:
-        notes.append(
-            f"Skipped what is above line {lines[above].number} of {label}." if above < len(lines) else ""
-        )
+        notes.append(f"Skipped what is above line {lines[above].number} of {label}." if above < len(lines) else "")
     data = [line for line in lines[start:] if not (spaced and line.text.startswith("#"))]
     if not data:
         raise InputError(f"{label} has no data rows.")

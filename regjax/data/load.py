@@ -25,9 +25,7 @@ def load_table(source: Source, as_text: bool = False) -> Table:
     paths, sheets = source.path, source.sheet or (None,)
     count = max(len(paths), len(sheets))
     if count == 1 and source.key:
-        raise InputError(
-            "data.key joins tables, so it needs several files in data.path or sheets in data.sheet."
-        )
+        raise InputError("data.key joins tables, so it needs several files in data.path or sheets in data.sheet.")
     if not paths:
         if source.sheet:
             raise InputError("data.sheet needs a workbook in data.path.")
@@ -37,9 +35,7 @@ def load_table(source: Source, as_text: bool = False) -> Table:
     from regjax.data.files import read_file
     from regjax.data.join import join
 
-    tables = [
-        read_file(paths[i % len(paths)], sheets[i % len(sheets)], source, as_text) for i in range(count)
-    ]
+    tables = [read_file(paths[i % len(paths)], sheets[i % len(sheets)], source, as_text) for i in range(count)]
     return tables[0] if count == 1 else join(tables, source)
 
 
@@ -48,7 +44,7 @@ def _cells(values: Any, name: str) -> Any:
         return values.reset_index(drop=True)
     try:
         if np.ma.isMaskedArray(values):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in length.") from None
@@ -92,9 +88,7 @@ def as_table(values: Any) -> Table:
 def pair_table(x: Any, y: Any) -> Table:
     """The x columns and then y."""
     if hasattr(x, "iloc") and hasattr(y, "iloc") and len(x) == len(y) and not x.index.equals(y.index):
-        raise InputError(
-            "x and y have different indexes, so it is unclear which rows belong together. Align them."
-        )
+        raise InputError("x and y have different indexes, so it is unclear which rows belong together. Align them.")
     target = as_columns(y, "y")
     if len(target) > 1:
         raise InputError(f"y must be one column, not {len(target)}.")

@@ -34,15 +34,9 @@ def numeral(text: str) -> Numeral | None:
     values: list[float | None] = []
     for form in _FORMS.values():
         parts = form.fullmatch(match["digits"])
-        digits = (
-            parts and f"{'-' if negative else ''}{''.join(filter(str.isdecimal, parts[1]))}.{parts[2] or 0}"
-        )
+        digits = parts and f"{'-' if negative else ''}{''.join(filter(str.isdecimal, parts[1]))}.{parts[2] or 0}"
         values.append(float(digits + exponent) if digits else None)
-    return (
-        None
-        if values == [None, None]
-        else Numeral(values[0], values[1], match["before"] or match["after"] or "")
-    )
+    return None if values == [None, None] else Numeral(values[0], values[1], match["before"] or match["after"] or "")
 
 
 def marks_shown(numerals: Iterable[Numeral | None]) -> list[str]:

@@ -36,9 +36,7 @@ def make_splits(data: Dataset, run: Settings) -> list[Split]:
     rows = len(data.y)
     held = int(np.ceil(round(run.test_size * rows, 9)))
     if held >= rows or run.folds > rows - held:
-        raise InputError(
-            f"Too few rows: {rows} cannot serve test_size={run.test_size:g} and folds={run.folds}."
-        )
+        raise InputError(f"Too few rows: {rows} cannot serve test_size={run.test_size:g} and folds={run.folds}.")
     if not held and not run.folds:
         return [_split(data, np.arange(rows), np.arange(0), run.outliers)]
     order = np.random.default_rng(run.seed).permutation(rows)

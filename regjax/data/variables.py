@@ -34,9 +34,7 @@ class Variable:
         if self.kind == "label" and self.baseline:
             return f"The indicators of {self.name} are measured from '{self.levels[0]}'."
         if self.kind == "date":
-            moment = (
-                str(np.datetime64(int(self.start), "us")).removesuffix(".000000").removesuffix("T00:00:00")
-            )
+            moment = str(np.datetime64(int(self.start), "us")).removesuffix(".000000").removesuffix("T00:00:00")
             return f"{self.name} is in {self.unit} since {moment.replace('T', ' ')}."
         return f"{self.name} is in {self.unit} since 00:00:00." if self.kind == "time" else None
 
@@ -44,9 +42,7 @@ class Variable:
         """(inputs, rows), with NaN where a cell is missing or has no logarithm."""
         values = found.values
         if self.kind == "label":
-            index = {fold(level): i for i, level in enumerate(self.levels)} | {
-                v: i for i, v in enumerate(self.levels)
-            }
+            index = {fold(level): i for i, level in enumerate(self.levels)} | {v: i for i, v in enumerate(self.levels)}
             known = np.array([*(index.get(v, index.get(fold(v), -1)) for v in found.levels), np.nan])
             codes = known[np.nan_to_num(values, nan=-1).astype(int)]
             if (codes < 0).any():
@@ -56,9 +52,7 @@ class Variable:
                     found.levels[int(values[row])],
                     f"was not in the training data: {listed(self.levels)}.",
                 )
-            return np.where(
-                np.isnan(codes), np.nan, codes == np.arange(self.baseline, len(self.levels))[:, None]
-            )
+            return np.where(np.isnan(codes), np.nan, codes == np.arange(self.baseline, len(self.levels))[:, None])
         if self.kind != "number":
             values = (values - self.start) / _UNITS[self.unit]
         return (np.log(np.where(values > 0, values, np.nan)) if self.log else values)[None]

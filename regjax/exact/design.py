@@ -22,9 +22,7 @@ class Design:
     With a ridge penalty they are the mean instead, since the penalty is defined on centred powers.
     """
 
-    def __init__(
-        self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1
-    ) -> None:
+    def __init__(self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1) -> None:
         self.x, self.terms, self.names, self.rows = x, terms, names, len(x)
         self.intercept = terms[0] == ()
         degrees = [max(term.count(column) for term in terms) for column in range(x.shape[1])]
@@ -83,9 +81,7 @@ class Design:
         """Each feature's standard deviation; about 0 when there is no intercept to centre with."""
         parts = slices(self.rows)
         mean = sum(self.block(rows).sum(axis=1, keepdims=True) for rows in parts) / self.rows * self.intercept
-        return np.sqrt(
-            sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts) / max(self.rows - ddof, 1)
-        )
+        return np.sqrt(sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts) / max(self.rows - ddof, 1))
 
     def _refuse_dependent(self, degrees: list[int], l2: float) -> None:
         norms = np.linalg.norm(self.r, axis=0)
@@ -95,11 +91,9 @@ class Design:
         term, first = self.terms[weak[0]], weak[0]
         for column, degree in enumerate(degrees):
             distinct, name = len(np.unique(self.x[:, column])), self.names[column]
-            if distinct == 1 and (self.intercept or not self.x[0, column]):
-                raise Undetermined(
-                    f"'{name}' is constant in the training rows, so it has no slope. Leave it out."
-                )
-            if self.intercept and degree >= distinct and not l2:
+            if distinct == 1 and self.rows > 1 and (self.intercept or not self.x[0, column]):
+                raise Undetermined(f"'{name}' is constant in the training rows, so it has no slope. Leave it out.")
+            if self.intercept and degree >= distinct > 1 and not l2:
                 raise Undetermined(
                     f"'{name}' has {distinct} distinct values, so the highest degree that the data determine is "
                     f"{distinct - 1}. Use model.degree={distinct - 1}, or a ridge penalty such as l2=0.001."
@@ -115,11 +109,7 @@ class Design:
                 f"The powers of {listed(repr(self.names[c]) for c in dict.fromkeys(term))} are dependent on the other "
                 f"terms: the highest degree that the data determine is {len(term) - 1}. Use that, or {cure}."
             )
-        shares = (
-            np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first]))
-            * norms[:first]
-            / norms[first]
-        )
+        shares = np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first])) * norms[:first] / norms[first]
         involved = [self.terms[i][0] for i in np.flatnonzero(shares > 1e-5) if self.terms[i]] + [term[0]]
         raise Undetermined(
             f"The columns {listed(repr(self.names[c]) for c in involved)} are collinear, so they do not determine "
@@ -128,7 +118,7 @@ class Design:
 
     def to_user(self, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients of plain powers, found in rationals, and the matrix of that change in floats."""
-        expanded = []  # for each column and power: the coefficients of 1, x, x², ...
+        expanded: list[Any] = []  # for each column and power: the coefficients of 1, x, x², ...
         for factors in self.factors:
             powers = [[Fraction(1)]]
             for root, scale in factors:
@@ -140,7 +130,8 @@ class Design:
         for term, j in index.items():
             weight, columns = Fraction(weights[0][j]) + Fraction(weights[1][j]), list(dict.fromkeys(term))
             for parts in product(*(enumerate(expanded[c][term.count(c)]) for c in columns)):
-                if share := math.prod(value for _, value in parts):
+                share: Any = math.prod(value for _, value in parts)
+                if share:
                     i = index[tuple(c for c, (power, _) in zip(columns, parts) for _ in range(power))]
                     totals[i] += share * weight
                     matrix[i, j] = share

@@ -18,9 +18,7 @@ def leave_one_out(loss: Loss, residuals: np.ndarray, found: Influence) -> tuple[
     return mean_and_error(loss.each(held_out(residuals, found.leverage)))
 
 
-def uncertainty(
-    coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool
-) -> dict[str, Any]:
+def uncertainty(coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool) -> dict[str, Any]:
     """Classical and HC3 standard errors, with two-sided t tests and 95% intervals."""
     from scipy.special import chdtrc, stdtr, stdtrit
 
@@ -35,7 +33,5 @@ def uncertainty(
     result["uneven_p"] = float(chdtrc(max(len(coefficients) - intercept, 1), found.unevenness))
     # The test can miss a few rows of high leverage, which the two kinds of error still disagree about.
     disagree = dof >= 30 and np.any(found.robust_errors > 1.5 * result["stderr"])
-    result["uneven"] = bool(
-        (result["uneven_p"] < 0.05 or disagree) and np.isfinite(found.robust_errors).all()
-    )
+    result["uneven"] = bool((result["uneven_p"] < 0.05 or disagree) and np.isfinite(found.robust_errors).all())
     return result

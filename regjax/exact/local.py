@@ -126,12 +126,8 @@ def local_optimum(objective: Objective, start: np.ndarray, search: bool = True) 
         confirmed = False
         if objective.loss and objective.loss.high < np.inf:
             # Smoothing has brought the fit close, unless it was closer already.
-            params, confirmed = _linear_programs(
-                objective, objective.loss, min(params, start, key=objective.value)
-            )
+            params, confirmed = _linear_programs(objective, objective.loss, min(params, start, key=objective.value))
         elif not _weak(objective, params):
             params, confirmed = _newton(objective, params)
         weak = _weak(objective, params)
-        return Optimum(
-            params, objective.value(params), objective.predict(params), weak, bool(confirmed and not weak)
-        )
+        return Optimum(params, objective.value(params), objective.predict(params), weak, bool(confirmed and not weak))

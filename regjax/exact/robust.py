@@ -17,9 +17,7 @@ CERTIFIED = 1e-10
 EPS = np.finfo(float).eps
 
 
-def _interior_point(
-    q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _interior_point(q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """Mehrotra's predictor-corrector. Gives the step in the weights, and the duals a."""
     size, box = np.abs(r).mean() or 1.0, loss.high - loss.low
     r, bend, low = r / size, loss.bend * box / size, loss.low / box  # now a runs from low to low + 1

@@ -26,7 +26,7 @@ class Solution(NamedTuple):
     fitted: np.ndarray  # less the level
     residuals: np.ndarray
     certificate: float  # how far the optimality conditions are from holding, without units
-    penalized: np.ndarray | None = None  # with a ridge: the coefficients of the standardized features
+    penalized: np.ndarray = np.zeros(0)  # with a ridge: the coefficients of the standardized features
     influence: Influence | None = None
 
 

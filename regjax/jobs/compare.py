@@ -20,9 +20,7 @@ from regjax.study.ranking import rank, theory
 def _optimizers(given: Any) -> list[Choice]:
     if isinstance(given, Mapping):
         return [choose("optimizer", value)._replace(name=str(name)) for name, value in given.items()]
-    choices = list(
-        dict.fromkeys(choose("optimizer", value) for value in (given if is_list(given) else [given]))
-    )
+    choices = list(dict.fromkeys(choose("optimizer", value) for value in (given if is_list(given) else [given])))
     if len({choice.name for choice in choices}) < len(choices):
         raise InputError("Two optimizers have one name. Rename one, or give them as a dict of names.")
     return choices
@@ -31,9 +29,7 @@ def _optimizers(given: Any) -> list[Choice]:
 def _grid(request: Request) -> tuple[list[Settings], list[str]]:
     """Every run, and the names of the optimizer settings that are tuned."""
     shared = {key: defaults("compare")[key] for key in ("optimizers", "lr", "steps", "scaling", "seeds")}
-    shared["lr"] = [
-        float(f"{lr:.3g}") for lr in spread_out(shared["lr"])
-    ]  # rates that are easy to type again
+    shared["lr"] = [float(f"{lr:.3g}") for lr in spread_out(shared["lr"])]  # rates that are easy to type again
     if request.options.get("epochs") is not None:
         del shared["steps"]
     options = shared | request.run_options
@@ -86,9 +82,7 @@ def compare(request: Request) -> Ranking:
         for each in runs
     ]
     start, applies = best._history["gap"][0], run.loss.name in SQUARED and condition and not run.batch_size
-    settings = {
-        key: value for key, value in as_options(run).items() if not key.startswith(("optimizer", "lr"))
-    }
+    settings = {key: value for key, value in as_options(run).items() if not key.startswith(("optimizer", "lr"))}
     record = {
         "target": run.target,
         "steps": run.budget(best.rows["train"]),

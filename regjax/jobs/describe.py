@@ -21,12 +21,8 @@ def describe(request: Request) -> Summary:
     table = request.table or load_table(reading)
     y = None if reading.y is None else table.find(reading.y)
     every = reading.x in ((), ("all",))
-    xs = (
-        [c for c in table.columns if is_numeric(c, reading)]
-        if every
-        else [table.find(name) for name in reading.x]
-    )
-    columns = [column for column in xs if column is not y] + [y] * bool(y)
+    xs = [c for c in table.columns if is_numeric(c, reading)] if every else [table.find(name) for name in reading.x]
+    columns = [column for column in xs if column is not y] + ([y] if y else [])
     if not 0 < len(columns) <= MAX_TERMS or not table.rows:
         raise InputError(
             f"There are {table.rows:,} rows and {len(columns):,} numeric columns, and describe takes from 1 to "
@@ -51,8 +47,7 @@ def describe(request: Request) -> Summary:
         notes.append(f"Not numeric: {listed(others)}.")
     with np.errstate(all="ignore"):
         stats = [
-            {"column": name} | summarize_column(each, ddof, percentiles, rank_of)
-            for name, each in zip(names, values)
+            {"column": name} | summarize_column(each, ddof, percentiles, rank_of) for name, each in zip(names, values)
         ]
         matrix = correlations(values)
     record = {
@@ -65,9 +60,7 @@ def describe(request: Request) -> Summary:
         "command": request.command,
         "versions": versions(),
         "settings": {
-            key: value
-            for key, value in options.items()
-            if key != "data" or not (reading.path or request.table)
+            key: value for key, value in options.items() if key != "data" or not (reading.path or request.table)
         },
     }
     return request.finish(Summary(plain(record), values))

@@ -55,9 +55,7 @@ def make_fit(row: Row, run: Settings, plan: Plan, request: Request) -> Fit:
     record = row["record"] | {"command": run_command(run, request, **extras), "versions": versions()}
     record["settings"] = record["settings"] | dict(outputs)
     function, data = run.model.get("function"), plan.dataset(run)
-    return Fit(
-        record, row["history"], function and import_function(function), (data, make_splits(data, run)[0])
-    )
+    return Fit(record, row["history"], function and import_function(function), (data, make_splits(data, run)[0]))
 
 
 def fit(request: Request) -> Fit:

@@ -37,7 +37,7 @@ def load(
         elif kind is Summary:
             result = Summary(files.read_record(folder / kind.file))
         else:
-            result = kind(files.read_record(folder / kind.file), load(folder / "best", model, with_history))  # type: ignore[arg-type]
+            result = kind(files.read_record(folder / kind.file), load(folder / "best", model, with_history))
         repr(result)  # reads every part of the record
     except InputError:
         raise
@@ -71,9 +71,7 @@ def predict(request: Request) -> Path:
         columns = match_columns(predictor.inputs, request.output("at"))
         copied = [(column.name, column.cells) for column in columns]
     found = predictor.predict(encode(predictor.inputs, columns, reading))
-    request.show(
-        as_text([*predictor.blocks([(c.name, c.in_table(c.cells)) for c in columns], found), *notes])
-    )
+    request.show(as_text([*predictor.blocks([(c.name, c.in_table(c.cells)) for c in columns], found), *notes]))
     folder = files.claim(request.output("out"))
     files.write_config(folder, plain(options))
     files.write_csv(

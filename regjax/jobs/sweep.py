@@ -31,9 +31,7 @@ def results_table(rows: list[Row], labels: list[dict[str, Any]]) -> list[dict[st
     return [label | {key: plain(row.get(key)) for key in columns} for row, label in zip(rows, labels)]
 
 
-def _result(
-    rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], plan: Plan, request: Request
-) -> Sweep:
+def _result(rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], plan: Plan, request: Request) -> Sweep:
     leaders, notes = choose_best(rows, plan.runs, labels, axes)
     best, run = rows[leaders[0]], plan.runs[leaders[0]]
     # What the figures group by, and whether a run shares the best one's loss and rows.
@@ -58,12 +56,8 @@ def _result(
         "table": results_table(rows, labels),
         "facts": facts,
     }
-    drawn = [
-        (label, row) for label, row, fact in zip(labels, rows, facts) if fact["rival"] and "history" in row
-    ]
-    histories = (
-        {describe(label) or "the run": row["history"] for label, row in drawn} if len(rows) <= SMALL else {}
-    )
+    drawn = [(label, row) for label, row, fact in zip(labels, rows, facts) if fact["rival"] and "history" in row]
+    histories = {describe(label) or "the run": row["history"] for label, row in drawn} if len(rows) <= SMALL else {}
     return Sweep(record, make_fit(best, run, plan, request), histories)
 
 
@@ -92,9 +86,7 @@ def sweep(request: Request, axes: list[Axis], launch: Launch | None = None) -> S
     runs, labels = expand(request.run_options, axes)
     out, saving = request.output("out"), request.save or request.output("out")
     identity = (
-        {"version": versions()["regjax"], "options": plain(request.run_options), "axes": plain(axes)}
-        if saving
-        else {}
+        {"version": versions()["regjax"], "options": plain(request.run_options), "axes": plain(axes)} if saving else {}
     )
     if saving:
         resumable(out, identity)

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 Array = Any  # a NumPy or a JAX array
-Terms = tuple[
-    tuple[int, ...], ...
-]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
+Terms = tuple[tuple[int, ...], ...]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
 
 
 def count_terms(columns: int, degree: int, interactions: bool) -> int:
@@ -30,9 +28,7 @@ def make_terms(
     curved = [column for column in range(columns) if column not in flat]
     terms: list[tuple[int, ...]] = [()] * intercept + [(column,) for column in range(columns)]
     for power in range(2, degree + 1):
-        terms += (
-            combinations_with_replacement(curved, power) if interactions else [(c,) * power for c in curved]
-        )
+        terms += combinations_with_replacement(curved, power) if interactions else [(c,) * power for c in curved]
     return tuple(terms)
 
 
@@ -46,12 +42,13 @@ def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
 @lru_cache(maxsize=256)
 def _levels(terms: Terms) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each degree: its terms' parents in the degree below, their last column, and its power before."""
-    levels, below = [], {(): 0}
+    below: dict[tuple[int, ...], int] = {(): 0}
+    levels = []
     for _, group in groupby(filter(None, terms), len):
         level = list(group)
-        parents, columns, powers = np.array([(below[t[:-1]], t[-1], t.count(t[-1]) - 1) for t in level]).T
+        parents, columns, powers = np.array([(below[t[:-1]], t[-1], t.count(t[-1]) - 1) for t in level], np.int32).T
         levels.append((parents, columns, powers))
-        below = {term: index for index, term in enumerate(level)}  # type: ignore[misc]
+        below = {term: index for index, term in enumerate(level)}
     return levels
 
 

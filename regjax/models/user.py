@@ -8,9 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-Shapes = tuple[
-    tuple[str, int | None], ...
-]  # each key of a dict of parameters, and its length; None for a scalar
+Shapes = tuple[tuple[str, int | None], ...]  # each key of a dict of parameters, and its length; None for a scalar
 
 
 def flatten_init(init: tuple[Any, ...]) -> tuple[np.ndarray, Shapes, list[str]]:

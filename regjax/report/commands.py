@@ -63,7 +63,7 @@ def _own_version() -> str:
 
 
 def versions() -> dict[str, str]:
-    loaded = {
+    loaded: dict[str, str] = {
         name: sys.modules[name].__version__
         for name in ("jax", "optax", "numpy", "scipy", "pandas")
         if name in sys.modules

@@ -54,9 +54,7 @@ def check_out(out: str | None) -> None:
     elif (folder := Path(out).expanduser()).is_dir():
         for file in folder.iterdir():
             if file.name in _OURS or file.suffix == ".png":
-                raise InputError(
-                    f"{out} already holds results ({file.name}). Choose another out, or remove it."
-                )
+                raise InputError(f"{out} already holds results ({file.name}). Choose another out, or remove it.")
     existing = next(
         path for path in (Path(out).expanduser(), *Path(out).expanduser().absolute().parents) if path.exists()
     )
@@ -71,11 +69,7 @@ def claim(out: str | None) -> Path:
     check_out(out)
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in count(1):
-        folder = (
-            Path(out).expanduser()
-            if out
-            else Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
-        )
+        folder = Path(out).expanduser() if out else Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
         try:
             folder.mkdir(parents=True, exist_ok=bool(out))
             (folder / "config.yaml").touch(exist_ok=False)
@@ -88,9 +82,7 @@ def claim(out: str | None) -> Path:
 def write(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        partial.write_bytes(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -100,11 +92,7 @@ def _cell(value: Any) -> Any:
     if isinstance(value, list | dict):
         return json.dumps(value)
     # A spreadsheet would run this as a formula; the apostrophe keeps it text.
-    if (
-        isinstance(value, str)
-        and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
-        and not numeral(value.strip())
-    ):
+    if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) and not numeral(value.strip()):
         return "'" + value
     return None if value != value else value
 

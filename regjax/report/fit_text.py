@@ -22,12 +22,9 @@ def _digits(record: Record) -> int:
         return 7
     reach = [max(abs(low), abs(high)) for low, high in zip(model["low"], model["high"])]
     largest = max(
-        abs(c) * math.prod(reach[i] for i in term)
-        for c, term in zip(record["coefficients"], curve["basis"]["terms"])
+        abs(c) * math.prod(reach[i] for i in term) for c, term in zip(record["coefficients"], curve["basis"]["terms"])
     )
-    return min(
-        max(7, 6 + int(math.log10(min(largest / (max(map(abs, curve["weights"])) or 1.0), 1e20) or 1.0))), 17
-    )
+    return min(max(7, 6 + int(math.log10(min(largest / (max(map(abs, curve["weights"])) or 1.0), 1e20) or 1.0))), 17)
 
 
 def equation(record: Record) -> str:
@@ -39,9 +36,7 @@ def equation(record: Record) -> str:
         f"{number(c, digits)} {term * (term != 'intercept')}".strip()
         for c, term in zip(record["coefficients"], record["terms"])
     ]
-    return f"{target_name(record)} = " + " + ".join(parts[:12] + ["..."] * (len(parts) > 12)).replace(
-        "+ -", "- "
-    )
+    return f"{target_name(record)} = " + " + ".join(parts[:12] + ["..."] * (len(parts) > 12)).replace("+ -", "- ")
 
 
 def verdict(record: Record) -> str:
@@ -53,9 +48,7 @@ def verdict(record: Record) -> str:
         "diverged": "the loss blew up",
     }[record["status"]]
     best = f" at its best step, {record['reported_step']:,}" if "reported_step" in record else ""
-    return (
-        f"{record['status']} after {record['steps']:,} steps: {said} (gap {number(record['gap'], 2)}{best})"
-    )
+    return f"{record['status']} after {record['steps']:,} steps: {said} (gap {number(record['gap'], 2)}{best})"
 
 
 def _coefficients(record: Record, full: bool) -> Grid:
@@ -90,12 +83,12 @@ def _scores(record: Record) -> list[str]:
         if record.get(f"{key}_loss") is not None
     )
     name = settings["loss"] + " + penalty" * bool(settings["l2"])
-    lines = [
-        f"Loss ({name}) {number(record['loss'], 8)}, against {number(exact['loss'], 8)} at the optimum{held_out}"
-    ]
+    lines = [f"Loss ({name}) {number(record['loss'], 8)}, against {number(exact['loss'], 8)} at the optimum{held_out}"]
     for part, found in record["metrics"].items():
         if found:
-            line = f"{part.capitalize()}: MSE {number(found['mse'])}, MAE {number(found['mae'])}, R² {number(found['r2'])}"
+            line = (
+                f"{part.capitalize()}: MSE {number(found['mse'])}, MAE {number(found['mae'])}, R² {number(found['r2'])}"
+            )
             if "r2_uncentred" in found:
                 line += f" about the mean, {number(found['r2_uncentred'])} about zero (uncentred)"
             elif part == "train" and exact.get("adjusted_r2") is not None:
@@ -115,7 +108,8 @@ def method(record: Record) -> str:
     optional = ("loss.delta", "loss.q", "l2", "batch_size")
     extras = "".join(f", {key}={number(settings[key])}" for key in optional if settings.get(key))
     extras += f", starts={settings['starts']}" * (settings["starts"] > 1)
-    return f"Trained by {settings['optimizer']} at lr={number(settings['lr'])}, schedule {record['schedule']}, scaling={settings['scaling']}{extras}"
+    rate = f"lr={number(settings['lr'])}, schedule {record['schedule']}"
+    return f"Trained by {settings['optimizer']} at {rate}, scaling={settings['scaling']}{extras}"
 
 
 def join_blocks(join: Record | None) -> list[Block]:
@@ -144,9 +138,7 @@ def data_blocks(record: Record) -> list[Block]:
         *(f"{rows[key]:,} {why}" for key, why in reasons.items() if rows[key]),
     ]
     if rows["outliers"]:
-        counts.append(
-            f"{rows['outliers']:,} dropped as outliers (data rows {listed(record['outlier_rows'], 8)})"
-        )
+        counts.append(f"{rows['outliers']:,} dropped as outliers (data rows {listed(record['outlier_rows'], 8)})")
     return [
         *join_blocks(record["join"]),
         f"Rows: {', '.join(counts)}, {rows['train']:,} trained on",
@@ -173,7 +165,7 @@ def fit_blocks(record: Record, full: bool = False) -> list[Block]:
             [o["starts"], number(o["loss"], 8), listed((number(c) for c in o["coefficients"]), 6)]
             for o in record["optima"]
         ]
-        elsewhere = record["settings"]["starts"] - sum(row[0] for row in rows)
+        elsewhere = record["settings"]["starts"] - sum(found["starts"] for found in record["optima"])
         blocks += [f"Distinct local optima: {len(rows)}. Starts that ended elsewhere: {elsewhere}."]
         blocks += [Grid(["starts", "loss", "parameters"], rows, 5)] if rows else []
     if target := record["settings"]["target"]:
@@ -181,8 +173,7 @@ def fit_blocks(record: Record, full: bool = False) -> list[Block]:
         said = (
             "never reached"
             if hit is None
-            else f"first reached at step {hit:,}, "
-            + ("not held" if settled is None else f"held from step {settled:,}")
+            else f"first reached at step {hit:,}, " + ("not held" if settled is None else f"held from step {settled:,}")
         )
         blocks.append(f"Target gap {number(target)}: {said}")
     blocks += [*data_blocks(record), method(record), checks(record)]

@@ -29,11 +29,7 @@ def number(value: Any, digits: int = 6) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     text = f"{value + 0.0:.{digits}g}"
-    return (
-        f"{float(text):.0f}"
-        if "e+" in text and abs(value) < 1e9
-        else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
-    )
+    return f"{float(text):.0f}" if "e+" in text and abs(value) < 1e9 else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
 def _is_text(grid: Grid, column: int) -> bool:
@@ -47,33 +43,23 @@ def as_text(blocks: Sequence[Block]) -> str:
             lines += (
                 [block]
                 if isinstance(block, Code)
-                else textwrap.wrap(
-                    block, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-                )
+                else textwrap.wrap(block, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
             )
             continue
         cells = [[number(cell) for cell in row] for row in (block.header, *block.rows[: block.most])]
         formats = [
-            f"{'<' if _is_text(block, i) else '>'}{max(map(len, column))}"
-            for i, column in enumerate(zip(*cells))
+            f"{'<' if _is_text(block, i) else '>'}{max(map(len, column))}" for i, column in enumerate(zip(*cells))
         ]
-        lines += [""] * (lines[-1:] != [""]) + [
-            "  ".join(map(format, row, formats)).rstrip() for row in cells
-        ]
+        lines += [""] * (lines[-1:] != [""]) + ["  ".join(map(format, row, formats)).rstrip() for row in cells]
         lines += [f"... and {len(block.rows) - block.most:,} more"] * (len(block.rows) > block.most) + [""]
-    return re.sub(
-        r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines).strip()
-    )  # a name must not steer the terminal
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines).strip())  # a name must not steer the terminal
 
 
 def as_html(blocks: Sequence[Block]) -> str:
     def row(grid: Grid, cells: Sequence[Any], tag: str) -> str:
         return (
             "<tr>"
-            + "".join(
-                f'<{tag} style="text-align:{sides[i]}">{escape(number(c))}</{tag}>'
-                for i, c in enumerate(cells)
-            )
+            + "".join(f'<{tag} style="text-align:{sides[i]}">{escape(number(c))}</{tag}>' for i, c in enumerate(cells))
             + "</tr>"
         )
 
@@ -90,12 +76,14 @@ def as_html(blocks: Sequence[Block]) -> str:
 
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff;
+  max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h3 { font-size: 1.3rem } p { margin: .3rem 0 } .grid { overflow-x: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .7rem; border-bottom: 1px solid #ddd; white-space: nowrap }
 pre { background: #f4f4f4; padding: .5rem .7rem; white-space: pre-wrap; overflow-wrap: anywhere }
-.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr)); gap: 1rem; align-items: start }
+.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr));
+  gap: 1rem; align-items: start }
 img { width: 100%; max-width: 46rem }
 """
 
@@ -116,5 +104,6 @@ def as_page(
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
         f"<title>{escape(title)}</title><style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n{as_html(blocks)}\n"
-        f'<div class="figures">{figures}</div>\n<h2>To repeat this</h2><pre>{escape(command)}</pre><p>{escape(used)}</p></html>\n'
+        f'<div class="figures">{figures}</div>\n'
+        f"<h2>To repeat this</h2><pre>{escape(command)}</pre><p>{escape(used)}</p></html>\n"
     )

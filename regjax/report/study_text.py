@@ -9,23 +9,17 @@ from regjax.report.layout import Block, Code, Grid, number
 
 def _failures(table: list[dict[str, Any]]) -> list[Block]:
     failed = sum(bool(row.get("failed_checks")) for row in table)
-    return [
-        f"CHECK FAILED in {failed:,} runs: see failed_checks in the table. They cannot be trusted."
-    ] * bool(failed)
+    return [f"CHECK FAILED in {failed:,} runs: see failed_checks in the table. They cannot be trusted."] * bool(failed)
 
 
 def sweep_blocks(record: Record, best: Record) -> list[Block]:
     table = record["table"]
-    counts = ", ".join(
-        f"{count:,} {status}" for status, count in Counter(row["status"] for row in table).most_common()
-    )
+    counts = ", ".join(f"{count:,} {status}" for status, count in Counter(row["status"] for row in table).most_common())
     scores = [key for key in ("cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss") if key in table[0]]
     scores = [key for key in scores if key != "loo_se" or "cv_se" not in scores]
     columns = [*record["swept"], "status", "steps_taken", "gap", "final_loss", *scores]
     digits = {"gap": 2, "cv_se": 2, "loo_se": 2} | dict.fromkeys(record["swept"], 4)
-    rows = [
-        [number(table[run][key], digits.get(key, 7)) for key in columns] for run in record["leaders"][:100]
-    ]
+    rows = [[number(table[run][key], digits.get(key, 7)) for key in columns] for run in record["leaders"][:100]]
     undetermined = [row["cause"] for row in table if row["status"] == "undetermined"][:1]
     return [
         f"{len(table):,} runs: {counts}",
@@ -67,14 +61,14 @@ def ranking_blocks(record: Record, winner: Record) -> list[Block]:
     goal = f"a gap of {number(record['target'])}"
     headline = f"No optimizer holds {goal} within {record['steps']:,} steps"
     if first:
-        headline = f"{' and '.join(first)} {'tie' if len(first) > 1 else 'wins'}, holding {goal} from step {table[0]['steps']:,}"
-    condition = (
-        f" (condition number {number(winner['condition_number'], 4)})" if winner["condition_number"] else ""
-    )
+        winners = f"{' and '.join(first)} {'tie' if len(first) > 1 else 'wins'}"
+        headline = f"{winners}, holding {goal} from step {table[0]['steps']:,}"
+    condition = f" (condition number {number(winner['condition_number'], 4)})" if winner["condition_number"] else ""
     blocks: list[Block] = [
         headline,
         Grid(list(columns), [[cell(row) for cell in columns.values()] for row in table], 30),
-        f"Each had {record['steps']:,} steps, schedule {winner['schedule']} and scaling={winner['settings']['scaling']}{condition}. "
+        f"Each had {record['steps']:,} steps, schedule {winner['schedule']} "
+        f"and scaling={winner['settings']['scaling']}{condition}. "
         "Steps are those after which the gap stays under the target"
         + f": the median of {seeds} seeds" * (seeds > 1)
         + ".",
@@ -111,8 +105,10 @@ def summary_blocks(record: Record) -> list[Block]:
     if len(table) > 15:
         blocks.append(f"{len(table) - 15:,} more columns are in the full table.")
     blocks.append(
-        f"The variance and std divide by n{' - 1' * record['ddof']}. Outliers lie beyond the fences, 1.5 IQR outside the quartiles."
-        + " A rank is the percentage of values below." * any(key.startswith("rank_of") for key in table[0])
+        f"The variance and std divide by n{' - 1' * record['ddof']}. "
+        "Outliers lie beyond the fences, 1.5 IQR outside the quartiles."
+        + " A rank is the percentage of values below."
+        * any(key.startswith("rank_of") for key in table[0])
     )
     pairs = [
         (a, names[j], r)
@@ -122,7 +118,5 @@ def summary_blocks(record: Record) -> list[Block]:
     ]
     if pairs:
         strongest = sorted(pairs, key=lambda pair: -abs(pair[2]))[:100]
-        blocks.append(
-            Grid(["column", "with", "correlation"], [[b, a, f"{r:.4f}"] for a, b, r in strongest], 5)
-        )
+        blocks.append(Grid(["column", "with", "correlation"], [[b, a, f"{r:.4f}"] for a, b, r in strongest], 5))
     return [*blocks, *join_blocks(record["join"]), *record["notes"]]

@@ -69,9 +69,7 @@ class Result(ABC):
             for name, draw in self._drawings().items():
                 images[name] = png(styled(draw))
                 files.write(folder / f"{name}.png", images[name])
-        page = as_page(
-            self.title, self._blocks(True), images, self.record["command"], self.record["versions"]
-        )
+        page = as_page(self.title, self._blocks(True), images, self.record["command"], self.record["versions"])
         files.write(folder / "report.html", page)
         return folder
 

@@ -1,5 +1,6 @@
 """The result of one run."""
 
+import csv
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -49,14 +50,10 @@ class Fit(Result):
         training: tuple[Dataset, Split] | None = None,
     ) -> None:
         self.record, self._training = record, training
-        self._history = {
-            key: np.array(values, int if key == "step" else float) for key, values in history.items()
-        }
+        self._history = {key: np.array(values, int if key == "step" else float) for key, values in history.items()}
         self.predictor = Predictor(record, function)
         self.coefficients = np.array(record["coefficients"], float)
-        lists = {
-            key: np.array(value, float) for key, value in record["exact"].items() if isinstance(value, list)
-        }
+        lists = {key: np.array(value, float) for key, value in record["exact"].items() if isinstance(value, list)}
         self.exact = SimpleNamespace(**record["exact"] | lists)
 
     @property
@@ -77,9 +74,7 @@ class Fit(Result):
     def _encode(self, x: Any) -> tuple[list[tuple[str, Any]], np.ndarray]:
         columns = match_columns(self.predictor.inputs, x)
         reading = source({"data.dayfirst": self.record["settings"]["data.dayfirst"]})
-        return [(column.name, column.cells) for column in columns], encode(
-            self.predictor.inputs, columns, reading
-        )
+        return [(column.name, column.cells) for column in columns], encode(self.predictor.inputs, columns, reading)
 
     def predict(self, x: Any, interval: bool = False) -> Any:
         """Predictions in y's units. A table's columns are matched by name, an array's by position.
@@ -92,9 +87,7 @@ class Fit(Result):
         return frame(found) if interval else found["prediction"]
 
     def _at(self) -> tuple[list[tuple[str, Any]], dict[str, np.ndarray]] | None:
-        if not self.record["settings"].get("at") or not (
-            self.predictor.curve.basis or self.predictor.curve.function
-        ):
+        if not self.record["settings"].get("at") or not (self.predictor.curve.basis or self.predictor.curve.function):
             return None
         inputs, x = self._encode(self.record["settings"]["at"])
         return inputs, self.predictor.predict(x)
@@ -124,9 +117,7 @@ class Fit(Result):
         return frame(self._diagnostics())
 
     def _blocks(self, full: bool) -> list[Block]:
-        return fit_blocks(self.record, full) + (
-            self.predictor.blocks(*found) if (found := self._at()) else []
-        )
+        return fit_blocks(self.record, full) + (self.predictor.blocks(*found) if (found := self._at()) else [])
 
     def _landscape(self) -> Any:
         from regjax.results.landscape import landscape
@@ -158,9 +149,8 @@ class Fit(Result):
         table = np.empty((0, 3))
         if with_history and path.exists():
             try:
-                table = np.genfromtxt(
-                    path, delimiter=",", skip_header=1, ndmin=2, encoding="utf-8", comments=None
-                )
+                with path.open(encoding="utf-8", newline="") as file:
+                    table = np.array([[cell or "nan" for cell in row] for row in csv.reader(file)][1:], float)
                 table = table.reshape(len(table), 3 + len(record["terms"]))
             except (ValueError, KeyError) as error:
                 raise files.damaged(path, error) from None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from regjax.blocks import triangle
 from regjax.exact.losses import make_loss, monomials
 from regjax.models.curve import Curve
 from regjax.report.figures.cost import Landscape
@@ -30,7 +31,7 @@ def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
         return Landscape(cost, best, names, name, turn)
 
     features = monomials(x, curve.basis.terms)
-    factor = np.linalg.qr(features.T / np.sqrt(len(y)), mode="r")
+    factor = triangle(lambda: [features]) / np.sqrt(len(y))
 
     def linear_cost(points: np.ndarray) -> np.ndarray:
         if name in SQUARED:

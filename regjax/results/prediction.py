@@ -22,44 +22,31 @@ def match_columns(inputs: Sequence[Variable], values: Any) -> list[Column]:
         values = values.to_dict()
     if is_named(values):
         values = (
-            {k: [v] if np.ndim(v) == 0 else v for k, v in values.items()}
-            if isinstance(values, Mapping)
-            else values
+            {k: [v] if np.ndim(v) == 0 else v for k, v in values.items()} if isinstance(values, Mapping) else values
         )
         table = make_table(as_columns(values, "x"))
         unnamed = names in (["x"], [f"x{i}" for i in range(len(names))]) and len(table.columns) == len(names)
         if not unnamed or {column.name for column in table.columns} == set(names):
             return [table.find(name) for name in names]
         return table.columns
-    columns = as_columns(
-        [values] if isinstance(values, str) or not hasattr(values, "__len__") else values, "x"
-    )
+    columns = as_columns([values] if isinstance(values, str) or not hasattr(values, "__len__") else values, "x")
     if len(columns) == 1 and len(columns[0].cells) == len(names) > 1:
         columns = as_columns([list(values)], "x")
     if len(columns) != len(names):
-        raise InputError(
-            f"Each point needs {len(names)} values ({listed(names)}), as in [[{', '.join(['1'] * min(len(names), 9))}]]."
-        )
+        raise InputError(f"Each point needs {len(names)} values ({listed(names)}), in a list of lists.")
     return [Column(name, column.cells) for name, column in zip(names, columns)]
 
 
 def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> list[Column]:
     if source.x and len(source.x) != len(inputs):
-        raise InputError(
-            f"data.x must name {len(inputs)} columns, to stand for {listed(v.name for v in inputs)}."
-        )
+        raise InputError(f"data.x must name {len(inputs)} columns, to stand for {listed(v.name for v in inputs)}.")
     return [table.find(name) for name in source.x or [variable.name for variable in inputs]]
 
 
 def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source) -> np.ndarray:
     """(rows, model inputs)"""
-    found = (
-        variable.encode(parse(column, source, variable.kind), column)
-        for variable, column in zip(inputs, columns)
-    )
-    return np.concatenate(
-        [values if c.joined is None else values[:, c.joined] for c, values in zip(columns, found)]
-    ).T
+    found = (variable.encode(parse(column, source, variable.kind), column) for variable, column in zip(inputs, columns))
+    return np.concatenate([values if c.joined is None else values[:, c.joined] for c, values in zip(columns, found)]).T
 
 
 class Predictor:
@@ -84,13 +71,14 @@ class Predictor:
         if not (self.curve.basis or self.curve.function):
             name = self.record["settings"]["model.function"]
             raise InputError(
-                f"This run's model is {name}, which loading never imports. Give it again: model.function={name}, or regjax.load(path, model=...)."
+                f"This run's model is {name}, which loading never imports. "
+                f"Give it again: model.function={name}, or regjax.load(path, model=...)."
             )
         found = {"prediction": self.curve(x)}
         if intervals and self.record["status"] == "converged" and (bounds := self.interval(x)):
             found["lower"], found["upper"] = bounds
         return {name: self.target.decode(values) for name, values in found.items()} | {
-            "extrapolated": ((x < self.low) | (x > self.high)).any(axis=1)
+            "extrapolated": np.asarray(((x < self.low) | (x > self.high)).any(axis=1))
         }
 
     def warnings(self, found: Mapping[str, np.ndarray]) -> list[str]:
@@ -102,7 +90,7 @@ class Predictor:
         said = {
             f"This run had not converged ({status}), so these are not the best fit's predictions.": status
             != "converged",
-            f"{outside:,} of {len(found['prediction']):,} points lie outside the training range: they are extrapolated.": outside,
+            f"{outside:,} of {len(found['prediction']):,} points are extrapolated beyond the training range.": outside,
             f"{blank:,} points have no prediction: an x is missing, or the model has no value there.": blank,
         }
         return [sentence for sentence, applies in said.items() if applies]

@@ -26,17 +26,11 @@ class Summary(Result):
 
     @property
     def correlations(self) -> Any:
-        return (
-            frame(np.array(self.record["correlations"], float))
-            .set_axis(self._names)
-            .set_axis(self._names, axis=1)
-        )
+        return frame(np.array(self.record["correlations"], float)).set_axis(self._names).set_axis(self._names, axis=1)
 
     def _rows(self) -> list[tuple[str, np.ndarray]]:
         if self._values is None:
-            raise InputError(
-                "The z-scores need the data, which a loaded summary lacks. They are in its rows.csv."
-            )
+            raise InputError("The z-scores need the data, which a loaded summary lacks. They are in its rows.csv.")
         columns, flagged = (
             [("row", np.arange(1, self._values.shape[1] + 1))],
             np.zeros(self._values.shape[1], bool),

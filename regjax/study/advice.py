@@ -16,6 +16,21 @@ _LINEAR = (
     "nesterov",
     "lbfgs",
 )  # their steps shrink with the gradient, so a constant rate settles
+_BLOWN = "The rate is too large: the loss blew up."
+_SENTENCES = {
+    TOO_LARGE: "The rate is too large: the run jumps around the optimum.",
+    TOO_SMALL: "The rate is too small to arrive in these steps.",
+    TOO_FEW: "The steps ran out while the run was still improving.",
+    NOISE: "The run is at the noise floor of mini-batches, where each batch pulls its own way. "
+    "Full batches end that; a looser tol accepts it.",
+    CONDITION: "{conditioned}: a rate that is stable in the steepest direction crawls in the flattest.",
+    ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
+    WEAK: "The data do not determine {weak} here: this is a plateau, or these parameters have the same effect. "
+    "Start elsewhere, or drop one from the model.",
+    LOCAL: "The run stopped short of a better local optimum that the reference found.",
+    UNCONFIRMED: "The reference could not confirm a local optimum near this run. "
+    "Start elsewhere, and check that the loss is smooth and has a minimum.",
+}
 
 
 def _down(value: float, digits: int) -> float:
@@ -32,9 +47,7 @@ def rate_text(value: float) -> str:
 
 def condition_number(problem: Problem) -> float | None:
     """Of the Hessian, in the training basis."""
-    return problem.curvature and problem.curvature[1] / max(
-        problem.curvature[0], problem.curvature[1] * 1e-200
-    )
+    return problem.curvature and problem.curvature[1] / max(problem.curvature[0], problem.curvature[1] * 1e-200)
 
 
 def stable_rate(run: Settings, problem: Problem) -> float | None:
@@ -50,13 +63,7 @@ def cause(run: Settings, problem: Problem, status: str, gap: float, exact: Exact
         return TOO_LARGE
     if exact.weak or not exact.confirmed:
         return WEAK if exact.weak else UNCONFIRMED
-    if (
-        run.custom
-        and status == "stalled"
-        and run.optimizer.name == "lbfgs"
-        and run.smooth
-        and not run.batch_size
-    ):
+    if run.custom and status == "stalled" and run.optimizer.name == "lbfgs" and run.smooth and not run.batch_size:
         return LOCAL if gap > 1e-12 else ROUNDING
     steps, limit = run.budget(problem.count), stable_rate(run, problem)
     least = problem.curvature[0] if problem.curvature else 0.1
@@ -100,9 +107,7 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
         "steps": defaults("train")["steps"],
     }
     reliable = "lbfgs" if run.custom and run.smooth else "sgd"
-    tuned = (
-        run.optimizer.given != run.optimizer.name or choose("optimizer", run.optimizer.given) != run.optimizer
-    )
+    tuned = run.optimizer.given != run.optimizer.name or choose("optimizer", run.optimizer.given) != run.optimizer
     if (
         not run.custom
         and not tuned
@@ -119,28 +124,14 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
     return remedy | {"optimizer": reliable, "lr": choose("optimizer", reliable).default_lr}
 
 
-def advise(
-    run: Settings, problem: Problem, status: str, why: str, exact: Exact
-) -> tuple[list[str], dict[str, Any]]:
+def advise(run: Settings, problem: Problem, status: str, why: str, exact: Exact) -> tuple[list[str], dict[str, Any]]:
     """Sentences on the cause, and the settings to change."""
     limit, kappa = stable_rate(run, problem), condition_number(problem)
+    sentence = _BLOWN if status == "diverged" else _SENTENCES[why]
     conditioned = f"The condition number is {kappa:.2g}" if kappa else "The features are not whitened"
-    sentences = {
-        TOO_LARGE: "The rate is too large: " + ("the loss blew up." if status == "diverged" else "the run jumps around the optimum."),
-        TOO_SMALL: "The rate is too small to arrive in these steps.",
-        TOO_FEW: "The steps ran out while the run was still improving.",
-        NOISE: "The run is at the noise floor of mini-batches, where each batch pulls its own way. Full batches end that; a looser tol accepts it.",
-        CONDITION: f"{conditioned}: a rate that is stable in the steepest direction crawls in the flattest.",
-        ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
-        WEAK: f"The data do not determine {', '.join(exact.weak)} here: this is a plateau, or these parameters have the same effect. Start elsewhere, or drop one from the model.",
-        LOCAL: "The run stopped short of a better local optimum that the reference found.",
-        UNCONFIRMED: "The reference could not confirm a local optimum near this run. Start elsewhere, and check that the loss is smooth and has a minimum.",
-    }  # fmt: skip
-    advice, remedy = [sentences[why]], None
+    advice, remedy = [sentence.format(conditioned=conditioned, weak=", ".join(exact.weak))], None
     if limit and why == TOO_LARGE:
-        method = (
-            "Plain descent" if run.optimizer.name == "sgd" else f"With this momentum, {run.optimizer.name}"
-        )
+        method = "Plain descent" if run.optimizer.name == "sgd" else f"With this momentum, {run.optimizer.name}"
         advice.append(f"{method} on all rows needs lr below {rate_text(_down(limit, 4))} here.")
     if limit and run.optimizer.name == "sgd" and not run.batch_size and why != ROUNDING:
         sentence, remedy = _plain_descent(run, problem, "" if why == TOO_LARGE else status)
@@ -149,14 +140,10 @@ def advise(
     now = as_options(run) | {"steps": run.budget(problem.count)}
     wanted = remedy or _safe_settings(run, why)
     remedy = {
-        key: value
-        for key, value in wanted.items()
-        if now[key] != value and not (key == "steps" and now[key] > value)
+        key: value for key, value in wanted.items() if now[key] != value and not (key == "steps" and now[key] > value)
     }
     if not remedy and why not in (WEAK, UNCONFIRMED, ROUNDING):
-        remedy = {"steps": min(10 * now["steps"], 10**9)} | (
-            {"optimizer": "momentum"} if not run.smooth else {}
-        )
+        remedy = {"steps": min(10 * now["steps"], 10**9)} | ({"optimizer": "momentum"} if not run.smooth else {})
     if run.epochs is not None and ({"steps", "batch_size"} & set(remedy)):
         remedy |= {"epochs": None, "steps": max(wanted["steps"], remedy.get("steps", 0))}
     if "optimizer" in remedy and run.optimizer.settings:

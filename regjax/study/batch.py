@@ -138,7 +138,9 @@ def train_batch(
 
     def train(index: int) -> Outcome | None:
         problem = problem_for(index)
-        return problem and Outcome(
+        if not problem:
+            return None
+        return Outcome(
             problem, runs, descend(problem, runs, optimizer, lambda done: tick((index + done) / len(splits)))
         )
 
@@ -157,9 +159,7 @@ def train_batch(
     if len(splits[0].held_out):
         for row, loss in zip(rows, held_out(outcome, judgements, splits[0])):
             row["test_loss"] = loss
-    folds = [
-        held_out(fold := train(i), fold.judge() if fold else [], splits[i]) for i in range(1, len(splits))
-    ]
+    folds = [held_out(fold := train(i), fold.judge() if fold else [], splits[i]) for i in range(1, len(splits))]
     for row, losses in zip(rows, np.transpose(folds)):
         row["cv_loss"], row["cv_se"] = mean_and_error(losses)
 
@@ -170,8 +170,6 @@ def train_batch(
         lanes = slice(best * runs[0].starts, (best + 1) * runs[0].starts)
         rows[best]["optima"] = problem.optima(outcome.params[lanes], outcome.scores[lanes])
     params = outcome.params[outcome.lanes[best]]
-    rows[best]["record"] = make_record(
-        runs[best], problem, data, splits[0], rows[best], params, judgements[best].exact
-    )
+    rows[best]["record"] = make_record(runs[best], problem, data, splits[0], rows[best], params, judgements[best].exact)
     rows[best].pop("optima", None)
     return rows

@@ -89,7 +89,7 @@ class BuiltIn(Problem):
         self.scaling = scaling = Scaling(factored, self.run.scaling, np.sqrt(mean_square) or 1.0)
         # Without an intercept nothing is centred, so rounding is relative to y itself.
         self.unit = factor * max(factored.unit, 1e-12 * mean_square)
-        self.base_loss += factor * self.run.l2 * float(np.sum(np.square(factored.solution.penalized)))
+        self.base_loss += factor * self.run.l2 * float(np.sum(factored.solution.penalized**2))
         self.threshold, self.goal, self.baseline = 1e-16, 1e-26, 0.0
 
         x = np.pad((factored.r @ scaling.mix).T, ((0, 0), (0, 1)))
@@ -107,9 +107,7 @@ class BuiltIn(Problem):
         y, residuals = factored.y - factored.centre, factored.solution.residuals
         sizes = np.abs(y[:: len(y) // 20_000 + 1])
         typical = (
-            float(np.median(sizes[sizes > 0]))
-            if sizes.any()
-            else float(np.abs(y).max()) or abs(factored.centre) or 1.0
+            float(np.median(sizes[sizes > 0])) if sizes.any() else float(np.abs(y).max()) or abs(factored.centre) or 1.0
         )
         # A wild outlier pulls as hard from a million spreads away, and from there its loss drowns no other row's.
         far = 1e6 * max(typical, loss.bend * loss.high)
@@ -166,13 +164,11 @@ class BuiltIn(Problem):
         )
         rounding = 1e-13 * (reach + abs(factored.centre - self.scaling.offset))
         if self.compressed:
-            distance = (
-                np.sum(((weights - factored.weights[1]) @ factored.r.T) ** 2, axis=1) + factored.remainders[1]
-            )
+            distance = np.sum(((weights - factored.weights[1]) @ factored.r.T) ** 2, axis=1) + factored.remainders[1]
             gaps = distance * SQUARED[self.run.loss.name] / self.unit
-            agree = np.abs(np.sqrt(np.abs(scores)) - np.sqrt(gaps)) <= 1e-9 * (
-                1 + np.sqrt(gaps)
-            ) + rounding / np.sqrt(self.unit)
+            agree = np.abs(np.sqrt(np.abs(scores)) - np.sqrt(gaps)) <= 1e-9 * (1 + np.sqrt(gaps)) + rounding / np.sqrt(
+                self.unit
+            )
         else:
             totals = np.zeros(len(weights))
             for rows in slices(self.count, 2048):
@@ -187,14 +183,10 @@ class BuiltIn(Problem):
             )
             agree = (np.abs(scores - gaps) <= slack) & (gaps >= -slack)
             gaps = np.maximum(gaps, 0)
-        spans = factored.remainders[1] <= 1e-14 * (
-            np.mean(factored.exact_fit**2) + factored.unit * self.compressed
-        )
+        spans = factored.remainders[1] <= 1e-14 * (np.mean(factored.exact_fit**2) + factored.unit * self.compressed)
         sound = factored.solution.certificate <= 1e-8 and (spans or not factored.exact_fit.any())
         return [
-            Judgement(
-                gap, self.base_loss + gap * self.unit, self.exact, bool(sound and (ok or not gap < 1e100))
-            )
+            Judgement(gap, self.base_loss + gap * self.unit, self.exact, bool(sound and (ok or not gap < 1e100)))
             for gap, ok in zip(gaps.tolist(), agree.tolist())
         ]
 

@@ -35,9 +35,7 @@ def merit(row: Row) -> tuple[float, ...]:
 
 
 def describe(label: dict[str, Any]) -> str:
-    return " ".join(
-        f"{k}={f'{v:.4g}' if isinstance(v, float) else v}" for k, v in label.items() if v is not None
-    )
+    return " ".join(f"{k}={f'{v:.4g}' if isinstance(v, float) else v}" for k, v in label.items() if v is not None)
 
 
 def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, list[str]]:
@@ -67,9 +65,7 @@ def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, 
     ]
 
 
-def _edges(
-    best: Row, rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], chose_model: bool
-) -> list[str]:
+def _edges(best: Row, rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], chose_model: bool) -> list[str]:
     notes = []
     for axis in axes:
         value = labels[best["run"]][axis.name]
@@ -83,15 +79,8 @@ def _edges(
             or str(axis.key).startswith("data.")
             or (axis.key in _MODEL_KEYS and not chose_model)
         )
-        if (
-            not skip
-            and len(tried) > 1
-            and value in (min(tried), max(tried))
-            and value != _FLOORS.get(str(axis.key))
-        ):
-            notes.append(
-                f"The best {axis.name}, {value:g}, lies on the edge of the grid: a better one may lie beyond."
-            )
+        if not skip and len(tried) > 1 and value in (min(tried), max(tried)) and value != _FLOORS.get(str(axis.key)):
+            notes.append(f"The best {axis.name}, {value:g}, lies on the edge of the grid: a better one may lie beyond.")
     return notes
 
 
@@ -118,9 +107,7 @@ def choose_best(
             notes = said + _edges(best, rows, labels, axes, len(said) > 1)
         rest = leaders if len(leaders) > 1 else sorted(next(iter(models.values())), key=merit)[:12]
         by_score = (
-            sorted(rest, key=lambda row: _finite(row.get("cv_loss", row.get("loo_loss"))))
-            if len(leaders) > 1
-            else rest
+            sorted(rest, key=lambda row: _finite(row.get("cv_loss", row.get("loo_loss")))) if len(leaders) > 1 else rest
         )
         others += [row for row in by_score if row is not best]
     if len(winners) > 1:

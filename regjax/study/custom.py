@@ -22,20 +22,14 @@ from regjax.study.gradient import finite_difference_error
 from regjax.study.problem import Exact, Judgement, Problem
 
 
-def _checked(
-    function: Callable[..., Any], name: str, shapes: list[tuple[int, ...]], wanted: str, *args: Any
-) -> Keyed:
+def _checked(function: Callable[..., Any], name: str, shapes: list[tuple[int, ...]], wanted: str, *args: Any) -> Keyed:
     """Try a user's function on the starting point, and explain what is wrong with it."""
     try:
         key, shape = fingerprint(function, *args)
     except jax.errors.TracerBoolConversionError:
-        raise InputError(
-            f"{name} uses `if` on an array, which JAX cannot trace. Use jax.numpy.where."
-        ) from None
+        raise InputError(f"{name} uses `if` on an array, which JAX cannot trace. Use jax.numpy.where.") from None
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
-        raise InputError(
-            f"{name} uses NumPy or math where JAX is needed. Use jax.numpy: jnp.exp for np.exp."
-        ) from None
+        raise InputError(f"{name} uses NumPy or math where JAX is needed. Use jax.numpy: jnp.exp for np.exp.") from None
     except Exception as error:
         raise InputError(
             f"{name} failed ({type(error).__name__}: {str(error).splitlines()[0]}). It must {wanted}."
@@ -49,9 +43,7 @@ def _mean(loss: Callable[..., Any], prediction: jax.Array, y: jax.Array) -> jax.
     return jnp.mean(loss(prediction, y))
 
 
-def _value(
-    model: Any, loss: Any, params: jax.Array, x: jax.Array, y: jax.Array, settings: dict[str, Any]
-) -> jax.Array:
+def _value(model: Any, loss: Any, params: jax.Array, x: jax.Array, y: jax.Array, settings: dict[str, Any]) -> jax.Array:
     return loss(model(params, x), y, **settings)
 
 
@@ -66,9 +58,7 @@ def _jacobian(model: Any, params: jax.Array, x: jax.Array) -> jax.Array:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _derivatives(
-    model: Any, loss: Any, params: jax.Array, *data: Any
-) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _derivatives(model: Any, loss: Any, params: jax.Array, *data: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
     def both(at: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         value, gradient = jax.value_and_grad(partial(_value, model, loss))(at, *data)
         return gradient, (value, gradient)
@@ -83,9 +73,7 @@ class Custom(Problem):
     def __init__(self, x: np.ndarray, y: np.ndarray, run: Settings, linear: Scaling | None) -> None:
         self.run, self.y, self.linear, self.count = run, y, linear, len(y)
         self.loss_settings = {} if run.loss.name == "custom" else dict(run.loss.settings)
-        self.exact_loss = (
-            None if run.loss.name == "custom" else make_loss(run.loss.name, **self.loss_settings)
-        )
+        self.exact_loss = None if run.loss.name == "custom" else make_loss(run.loss.name, **self.loss_settings)
         self.spread = float(y.std() or abs(y[0]) or 1.0)
         if linear:
             self.model, self.x = functions.combine, linear.scale * linear.features(x)
@@ -98,16 +86,12 @@ class Custom(Problem):
         self.data = jax.device_put((self.x, y, self.loss_settings), jax.devices("cpu")[0])
         start = self.predict(self.init)
         if not np.isfinite(start).all():
-            self._refuse_start(
-                function_name(run.model.get("function")), f"at row {np.argmin(np.isfinite(start)) + 1}"
-            )
+            self._refuse_start(function_name(run.model.get("function")), f"at row {np.argmin(np.isfinite(start)) + 1}")
         self.loss = getattr(losses, run.loss.name) if self.exact_loss else self._take_loss(start)
         try:
             value, gradient, _ = _derivatives(self.model, self.loss, self.init, *self.data)
         except (ValueError, TypeError, NotImplementedError) as error:
-            raise InputError(
-                f"JAX cannot differentiate the model and loss: {str(error).splitlines()[0]}"
-            ) from error
+            raise InputError(f"JAX cannot differentiate the model and loss: {str(error).splitlines()[0]}") from error
         if not np.isfinite(value):
             self._refuse_start(function_name(run.loss.get("function") or "The loss"), "")
         if not np.isfinite(gradient).all():
@@ -135,17 +119,13 @@ class Custom(Problem):
         if len(self.init) > self.count:
             raise Undetermined(f"Too few rows: {self.count} cannot determine {len(self.init)} parameters.")
         model = partial(user.call, self.function, self.shapes)
-        wanted = (
-            "take (params, x) and return one prediction a row; params is like init, and x is (n,) or (n, k)"
-        )
+        wanted = "take (params, x) and return one prediction a row; params is like init, and x is (n,) or (n, k)"
         self.model = _checked(model, name, [self.y.shape], wanted, self.init, self.x)
         try:  # JAX reads past the end of an array without a word; NumPy does not
             with np.errstate(all="ignore"):
                 model(self.init, self.x)
         except IndexError as error:
-            raise InputError(
-                f"{name} reads past the end of init or of x's columns ({error}). Lengthen it."
-            ) from None
+            raise InputError(f"{name} reads past the end of init or of x's columns ({error}). Lengthen it.") from None
         except (AttributeError, TypeError):
             pass  # it uses what only JAX arrays have, such as .at
 
@@ -170,11 +150,7 @@ class Custom(Problem):
         return self.user_loss(self.predict(params), self.y)
 
     def user_loss(self, prediction: np.ndarray, y: np.ndarray) -> float:
-        return (
-            self.exact_loss.mean(y - prediction)
-            if self.exact_loss
-            else float(_predict(self.loss, prediction, y))
-        )
+        return self.exact_loss.mean(y - prediction) if self.exact_loss else float(_predict(self.loss, prediction, y))
 
     def _second_order(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         _, gradient, hessian = _derivatives(self.model, self.loss, params, *self.data)
@@ -201,9 +177,7 @@ class Custom(Problem):
 
     def allowed_gap(self, least: float) -> float:
         """Under `tol=auto`. Other losses than squared ones must also come within 0.1% of the least."""
-        return (
-            self.threshold if self.squared else min(self.threshold, max(1e-3 * abs(least) / self.unit, 1e-12))
-        )
+        return self.threshold if self.squared else min(self.threshold, max(1e-3 * abs(least) / self.unit, 1e-12))
 
     def nearest_best(self, params: np.ndarray, scores: np.ndarray) -> int:
         """Of the starts with the least loss, the one that ended nearest to `init`: a wave has many aliases."""
@@ -257,26 +231,18 @@ class Custom(Problem):
             agree = abs(score + self.baseline - loss / self.unit) <= 1e-8 * (1 + abs(loss) / self.unit)
             if self.squared and gap < 1e-12:  # under here the losses cancel, but the fits do not
                 gap = self.user_loss(self.predict(point), best.fitted) / self.unit
-            judgements.append(
-                Judgement(max(gap, 0.0), loss, self._exact(best), bool(agree or not gap < 1e100))
-            )
+            judgements.append(Judgement(max(gap, 0.0), loss, self._exact(best), bool(agree or not gap < 1e100)))
         return judgements
 
     def curve(self, params: np.ndarray, exact: Exact) -> Curve:
         if self.linear:
             trained, best = (self.linear.weights(each - self._shift) for each in (params, exact.params))
             return Curve(trained, best, self.linear.factored.centre, self.linear.factored.basis)
-        root = (
-            np.linalg.inv(np.linalg.qr(self.jacobian(exact.coefficients), mode="r"))
-            if exact.influence
-            else None
-        )
+        root = np.linalg.inv(np.linalg.qr(self.jacobian(exact.coefficients), mode="r")) if exact.influence else None
         return Curve(params, exact.coefficients, root=root, shapes=self.shapes, function=self.function)
 
     def gradient_error(self) -> tuple[float, bool]:
-        point = self.init * np.random.default_rng(0).uniform(
-            0.99, 1.01, len(self.init)
-        )  # init may be the optimum
+        point = self.init * np.random.default_rng(0).uniform(0.99, 1.01, len(self.init))  # init may be the optimum
         point = point if np.isfinite(self.value(point)) else self.init
         error = finite_difference_error(self.value, self._second_order(point)[0], point)
         return error, error <= 1e-4
@@ -288,9 +254,7 @@ class Custom(Problem):
         groups = np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
         found = []
         for group in groups[:1] + sorted(groups[1:], key=len, reverse=True)[: most - 1]:
-            optimum = self.optimum_from(
-                params[group[self.nearest_best(params[group], scores[group])]], search=False
-            )
+            optimum = self.optimum_from(params[group[self.nearest_best(params[group], scores[group])]], search=False)
             if optimum.confirmed and abs(optimum.loss / self.unit - self.baseline - scores[group[0]]) <= 2e-6:
                 found.append(
                     {

@@ -28,9 +28,7 @@ def _first_state(problem: Problem, runs: list[Settings], optimizer: Any) -> Runs
     settings = [{"learning_rate": run.lr, **numeric_settings(run.optimizer)} for run in runs]
     numbers = {key: np.repeat([each[key] for each in settings], runs[0].starts) for key in settings[0]}
     blank = blank_state(optimizer, params.shape[1], tuple(numbers))
-    return Runs(
-        params, jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank), numbers
-    )
+    return Runs(params, jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank), numbers)
 
 
 def descend(problem: Problem, runs: list[Settings], optimizer: Any, tick: Callable[[float], None]) -> Tracker:

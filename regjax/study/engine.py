@@ -33,9 +33,7 @@ def take(runs: Runs, indices: np.ndarray) -> Runs:
 
 
 class Engine:
-    def __init__(
-        self, problem: Problem, run: Settings, optimizer: Any, shape: tuple[int, ...], longest: int
-    ) -> None:
+    def __init__(self, problem: Problem, run: Settings, optimizer: Any, shape: tuple[int, ...], longest: int) -> None:
         self.problem, self.run, self.optimizer, self.longest = problem, run, optimizer, longest
         lanes, self.size = shape
         # Scoring a kinked loss is a pass over the rows, so on many rows only some steps are scored.
@@ -56,8 +54,7 @@ class Engine:
 
     def _width(self, runs: int) -> int:
         """How many runs one call takes. Each width is a compile, so there are few."""
-        # A fixed width rounds the same way alone as in a comparison, so that even a chaotic run repeats.
-        if self.run.target:
+        if self.run.target or (self.run.bitwise and self.work < HEAVY):
             return 16 if self.work >= HEAVY else 32
         if runs == 1 or (runs < 4 and self.work >= HEAVY):
             return 1
@@ -97,14 +94,10 @@ class Engine:
 
     def advance(self, state: Runs, active: np.ndarray, step: int, stretch: Stretch, tracker: Tracker) -> Runs:
         """Take the active runs through a stretch, a group of `width` at a time."""
-        program = Program(
-            self.problem.model, self.problem.loss, self.optimizer, len(stretch.shares), self.every > 1
-        )
+        program = Program(self.problem.model, self.problem.loss, self.optimizer, len(stretch.shares), self.every > 1)
 
         def call(start: int, count: int = stretch.count) -> tuple[Any, float]:
-            group = take(
-                state, np.minimum(np.arange(start, start + self.width), len(active) - 1)
-            )  # repeats the last
+            group = take(state, np.minimum(np.arange(start, start + self.width), len(active) - 1))  # repeats the last
             with jax.enable_x64(True), jax.default_device(self.device):
                 began = time.perf_counter()
                 found = jax.tree.map(np.asarray, advance(program, group, stretch._replace(count=count)))

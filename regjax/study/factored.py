@@ -20,9 +20,7 @@ def refuse_extremes(x: np.ndarray, y: np.ndarray, terms: Terms, names: Sequence[
     for name, values, degree, most in [*zip(names, x.T, degrees, [140] * len(names)), ("y", y, 1, 70)]:
         size = max(values.max(), -values.min())
         if size and degree * abs(np.log10(size)) > most:
-            raise InputError(
-                f"'{name}' reaches {size:.3g}, too extreme for its power {degree} in float64. Rescale it."
-            )
+            raise InputError(f"'{name}' reaches {size:.3g}, too extreme for its power {degree} in float64. Rescale it.")
 
 
 class Factored:
@@ -50,7 +48,8 @@ class Factored:
         self.r = self.unpenalized = triangle(self._features) / np.sqrt(len(y))
         self.penalty = np.diag(np.sqrt(l2) * self.moments(np.eye(len(terms)))[1]) if l2 else None
         if self.penalty is not None:
-            self.r = triangle(lambda: [self.unpenalized.T, np.transpose(self.penalty)])
+            stacked = [self.unpenalized.T, self.penalty]
+            self.r = triangle(lambda: stacked)
         self.inverse = np.linalg.inv(self.r)
         self.centre = 0.0
         if self.intercept:
@@ -70,9 +69,7 @@ class Factored:
     def moments(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means and standard deviations of the features N @ change, read off the factor."""
         factor, rows = self.unpenalized @ change, len(self.y)
-        deviations = np.linalg.norm(factor[int(self.intercept) :], axis=0) * np.sqrt(
-            rows / max(rows - self.ddof, 1)
-        )
+        deviations = np.linalg.norm(factor[int(self.intercept) :], axis=0) * np.sqrt(rows / max(rows - self.ddof, 1))
         return factor[0] * self.intercept, deviations
 
     def _project(self, l2: float) -> tuple[np.ndarray, np.ndarray]:
@@ -88,10 +85,7 @@ class Factored:
                 moments += left @ block.T / rows
                 squares += np.einsum("ij,ij->i", left, left) / rows
             if self.penalty is not None:
-                left = (
-                    np.sqrt(l2) * np.outer([0, 1], np.asarray(self.solution.penalized))
-                    - weights @ self.penalty
-                )
+                left = np.sqrt(l2) * np.outer([0, 1], self.solution.penalized) - weights @ self.penalty
                 moments += left @ self.penalty
                 squares += np.sum(left**2, axis=1)
             turned = moments @ self.inverse

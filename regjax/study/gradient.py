@@ -16,9 +16,7 @@ _ROWS = 32  # always this many, so that a new row count needs no compile
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _autodiff(
-    model: Callable[..., Any], loss: Callable[..., Any], terms: functions.Terms, *data: Any
-) -> jax.Array:
+def _autodiff(model: Callable[..., Any], loss: Callable[..., Any], terms: functions.Terms, *data: Any) -> jax.Array:
     params, x, y, settings = data
     return jax.grad(lambda at: loss(model(at, x, terms), y, **settings))(params)
 
@@ -38,9 +36,7 @@ def analytic_error(x: np.ndarray, y: np.ndarray, terms: functions.Terms, loss: C
     return float(np.max(np.abs(np.asarray(found) - expected) / np.where(scale > 0, scale, 1)))
 
 
-def finite_difference_error(
-    value: Callable[[np.ndarray], float], found: np.ndarray, params: np.ndarray
-) -> float:
+def finite_difference_error(value: Callable[[np.ndarray], float], found: np.ndarray, params: np.ndarray) -> float:
     """The largest relative difference from central differences, each at the step that suits it best."""
     worst, visible = 0.0, 1e-8 * abs(value(params))
     for direction, slope, size in zip(np.eye(len(params)), found, np.abs(params)):

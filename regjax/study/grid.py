@@ -41,10 +41,7 @@ def is_axis(value: Any) -> bool:
 
 def spread_out(values: Any) -> list[Any]:
     """The values of an axis, with each log range written out."""
-    ranges = (
-        log_range(value) if _is_range(value) else [value]
-        for value in (values if is_list(values) else [values])
-    )
+    ranges = (log_range(value) if _is_range(value) else [value] for value in (values if is_list(values) else [values]))
     return [value for each in ranges for value in each]
 
 
@@ -56,9 +53,7 @@ def expand(options: Options, axes: Sequence[Axis]) -> tuple[list[Settings], list
     if math.prod(len(axis.values) for axis in axes) > MAX_RUNS:
         raise InputError(f"The grid has more than the limit of {MAX_RUNS:,} runs. Sweep fewer values.")
     # The rate is most of a large grid and depends on nothing else, so the rest is resolved once for all rates.
-    rates = next(
-        (i for i, axis in enumerate(axes) if axis.key == "lr" and "auto" not in map(str, axis.values)), None
-    )
+    rates = next((i for i, axis in enumerate(axes) if axis.key == "lr" and "auto" not in map(str, axis.values)), None)
     lrs = [checked("lr", value) for value in axes[rates].values] if rates is not None else []
     resolved: dict[tuple[int, ...], tuple[Settings, dict[str, Any]]] = {}
     runs: dict[Settings, dict[str, Any]] = {}
@@ -82,19 +77,15 @@ def expand(options: Options, axes: Sequence[Axis]) -> tuple[list[Settings], list
         runs.setdefault(run, shown)
     firsts = [run for run, _ in resolved.values()]
     names = {
-        g: dict.fromkeys((run.data.builtin if g == "data" else getattr(run, g)).name for run in firsts)
-        for g in GROUPS
+        g: dict.fromkeys((run.data.builtin if g == "data" else getattr(run, g)).name for run in firsts) for g in GROUPS
     }
-    refuse_unused(
-        dict.fromkeys(given), used, {group: f"{group}={listed(found)}" for group, found in names.items()}
-    )
+    refuse_unused(dict.fromkeys(given), used, {group: f"{group}={listed(found)}" for group, found in names.items()})
     return list(runs), list(runs.values())
 
 
-def _point(
-    options: Options, axes: Sequence[Axis], indices: Sequence[int]
-) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    bundled, swept, label = {}, {}, {}
+def _point(options: Options, axes: Sequence[Axis], indices: Sequence[int]) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    bundled: dict[str, Any] = {}
+    swept, label = {}, {}
     for axis, index in zip(axes, indices):
         value = axis.values[index]
         if axis.key:

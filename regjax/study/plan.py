@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -108,7 +109,8 @@ def _terms(run: Settings, data: Dataset) -> Terms:
     columns, flat = data.x.shape[1], data.indicators
     if (count := count_terms(columns - len(flat), degree, interactions) + len(flat)) > MAX_TERMS:
         raise InputError(
-            f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. Lower the degree, or use fewer columns."
+            f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. "
+            "Lower the degree, or use fewer columns."
         )
     return make_terms(columns, degree, interactions, run.model.name != "origin", flat)
 
@@ -133,15 +135,13 @@ class Plan:
         self.runs = list(runs)
         self.optimizers: dict[Choice, Any] = {}
         self.batches: list[tuple[Subject, list[int]]] = []
-        alike, shapes = defaultdict(list), {}
+        alike, shape_of = defaultdict(list), cache(structure)
         for index, run in enumerate(runs):
             if run.batch_size and run.batch_size >= (1 - run.test_size) * len(self.dataset(run).y):
                 run = self.runs[index] = run._replace(batch_size=None)
-            shape = shapes.get(run.optimizer) or shapes.setdefault(run.optimizer, structure(run.optimizer))
+            shape = shape_of(run.optimizer)
             alike[
-                run._replace(
-                    lr=0, optimizer=shape, init=run.init * run.custom, seed=run.seed * _is_random(run)
-                )
+                run._replace(lr=0, optimizer=shape, init=run.init * run.custom, seed=run.seed * _is_random(run))
             ].append(index)
         with jax.enable_x64(True):
             for run, indices in alike.items():
@@ -165,9 +165,7 @@ class Plan:
                     self.batches.append((subject, part.tolist()))
                     subject.batches_left += 1
         order = {subject: position for position, subject in enumerate(subjects.values())}
-        self.batches.sort(
-            key=lambda batch: order[batch[0]]
-        )  # so that each subject's arrays are soon released
+        self.batches.sort(key=lambda batch: order[batch[0]])  # so that each subject's arrays are soon released
         self.largest = max((subject.size for subject in subjects.values() if subject.size <= 32), default=0)
 
     def dataset(self, run: Settings) -> Dataset:
@@ -200,16 +198,10 @@ class Plan:
 
     def checksum(self) -> int:
         """Of the data, the optimizers and the user's functions, so that a resumed sweep notices a change."""
-        arrays = (
-            a for data in self.datasets.values() if isinstance(data, Dataset) for a in (data.x.T, data.y)
-        )
+        arrays = (a for data in self.datasets.values() if isinstance(data, Dataset) for a in (data.x.T, data.y))
         optimizers = [plain(choice.settings) for choice in dict.fromkeys(run.optimizer for run in self.runs)]
-        functions = [each.key for each in self.optimizers.values()] + [
-            subject.functions for subject, _ in self.batches
-        ]
-        text = repr(
-            ([zlib.crc32(array.data) for array in arrays], optimizers, list(dict.fromkeys(functions)))
-        )
+        functions = [each.key for each in self.optimizers.values()] + [subject.functions for subject, _ in self.batches]
+        text = repr(([zlib.crc32(array.data) for array in arrays], optimizers, list(dict.fromkeys(functions))))
         return zlib.crc32(re.sub(r" at 0x\w+", "", text).encode())
 
     def regroup(self, batches: list[list[int]]) -> None:
@@ -222,7 +214,7 @@ class Plan:
         runs = [self.runs[index] for index in indices]
         run = runs[0]
         # A zero feature never moves under a shipped optimizer, so small models share the largest one's compile.
-        padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or run.target)
+        padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or run.bitwise)
         try:
             with jax.enable_x64(True), np.errstate(all="ignore"):
                 rows = train_batch(
@@ -242,9 +234,7 @@ class Plan:
             )
         if not self.keeps:
             subject.release()
-        return [
-            row | {"run": index, "terms": subject.size, "scored": scored} for index, row in zip(indices, rows)
-        ]
+        return [row | {"run": index, "terms": subject.size, "scored": scored} for index, row in zip(indices, rows)]
 
     def train_all(
         self, numbers: Iterable[int], all_histories: bool, tick: Tick, keep: Callable[[int, list[Row]], None]

@@ -49,9 +49,7 @@ class Problem(ABC):
     threshold: float  # the gap that counts as converged
     goal: float  # the gap at which the loop stops
     compressed: bool = False
-    curvature: tuple[float, float] | None = (
-        None  # the Hessian's least and largest eigenvalue, if it is constant
-    )
+    curvature: tuple[float, float] | None = None  # the Hessian's least and largest eigenvalue, if it is constant
 
     def converged_gap(self, run: Settings) -> float:
         return float(run.tol if run.tol != "auto" and run.tol > 0 else self.threshold)

@@ -43,9 +43,7 @@ def _trials(runs: list[Settings], rows: list[Row]) -> dict[str, list[Trial]]:
         trial = trials[run.optimizer.name].setdefault((run.lr, run.optimizer), Trial([], []))
         trial.runs.append(run)
         trial.rows.append(row)
-    return {
-        name: sorted(found.values(), key=lambda trial: trial.runs[0].lr) for name, found in trials.items()
-    }
+    return {name: sorted(found.values(), key=lambda trial: trial.runs[0].lr) for name, found in trials.items()}
 
 
 def _best(trials: list[Trial]) -> Trial:

@@ -109,6 +109,4 @@ class Surveyor:
         if step and not (run.scaling == "whiten" and (self.searches or doubled)):
             return state, False
         now = state.frame[0] + np.einsum("rij,rj->ri", state.frame[1], state.params) if step else points
-        return state._replace(
-            params=np.zeros_like(now), frame=(now, self._frames(points, misfit, gram))
-        ), True
+        return state._replace(params=np.zeros_like(now), frame=(now, self._frames(points, misfit, gram))), True

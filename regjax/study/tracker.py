@@ -87,9 +87,7 @@ class Tracker:
     def history(self, run: int, end: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A run's steps, scores and parameters, up to and with that state."""
         parts = [
-            (steps, records[:, lane])
-            for runs, steps, records in self._history
-            for lane in np.flatnonzero(runs == run)
+            (steps, records[:, lane]) for runs, steps, records in self._history for lane in np.flatnonzero(runs == run)
         ]
         steps, records = (np.concatenate(arrays) for arrays in zip(*parts))
         before = steps < end.step[run]

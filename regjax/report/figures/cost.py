@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from regjax.report.figures.style import BLACK, BLUE, ORANGE, Picture, axes, line_styles, short, side_legend
+from regjax.report.figures.style import BLACK, BLUE, ORANGE, Picture, axes, line_styles, short, side_legend, tick_label
 
 
 class Landscape(NamedTuple):
@@ -24,13 +24,13 @@ class Landscape(NamedTuple):
         gone[:40] |= ~(costs <= 30 * costs[0])
         return points[: max(gone.argmax(), 2)] if gone.any() else points
 
-    def grid(self, start: np.ndarray, points: np.ndarray, size: int) -> tuple[list[np.ndarray], np.ndarray]:
+    def grid(self, start: np.ndarray, points: np.ndarray, size: int) -> tuple[list[np.ndarray], np.ma.MaskedArray]:
         """The cost on a grid about the optimum that holds the start, and the points as far as they stay near."""
         centre = self.turn @ self.optimum
         reach = np.abs(start - centre)
         least = 0.25 * np.abs(centre) + (centre == 0)
         reach = 1.15 * np.maximum(
-            np.minimum(np.nanmax(np.abs(points - centre), axis=0), 6 * np.maximum(reach, least)), reach
+            np.minimum(np.nanmax(np.abs(points - centre), axis=0), 2 * np.maximum(reach, least)), reach
         )
         reach = np.where(reach > 1e-6 * least, reach, least)
         mesh = np.meshgrid(*np.linspace(centre - reach, centre + reach, size).T)
@@ -54,7 +54,7 @@ def bowl(land: Landscape, path: np.ndarray) -> Figure:
 def contours(land: Landscape, paths: Mapping[str, np.ndarray]) -> Figure:
     several = len(paths) > 1
     figure, ax = axes(
-        f"Contours of the cost ({land.loss}), and the path{'s' * several} down", *land.names, several
+        f"Contours of the cost ({land.loss}), and the path{'s' * several} down", land.names[0], land.names[1], several
     )
     shown = {name: land.shown(path) for name, path in paths.items()}
     points = np.vstack(list(shown.values()))
@@ -82,6 +82,7 @@ def surface(land: Landscape, path: np.ndarray) -> Figure:
     ax.plot(*points.T, land.cost(np.linalg.solve(land.turn, points.T).T), ".-", color=BLACK, lw=1.2)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize=8)
+    ax.zaxis.set_major_formatter(tick_label)
     ax.set(xlabel=short(land.names[0]), ylabel=short(land.names[1]), zlabel=f"cost ({land.loss})")
     figure.suptitle("The cost surface, and the path down it", x=0.14, ha="left", size=11)
     return figure

@@ -73,9 +73,7 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.15 * (high - low) or 0.1 * abs(high) or 1.0
     if band := scene.predictor.interval(grid):
-        ax.fill_between(
-            along, *map(shown_y, band), color=BLACK, alpha=0.08, lw=0, label="95% prediction interval"
-        )
+        ax.fill_between(along, *map(shown_y, band), color=BLACK, alpha=0.08, lw=0, label="95% prediction interval")
     trained = curve(grid)
     hidden = " (off the scale)" * (not np.mean((trained > low - margin) & (trained < high + margin)) > 0.05)
     ax.plot(
@@ -136,9 +134,7 @@ def residuals(record: Record, scene: Scene) -> Figure:
 
 
 def residual_quantiles(record: Record, scene: Scene) -> Figure:
-    figure, ax = axes(
-        "Are the optimum's residuals normal?", "normal quantile", f"residual of {target_name(record)}"
-    )
+    figure, ax = axes("Are the optimum's residuals normal?", "normal quantile", f"residual of {target_name(record)}")
     x, y = scene.data.take(scene.split.train)
     normal_quantiles(ax, y - scene.predictor.curve.exact_curve()(x))
     return figure
@@ -149,6 +145,8 @@ def gap_curve(record: Record, history: Mapping[str, Any]) -> Figure:
     gaps = np.clip(np.nan_to_num(history["gap"], nan=np.inf), shown_gaps(0), 1e30)
     ax.plot(history["step"], gaps, ".-" if len(gaps) < 30 else "-", color=BLUE, label="gap")
     ax.axhline(record["threshold"], color=BLACK, ls="--", lw=1, label="converged below this")
+    ax.set_ylim(min(gaps.min(), record["threshold"]) / 5, max(gaps.max(), record["threshold"]) * 5)
+    ax.locator_params(axis="x", integer=True)
     logarithmic(ax, "y")
     ax.legend(loc="best")
     return figure
@@ -160,7 +158,9 @@ def cost_curve(record: Record, history: Mapping[str, Any]) -> Figure:
     ax.plot(history["step"], costs, ".-" if len(costs) < 30 else "-", color=BLUE, label="trained")
     ax.axhline(least, color=BLACK, ls="--", lw=1, label="at the optimum")
     if costs.min() > 0 and costs.max() > 1e3 * costs[0]:
+        ax.set_ylim(max(least, costs.min() / 1e3) / 5, costs.max() * 5)
         logarithmic(ax, "y")
+    ax.locator_params(axis="x", integer=True)
     if history["step"][-1] > 300:
         step_axis(ax)
     ax.legend(loc="best")

@@ -11,7 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from regjax.report.layout import number
 
@@ -103,11 +103,17 @@ def logarithmic(ax: Axes, which: str, **options: Any) -> None:
     """A logarithmic axis with plain labels. Call it after plotting."""
     getattr(ax, f"set_{which}scale")("symlog" if options else "log", **options)
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(float(value), 4)))
+    axis.set_major_formatter(FuncFormatter(tick_label))
     axis.set_minor_locator(NullLocator())
     low, high = axis.get_view_interval()
-    if high < 20 * max(low, options.get("linthresh", 0)):
+    if high < 10 * max(low, options.get("linthresh", 0)):
         axis.set_major_locator(MaxNLocator(6, integer=bool(options)))
+    elif high < 300 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def tick_label(value: float, position: int) -> str:
+    return number(float(value), 4) if abs(value) < 1e6 else f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
 
 
 def step_axis(ax: Axes) -> None:
@@ -125,17 +131,15 @@ def cloud(
 ) -> None:
     """Points. Of very many: an even sample, and one from each spot that holds any, so no outlier is lost."""
     if len(x) > 5000:
-        spots = [
-            np.nan_to_num((v - v.min()) / (np.ptp(v) or 1) * 80).astype(int) for v in (x.astype(float), y)
-        ]
+        spots = [np.nan_to_num((v - v.min()) / (np.ptp(v) or 1) * 80).astype(int) for v in (x.astype(float), y)]
         one_each = np.zeros(81 * 81, int)
         one_each[spots[0] * 81 + spots[1]] = np.arange(len(x))
         kept = np.union1d(one_each, np.random.default_rng(0).integers(len(x), size=5000))
         label = label and f"{label} ({len(kept):,} of {len(x):,} shown)"
         x, y = x[kept], y[kept]
     size, alpha = (6, 0.9) if len(x) < 60 else (4, 0.55) if len(x) < 1000 else (2.5, 0.3)
-    edge = 1.2 if marker == "x" else 0
-    ax.plot(x, y, marker, ms=size + 2 * edge, alpha=1 if edge else alpha, color=colour, mew=edge, label=label)
+    edge = size / 4 if marker == "x" else 0
+    ax.plot(x, y, marker, ms=size + edge, alpha=alpha, color=colour, mew=edge, label=label)
 
 
 def normal_quantiles(ax: Axes, values: np.ndarray) -> None:

@@ -26,8 +26,12 @@ Stats = Mapping[str, Any]
 def _histogram(ax: Any, stats: Stats, values: np.ndarray) -> None:
     values = values[~np.isnan(values)]
     bins, span = int(np.clip(np.sqrt(len(values)), 5, 60)), (values.min(), values.max())
-    if span[1] - span[0] < 40 and (values == np.round(values)).all():  # a bar for each whole number
-        bins, span = int(span[1] - span[0]) + 1, (span[0] - 0.5, span[1] + 0.5)
+    levels = np.unique(values[:: len(values) // 10_000 + 1])
+    # Rounded values get the same number of their levels in each bar, or the bars would show stripes.
+    if 1 < len(levels) < 500 and span[1] - span[0] < 1000 * (grain := np.diff(levels).min()):
+        width = grain * np.ceil((span[1] - span[0]) / grain / bins)
+        bins = int((span[1] - span[0] + grain / 2) // width) + 1
+        span = (span[0] - grain / 2, span[0] - grain / 2 + bins * width)
     counts, edges = np.histogram(values - span[0], bins, (0, span[1] - span[0]))
     ax.stairs(counts, edges + span[0], fill=True, color=SKY)
     if stats["std"]:
@@ -83,8 +87,8 @@ def _panels(title: str, draw: Callable[..., None], columns: list[tuple[Stats, np
         ha="left",
         size=11,
     )
-    for place, column in zip(grid, shown):
-        ax = figure.add_subplot(place)
+    for place, column in enumerate(shown):
+        ax = figure.add_subplot(grid[place])
         draw(ax, *column)
         ax.locator_params(axis="x", nbins=4)
     return figure
@@ -98,12 +102,8 @@ def drawings(table: list[Stats], values: np.ndarray) -> Drawings:
         "box": ("Box plots", _box),
         "qq": ("Normal Q-Q plots", _quantiles),
     }
-    found: Drawings = {
-        name: partial(_panels, title, draw, columns) for name, (title, draw) in kinds.items() if columns
-    }
+    found: Drawings = {name: partial(_panels, title, draw, columns) for name, (title, draw) in kinds.items() if columns}
     if len(columns) > 1:
         name, y = columns[-1][0]["column"], columns[-1][1]
-        found["scatter"] = partial(
-            _panels, f"{short(name)} against each x", partial(_scatter, name, y), columns[:-1]
-        )
+        found["scatter"] = partial(_panels, f"{short(name)} against each x", partial(_scatter, name, y), columns[:-1])
     return found

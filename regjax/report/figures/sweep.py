@@ -41,9 +41,7 @@ def _gap(row: Mapping[str, Any]) -> float:
     return np.inf if row["gap"] is None else row["gap"]
 
 
-def curves(
-    histories: Mapping[str, Mapping[str, Any]], key: str, title: str, target: float | None = None
-) -> Figure:
+def curves(histories: Mapping[str, Mapping[str, Any]], key: str, title: str, target: float | None = None) -> Figure:
     figure, ax = axes(title, "step", key, legend_room=True)
     for (name, history), style in zip(histories.items(), line_styles()):
         values = (
@@ -59,9 +57,7 @@ def curves(
         max(h[key][0] for h in histories.values()),
     )
     if low > 0 or key == "gap":
-        ax.set_ylim(
-            target * 1e-6 if target else max(low, 1e-12 * start) / 1.3, 10 * start + 1e-300 if start else 1
-        )
+        ax.set_ylim(target * 1e-6 if target else max(low, 1e-12 * start) / 1.3, 10 * start + 1e-300 if start else 1)
         logarithmic(ax, "y")
     step_axis(ax)
     side_legend(ax)
@@ -105,9 +101,7 @@ def heat_map(rows: Rows, scope: str) -> Figure:
     image = ax.imshow(shades, cmap="cividis", vmin=-16, vmax=2, origin="lower", aspect="auto")
     for status, marker in _MARKS.items():
         if places := [place for place, row in best.items() if row["status"] == status]:
-            ax.plot(
-                *np.transpose(places)[::-1], marker, color=BLACK, mfc="white", mew=0.8, ms=6, label=status
-            )
+            ax.plot(*np.transpose(places)[::-1], marker, color=BLACK, mfc="white", mew=0.8, ms=6, label=status)
     for axis, values in ((ax.xaxis, rates), (ax.yaxis, degrees)):
         every = -(-len(values) // (6 if values is rates else 15))
         axis.set_ticks(range(0, len(values), every), [number(value, 2) for value in values[::every]])
@@ -127,8 +121,7 @@ def error_against_degree(rows: Rows, loss: str) -> Figure:
     for key, label, colour, style in series:
         if f"{key}_loss" in rows[0]:
             values, errors = (
-                np.array([row.get(f"{key}_{part}") for row in best.values()], float)
-                for part in ("loss", "se")
+                np.array([row.get(f"{key}_{part}") for row in best.values()], float) for part in ("loss", "se")
             )
             bars = None if np.isnan(errors).all() else np.minimum(errors, 0.99 * values)
             ax.errorbar(
@@ -161,17 +154,16 @@ def sweep_drawings(record: Record, histories: Mapping[str, Any], loss: str) -> D
         same = [row for row in rows if row["degree"] == best["degree"]]
         found["rates"] = partial(gap_against_rate, same, f", at degree {best['degree']}" * several["degree"])
     if several["lr"] and several["degree"]:
-        same = [row for row in degrees if row["optimizer"] == best["optimizer"]]
-        found["heatmap"] = partial(heat_map, same or degrees, f", for {best['optimizer']}" * bool(same))
+        by_optimizer = sorted(_grouped(degrees, "optimizer").items(), key=lambda pair: pair[0] != best["optimizer"])
+        for place, (name, same) in enumerate(by_optimizer[:4], 1):
+            found["heatmap" + f"_{place}" * (place > 1)] = partial(heat_map, same, f", for {name}")
     if histories:
         found["curves"] = partial(curves, histories, "loss", "Loss against step")
     return dict(found)
 
 
 def steps_against_rate(record: Record) -> Figure:
-    figure, ax = axes(
-        "Steps to hold the target (a miss leaves a break)", "learning rate", "steps", legend_room=True
-    )
+    figure, ax = axes("Steps to hold the target (a miss leaves a break)", "learning rate", "steps", legend_room=True)
     for entry, style in zip(record["table"], line_styles()):
         steps = {}
         for lr, runs in sorted(
@@ -200,9 +192,7 @@ def steps_against_rate(record: Record) -> Figure:
 def ranking_drawings(record: Record, histories: Mapping[str, Any], land: cost.Landscape | None) -> Drawings:
     found: Drawings = {}
     if histories:
-        found["curves"] = partial(
-            curves, histories, "gap", "Each optimizer at its best rate", record["target"]
-        )
+        found["curves"] = partial(curves, histories, "gap", "Each optimizer at its best rate", record["target"])
     found["rates"] = partial(steps_against_rate, record)
     if histories and land and len(land.optimum) == 2:
         found["paths"] = partial(
