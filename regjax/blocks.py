@@ -8,10 +8,10 @@ from functools import reduce
 
 import numpy as np
 
-BLOCK = 8192
 
-
-def slices(rows: int, size: int = BLOCK) -> list[slice]:
+def slices(rows: int, terms: int) -> list[slice]:
+    """At most 8,192 rows a block, which the exact sums in exact/ rely on, and at most about 8 MB."""
+    size = min(max(2**20 // terms, 512), 8192)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 

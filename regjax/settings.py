@@ -173,6 +173,8 @@ def choose(group: str, value: Any) -> Choice:
         return value
     if callable(value) and group in ("model", "loss"):
         return Choice("custom", (("function", value),), given="custom")
+    if hasattr(value, "update") and hasattr(value, "init"):
+        raise InputError("Give the optimizer's factory, such as optax.adam, so that regjax can set its rate.")
     if group == "optimizer" and str(value).endswith((".yaml", ".yml")):
         name, tree = Path(value).stem, _read_yaml(Path(value))
         if "_target_" not in tree:
@@ -313,6 +315,8 @@ def plain(value: Any) -> Any:
         return float(value) if abs(value) < float("inf") else None
     if isinstance(value, str | int | None):
         return value
+    if type(value).__name__ == "ndarray" and value.dtype.kind in "if" and abs(value).max(initial=0) < float("inf"):
+        return value.tolist()
     if isinstance(value, Choice):
         return value.name
     if isinstance(value, Mapping):

@@ -92,6 +92,11 @@ def test_a_small_coefficient_beside_a_huge_one(intercept, slope, loss, atol):
     assert fit.loss <= 1.001 * fit.exact.loss and abs(fit.exact.coefficients - [intercept, slope]).max() < 0.5
 
 
+def test_mae_follows_a_far_point_that_lies_on_the_line():
+    x = np.array([*range(15), 1e9])
+    check(regjax.fit(x, 2 * x + 1, loss="mae"), [1, 2], atol=1e-3)
+
+
 def test_tied_lines_are_judged_by_loss():
     fit = regjax.fit([0, 0, 1, 1], [0, 1, 0, 3], loss="mae")
     assert fit.status == "converged" and fit.loss == pytest.approx(1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from regjax.blocks import slices
 from regjax.data.table import Column, Table
 from regjax.errors import InputError
 from regjax.settings import Choice, Source
@@ -63,7 +64,12 @@ def as_columns(values: Any, name: str) -> list[Column]:
         columns = [Column(str(key), _cells(cells, str(key))) for key, cells in pairs]
     else:
         cells = _cells(values, name)
-        if cells.ndim == 2:
+        if cells.ndim == 2 and cells.size:
+            if not cells.flags.f_contiguous:  # block by block, turning a tall array stays in the cache
+                turned = np.empty_like(cells, order="F")
+                for rows in slices(len(cells), 32 * cells.shape[1]):
+                    turned[rows] = cells[rows]
+                cells = turned
             columns = [Column(f"{name}{i}" if cells.shape[1] > 1 else name, c) for i, c in enumerate(cells.T)]
         else:
             columns = [Column(name if getattr(values, "name", None) is None else str(values.name), cells)]

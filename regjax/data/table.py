@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Column:
         return values if self.joined is None else values.take(self.joined)
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("# ").split())
@@ -46,16 +48,18 @@ def fold(name: str) -> str:
 
 def pick(names: list[str], wanted: str | int, what: str) -> int:
     """The index of a name or a 0-based position."""
+    if isinstance(wanted, int) and -len(names) <= wanted < 0:
+        return wanted % len(names)
     text = str(wanted)
     found = [i for i, name in enumerate(names) if name == text]
     found = found or [i for i, name in enumerate(names) if fold(name) == fold(text)]
-    if isinstance(wanted, int) and -len(names) <= wanted < len(names):
+    if isinstance(wanted, int) and 0 <= wanted < len(names):
         if found and found != [wanted]:
             raise InputError(
                 f"{wanted} is both the position of the {what} '{names[wanted]}' and the name of another. "
                 f"Write \"'{wanted}'\" for the name, or name the first."
             )
-        return wanted % len(names)
+        return wanted
     if len(found) > 1:
         raise InputError(f"'{wanted}' names the {what}s at positions {listed(found)}. Give a position instead.")
     if not found:

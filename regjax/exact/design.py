@@ -25,8 +25,13 @@ class Design:
     def __init__(self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1) -> None:
         self.x, self.terms, self.names, self.rows = x, terms, names, len(x)
         self.intercept = terms[0] == ()
-        degrees = [max(term.count(column) for term in terms) for column in range(x.shape[1])]
+        degrees = [1] * x.shape[1]
+        for term in filter(None, terms):
+            degrees[term[0]] = max(degrees[term[0]], term.count(term[0]))
         self.factors = [self._factors(column, degree, bool(l2)) for column, degree in zip(x.T, degrees)]
+        self.linear = slice(int(self.intercept), self.intercept + x.shape[1])  # the terms of degree 1
+        self.roots, self.scales = np.transpose([factors[:1] for factors in self.factors], (2, 0, 1))
+        self.higher, self.parts = list(self._higher_terms()), slices(self.rows, len(terms))
         self.spread = self._spread(ddof) if l2 else np.zeros(len(terms))
         self.penalty = np.sqrt(l2 * self.rows) * self.spread  # the diagonal of the rows that a ridge adds
         self.r = triangle(self._with_penalty)
@@ -48,38 +53,41 @@ class Design:
             size *= factors[-1][1]
         return factors
 
-    def _last_factors(self) -> Iterator[tuple[int, int | None, int, float, float]]:
-        """For each term but the intercept: its index, its parent's, and the factor that it adds."""
-        index = {term: i for i, term in enumerate(self.terms) if term}
-        for term, i in index.items():
-            yield i, index.get(term[:-1]), term[-1], *self.factors[term[-1]][term.count(term[-1]) - 1]
+    def _higher_terms(self) -> Iterator[tuple[int, int, int, float, float]]:
+        """For each term above degree 1: its index, its parent's, and the factor that it adds."""
+        index = {term: i for i, term in enumerate(self.terms)}
+        for term in self.terms[self.linear.stop :]:
+            yield index[term], index[term[:-1]], term[-1], *self.factors[term[-1]][term.count(term[-1]) - 1]
 
     def block(self, rows: slice) -> np.ndarray:
-        x = self.x[rows]
-        block = np.ones((len(self.terms), len(x)))
-        for i, parent, column, root, scale in self._last_factors():
-            np.subtract(x[:, column], root, out=block[i])
-            block[i] *= scale if parent is None else block[parent] * scale
+        x = self.x[rows].T
+        block = np.empty((len(self.terms), x.shape[1]))
+        block[0] = 1
+        np.subtract(x, self.roots, out=block[self.linear])
+        block[self.linear] *= self.scales
+        for i, parent, column, root, scale in self.higher:
+            block[i] = (x[column] - root) * scale * block[parent]
         return block
 
     def precise_block(self, rows: slice) -> twofold.Pair:
-        x = self.x[rows]
-        high, low = np.ones((len(self.terms), len(x))), np.zeros((len(self.terms), len(x)))
-        for i, parent, column, root, scale in self._last_factors():
-            value = twofold.add(x[:, column], np.float64(-root))  # type: ignore[arg-type]
-            value = value if parent is None else twofold.multiply(value, (high[parent], low[parent]))
-            np.multiply(value[0], scale, out=high[i])
-            np.multiply(value[1], scale, out=low[i])
+        x = self.x[rows].T
+        high, low = both = np.empty((2, len(self.terms), x.shape[1]))
+        both[:, 0] = [[1], [0]]
+        for part, values in zip(both, twofold.add(x, -self.roots)):
+            np.multiply(values, self.scales, out=part[self.linear])
+        for i, parent, column, root, scale in self.higher:
+            both[:, i] = twofold.multiply(twofold.add(x[column], np.array(-root)), (high[parent], low[parent]))
+            both[:, i] *= scale
         return high, low
 
     def _with_penalty(self) -> Iterator[np.ndarray]:
-        yield from map(self.block, slices(self.rows))
+        yield from map(self.block, self.parts)
         if self.penalty.any():
             yield np.diag(self.penalty)
 
     def _spread(self, ddof: int) -> np.ndarray:
         """Each feature's standard deviation; about 0 when there is no intercept to centre with."""
-        parts = slices(self.rows)
+        parts = self.parts
         mean = sum(self.block(rows).sum(axis=1, keepdims=True) for rows in parts) / self.rows * self.intercept
         return np.sqrt(sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts) / max(self.rows - ddof, 1))
 
@@ -118,7 +126,7 @@ class Design:
 
     def to_user(self, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients of plain powers, found in rationals, and the matrix of that change in floats."""
-        expanded: list[Any] = []  # for each column and power: the coefficients of 1, x, x², ...
+        expanded: list[list[list[Fraction]]] = []  # for each column and power: the coefficients of 1, x, x², ...
         for factors in self.factors:
             powers = [[Fraction(1)]]
             for root, scale in factors:
@@ -126,13 +134,14 @@ class Design:
                 powers.append([(a - shift * b) * gain for a, b in zip([0, *last], [*last, 0])])
             expanded.append(powers)
         index = {term: i for i, term in enumerate(self.terms)}
-        totals, matrix = [Fraction(0)] * len(index), np.zeros((len(index), len(index)))
+        totals: list[Fraction] = [Fraction(0)] * len(index)
+        matrix = np.zeros((len(index), len(index)))
         for term, j in index.items():
-            weight, columns = Fraction(weights[0][j]) + Fraction(weights[1][j]), list(dict.fromkeys(term))
+            weight = Fraction(float(weights[0][j])) + Fraction(float(weights[1][j]))
+            columns = list(dict.fromkeys(term))
             for parts in product(*(enumerate(expanded[c][term.count(c)]) for c in columns)):
-                share: Any = math.prod(value for _, value in parts)
-                if share:
+                if share := Fraction(math.prod([value for _, value in parts])):
                     i = index[tuple(c for c, (power, _) in zip(columns, parts) for _ in range(power))]
                     totals[i] += share * weight
-                    matrix[i, j] = share
+                    matrix[i, j] = float(share)
         return np.array(totals, float), matrix

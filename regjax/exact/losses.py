@@ -18,6 +18,8 @@ class Loss(NamedTuple):
         return (r > 0) * self.high + (r < 0) * self.low
 
     def each(self, r: np.ndarray) -> np.ndarray:
+        if self.high == np.inf:
+            return r * r / (2 * self.bend)
         if not self.bend:
             return np.maximum(r * self.high, r * self.low)
         a = self.slope(r)
@@ -30,7 +32,7 @@ class Loss(NamedTuple):
         if self.high == np.inf:
             return self.mean(y - y.mean()) if y.min() < y.max() else 0.0
         centre = np.quantile(y, self.high / (self.high - self.low), method="inverted_cdf")
-        for _ in range(10 if self.bend else 0):  # Huber: reweighted means, from the median
+        for _ in range(5 if self.bend else 0):  # Huber: reweighted means, from the median
             weights = self.high / np.maximum(np.abs(y - centre), self.high)
             centre += weights @ (y - centre) / weights.sum()
         return self.mean(y - centre)

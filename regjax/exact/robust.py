@@ -7,7 +7,6 @@ fit is still in doubt. The duality gap on all rows then certifies the result.
 
 import numpy as np
 
-from regjax.blocks import slices
 from regjax.errors import InputError
 from regjax.exact.design import Design
 from regjax.exact.losses import Loss
@@ -157,7 +156,7 @@ def minimize(q: np.ndarray, y: np.ndarray, loss: Loss) -> tuple[np.ndarray, floa
 
 def robust_fit(design: Design, y: np.ndarray, loss: Loss) -> Solution:
     to_design, q = design.inverse * np.sqrt(len(y)), np.empty((len(design.terms), len(y)))
-    for rows in slices(len(y)):
+    for rows in design.parts:
         q[:, rows] = to_design.T @ design.block(rows)
     level = np.zeros(len(q))
     level[0] = np.median(y[:: len(y) // 20_000 + 1]) * design.intercept

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.blocks import slices
 from regjax.exact import twofold
 from regjax.exact.design import Design
 
@@ -39,7 +38,7 @@ def _normal_residual(design: Design, y: np.ndarray, weights: twofold.Pair) -> tu
     w1 = twofold.leading(weights[0], 22, np.abs(weights[0]).max())
     w2 = (weights[0] - w1) + weights[1]
     residuals, sums = np.empty(len(y)), [-(design.penalty**2) * weights[0]]
-    for rows in slices(len(y)):
+    for rows in design.parts:
         a, a2 = design.precise_block(rows)
         a1 = twofold.leading(a, 20, 0.5)
         a2 += a - a1
@@ -52,7 +51,7 @@ def _normal_residual(design: Design, y: np.ndarray, weights: twofold.Pair) -> tu
 
 
 def least_squares(design: Design, y: np.ndarray) -> Solution:
-    inverse, parts = design.inverse, slices(len(y))
+    inverse, parts = design.inverse, design.parts
     level = np.zeros(len(inverse))
     level[0] = y[len(y) // 2] * design.intercept
     moments = sum(design.block(rows) @ (y[rows] - level[0]) for rows in parts)

@@ -21,7 +21,7 @@ class Basis:
 
     def evaluate(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
         values = np.empty(len(x))
-        for rows in slices(len(x)):
+        for rows in slices(len(x), len(weights)):
             values[rows] = combine(weights, self.features(x[rows]))
         return values
 

@@ -37,7 +37,7 @@ class Curve:
 
     def leverage(self, x: np.ndarray) -> np.ndarray:
         blocks = (
-            (self.basis.features(x[rows]).T for rows in slices(len(x)))
+            (self.basis.features(x[rows]).T for rows in slices(len(x), len(self.weights)))
             if self.basis
             else [self.exact_curve()._custom(x, True)]
         )

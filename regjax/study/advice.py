@@ -4,12 +4,14 @@ import math
 from decimal import ROUND_DOWN, Context
 from typing import Any
 
-from regjax.settings import Settings, as_options, choose, defaults
+from regjax.core.optimizers import is_shipped
+from regjax.settings import Settings, as_options, changed_options, choose, defaults
 from regjax.study.problem import Exact, Problem
 
 TOO_LARGE, TOO_SMALL, TOO_FEW = "rate too large", "rate too small", "too few steps"
 NOISE, CONDITION, ROUNDING = "noise floor of mini-batches", "condition number", "rounding"
 WEAK, LOCAL, UNCONFIRMED = "parameters not determined", "worse local optimum", "no optimum found"
+MOMENTUM, DECAY = "too much momentum", "weight decay"
 _LINEAR = (
     "sgd",
     "momentum",
@@ -24,6 +26,8 @@ _SENTENCES = {
     NOISE: "The run is at the noise floor of mini-batches, where each batch pulls its own way. "
     "Full batches end that; a looser tol accepts it.",
     CONDITION: "{conditioned}: a rate that is stable in the steepest direction crawls in the flattest.",
+    MOMENTUM: "The momentum is so high that the run swings around the optimum.",
+    DECAY: "Weight decay pulls the coefficients away from the optimum of this loss.",
     ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
     WEAK: "The data do not determine {weak} here: this is a plateau, or these parameters have the same effect. "
     "Start elsewhere, or drop one from the model.",
@@ -65,6 +69,8 @@ def cause(run: Settings, problem: Problem, status: str, gap: float, exact: Exact
         return WEAK if exact.weak else UNCONFIRMED
     if run.custom and status == "stalled" and run.optimizer.name == "lbfgs" and run.smooth and not run.batch_size:
         return LOCAL if gap > 1e-12 else ROUNDING
+    if run.optimizer.get("weight_decay"):
+        return DECAY
     steps, limit = run.budget(problem.count), stable_rate(run, problem)
     least = problem.curvature[0] if problem.curvature else 0.1
     if run.batch_size and run.lr * steps * least > 10:
@@ -74,7 +80,9 @@ def cause(run: Settings, problem: Problem, status: str, gap: float, exact: Exact
     if run.scaling != "whiten" and (condition_number(problem) or math.inf) > 1e3:
         return CONDITION
     if status == "stalled" and run.lr > 1e-9:
-        return ROUNDING if gap < 1e-20 or (limit and run.schedule_name == "constant") else TOO_LARGE
+        if limit and run.schedule_name == "constant":  # a stable rate on a quadratic always gains, in exact arithmetic
+            return MOMENTUM if run.optimizer.get("momentum") and gap > 1e-10 else ROUNDING
+        return ROUNDING if gap < 1e-20 else TOO_LARGE
     return TOO_SMALL if run.lr < (limit / 25 if limit else run.optimizer.default_lr / 3) else TOO_FEW
 
 
@@ -107,14 +115,11 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
         "steps": defaults("train")["steps"],
     }
     reliable = "lbfgs" if run.custom and run.smooth else "sgd"
-    tuned = run.optimizer.given != run.optimizer.name or choose("optimizer", run.optimizer.given) != run.optimizer
-    if (
-        not run.custom
-        and not tuned
-        and run.optimizer.name != "adagrad"
-        and (run.smooth or run.optimizer.name != "lbfgs")
-    ):
-        reliable = run.optimizer.name
+    # Adagrad's rate only ever shrinks, and a line search needs a smooth loss.
+    unfit = ("adagrad",) if run.smooth else ("adagrad", "lbfgs")
+    if not run.custom and is_shipped(run.optimizer) and run.optimizer.given not in unfit:
+        reliable = run.optimizer.given
+        remedy |= {f"optimizer.{key}": value for key, value in choose("optimizer", reliable).settings}
     if run.smooth and reliable not in _LINEAR:
         remedy["schedule"] = "exponential"
     if why == ROUNDING and run.tol != "auto":
@@ -146,7 +151,7 @@ def advise(run: Settings, problem: Problem, status: str, why: str, exact: Exact)
         remedy = {"steps": min(10 * now["steps"], 10**9)} | ({"optimizer": "momentum"} if not run.smooth else {})
     if run.epochs is not None and ({"steps", "batch_size"} & set(remedy)):
         remedy |= {"epochs": None, "steps": max(wanted["steps"], remedy.get("steps", 0))}
-    if "optimizer" in remedy and run.optimizer.settings:
+    if "optimizer" in remedy and any(key.startswith("optimizer.") for key in changed_options(run)):
         advice.append(f"Drop any settings of {run.optimizer.name} when you change the optimizer.")
     if remedy:
         advice.append(

@@ -17,9 +17,9 @@ from regjax.exact.squares import influence
 from regjax.models import functions, user
 from regjax.models.curve import Curve
 from regjax.settings import SQUARED, Settings, function_name, import_function
-from regjax.study.builtin import Scaling
 from regjax.study.gradient import finite_difference_error
 from regjax.study.problem import Exact, Judgement, Problem
+from regjax.study.scaling import Scaling
 
 
 def _checked(function: Callable[..., Any], name: str, shapes: list[tuple[int, ...]], wanted: str, *args: Any) -> Keyed:

@@ -38,6 +38,7 @@ class Factored:
     ) -> None:
         self.x, self.y, self.terms, self.names, self.ddof = x, y, terms, names, ddof
         self.intercept, self.squared = terms[0] == (), loss.high == np.inf
+        self.parts = slices(len(y), len(terms))
         design = Design(x, terms, names, l2, ddof)
         self.solution = least_squares(design, y) if self.squared else robust_fit(design, y, loss)
         self.unit = loss.gap_unit(y)
@@ -56,9 +57,11 @@ class Factored:
             self.centre = y[0] if y.min() == y.max() else float(y.mean() if self.squared else np.median(y))
         self.exact_fit = self.solution.fitted + (self.solution.level - self.centre)
         self.weights, self.remainders = self._project(l2)
+        size = np.mean(self.exact_fit**2) + self.unit * self.squared
+        self.spans_exact_fit = bool(self.remainders[1] <= 1e-14 * size)
 
     def _features(self) -> Iterator[np.ndarray]:
-        return (self.basis.features(self.x[rows]) for rows in slices(len(self.y)))
+        return (self.basis.features(self.x[rows]) for rows in self.parts)
 
     def column_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """What z-scores x. A model without an intercept is never centred."""
@@ -80,7 +83,7 @@ class Factored:
         weights, rows = np.zeros((2, len(self.terms))), len(self.y)
         for _ in range(2):  # the second pass refines, and measures what is left without cancellation
             moments, squares = np.zeros_like(weights), np.zeros(2)
-            for part, block in zip(slices(rows), self._features()):
+            for part, block in zip(self.parts, self._features()):
                 left = np.stack([self.y[part] - self.centre, self.exact_fit[part]]) - weights @ block
                 moments += left @ block.T / rows
                 squares += np.einsum("ij,ij->i", left, left) / rows

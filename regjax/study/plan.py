@@ -24,11 +24,13 @@ from regjax.models.functions import Terms, count_terms, make_terms, term_names
 from regjax.options import MAX_TERMS
 from regjax.settings import SQUARED, Choice, Settings, Source, plain
 from regjax.study.batch import Row, train_batch
-from regjax.study.builtin import BuiltIn, Scaling
 from regjax.study.custom import Custom
 from regjax.study.engine import CORES, HEAVY, choose_device
 from regjax.study.factored import Factored, refuse_extremes
+from regjax.study.kinked import Kinked
 from regjax.study.problem import Problem
+from regjax.study.scaling import Scaling
+from regjax.study.squared import Squared
 
 Tick = Callable[[int, float], None]  # a batch's number, and the share of it that is done
 
@@ -88,7 +90,7 @@ class Subject:
         try:
             factored = self._once(index, lambda: self._factor(index)) if self.terms else None
             if factored and not run.custom:
-                return BuiltIn(factored, run, size)
+                return Squared(factored, run, size) if factored.squared else Kinked(factored, run)
             linear = factored and Scaling(factored, run.scaling, np.sqrt(factored.unit))
             rows, key = self.splits()[index].train, (index, run.loss, run.scaling, bool(run.batch_size))
             return self._once(key, lambda: Custom(*self.data.take(rows), run, linear))
