@@ -131,14 +131,13 @@ class Design:
             powers = [[Fraction(1)]]
             for root, scale in factors:
                 last, shift, gain = powers[-1], Fraction(root), Fraction(scale)
-                powers.append([(a - shift * b) * gain for a, b in zip([0, *last], [*last, 0])])
+                powers.append([(a - shift * b) * gain for a, b in zip([Fraction(), *last], [*last, Fraction()])])
             expanded.append(powers)
         index = {term: i for i, term in enumerate(self.terms)}
         totals: list[Fraction] = [Fraction(0)] * len(index)
         matrix = np.zeros((len(index), len(index)))
         for term, j in index.items():
-            weight = Fraction(float(weights[0][j])) + Fraction(float(weights[1][j]))
-            columns = list(dict.fromkeys(term))
+            weight, columns = Fraction(weights[0][j]) + Fraction(weights[1][j]), list(dict.fromkeys(term))
             for parts in product(*(enumerate(expanded[c][term.count(c)]) for c in columns)):
                 if share := Fraction(math.prod([value for _, value in parts])):
                     i = index[tuple(c for c, (power, _) in zip(columns, parts) for _ in range(power))]

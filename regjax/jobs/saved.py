@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from regjax.data.load import load_table
 from regjax.errors import InputError
 from regjax.jobs import Request
@@ -63,10 +61,8 @@ def predict(request: Request) -> Path:
         table = load_table(reading)
         columns, notes = find_columns(predictor.inputs, table, reading), table.notes
         # The input is copied as it was typed: a code such as 01001 must not lose its zero.
-        copied = [
-            (c.name, np.asarray(c.in_table(c.cells).astype(object).where(lambda v: v.notna(), None)))
-            for c in load_table(reading, as_text=True).columns
-        ]
+        typed = load_table(reading, as_text=True).columns
+        copied = [(c.name, c.in_table(c.cells).astype(object).to_numpy(na_value=None)) for c in typed]
     else:
         columns = match_columns(predictor.inputs, request.output("at"))
         copied = [(column.name, column.cells) for column in columns]

@@ -1,25 +1,27 @@
 """Result folders and the files in them. Nothing is overwritten, and nothing is ever half written."""
 
 import csv
-import io
 import json
 import os
+import re
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from regjax.data.numerals import numeral
+from regjax.blocks import slices
 from regjax.errors import InputError
 from regjax.options import GROUPS
 from regjax.settings import literal
 
 FORMAT = 1
+_FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 _OURS = {
     *(
         "config.yaml",
@@ -79,37 +81,42 @@ def claim(out: str | None) -> Path:
     return folder
 
 
-def write(path: Path, content: str | bytes) -> None:
+@contextmanager
+def _atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def write(path: Path, content: str | bytes) -> None:
+    with _atomic(path) as partial:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
 def _cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return json.dumps(value)
-    # A spreadsheet would run this as a formula; the apostrophe keeps it text.
-    if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) and not numeral(value.strip()):
-        return "'" + value
-    return None if value != value else value
+    if isinstance(value, str):
+        return "'" + value if _FORMULA.match(value) else value  # the apostrophe keeps it text in a spreadsheet
+    return json.dumps(value) if isinstance(value, list | dict) else None if value != value else value
+
+
+def _cells(values: Any) -> Iterable[Any]:
+    if not isinstance(values, np.ndarray):
+        return map(_cell, values)
+    ready = values.dtype.kind in "biuf" and not np.isnan(values).any()
+    return values.tolist() if ready else map(_cell, values.tolist())
 
 
 def write_csv(path: Path, columns: Iterable[tuple[str, Any]]) -> None:
     """Write (name, values) pairs. A missing number is an empty cell."""
-    names, cells = [], []
-    for name, values in columns:
-        names.append(_cell(name))
-        bare = isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and not np.isnan(values).any()
-        values = values.tolist() if isinstance(values, np.ndarray) else values
-        cells.append(values if bare else map(_cell, values))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(names)
-    writer.writerows(zip(*cells))
-    write(path, text.getvalue())
+    names, values = zip(*columns)
+    with _atomic(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, names))
+        for rows in slices(len(values[0]), len(values)):
+            writer.writerows(zip(*(_cells(column[rows]) for column in values)))
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

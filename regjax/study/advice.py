@@ -5,6 +5,7 @@ from decimal import ROUND_DOWN, Context
 from typing import Any
 
 from regjax.core.optimizers import is_shipped
+from regjax.options import MAX_STEPS
 from regjax.settings import Settings, as_options, changed_options, choose, defaults
 from regjax.study.problem import Exact, Problem
 
@@ -114,7 +115,7 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
         "schedule": "auto",
         "steps": defaults("train")["steps"],
     }
-    reliable = "lbfgs" if run.custom and run.smooth else "sgd"
+    reliable = ("lbfgs" if run.smooth else "adam") if run.custom else "sgd"
     # Adagrad's rate only ever shrinks, and a line search needs a smooth loss.
     unfit = ("adagrad",) if run.smooth else ("adagrad", "lbfgs")
     if not run.custom and is_shipped(run.optimizer) and run.optimizer.given not in unfit:
@@ -124,7 +125,7 @@ def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
         remedy["schedule"] = "exponential"
     if why == ROUNDING and run.tol != "auto":
         remedy["tol"] = "auto"
-    if why in (LOCAL, UNCONFIRMED, WEAK):
+    if why in (LOCAL, UNCONFIRMED, WEAK) or (run.custom and not run.smooth):
         remedy["starts"] = min(max(64, 4 * run.starts), 10_000)
     return remedy | {"optimizer": reliable, "lr": choose("optimizer", reliable).default_lr}
 
@@ -148,7 +149,8 @@ def advise(run: Settings, problem: Problem, status: str, why: str, exact: Exact)
         key: value for key, value in wanted.items() if now[key] != value and not (key == "steps" and now[key] > value)
     }
     if not remedy and why not in (WEAK, UNCONFIRMED, ROUNDING):
-        remedy = {"steps": min(10 * now["steps"], 10**9)} | ({"optimizer": "momentum"} if not run.smooth else {})
+        remedy = {"steps": min(10 * now["steps"], MAX_STEPS)}
+        remedy |= {} if run.smooth or run.custom else {"optimizer": "momentum"}
     if run.epochs is not None and ({"steps", "batch_size"} & set(remedy)):
         remedy |= {"epochs": None, "steps": max(wanted["steps"], remedy.get("steps", 0))}
     if "optimizer" in remedy and any(key.startswith("optimizer.") for key in changed_options(run)):

@@ -1,6 +1,7 @@
 """What a built-in model needs under any built-in loss."""
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -39,9 +40,16 @@ class BuiltIn(Problem):
         start[0, : len(self.names)] = self.scaling.params(run.init)
         return start
 
+    @cached_property
+    def _by_row(self) -> np.ndarray:
+        """The training features with each row contiguous, which makes a random row one fetch."""
+        x = np.empty((self.count, self.size))
+        for rows in self.factored.parts:
+            x[rows] = self.scaling.features(self.factored.x[rows]).T
+        return x
+
     def mini_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
-        x = self.scaling.features(self.factored.x.T.take(order.ravel(), axis=1).T)
-        return x.reshape(-1, *order.shape).swapaxes(0, 1), self.y[order], self.weight, self.penalty
+        return self._by_row.take(order, axis=0).swapaxes(1, 2), self.y[order], self.weight, self.penalty
 
     def coefficients(self, params: np.ndarray) -> np.ndarray:
         return self.scaling.coefficients(params[..., : len(self.names)])
