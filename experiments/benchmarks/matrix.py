@@ -16,7 +16,7 @@ from measure import command, make_data, process, row, show, timed
 
 ROWS, FEATURES, LOSSES = (100, 10_000, 1_000_000), (1, 10, 100), ("mse", "mae", "huber", "quantile")
 BATCH, STEPS, RATES = 32, 2000, np.geomspace(1e-3, 0.3, 16).tolist()
-LIMIT = 45  # seconds after which a peer's process is stopped
+LIMIT = 25  # seconds after which a peer's process is stopped
 
 
 def options(call, loss, batch):
@@ -95,8 +95,8 @@ def worker(who, call, folder, loss, batch):
     )
     first = timed(made[0])
     print(json.dumps([setup + first, first]), flush=True)
-    if first < 8:  # beyond that, compiling is a small part of the first call
-        print(json.dumps([setup + first, min(timed(made[0]) for _ in range(1 if first > 3 else 3))]))
+    if first < 5:  # beyond that, compiling is a small part of the first call
+        print(json.dumps([setup + first, min(timed(made[0]) for _ in range(1 if first > 1.5 else 3))]))
 
 
 def _measure(*arguments, limit=900):
