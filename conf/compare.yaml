@@ -1,7 +1,7 @@
-# Keys that are not here take their defaults from train.yaml.
 defaults:
-  - train
+  - fit
   - _self_
+  - experiment: null
 
 optimizers: [sgd, momentum, nesterov, adam, nadam, amsgrad, adamax, adabelief, rmsprop, adagrad, lion, lbfgs]
 lr: log:1e-4:100:25

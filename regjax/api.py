@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any
 
 from regjax.data.load import as_table, is_named, pair_table
+from regjax.data.table import Table
 from regjax.errors import InputError
 from regjax.jobs import Request
 from regjax.options import LIST_KEYS, MAX_RUNS, is_list
@@ -17,60 +18,46 @@ from regjax.report.commands import repeat
 from regjax.results import Fit, Ranking, Summary, Sweep
 from regjax.settings import full_key
 
-__all__ = [
-    "Fit",
-    "InputError",
-    "Ranking",
-    "Summary",
-    "Sweep",
-    "fit",
-    "load",
-    "rank_optimizers",
-    "summarize",
-    "sweep",
-]
+__all__ = ["Fit", "InputError", "Ranking", "Summary", "Sweep", "fit", "load", "rank_optimizers", "summarize", "sweep"]
 
 
 def _is_name(value: Any) -> bool:
     return isinstance(value, str | Integral | None)
 
 
+def _split_data(x: Any, y: Any, options: dict[str, Any], sweeping: bool) -> tuple[Table | None, Any, Any]:
+    """The table that was given in Python, if one was, and what names its x and y columns."""
+    if is_named(x) and _is_name(y) and "data" not in options:  # fit(frame, "price")
+        return as_table(x), None if y is None or "data.x" in options else "all", y
+    if not _is_name(data := options.get("data")) and not (sweeping and isinstance(data, list)):
+        return as_table(options.pop("data")), x, y
+    if _is_name(y) and (_is_name(x) or (isinstance(x, list | tuple) and {"data", "data.path"} & set(options))):
+        return None, x, y
+    if _is_name(x) or _is_name(y):
+        raise InputError("x and y must both be arrays, or both name columns of `data` or `path`.")
+    table = pair_table(x, y)
+    return table, tuple(range(-len(table.columns), -1)), -1  # counted from the end, which no name can clash with
+
+
 def _request(command: str, x: Any, y: Any, keywords: Mapping[str, Any]) -> tuple[Request, dict[str, str]]:
     """The request, and the name that each key was given by."""
-    names: dict[str, str] = {}
-    options, table = {}, None
+    options: dict[str, Any] = {}
+    names = {"data.x": "x", "data.y": "y"}
     for name, value in keywords.items():
         if (key := full_key(name, "train" if command == "sweep" else command)) in options:
             raise InputError(f"{key} is given twice, as {names[key]} and as {name}.")
-        options[key], names[key] = (
-            list(islice(value, MAX_RUNS + 1)) if isinstance(value, range | Iterator) else value,
-            name,
-        )
-    if is_named(x) and _is_name(y) and "data" not in options:  # fit(frame, "price")
-        options["data"], x = x, "all" if y is not None and "data.x" not in options else None
-    if not _is_name(data := options.get("data")) and not (command == "sweep" and isinstance(data, list)):
-        table = as_table(options.pop("data"))
-    if table or _is_name(y):
-        if not (
-            _is_name(x) or (isinstance(x, list | tuple) and (table or "data.path" in options or "data" in options))
-        ):
-            raise InputError("With x as an array, y must be an array too.")
-        for key, value in (("data.x", x), ("data.y", y)):
-            if value is not None:
-                options[key], names[key] = value, key[-1]
-    elif _is_name(x):
-        raise InputError("With y as an array, x must be an array or a table too.")
-    else:
-        table = pair_table(x, y)
-        count = len(table.columns)
-        options = {
-            "data.x": tuple(range(-count, -1)),
-            "data.y": -1,
-        } | options  # from the end: no column is named so
+        options[key] = list(islice(value, MAX_RUNS + 1)) if isinstance(value, range | Iterator) else value
+        names[key] = name
+    table, x, y = _split_data(x, y, options, command == "sweep")
+    options = {key: value for key, value in (("data.x", x), ("data.y", y)) if value is not None} | options
     for key in ("data", "data.path", "data.sheet", "data.key"):
         if table and options.get(key) is not None:
             raise InputError(f"{key} names other data than the ones given in Python. Give one or the other.")
     return Request(options, table, repeat(command, options, table is not None, in_python=True)), names
+
+
+def _is_nested(value: Any) -> bool:
+    return is_list(value) and any(is_list(item) or isinstance(item, Mapping) for item in value)
 
 
 def fit(x: Any = None, y: Any = None, **options: Any) -> Fit:
@@ -99,14 +86,7 @@ def sweep(x: Any = None, y: Any = None, **options: Any) -> Sweep:
     request, names = _request("sweep", x, y, options)
     axes = []
     for key, value in list(request.options.items()):
-        nested = (
-            is_list(value)
-            and key != "at"
-            and any(is_list(item) or isinstance(item, Mapping) for item in islice(value, 1))
-            if key in LIST_KEYS
-            else False
-        )
-        if nested or (key not in LIST_KEYS and is_axis(value)):
+        if key != "at" and (_is_nested(value) if key in LIST_KEYS else is_axis(value)):
             axes.append(Axis(names[key], key, spread_out(request.options.pop(key))))
     return job.sweep(request, axes)
 

@@ -177,11 +177,7 @@ COMMANDS = {
     ],
 }
 GROUPS = ("data", "model", "loss", "optimizer", "schedule")
-LIST_KEYS = (
-    "init",
-    "at",
-    *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]),
-)
+LIST_KEYS = ("init", "at", *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]))
 
 
 def checked(key: str, value: Any) -> Any:

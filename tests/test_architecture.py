@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "regjax"
-BASE = {"errors", "options", "settings", "blocks"}
+BASE = {"errors", "options", "configs", "settings", "blocks"}
 MAY_IMPORT = {
     "cli": {"jobs", "study", "hydra"},
     "api": {"jobs", "results", "data", "study", "report"},

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import regjax
+from regjax.configs import shipped
 from regjax.options import COMMANDS
-from regjax.settings import shipped
 
 
 def test_the_main_job(cli):
@@ -29,15 +29,7 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     Path("my data (1).csv").write_text('id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n')
     path = "data.path=~/my data (1).csv"
-    out = cli(
-        "train",
-        path,
-        "data.x=[CO(GT),Größe [m]]",
-        "data.y=${x}, it's",
-        "out=a run",
-        "plots=false",
-        "at=[[2,3]]",
-    )
+    out = cli("train", path, "data.x=[CO(GT),Größe [m]]", "data.y=${x}, it's", "out=a run", "plots=false", "at=[[2,3]]")
     assert "${x}, it's = " in out
     command = regjax.load("a run").record["command"].replace("python", sys.executable, 1)
     again = subprocess.run(command + " plots=false", shell=True, capture_output=True, text=True, check=True).stdout
@@ -56,6 +48,19 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
     assert list(pd.read_csv("stats/summary.csv")["max"]) == [4, 9, 9]
 
 
+def test_predictions_stay_beside_their_rows(cli):
+    regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
+    Path("new.csv").write_text("x,note\n1,a\nNaN,?\n,\n3,c\n")
+    assert "No prediction for 1 of" in cli("predict", "run=run", "data.path=new.csv", "out=new")
+    assert list(pd.read_csv("new/predictions.csv").prediction.fillna(0)) == pytest.approx([2, 0, 6])
+
+
+def test_an_experiment_applies_to_a_comparison(cli):
+    assert "1,500 steps, schedule constant and scaling=none" in cli(
+        "compare", "experiment=textbook", "optimizers=[sgd]", "plots=false"
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -69,6 +74,7 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
         (["train", "data=house", "data.x=sise"], "Did you mean 'size'"),
         (["train", "experiment=textbok"], "Did you mean 'textbook'"),
         (["train", "-m", "optimizer=sgd,adam", "optimizer.decay=0.5"], "does not apply"),
+        (["train", "hydra.run.dir=here"], "out=here"),
         (["compare", "tol=1e-3"], "Use target"),
         (["predict", "run=.", "at=[1]"], "no saved result"),
     ],
@@ -95,6 +101,13 @@ def test_shipped_experiments(cli, experiment):
     cli("train", f"experiment={experiment}", "plots=false", "out=out")
     result = regjax.load("out")
     assert getattr(result, "best", result).gap < 1e-12
+
+
+def test_sweeping_experiments(cli):
+    Path("own/experiment").mkdir(parents=True)
+    Path("own/experiment/short.yaml").write_text("# @package _global_\nsteps: 7")
+    cli("train", "-m", "--config-dir", "own", "experiment=textbook,short", "lr=0.05", "out=out", "plots=false")
+    assert list(pd.read_csv("out/results.csv").steps_taken) == [1500, 7]
 
 
 def test_hydras_sweep_syntax(cli):

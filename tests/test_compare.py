@@ -23,17 +23,10 @@ def test_plain_descent_agrees_with_theory():
 @pytest.mark.parametrize("cuts", [[], [1], [3, 4], [2, 5, 6]])
 def test_staying_differs_from_touching(cuts):
     gaps = np.array([[9, 0.5, 9, 9, 0.5, 0.5, 0.5], [9, 0.5, 0.5, 0.5, 0.5, 0.5, 9], [0.5] * 7]).T
-    records, tracker = (
-        np.stack([gaps, np.full_like(gaps, 2), gaps], axis=2),
-        Tracker(3, 1, 6, -np.inf, 1.0, True),
-    )
+    records, tracker = (np.stack([gaps, np.full_like(gaps, 2), gaps], axis=2), Tracker(3, 1, 6, -np.inf, 1.0, True))
     for first, part in zip([0, *cuts], np.split(records, cuts)):
         tracker.update(np.arange(3), first, part, np.ones(len(part), bool))
-    assert (list(tracker.first_hit), list(tracker.settled), tracker.evaluations[0]) == (
-        [1, 1, 0],
-        [4, -1, 0],
-        12,
-    )
+    assert (list(tracker.first_hit), list(tracker.settled), tracker.evaluations[0]) == ([1, 1, 0], [4, -1, 0], 12)
 
 
 def test_each_printed_command_reproduces_its_row(cli):

@@ -105,12 +105,7 @@ def test_starts_report_the_distinct_optima():
 
 def test_a_wrong_derivative_fails_the_gradient_check():
     fit = regjax.fit(
-        X,
-        Y,
-        model=lambda p, x: p[0] * x + jax.lax.stop_gradient(p[0]) * x,
-        init=[1.0],
-        optimizer="sgd",
-        steps=10,
+        X, Y, model=lambda p, x: p[0] * x + jax.lax.stop_gradient(p[0]) * x, init=[1.0], optimizer="sgd", steps=10
     )
     assert "gradient" in fit.failed_checks
 
@@ -154,14 +149,7 @@ def test_the_command_line_and_loading(cli):
         "import jax.numpy as jnp\nprint('imported')\ndef decay(p, x): return p['a'] * jnp.exp(-p['k'] * x) + p['c']"
     )
     pd.DataFrame({"t": X, "level": Y}).to_csv("a.csv", index=False)
-    cli(
-        "train",
-        "model=custom",
-        "model.function=curves.decay",
-        "init={a:1,k:0.1,c:0}",
-        "data.path=a.csv",
-        "out=run",
-    )
+    cli("train", "model=custom", "model.function=curves.decay", "init={a:1,k:0.1,c:0}", "data.path=a.csv", "out=run")
     assert_allclose(regjax.load("run").coefficients, BEST, 1e-6)
     refused = cli("predict", "run=run", "at=[2]", code=2)
     assert "model.function=curves.decay" in refused and "imported\n" not in refused

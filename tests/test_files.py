@@ -47,8 +47,8 @@ SAME = {
     "German": "size;price\n1.000;50.000,5 €\n1.500;-80,25 €\n2.000;1.200.000 €\n",
     "French": "size;price\n1\u202f000;50\xa0000,5\n1 500;−80,25\n2 000;1 200 000\n",
     "percent": CLEAN.replace("0,", "0%,"),
-    "log": "# run 3\n# size price\n1000 5.00005e4\n# paused\n1500\t-80.25\n  2000 1.2D+06\n",
-    "missing": CLEAN + "7,NA\n?,4\n8,\n9,n/a\n",
+    "log": "# run 3\n# size price\n1000 5.00005e4\n# paused\n  # still paused\n1500\t-80.25\n  2000 1.2D+06\n",
+    "missing": CLEAN + "7,NA\n?,4\n8,\n,\nNaN,n/a\n",
     "Windows": ("ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n").encode("cp1252"),
 }
 

@@ -36,11 +36,7 @@ ANSWERS = [
 @pytest.mark.parametrize(("file", "x", "y", "rows", "coefficients", "r2"), ANSWERS)
 def test_published_fits(reference, file, x, y, rows, coefficients, r2):
     fit = regjax.fit(x, y, path=reference / file)
-    assert (fit.status, fit.rows["used"], fit.metrics["train"]["r2"]) == (
-        "converged",
-        rows,
-        pytest.approx(r2, 1e-8),
-    )
+    assert (fit.status, fit.rows["used"], fit.metrics["train"]["r2"]) == ("converged", rows, pytest.approx(r2, 1e-8))
     assert_allclose([fit.coefficients[:2], fit.exact.coefficients[:2]], [coefficients] * 2, 1e-9)
     table = regjax.sweep(x, y, path=reference / file, loss=["huber", "quantile"], q=np.arange(1, 10) / 10).table
     assert set(table.status) == {"converged"} and "failed_checks" not in table
@@ -76,18 +72,7 @@ def test_published_mae_fits(reference):
 
 def test_leave_one_out(reference):
     table = regjax.sweep(3, 0, path=reference / MPG, model="poly", degree=range(1, 11)).table
-    expected = [
-        24.23151,
-        19.24821,
-        19.33498,
-        19.42443,
-        19.03321,
-        18.97864,
-        18.83305,
-        18.96115,
-        19.06863,
-        19.49093,
-    ]
+    expected = [24.23151, 19.24821, 19.33498, 19.42443, 19.03321, 18.97864, 18.83305, 18.96115, 19.06863, 19.49093]
     assert_allclose(table.loo_loss, expected, atol=5e-6)
 
 

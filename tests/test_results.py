@@ -77,11 +77,7 @@ def test_a_diverged_run_is_strict_json():
 def test_results_are_never_overwritten():
     fit = regjax.fit(data="house", out="run", plots=False)
     before = Path("run/result.json").read_text()
-    for again in (
-        lambda: fit.save("run"),
-        lambda: regjax.fit(out="run"),
-        lambda: regjax.sweep(lr=[0.1], out="run"),
-    ):
+    for again in (lambda: fit.save("run"), lambda: regjax.fit(out="run"), lambda: regjax.sweep(lr=[0.1], out="run")):
         with pytest.raises(regjax.InputError, match="already holds results"):
             again()
     assert Path("run/result.json").read_text() == before

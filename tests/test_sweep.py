@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import regjax
-from regjax.settings import shipped
+from regjax.configs import shipped
 from regjax.study import factored, plan
 
 
@@ -19,10 +19,7 @@ def test_a_row_equals_the_run_alone(cubic, optimizer, more):
     for row in table[table.degree == table.degree.min()].itertuples():
         alone = regjax.fit(*cubic, degree=row.degree, lr=row.lr, seed=row.seed, **options)
         assert_allclose(row.coefficients, alone.coefficients, 1e-9)
-        assert (row.status, getattr(row, "cv_loss", None)) == (
-            alone.status,
-            pytest.approx(alone.record.get("cv_loss")),
-        )
+        assert (row.status, getattr(row, "cv_loss", None)) == (alone.status, pytest.approx(alone.record.get("cv_loss")))
 
 
 def test_runs_that_end_at_different_steps_equal_themselves_alone(cubic):
@@ -72,12 +69,7 @@ def test_each_file_is_read_and_each_reference_solved_once(cubic, monkeypatch):
         original = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *args, f=original, name=name: calls.append(name) or f(*args))
     regjax.sweep(
-        path="a.csv",
-        model="poly",
-        degree=[1, 3],
-        optimizer=["sgd", "adam"],
-        scaling=["whiten", "standard"],
-        steps=3,
+        path="a.csv", model="poly", degree=[1, 3], optimizer=["sgd", "adam"], scaling=["whiten", "standard"], steps=3
     )
     assert sorted(calls) == ["least_squares"] * 2 + ["load_table"]
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 import regjax
 from regjax import models
+from regjax.configs import shipped
 from regjax.core import loop, losses
 from regjax.models import functions
-from regjax.settings import shipped
 
 SLOPES = {
     "mse": lambda r: 2 * r,
@@ -81,10 +81,7 @@ def test_no_steps_give_the_cost_at_init(cubic, scaling):
     x, y = cubic
     fit = regjax.fit(x, y, model="poly", degree=2, init=[1, -2, 3], steps=0, scaling=scaling)
     assert_allclose(fit.coefficients, [1, -2, 3], 1e-13)
-    assert (fit.status, fit.loss) == (
-        "unfinished",
-        pytest.approx(np.mean((1 - 2 * x + 3 * x**2 - y) ** 2), 1e-13),
-    )
+    assert (fit.status, fit.loss) == ("unfinished", pytest.approx(np.mean((1 - 2 * x + 3 * x**2 - y) ** 2), 1e-13))
 
 
 def test_a_numeric_tol_stops_at_the_first_step_under_it(cubic):
@@ -179,14 +176,7 @@ def test_following_the_advice_converges(cubic, options, status, cause):
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 @pytest.mark.parametrize("optimizer", shipped("optimizer"))
 def test_the_advice_works_for_every_optimizer(cubic, optimizer, loss):
-    options = {
-        "model": "poly",
-        "loss": loss,
-        "optimizer": optimizer,
-        "scaling": "none",
-        "lr": 1e-9,
-        "steps": 3,
-    }
+    options = {"model": "poly", "loss": loss, "optimizer": optimizer, "scaling": "none", "lr": 1e-9, "steps": 3}
     fit = regjax.fit(*cubic, **options)
     assert fit.status != "converged"
     assert regjax.fit(*cubic, **options | fit.remedy).status == "converged"
@@ -227,12 +217,7 @@ def test_fit_leaves_jax_alone_and_compiles_once(cubic):
 @pytest.mark.parametrize("batch_size", [None, 64])
 def test_sparse_scoring_on_many_rows(batch_size):
     fit = regjax.fit(
-        rows=60_000,
-        model="poly",
-        loss="mae",
-        batch_size=batch_size,
-        steps=3001,
-        tol=1e-3 if batch_size else "auto",
+        rows=60_000, model="poly", loss="mae", batch_size=batch_size, steps=3001, tol=1e-3 if batch_size else "auto"
     )
     assert (fit.status, fit.failed_checks) == ("converged", [])
     assert fit.loss == pytest.approx(fit.metrics["train"]["mae"], 1e-12)

@@ -113,11 +113,7 @@ def _line(call, folder, file, loss, batch):
     ]
     typed += [f"run={folder}/run"] if call == "predict" else ["data.x=all", "data.y=y"]
     whole = command(
-        "train" if call == "sweep" else call,
-        *["-m"] * (call == "sweep"),
-        f"data.path={file}",
-        "plots=false",
-        *typed,
+        "train" if call == "sweep" else call, *["-m"] * (call == "sweep"), f"data.path={file}", "plots=false", *typed
     )
     (peer_warm, peer_cold, peer_memory), name = min(
         (_measure(n, call, folder, loss, batch, limit=LIMIT), n) for n in peers(call, loss, batch)

@@ -43,8 +43,7 @@ def nonlinear_models(xp=jnp):
         **dict.fromkeys(["Hahn1", "Thurber"], cubics),
         "Kirby2": lambda b, x: (b[0] + b[1] * x + b[2] * x**2) / (1 + b[3] * x + b[4] * x**2),
         **dict.fromkeys(
-            ["Lanczos1", "Lanczos2", "Lanczos3"],
-            lambda b, x: sum(b[i] * exp(-b[i + 1] * x) for i in (0, 2, 4)),
+            ["Lanczos1", "Lanczos2", "Lanczos3"], lambda b, x: sum(b[i] * exp(-b[i + 1] * x) for i in (0, 2, 4))
         ),
         "MGH09": lambda b, x: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
         "MGH10": lambda b, x: b[0] * exp(b[1] / (x + b[2])),

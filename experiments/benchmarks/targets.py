@@ -58,12 +58,7 @@ def train():
         )
 
     # Ten times the steps of interest, so that the difference stands clear of the factorization's noise.
-    at_most(
-        "100,000 MSE steps on a million rows, against on 100",
-        step_cost(10**6, 10**5),
-        step_cost(100, 10**5),
-        1.3,
-    )
+    at_most("100,000 MSE steps on a million rows, against on 100", step_cost(10**6, 10**5), step_cost(100, 10**5), 1.3)
     for loss in ("mse", "mae"):
         costs = [step_cost(rows, 10**5, batch_size=32, loss=loss) for rows in (10**6, 10**4)]
         at_most(f"100,000 mini-batch steps ({loss}) on a million rows, against on 10,000", *costs, 1.3)
@@ -76,14 +71,7 @@ def sweep():
     def ours(rows, loss="mse", rates=16, repeats=1):
         grid = ["-m", "model=poly", "model.degree=1,2,3,4", "optimizer=sgd,adam", f"lr=log:1e-4:1:{rates}"]
         return command(
-            "train",
-            *grid,
-            f"data.rows={rows}",
-            f"loss={loss}",
-            "plots=false",
-            "tol=0",
-            "steps=1000",
-            repeats=repeats,
+            "train", *grid, f"data.rows={rows}", f"loss={loss}", "plots=false", "tol=0", "steps=1000", repeats=repeats
         ).seconds
 
     def expert(rows, loss="mse", repeats=1):
@@ -99,14 +87,7 @@ def sweep():
     faster("128 runs, 200,000 rows, MAE, against B", ours(200_000, "mae"), expert(200_000, "mae"), 2)
     at_most("10,000 runs, against 128", ours(500, rates=1250, repeats=3), small, 2.5)
     big = command(
-        "train",
-        "-m",
-        "data.rows=1000000",
-        "loss=mae",
-        "lr=log:1e-4:1:256",
-        "steps=20",
-        "tol=0",
-        "plots=false",
+        "train", "-m", "data.rows=1000000", "loss=mae", "lr=log:1e-4:1:256", "steps=20", "tol=0", "plots=false"
     )
     at_most("memory of 256 MAE runs on a million rows", big.megabytes, 1500, 1, megabytes)
 
@@ -154,10 +135,7 @@ def compare():
         5,
     )
     at_most(
-        "what its figures and report add",
-        command("compare", "data.rows=20000", repeats=2).seconds - bare,
-        bare,
-        1.5,
+        "what its figures and report add", command("compare", "data.rows=20000", repeats=2).seconds - bare, bare, 1.5
     )
 
 
@@ -168,12 +146,7 @@ def reference():
 
     x, y = make_data(20_000, 5)
     peer = timed(lambda: QuantileRegressor(alpha=0).fit(x, y))
-    faster(
-        "MAE `fit`, 20,000 rows, against `QuantileRegressor`",
-        warm(lambda: regjax.fit(x, y, loss="mae")),
-        peer,
-        30,
-    )
+    faster("MAE `fit`, 20,000 rows, against `QuantileRegressor`", warm(lambda: regjax.fit(x, y, loss="mae")), peer, 30)
     for rows in (200_000, 10**6):
         x, y = make_data(rows, 5)
         peer = timed(lambda x=x, y=y: sm.QuantReg(y, sm.add_constant(x)).fit())
@@ -190,12 +163,7 @@ def reference():
         warm(lambda: sm.OLS(y, sm.add_constant(x)).fit().bse, 5),
         1,
     )
-    faster(
-        "the same, against `SGDRegressor`",
-        ours,
-        warm(lambda: SGDRegressor(random_state=0).fit(scale(x), y), 1),
-        2,
-    )
+    faster("the same, against `SGDRegressor`", ours, warm(lambda: SGDRegressor(random_state=0).fit(scale(x), y), 1), 2)
 
 
 def custom():
@@ -204,11 +172,7 @@ def custom():
 
     rng, x = np.random.default_rng(3), np.linspace(0, 10, 100)
     problems = {
-        "a decay": (
-            lambda xp: lambda p, x: p[0] * xp.exp(-p[1] * x) + p[2],
-            [2.5, 0.6, 1.0],
-            [1.0, 0.1, 0.5],
-        ),
+        "a decay": (lambda xp: lambda p, x: p[0] * xp.exp(-p[1] * x) + p[2], [2.5, 0.6, 1.0], [1.0, 0.1, 0.5]),
         "a damped wave": (
             lambda xp: lambda p, x: p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3]),
             [2, 0.2, 3, 0.5],

@@ -5,21 +5,15 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from regjax.configs import CONF, choose, literal
 from regjax.errors import InputError, unknown
 from regjax.options import GROUPS, LIST_KEYS
-from regjax.settings import CONF, choose, full_key, literal
+from regjax.settings import full_key
 
 # Paths, names and dates: text that Hydra's grammar would reject or interpolate.
-_TEXT_KEYS = {
-    *LIST_KEYS,
-    "data.y",
-    "data.decimal",
-    "data.separator",
-    "out",
-    "run",
-    "optimizers",
-    "optimizer",
-} - {"init"}
+_TEXT_KEYS = {*LIST_KEYS, "data.y", "data.decimal", "data.separator", "out", "run", "optimizers", "optimizer"} - {
+    "init"
+}
 _FLAGS_WITH_VALUE = {
     "--cfg",
     "-c",
@@ -67,61 +61,58 @@ def _value(key: str, value: str, sweeping: bool) -> str:
     return _protect(value, key == "at")
 
 
-def rewrite(arguments: list[str], command: str) -> list[str]:
-    flags, typed, values = [], {}, iter(arguments)
-    folders = [CONF]
-    for argument in values:
+def _parse(arguments: list[str], command: str) -> tuple[list[str], dict[str, str], list[Path]]:
+    """Hydra's flags, the key=value pairs, and the folders that hold configs."""
+    flags, typed, folders, remaining = [], {}, [CONF], iter(arguments)
+    for argument in remaining:
+        key, equals, value = argument.partition("=")
+        name = key.lstrip("+")
         if argument.startswith("-"):
-            flags += [argument, next(values, "")] if argument in _FLAGS_WITH_VALUE else [argument]
-            folders += [Path(flags[-1].rpartition("=")[2])] if argument.startswith(("-cd", "--config-dir")) else []
-        elif "=" in argument:
-            key, _, value = argument.partition("=")
-            name = key.lstrip("+")
-            is_hydra = name.startswith("hydra") or (name == "experiment" and command in ("train", "compare"))
-            typed[key if is_hydra else full_key(name, command)] = value  # the last one wins, so advice can be appended
-        else:
+            flags += [argument, next(remaining, "")] if argument in _FLAGS_WITH_VALUE else [argument]
+            folders += [Path(value or flags[-1])] if key in ("-cd", "--config-dir") else []
+        elif not equals:
             raise InputError(
                 f"'{argument}' is not of the form key=value. "
                 "For a file, write data.path=FILE; quote a value that holds spaces."
             )
-
-    def members(group: str) -> list[str]:
-        return [file.stem for folder in folders for file in (folder / group).glob("*.yaml")]
-
-    multirun = bool({"-m", "--multirun"} & set(flags))
-    if multirun and command != "train":
-        raise InputError("-m is for regjax.train. regjax.compare tunes the settings that are given as lists.")
-    experiment = typed.get("experiment", typed.get("+experiment", "null"))
-    if experiment not in ("null", *members("experiment")) and not re.search(r"[,(]", experiment):
-        raise unknown("experiment", experiment, members("experiment"))
-    sweeping = multirun or any(
-        "MULTIRUN" in file.read_text()
-        for f in folders
-        for file in [f / "experiment" / f"{experiment}.yaml"]
-        if file.is_file()
-    )
-    overrides = []
-    for key, value in typed.items():
-        several = len(_split(value)) > 1 or re.fullmatch(r"(choice|range|glob)\(.*\)", value)
-        if (
-            several
-            and not sweeping
-            and key not in _TEXT_KEYS - {"optimizer"}
-            and not key.lstrip("+").startswith("hydra")
-        ):
-            how = (
-                "Add -m to sweep them."
-                if command == "train"
-                else f"compare tunes lr and optimizer settings, given as '{key}=[...]'."
-            )
-            raise InputError(f"{key}={value} gives several values. {how}")
-        if key.lstrip("+").startswith(("hydra", "experiment")):
-            overrides.append(f"{key.lstrip('+') if 'experiment' in key else key}={value}")
-        elif key in GROUPS and (several or value in members(key)):
-            overrides.append(f"{key}={value if _SWEEP.fullmatch(value) or not several else _value(key, value, True)}")
-        elif key in GROUPS:  # not a file of the group, so Hydra must not look for one
-            choose(key, value)
-            overrides.append(f"++own.{key}={_protect(value, False)}")
+        elif name in ("hydra.run.dir", "hydra.sweep.dir"):
+            raise InputError(f"regjax guards its own folder, so give out={value} in place of {name}.")
+        elif name.startswith("hydra") or (name == "experiment" and command in ("train", "compare")):
+            typed[name if name == "experiment" else key] = value
         else:
-            overrides.append(f"++{key}={_value(key, value, sweeping)}")
-    return [*flags, *overrides]
+            typed[full_key(name, command)] = value  # the last one wins, so advice can be appended
+    return flags, typed, folders
+
+
+def _is_several(value: str) -> bool:
+    return len(_split(value)) > 1 or bool(re.fullmatch(r"(choice|range|glob)\(.*\)", value))
+
+
+def _members(folders: list[Path], group: str) -> dict[str, Path]:
+    return {file.stem: file for folder in folders for file in (folder / group).glob("*.yaml")}
+
+
+def _override(key: str, value: str, sweeping: bool, folders: list[Path]) -> str:
+    if key.lstrip("+").startswith("hydra"):
+        return f"{key}={value}"
+    if _is_several(value) and not sweeping and key not in _TEXT_KEYS - {"optimizer"}:
+        raise InputError(f"{key}={value} gives several values. Add -m to sweep them; compare takes lists, as [1,2].")
+    if key not in (*GROUPS, "experiment"):
+        return f"++{key}={_value(key, value, sweeping)}"
+    if _is_several(value):
+        return f"{key}={_value(key, value, sweeping)}"
+    if value in _members(folders, key) or (key, value) == ("experiment", "null"):
+        return f"{key}={value}"
+    if key == "experiment":
+        raise unknown(key, value, _members(folders, key))
+    choose(key, value)  # not a file of the group, so it must be the user's own, which Hydra must not look for
+    return f"++own.{key}={_protect(value, False)}"
+
+
+def rewrite(arguments: list[str], command: str) -> list[str]:
+    flags, typed, folders = _parse(arguments, command)
+    experiment = _members(folders, "experiment").get(typed.get("experiment", ""))
+    sweeping = bool({"-m", "--multirun"} & set(flags) or (experiment and b"MULTIRUN" in experiment.read_bytes()))
+    if sweeping and command != "train":
+        raise InputError("Sweeps are for regjax.train. regjax.compare tunes the settings that are given as lists.")
+    return [*flags, *(_override(key, value, sweeping, folders) for key, value in typed.items())]

@@ -5,8 +5,9 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from regjax.configs import choose, defaults, flatten, shipped
 from regjax.options import COMMANDS, GROUPS
-from regjax.settings import choose, defaults, flatten, full_key, shipped
+from regjax.settings import full_key
 
 
 def member(hydra: DictConfig, group: str, name: Any) -> Any:
@@ -39,6 +40,8 @@ def to_options(config: DictConfig, hydra: Any, command: str) -> dict[str, Any]:
     }
     if "epochs" in typed and "steps" not in typed and options["epochs"] is not None:
         options.pop("steps", None)
+    if isinstance(options.get("optimizers"), list):
+        options["optimizers"] = [member(hydra, "optimizer", name) for name in options["optimizers"]]
     if command == "compare":  # an experiment may set what only train has
         options = {
             key: value

@@ -1,7 +1,7 @@
 """The text of --help."""
 
+from regjax.configs import choose, defaults, shipped
 from regjax.options import COMMANDS, OPTIONS
-from regjax.settings import choose, defaults, shipped
 
 _EXAMPLES = {
     "train": """Train a model and judge it against the exact answer. With -m, sweep a grid.

@@ -80,7 +80,7 @@ def _run(command: str) -> None:
     from yaml import YAMLError
 
     from regjax.cli.arguments import rewrite
-    from regjax.settings import CONF
+    from regjax.configs import CONF
 
     def task(config: Any) -> None:
         _task(command, config)

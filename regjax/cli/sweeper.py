@@ -13,10 +13,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from regjax.cli.config import member, to_options
 from regjax.cli.main import conclude, make_request
+from regjax.configs import literal
 from regjax.errors import InputError
 from regjax.jobs.sweep import sweep
 from regjax.options import MAX_RUNS
-from regjax.settings import full_key, literal
+from regjax.settings import full_key
 from regjax.study.grid import Axis, is_axis, spread_out
 
 
@@ -59,9 +60,7 @@ def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arg
         axes.pop(key, None)  # what is typed replaces what the config sweeps
         if override.is_sweep_override() or (isinstance(values[0], str) and is_axis(values[0])):
             axes[key] = Axis(
-                name,
-                key,
-                [member(hydra, key, value) if key == "optimizer" else value for value in spread_out(values)],
+                name, key, [member(hydra, key, value) if key == "optimizer" else value for value in spread_out(values)]
             )
             options.pop(key, None)
         elif position < len(configured):

@@ -9,9 +9,11 @@ import numpy as np
 import optax
 from jax import Array
 
+from regjax.configs import Choice, import_function, shipped
 from regjax.core.functions import Keyed, fingerprint
 from regjax.errors import InputError
-from regjax.settings import Choice, import_function, shipped
+
+_TESTED = ["sgd", "adam", "adamw", "nadam", "amsgrad", "adamax", "adabelief", "rmsprop", "adagrad", "lion", "lbfgs"]
 
 
 def numeric_settings(choice: Choice) -> dict[str, float]:
@@ -25,7 +27,8 @@ def structure(choice: Choice) -> Choice:
 
 
 def is_shipped(choice: Choice) -> bool:
-    return choice.given in shipped("optimizer")
+    """Whether it is one of the tested ones. A file added to conf/optimizer/ is treated as the user's own."""
+    return choice.given in shipped("optimizer") and str(choice.factory).removeprefix("optax.") in _TESTED
 
 
 def _build(factory: Callable[..., Any], fixed: dict[str, Any], learning_rate: Array, **numbers: Array) -> Any:

@@ -18,17 +18,7 @@ from regjax.errors import InputError
 from regjax.settings import Source
 
 BLANKS = ["", "?", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL"]  # missing in any column
-NO_NUMBER = {
-    *map(str.casefold, BLANKS),
-    "na",
-    "none",
-    "<na>",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-}  # these could be labels
+NO_NUMBER = {*map(str.casefold, BLANKS), "na", "none", "<na>", "-", "--", "–", "—", "."}  # these could be labels
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d{{4}}-[01]\d|(?:\d\d?[ -])?{_MONTH}[ -](?:\d\d?,? )?(?:\d\d)?\d\d)"
@@ -123,8 +113,7 @@ def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) 
     for index, (point, comma, _) in read.items():
         if not mark and point != comma and (column.origin.semicolons or "," in cells[index]):
             raise fail(
-                index,
-                f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,",
+                index, f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,"
             )
         value = comma if mark == "," else point
         if value is None:
@@ -166,8 +155,7 @@ def _dates(cells: dict[int, Any], source: Source, fail: Fail) -> np.ndarray:
             raise fail(index, "could start with the day or the month. Set data.dayfirst=true or data.dayfirst=false.")
         if (b if dayfirst else a) > 12:
             raise fail(
-                index,
-                f"does not start with the {'day' if dayfirst else 'month'}. Correct it, or set data.dayfirst.",
+                index, f"does not start with the {'day' if dayfirst else 'month'}. Correct it, or set data.dayfirst."
             )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         form = pd.tseries.api.guess_datetime_format(texts[0], dayfirst=bool(dayfirst)) if fronts else "ISO8601"

@@ -81,11 +81,7 @@ def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> di
     if not table.matches:
         return None
     shifts = [
-        {
-            "column": column.name,
-            "before": spread(found.values),
-            "after": spread(column.in_table(found.values)),
-        }
+        {"column": column.name, "before": spread(found.values), "after": spread(column.in_table(found.values))}
         for column, found in zip(columns, parsed)
         if found.kind == "number"
     ]
@@ -109,11 +105,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         if column in logged and found.kind == "number":
             negative |= found.values <= 0
     rows = np.flatnonzero(~(missing | negative))
-    counts = {
-        "read": table.rows,
-        "missing": int(missing.sum()),
-        "not_positive": int((negative & ~missing).sum()),
-    }
+    counts = {"read": table.rows, "missing": int(missing.sum()), "not_positive": int((negative & ~missing).sum())}
     if not len(rows):
         raise InputError(
             f"Too few rows: of {table.rows} read, {counts['missing']} have a missing value "

@@ -1,10 +1,10 @@
 """The one reader: text, Excel and Parquet files -> a table."""
 
 import csv
-import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -88,9 +88,9 @@ def _read_sheet(path: Path, sheet: str | int | None, source: Source) -> Table:
         layout.notes.append(f"Read the sheet {sheets[index]}; data.sheet chooses from {listed(sheets)}.")
     start = layout.data[0].record
     frame = pd.DataFrame(rows[start:], dtype=object)
-    frame = frame.mask(frame == "").infer_objects()
+    frame = frame.mask(frame == "").infer_objects().dropna(how="all")
     texts = (cell for row in rows[start:_SAMPLE] for cell in row if isinstance(cell, str))
-    return _table(frame, layout, label, lambda row: f"row {start + row + 1}", _decimal_mark(texts))
+    return _table(frame, layout, Origin(label, lambda row: f"row {start + row + 1}", _decimal_mark(texts)))
 
 
 def _decimal_mark(cells: Any) -> str | None:
@@ -123,13 +123,11 @@ def _read_text(path: Path, source: Source, as_text: bool) -> Table:
     decimal = source.decimal or _decimal_mark(cell for line in layout.data for cell in line.cells)
     semicolons = separator == ";" and width > 1
 
-    def data_lines(file: io.TextIOBase) -> Any:
-        lines = (line for line in records(file, separator) if line.record >= start)
-        return (line for line in lines if not (spaced and line.text.startswith("#")))
-
-    def locate(row: int) -> str:
+    def rows() -> Iterator[Line]:
+        """The lines that pandas makes rows of, which is slow and only for trouble. An indented comment is one."""
         with path.open(encoding=encoding) as file:
-            return f"line {next(islice(data_lines(file), row, None)).number}"
+            lines = ('""' if spaced and re.match(r"[ \t]+#", line) else line for line in file)
+            yield from (r for r in records(lines, separator) if r.record >= start and not (spaced and r.text[0] == "#"))
 
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -150,22 +148,29 @@ def _read_text(path: Path, source: Source, as_text: bool) -> Table:
                 decimal=decimal or ("\x01" if semicolons else "."),
             )
     except pd.errors.ParserError as error:
-        with path.open(encoding=encoding) as file:
-            long = next((line for line in data_lines(file) if len(line.cells) > width), None)
-        problem = (
-            f", line {long.number} {_SURPLUS}" if long else f" has a quote that is never closed ({str(error).strip()})."
-        )
-        raise InputError(path.name + problem) from None
-    table = _table(frame, layout, path.name, locate, decimal, semicolons)
-    if spaced and table.columns[-1].cells.hasnans:
-        with path.open(encoding=encoding) as file:
-            for line in islice(data_lines(file), table.rows):
-                if len(line.cells) < len(layout.names):
-                    raise InputError(
-                        f"{path.name}, line {line.number} has too few fields, and blanks do not show which one is "
-                        "missing. Write NA in its place, or set data.separator=tab."
-                    )
+        if long := next((line for line in rows() if len(line.cells) > width), None):
+            raise InputError(f"{path.name}, line {long.number} {_SURPLUS}") from None
+        raise InputError(f"{path.name} has a quote that is never closed ({str(error).strip()}).") from None
+    if frame[0].hasnans and len(empty := frame.index[frame.isna().all(axis=1)]):
+        # A row of bare separators is no row, but a row of NaN is one with missing values.
+        frame = frame.drop(empty[~np.array([any(line.cells) for line in rows()])[empty]])
+
+    def locate(row: int) -> str:
+        return f"line {next(islice(rows(), row, None)).number}"
+
+    table = _table(frame, layout, Origin(path.name, locate, decimal, semicolons))
+    if spaced and frame[len(layout.names) - 1].iloc[: table.rows].hasnans:
+        _refuse_short(islice(rows(), frame.index[table.rows - 1] + 1), len(layout.names), path.name)
     return table
+
+
+def _refuse_short(lines: Iterator[Line], width: int, name: str) -> None:
+    for line in lines:
+        if any(line.cells) and len(line.cells) < width:
+            raise InputError(
+                f"{name}, line {line.number} has too few fields, and blanks do not show which one is missing. "
+                "Write NA in its place, or set data.separator=tab."
+            )
 
 
 def _is_footer(frame: pd.DataFrame, first_is_valued: bool) -> bool:
@@ -182,22 +187,14 @@ def _is_footer(frame: pd.DataFrame, first_is_valued: bool) -> bool:
     return len(frame) > 5 and len(last) > 1 and all(sums)
 
 
-def _table(
-    frame: pd.DataFrame,
-    layout: Layout,
-    label: str,
-    locate: Callable[[int], str],
-    decimal: str | None,
-    semicolons: bool = False,
-) -> Table:
-    """Name the columns, and drop what is not data: empty rows, empty unnamed columns, totals and footnotes."""
-    if frame[0].hasnans:
-        frame = frame.dropna(how="all")
+def _table(frame: pd.DataFrame, layout: Layout, origin: Origin) -> Table:
+    """Name the columns, and drop what is not data: empty unnamed columns, totals and footnotes."""
+    label, locate = origin.label, origin.locate
     while len(frame) > 1 and _is_footer(frame, is_value(layout.data[0].cells[0])):
         layout.notes.append(f"Left out {locate(frame.index[-1])} of {label}, which is a total or a footnote.")
         frame = frame.iloc[:-1]
     index = frame.index
-    origin = Origin(label, lambda row: locate(index[row]), decimal, semicolons)
+    origin = replace(origin, locate=lambda row: locate(index[row]))
     named = max((position for position, name in enumerate(layout.names) if name), default=0) + 1
     columns = []
     for position, (_, cells) in enumerate(frame.items()):

@@ -69,11 +69,7 @@ def find_separator(sample: list[str]) -> str:
         if not lines or (width := _usual_width(lines)) == 1:
             return False, separator == ";", 0  # a single column: only a semicolon leaves all its cells whole
         digits = sum(len(cell) for line in lines[-20:] for cell in line.cells if is_value(cell))
-        return (
-            digits > 0,
-            sum(len(line.cells) == width for line in lines) * (digits > 0 or separator != " "),
-            digits,
-        )
+        return (digits > 0, sum(len(line.cells) == width for line in lines) * (digits > 0 or separator != " "), digits)
 
     return max("\t;|, ", key=merit)
 

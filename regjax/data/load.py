@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from regjax.blocks import slices
+from regjax.configs import Choice
 from regjax.data.table import Column, Table
 from regjax.errors import InputError
-from regjax.settings import Choice, Source
+from regjax.settings import Source
 
 
 def _builtin(choice: Choice) -> dict[str, Any]:
@@ -16,10 +17,7 @@ def _builtin(choice: Choice) -> dict[str, Any]:
         return {"size": [1000, 1500, 2000, 1200, 1300], "price": [50000, 80000, 120000, 55000, 65000]}
     rng = np.random.default_rng(choice.get("seed"))
     x = rng.uniform(-3, 3, choice.get("rows"))
-    return {
-        "x": x,
-        "y": 1 + x * (-2 + x * (0.5 + 0.8 * x)) + choice.get("noise") * rng.standard_normal(len(x)),
-    }
+    return {"x": x, "y": 1 + x * (-2 + x * (0.5 + 0.8 * x)) + choice.get("noise") * rng.standard_normal(len(x))}
 
 
 def load_table(source: Source, as_text: bool = False) -> Table:

@@ -48,9 +48,7 @@ class Variable:
             if (codes < 0).any():
                 row = int(np.argmax(codes < 0))
                 raise column.error(
-                    row,
-                    found.levels[int(values[row])],
-                    f"was not in the training data: {listed(self.levels)}.",
+                    row, found.levels[int(values[row])], f"was not in the training data: {listed(self.levels)}."
                 )
             return np.where(np.isnan(codes), np.nan, codes == np.arange(self.baseline, len(self.levels))[:, None])
         if self.kind != "number":

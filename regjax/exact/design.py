@@ -100,7 +100,10 @@ class Design:
         for column, degree in enumerate(degrees):
             distinct, name = len(np.unique(self.x[:, column])), self.names[column]
             if distinct == 1 and self.rows > 1 and (self.intercept or not self.x[0, column]):
-                raise Undetermined(f"'{name}' is constant in the training rows, so it has no slope. Leave it out.")
+                raise Undetermined(
+                    f"'{name}' is constant in the training rows, so it has no slope. "
+                    "Leave it out or, if it is a rare level of a text column, merge that level with another."
+                )
             if self.intercept and degree >= distinct > 1 and not l2:
                 raise Undetermined(
                     f"'{name}' has {distinct} distinct values, so the highest degree that the data determine is "

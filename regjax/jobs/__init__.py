@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from regjax.configs import defaults, plain
 from regjax.data.table import Table
 from regjax.options import checked
 from regjax.report.files import check_out
-from regjax.settings import defaults, plain
 
 _OUTPUT_KEYS = ("out", "plots", "at", "diagnostics")
 

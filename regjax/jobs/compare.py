@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from regjax.configs import Choice, choose, defaults, plain
 from regjax.errors import InputError
 from regjax.jobs import Request
 from regjax.jobs.fit import make_fit, refuse_undetermined, run_command, train
@@ -10,7 +11,7 @@ from regjax.jobs.sweep import results_table
 from regjax.options import checked, is_list
 from regjax.report.commands import versions
 from regjax.results import Ranking
-from regjax.settings import SQUARED, Choice, Settings, as_options, choose, defaults, plain
+from regjax.settings import SQUARED, Settings, as_options
 from regjax.study.batch import Row
 from regjax.study.grid import Axis, expand, is_axis, spread_out
 from regjax.study.plan import Plan, Shared
@@ -34,10 +35,7 @@ def _grid(request: Request) -> tuple[list[Settings], list[str]]:
         del shared["steps"]
     options = shared | request.run_options
     rates, seeds = options.pop("lr"), checked("seeds", options.pop("seeds"))
-    axes = [
-        Axis("optimizer", "optimizer", _optimizers(options.pop("optimizers"))),
-        Axis("lr", "lr", spread_out(rates)),
-    ]
+    axes = [Axis("optimizer", "optimizer", _optimizers(options.pop("optimizers"))), Axis("lr", "lr", spread_out(rates))]
     tuned = [key for key, value in options.items() if key.startswith("optimizer.") and is_axis(value)]
     axes += [Axis(key, key, spread_out(options.pop(key))) for key in tuned]
     if random := options.get("batch_size"):

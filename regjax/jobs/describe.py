@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from regjax.configs import defaults, plain
 from regjax.data.cells import is_numeric, parse
 from regjax.data.dataset import join_report, marked
 from regjax.data.load import load_table
@@ -11,7 +12,7 @@ from regjax.jobs import Request
 from regjax.options import MAX_TERMS, checked
 from regjax.report.commands import versions
 from regjax.results import Summary
-from regjax.settings import defaults, plain, source
+from regjax.settings import source
 
 
 def describe(request: Request) -> Summary:

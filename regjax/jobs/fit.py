@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from regjax.configs import import_function
 from regjax.data.split import make_splits
 from regjax.errors import InputError
 from regjax.jobs import Request
@@ -10,7 +11,7 @@ from regjax.report.commands import repeat, versions
 from regjax.report.progress import progress
 from regjax.results import Fit
 from regjax.results.prediction import encode, match_columns
-from regjax.settings import Settings, changed_options, import_function
+from regjax.settings import Settings, changed_options
 from regjax.study.batch import Row
 from regjax.study.grid import expand
 from regjax.study.plan import Plan

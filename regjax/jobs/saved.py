@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from regjax.configs import import_function, plain
 from regjax.data.load import load_table
 from regjax.errors import InputError
 from regjax.jobs import Request
@@ -13,7 +14,7 @@ from regjax.report import files
 from regjax.report.layout import as_text
 from regjax.results import Fit, Ranking, Summary, Sweep
 from regjax.results.prediction import encode, find_columns, match_columns
-from regjax.settings import import_function, plain, source
+from regjax.settings import source
 
 
 def load(
@@ -71,7 +72,6 @@ def predict(request: Request) -> Path:
     folder = files.claim(request.output("out"))
     files.write_config(folder, plain(options))
     files.write_csv(
-        folder / "predictions.csv",
-        [*((f"{n} (input)" if n in found else n, v) for n, v in copied), *found.items()],
+        folder / "predictions.csv", [*((f"{n} (input)" if n in found else n, v) for n, v in copied), *found.items()]
     )
     return folder

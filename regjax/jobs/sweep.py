@@ -6,13 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from regjax.configs import plain
 from regjax.errors import InputError
 from regjax.jobs import Request
 from regjax.jobs.fit import make_fit, make_plan, refuse_undetermined, train
 from regjax.report.commands import versions
 from regjax.report.parts import Parts, open_parts, resumable
 from regjax.results import Sweep
-from regjax.settings import as_options, plain
+from regjax.settings import as_options
 from regjax.study.batch import Row
 from regjax.study.choice import choose_best, describe
 from regjax.study.grid import Axis, expand

@@ -58,12 +58,4 @@ class Curve:
             basis = Basis(tuple(map(tuple, basis["terms"])), array(basis["nodes"]), array(basis["scales"]))
         shapes = tuple((key, size) for key, size in saved["shapes"])
         root = None if root is None else array(root)
-        return cls(
-            array(saved["weights"]),
-            array(saved["exact"]),
-            float(saved["level"]),
-            basis,
-            root,
-            shapes,
-            function,
-        )
+        return cls(array(saved["weights"]), array(saved["exact"]), float(saved["level"]), basis, root, shapes, function)

@@ -18,11 +18,7 @@ def count_terms(columns: int, degree: int, interactions: bool) -> int:
 
 
 def make_terms(
-    columns: int,
-    degree: int = 1,
-    interactions: bool = False,
-    intercept: bool = True,
-    flat: Sequence[int] = (),
+    columns: int, degree: int = 1, interactions: bool = False, intercept: bool = True, flat: Sequence[int] = ()
 ) -> Terms:
     """The terms in order of degree. Columns in `flat` are indicators: they get no powers or cross terms."""
     curved = [column for column in range(columns) if column not in flat]

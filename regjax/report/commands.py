@@ -8,8 +8,9 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from regjax.configs import plain
 from regjax.errors import InputError
-from regjax.settings import full_key, plain
+from regjax.settings import full_key
 
 _CALLS = {"train": "fit", "sweep": "sweep", "compare": "rank_optimizers", "describe": "summarize"}
 

@@ -16,35 +16,17 @@ from typing import Any
 import numpy as np
 
 from regjax.blocks import slices
+from regjax.configs import literal
 from regjax.errors import InputError
 from regjax.options import GROUPS
-from regjax.settings import literal
 
 FORMAT = 1
 _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 _OURS = {
-    *(
-        "config.yaml",
-        "report.html",
-        "result.json",
-        "sweep.json",
-        "compare.json",
-        "describe.json",
-        "parts",
-        "best",
-    ),
+    *("config.yaml", "report.html", "result.json", "sweep.json", "compare.json", "describe.json", "parts", "best"),
     *(
         f"{name}.csv"
-        for name in [
-            "history",
-            "predictions",
-            "diagnostics",
-            "results",
-            "ranking",
-            "summary",
-            "rows",
-            "correlations",
-        ]
+        for name in ["history", "predictions", "diagnostics", "results", "ranking", "summary", "rows", "correlations"]
     ),
 }
 

@@ -120,10 +120,7 @@ def join_blocks(join: Record | None) -> list[Block]:
         [c["column"], *(c[when][what] for what in ("mean", "std") for when in ("before", "after"))]
         for c in join["columns"]
     ]
-    return [
-        f"Joined rows: {matched}",
-        Grid(["column", "mean before", "after", "std before", "after"], rows, 5),
-    ]
+    return [f"Joined rows: {matched}", Grid(["column", "mean before", "after", "std before", "after"], rows, 5)]
 
 
 def data_blocks(record: Record) -> list[Block]:
@@ -133,17 +130,10 @@ def data_blocks(record: Record) -> list[Block]:
         "not_positive": "left out as not positive",
         "test": "held out",
     }
-    counts = [
-        f"{rows['read']:,} read",
-        *(f"{rows[key]:,} {why}" for key, why in reasons.items() if rows[key]),
-    ]
+    counts = [f"{rows['read']:,} read", *(f"{rows[key]:,} {why}" for key, why in reasons.items() if rows[key])]
     if rows["outliers"]:
         counts.append(f"{rows['outliers']:,} dropped as outliers (data rows {listed(record['outlier_rows'], 8)})")
-    return [
-        *join_blocks(record["join"]),
-        f"Rows: {', '.join(counts)}, {rows['train']:,} trained on",
-        *record["notes"],
-    ]
+    return [*join_blocks(record["join"]), f"Rows: {', '.join(counts)}, {rows['train']:,} trained on", *record["notes"]]
 
 
 def checks(record: Record) -> str:

@@ -89,11 +89,7 @@ img { width: 100%; max-width: 46rem }
 
 
 def as_page(
-    title: str,
-    blocks: Sequence[Block],
-    images: Mapping[str, bytes],
-    command: str,
-    versions: Mapping[str, str],
+    title: str, blocks: Sequence[Block], images: Mapping[str, bytes], command: str, versions: Mapping[str, str]
 ) -> str:
     """One file that needs no network."""
     figures = "".join(

@@ -97,9 +97,7 @@ def summary_blocks(record: Record) -> list[Block]:
         part = table[start : start + 5]
         blocks.append(
             Grid(
-                ["", *names[start : start + 5]],
-                [[key, *(row[key] for row in part)] for key in list(table[0])[1:]],
-                60,
+                ["", *names[start : start + 5]], [[key, *(row[key] for row in part)] for key in list(table[0])[1:]], 60
             )
         )
     if len(table) > 15:

@@ -13,11 +13,7 @@ from regjax.settings import SQUARED
 
 
 def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray) -> Landscape | None:
-    settings, names, best = (
-        record["settings"],
-        record["terms"],
-        np.array(record["exact"]["coefficients"], float),
-    )
+    settings, names, best = (record["settings"], record["terms"], np.array(record["exact"]["coefficients"], float))
     name = settings["loss"]
     if len(names) > 2 or name == "custom" or settings["l2"]:
         return None

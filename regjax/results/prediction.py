@@ -91,7 +91,7 @@ class Predictor:
             f"This run had not converged ({status}), so these are not the best fit's predictions.": status
             != "converged",
             f"{outside:,} of {len(found['prediction']):,} points are extrapolated beyond the training range.": outside,
-            f"{blank:,} points have no prediction: an x is missing, or the model has no value there.": blank,
+            f"No prediction for {blank:,} of the points: an x is missing, or the model has no value there.": blank,
         }
         return [sentence for sentence, applies in said.items() if applies]
 

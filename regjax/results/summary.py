@@ -31,10 +31,7 @@ class Summary(Result):
     def _rows(self) -> list[tuple[str, np.ndarray]]:
         if self._values is None:
             raise InputError("The z-scores need the data, which a loaded summary lacks. They are in its rows.csv.")
-        columns, flagged = (
-            [("row", np.arange(1, self._values.shape[1] + 1))],
-            np.zeros(self._values.shape[1], bool),
-        )
+        columns, flagged = ([("row", np.arange(1, self._values.shape[1] + 1))], np.zeros(self._values.shape[1], bool))
         for stats, values in zip(self.record["table"], self._values):
             if stats["count"]:
                 outside = (values < stats["lower_fence"]) | (values > stats["upper_fence"])
@@ -59,8 +56,7 @@ class Summary(Result):
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_rows(folder / "summary.csv", self.record["table"])
         files.write_csv(
-            folder / "correlations.csv",
-            [("column", self._names), *zip(self._names, self.record["correlations"])],
+            folder / "correlations.csv", [("column", self._names), *zip(self._names, self.record["correlations"])]
         )
         if self._values is not None:
             files.write_csv(folder / "rows.csv", self._rows())

@@ -4,21 +4,17 @@ import math
 from decimal import ROUND_DOWN, Context
 from typing import Any
 
+from regjax.configs import choose, defaults
 from regjax.core.optimizers import is_shipped
 from regjax.options import MAX_STEPS
-from regjax.settings import Settings, as_options, changed_options, choose, defaults
+from regjax.settings import Settings, as_options, changed_options
 from regjax.study.problem import Exact, Problem
 
 TOO_LARGE, TOO_SMALL, TOO_FEW = "rate too large", "rate too small", "too few steps"
 NOISE, CONDITION, ROUNDING = "noise floor of mini-batches", "condition number", "rounding"
 WEAK, LOCAL, UNCONFIRMED = "parameters not determined", "worse local optimum", "no optimum found"
 MOMENTUM, DECAY = "too much momentum", "weight decay"
-_LINEAR = (
-    "sgd",
-    "momentum",
-    "nesterov",
-    "lbfgs",
-)  # their steps shrink with the gradient, so a constant rate settles
+_LINEAR = ("sgd", "momentum", "nesterov", "lbfgs")  # their steps shrink with the gradient, so a constant rate settles
 _BLOWN = "The rate is too large: the loss blew up."
 _SENTENCES = {
     TOO_LARGE: "The rate is too large: the run jumps around the optimum.",

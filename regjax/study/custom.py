@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from regjax.configs import function_name, import_function
 from regjax.core import losses
 from regjax.core.functions import Keyed, fingerprint
 from regjax.core.loop import Rows
@@ -16,7 +17,7 @@ from regjax.exact.losses import make_loss
 from regjax.exact.squares import influence
 from regjax.models import functions, user
 from regjax.models.curve import Curve
-from regjax.settings import SQUARED, Settings, function_name, import_function
+from regjax.settings import SQUARED, Settings
 from regjax.study.gradient import finite_difference_error
 from regjax.study.problem import Exact, Judgement, Problem
 from regjax.study.scaling import Scaling
@@ -96,8 +97,7 @@ class Custom(Problem):
             self._refuse_start(function_name(run.loss.get("function") or "The loss"), "")
         if not np.isfinite(gradient).all():
             self._refuse_start(
-                f"The derivative of {function_name(run.model.get('function') or run.loss.get('function'))}",
-                "",
+                f"The derivative of {function_name(run.model.get('function') or run.loss.get('function'))}", ""
             )
 
         if self.exact_loss:
@@ -205,13 +205,7 @@ class Custom(Problem):
             found = influence([(q.T, residuals)], np.linalg.inv(r), np.abs(residuals).max() or 1.0)
         weak = tuple(self.names[index] for index in optimum.weak)
         return Exact(
-            self.coefficients(optimum.params),
-            optimum.loss,
-            residuals,
-            found,
-            weak,
-            optimum.confirmed,
-            optimum.params,
+            self.coefficients(optimum.params), optimum.loss, residuals, found, weak, optimum.confirmed, optimum.params
         )
 
     def judge(self, params: np.ndarray, scores: np.ndarray) -> list[Judgement]:
@@ -257,10 +251,6 @@ class Custom(Problem):
             optimum = self.optimum_from(params[group[self.nearest_best(params[group], scores[group])]], search=False)
             if optimum.confirmed and abs(optimum.loss / self.unit - self.baseline - scores[group[0]]) <= 2e-6:
                 found.append(
-                    {
-                        "loss": optimum.loss,
-                        "starts": len(group),
-                        "coefficients": self.coefficients(optimum.params),
-                    }
+                    {"loss": optimum.loss, "starts": len(group), "coefficients": self.coefficients(optimum.params)}
                 )
         return sorted(found, key=lambda optimum: optimum["loss"])

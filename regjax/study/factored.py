@@ -27,14 +27,7 @@ class Factored:
     """With N the features in `basis`, and any ridge rows under them, NᵀN / n = rᵀr."""
 
     def __init__(
-        self,
-        x: np.ndarray,
-        y: np.ndarray,
-        terms: Terms,
-        names: Sequence[str],
-        loss: Loss,
-        l2: float,
-        ddof: int,
+        self, x: np.ndarray, y: np.ndarray, terms: Terms, names: Sequence[str], loss: Loss, l2: float, ddof: int
     ) -> None:
         self.x, self.y, self.terms, self.names, self.ddof = x, y, terms, names, ddof
         self.intercept, self.squared = terms[0] == (), loss.high == np.inf

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from regjax.configs import Choice
 from regjax.core import losses
 from regjax.exact.losses import gradient, make_loss, monomials
 from regjax.models import functions
-from regjax.settings import Choice
 
 _ROWS = 32  # always this many, so that a new row count needs no compile
 
@@ -42,10 +42,7 @@ def finite_difference_error(value: Callable[[np.ndarray], float], found: np.ndar
     for direction, slope, size in zip(np.eye(len(params)), found, np.abs(params)):
         errors = []
         for step in (size or 1.0) * 10.0 ** np.array([-6, -4, -8, -2, -10]):
-            rise, expected = (
-                value(params + step * direction) - value(params - step * direction),
-                2 * step * slope,
-            )
+            rise, expected = (value(params + step * direction) - value(params - step * direction), 2 * step * slope)
             if abs(rise) > visible or abs(expected) > visible:  # a smaller change is lost in rounding
                 errors.append(np.nan_to_num(abs(rise - expected) / max(abs(rise), abs(expected)), nan=1.0))
                 if errors[-1] < 1e-7:

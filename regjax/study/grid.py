@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regjax.configs import plain
 from regjax.errors import InputError, listed
 from regjax.options import GROUPS, MAX_RUNS, checked, is_list
-from regjax.settings import Options, Settings, group_keys, plain, refuse_unused, resolve
+from regjax.settings import Options, Settings, group_keys, refuse_unused, resolve
 
 
 class Axis(NamedTuple):
@@ -65,10 +66,7 @@ def expand(options: Options, axes: Sequence[Axis]) -> tuple[list[Settings], list
             applied: set[str] = set()
             run = resolve(point, applied)
             idle = group_keys(point) - applied
-            resolved[rest] = (
-                run,
-                {name: None if key in idle else value for name, (key, value) in label.items()},
-            )
+            resolved[rest] = (run, {name: None if key in idle else value for name, (key, value) in label.items()})
             given |= set(point)
             used |= applied
         run, shown = resolved[rest]

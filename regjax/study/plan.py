@@ -6,31 +6,23 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from regjax.configs import Choice, plain
 from regjax.core.optimizers import is_shipped, make_optimizer, structure
 from regjax.data.dataset import Dataset, make_dataset
 from regjax.data.load import load_table
-from regjax.data.split import Split, make_splits
 from regjax.data.table import Table
 from regjax.errors import InputError, Undetermined, listed
-from regjax.exact.losses import make_loss
-from regjax.models.functions import Terms, count_terms, make_terms, term_names
-from regjax.options import MAX_TERMS
-from regjax.settings import SQUARED, Choice, Settings, Source, plain
+from regjax.models.functions import term_names
+from regjax.settings import SQUARED, Settings, Source
 from regjax.study.batch import Row, train_batch
-from regjax.study.custom import Custom
 from regjax.study.engine import CORES, HEAVY, choose_device
-from regjax.study.factored import Factored, refuse_extremes
-from regjax.study.kinked import Kinked
-from regjax.study.problem import Problem
-from regjax.study.scaling import Scaling
-from regjax.study.squared import Squared
+from regjax.study.subject import Subject, subject_key
 
 Tick = Callable[[int, float], None]  # a batch's number, and the share of it that is done
 
@@ -39,86 +31,10 @@ class Stopped(Exception):
     """Ends a worker thread once another has failed or the user has pressed Ctrl-C."""
 
 
-class Subject:
-    """One model and loss on one split of the data. Its runs share each exact solution and factorization."""
-
-    def __init__(self, run: Settings, data: Dataset) -> None:
-        self.run, self.data = run, data
-        self.terms = () if run.model.name == "custom" else _terms(run, data)
-        self.size = len(self.terms) or len(run.init)
-        self.batches_left, self._lock = 0, threading.RLock()
-        self._kept: dict[Any, Any] = {}
-        if run.test_size or run.folds:
-            make_splits(data, run._replace(outliers="keep"))
-        if self.terms:
-            refuse_extremes(data.x, data.y, self.terms, data.names)
-        self.functions: tuple[Any, ...] = ()
-        if run.custom:  # try the user's functions before any run
-            with suppress(Undetermined):
-                problem = self.problem(run, 0, 0)
-                self.functions = (
-                    tuple(getattr(f, "key", None) for f in (problem.model, problem.loss)) if problem else ()
-                )
-
-    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
-        with self._lock:
-            if key not in self._kept:
-                try:
-                    self._kept[key] = make()
-                except Undetermined as error:
-                    self._kept[key] = error
-            if isinstance(self._kept[key], Undetermined):
-                raise self._kept[key]
-            return self._kept[key]
-
-    def splits(self) -> list[Split]:
-        return self._once("splits", lambda: make_splits(self.data, self.run))
-
-    def _factor(self, index: int) -> Factored:
-        run, (x, y) = self.run, self.data.take(self.splits()[index].train)
-        if not len(y):
-            raise Undetermined("Too few rows: none is left after dropping outliers.")
-        loss = (
-            make_loss("mse")
-            if run.loss.name in (*SQUARED, "custom")
-            else make_loss(run.loss.name, **dict(run.loss.settings))
-        )
-        return Factored(x, y, self.terms, self.data.names, loss, run.l2, run.ddof)
-
-    def problem(self, run: Settings, index: int, size: int) -> Problem | None:
-        """The run's problem on a split; None for a fold whose rows do not determine it."""
-        try:
-            factored = self._once(index, lambda: self._factor(index)) if self.terms else None
-            if factored and not run.custom:
-                return Squared(factored, run, size) if factored.squared else Kinked(factored, run)
-            linear = factored and Scaling(factored, run.scaling, np.sqrt(factored.unit))
-            rows, key = self.splits()[index].train, (index, run.loss, run.scaling, bool(run.batch_size))
-            return self._once(key, lambda: Custom(*self.data.take(rows), run, linear))
-        except Undetermined:
-            if index == 0:
-                raise
-            return None
-
-    def release(self) -> None:
-        with self._lock:
-            self.batches_left -= 1
-            if self.batches_left <= 0:
-                self._kept.clear()
-
-
-def _terms(run: Settings, data: Dataset) -> Terms:
-    degree, interactions = run.model.get("degree", 1), run.model.get("interactions", False)
-    columns, flat = data.x.shape[1], data.indicators
-    if (count := count_terms(columns - len(flat), degree, interactions) + len(flat)) > MAX_TERMS:
-        raise InputError(
-            f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. "
-            "Lower the degree, or use fewer columns."
-        )
-    return make_terms(columns, degree, interactions, run.model.name != "origin", flat)
-
-
-def _is_random(run: Settings) -> bool:
-    return bool(run.batch_size or run.test_size or run.folds or run.starts > 1)
+def _batch_key(run: Settings, optimizer: Choice) -> Settings:
+    """The run without the numbers that may vary within a batch. A custom fit's reference depends on its init."""
+    random = bool(run.batch_size or run.test_size or run.folds or run.starts > 1)
+    return run._replace(lr=0, optimizer=optimizer, init=run.init * run.custom, seed=run.seed * random)
 
 
 class Shared(NamedTuple):
@@ -141,26 +57,10 @@ class Plan:
         for index, run in enumerate(runs):
             if run.batch_size and run.batch_size >= (1 - run.test_size) * len(self.dataset(run).y):
                 run = self.runs[index] = run._replace(batch_size=None)
-            shape = shape_of(run.optimizer)
-            alike[
-                run._replace(lr=0, optimizer=shape, init=run.init * run.custom, seed=run.seed * _is_random(run))
-            ].append(index)
+            alike[_batch_key(run, shape_of(run.optimizer))].append(index)
         with jax.enable_x64(True):
             for run, indices in alike.items():
-                loss = None if run.loss.name in SQUARED else run.loss
-                seed = run.seed if run.test_size or run.folds else 0
-                key = (
-                    run.data,
-                    run.model,
-                    loss,
-                    run.l2,
-                    run.ddof,
-                    run.outliers,
-                    run.test_size,
-                    run.folds,
-                    seed,
-                    run.init,
-                )
+                key = subject_key(run)
                 subject = subjects[key] = subjects.get(key) or Subject(run, self.dataset(run))
                 self._validate(subject, [self.runs[index] for index in indices])
                 for part in np.array_split(indices, -(-len(indices) // self._batch_size(run, subject))):
@@ -215,7 +115,7 @@ class Plan:
         subject, indices = self.batches[number]
         runs = [self.runs[index] for index in indices]
         run = runs[0]
-        # A zero feature never moves under a shipped optimizer, so small models share the largest one's compile.
+        # A zero feature never moves under these optimizers, so small models share the largest one's compile.
         padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or run.bitwise)
         try:
             with jax.enable_x64(True), np.errstate(all="ignore"):
@@ -230,10 +130,7 @@ class Plan:
                 )
                 scored = zlib.crc32(subject.data.take(subject.splits()[0].train)[1].data)
         except Undetermined as error:
-            rows, scored = (
-                [{"status": "undetermined", "cause": str(error), "failed_checks": []} for _ in runs],
-                0,
-            )
+            rows, scored = ([{"status": "undetermined", "cause": str(error), "failed_checks": []} for _ in runs], 0)
         if not self.keeps:
             subject.release()
         return [row | {"run": index, "terms": subject.size, "scored": scored} for index, row in zip(indices, rows)]

@@ -113,8 +113,7 @@ def rank(
             break
         runs, rows = runs + list(more), rows + train(list(more))
     entries = sorted(
-        (_entry(name, trials) for name, trials in _trials(runs, rows).items()),
-        key=lambda entry: entry["merit"],
+        (_entry(name, trials) for name, trials in _trials(runs, rows).items()), key=lambda entry: entry["merit"]
     )
     merits = [entry.pop("merit") for entry in entries]
     for entry, merit in zip(entries, merits):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from regjax.configs import plain
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.exact.inference import uncertainty
-from regjax.settings import SQUARED, Settings, as_options, plain
+from regjax.settings import SQUARED, Settings, as_options
 from regjax.study.advice import advise, condition_number
 from regjax.study.builtin import BuiltIn
 from regjax.study.problem import Exact, Problem
@@ -38,13 +39,7 @@ def _uncertainty(run: Settings, exact: Exact, y: np.ndarray, split: Split) -> di
 
 
 def make_record(
-    run: Settings,
-    problem: Problem,
-    data: Dataset,
-    split: Split,
-    row: dict[str, Any],
-    params: np.ndarray,
-    exact: Exact,
+    run: Settings, problem: Problem, data: Dataset, split: Split, row: dict[str, Any], params: np.ndarray, exact: Exact
 ) -> dict[str, Any]:
     curve, origin = problem.curve(params, exact), run.model.name == "origin"
     (x, y), (x_test, y_test) = data.take(split.train), data.take(split.held_out)

@@ -22,11 +22,7 @@ class Scaling:
             if factored.intercept:
                 means[0], deviations[0] = 0.0, 1.0
             standardize = np.diag(1 / deviations) - np.outer(np.eye(size)[0], means / deviations)
-            self.offset, self.scale, self.mix = (
-                0.0,
-                float(np.sqrt(y @ y / len(y))) or 1.0,
-                change @ standardize,
-            )
+            self.offset, self.scale, self.mix = (0.0, float(np.sqrt(y @ y / len(y))) or 1.0, change @ standardize)
             self.to_user = z.into(self.raw) @ standardize
         else:
             self.offset, self.scale, self.mix, self.to_user = 0.0, 1.0, self.raw.into(basis), np.eye(size)

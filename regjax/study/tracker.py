@@ -15,11 +15,7 @@ class State:
     """A moment of each run."""
 
     def __init__(self, runs: int, size: int) -> None:
-        self.step, self.score, self.params = (
-            np.zeros(runs, int),
-            np.full(runs, np.inf),
-            np.zeros((runs, size)),
-        )
+        self.step, self.score, self.params = (np.zeros(runs, int), np.full(runs, np.inf), np.zeros((runs, size)))
 
     def set(self, runs: np.ndarray, steps: np.ndarray, records: np.ndarray) -> None:
         self.step[runs], self.score[runs], self.params[runs] = steps, records[:, 0], records[:, 2:]
@@ -33,10 +29,7 @@ class Tracker:
         self.start, self.worst, self.halfway = np.zeros(runs), np.full(runs, -np.inf), np.full(runs, np.inf)
         self.first_hit = np.full(runs, -1)  # the first step at or under `level`
         self.settled = np.full(runs, -1)  # the step from which the run stays there
-        self.searches, self.evaluations = (
-            np.zeros(runs),
-            np.zeros(runs),
-        )  # by line searches; in all, when settled
+        self.searches, self.evaluations = (np.zeros(runs), np.zeros(runs))  # by line searches; in all, when settled
         self.seconds = self.compile_seconds = 0.0
         self._history: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
@@ -82,7 +75,7 @@ class Tracker:
             )
 
         if (kept := _in_history(steps)).any():
-            self._history.append((runs, steps[kept], records if kept.all() and first else records[kept]))
+            self._history.append((runs, steps[kept], records[kept]))
 
     def history(self, run: int, end: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A run's steps, scores and parameters, up to and with that state."""

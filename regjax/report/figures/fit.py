@@ -59,14 +59,7 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
     along, best = shown_x(grid[:, 0]), curve.exact_curve()(grid)
     if len(scene.at):
         ax.plot(
-            shown_x(scene.at[:, 0]),
-            shown_y(curve(scene.at)),
-            "D",
-            color=RED,
-            mec="white",
-            ms=8,
-            zorder=5,
-            label="at",
+            shown_x(scene.at[:, 0]), shown_y(curve(scene.at)), "D", color=RED, mec="white", ms=8, zorder=5, label="at"
         )
     # The data set the range, so that a diverged or wildly swinging curve cannot flatten them.
     values = np.concatenate([[data.y.min(), data.y.max()], curve.exact_curve()(scene.at)])
@@ -84,12 +77,7 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
         label="trained" + hidden,
     )
     ax.plot(
-        along,
-        shown_y(best),
-        "--",
-        color=BLACK,
-        lw=1.2,
-        label="local optimum" if record["exact"]["local"] else "exact",
+        along, shown_y(best), "--", color=BLACK, lw=1.2, label="local optimum" if record["exact"]["local"] else "exact"
     )
     ax.set_ylim(*shown_y(np.array([low - margin, high + margin])))
     for which, each in (("x", variable), ("y", data.target)):
@@ -174,10 +162,7 @@ def drawings(record: Record, history: Mapping[str, Any], scene: Scene | None) ->
         found["fit"] = partial(fitted_curve if is_curve else predicted_against_actual, record, scene)
     found |= {"gap": partial(gap_curve, record, history), "cost": partial(cost_curve, record, history)}
     if scene:
-        found |= {
-            "residuals": partial(residuals, record, scene),
-            "qq": partial(residual_quantiles, record, scene),
-        }
+        found |= {"residuals": partial(residuals, record, scene), "qq": partial(residual_quantiles, record, scene)}
         land, path = scene.landscape, history["coefficients"]
         if land and len(land.optimum) == 1:
             found["bowl"] = partial(cost.bowl, land, path)

@@ -81,14 +81,7 @@ def axes(title: str, x: str, y: str, legend_room: bool = False, **options: Any) 
 
 
 def side_legend(ax: Axes, title: str | None = None) -> None:
-    ax.legend(
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1.02),
-        frameon=False,
-        title=title,
-        alignment="left",
-        fontsize=8,
-    )
+    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1.02), frameon=False, title=title, alignment="left", fontsize=8)
 
 
 def line_styles() -> Iterable[dict[str, Any]]:

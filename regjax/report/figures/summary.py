@@ -7,17 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from regjax.report.figures.style import (
-    BLACK,
-    BLUE,
-    ORANGE,
-    SKY,
-    Drawings,
-    Picture,
-    cloud,
-    normal_quantiles,
-    short,
-)
+from regjax.report.figures.style import BLACK, BLUE, ORANGE, SKY, Drawings, Picture, cloud, normal_quantiles, short
 
 MOST = 12  # panels in a figure
 Stats = Mapping[str, Any]
@@ -45,13 +35,7 @@ def _box(ax: Any, stats: Stats, values: np.ndarray) -> None:
     inside = values[(values >= stats["lower_fence"]) & (values <= stats["upper_fence"])]
     outside = np.sort(values[(values < stats["lower_fence"]) | (values > stats["upper_fence"])])
     fliers = outside[np.linspace(0, len(outside) - 1, min(len(outside), 500)).round().astype(int)]
-    box = {
-        "med": stats["median"],
-        "q1": stats["q1"],
-        "q3": stats["q3"],
-        "whislo": inside.min(),
-        "whishi": inside.max(),
-    }
+    box = {"med": stats["median"], "q1": stats["q1"], "q3": stats["q3"], "whislo": inside.min(), "whishi": inside.max()}
     looks = {"medianprops": {"color": ORANGE, "lw": 2}, "flierprops": {"mec": BLUE, "ms": 4}}
     ax.bxp([box | {"fliers": fliers}], orientation="horizontal", widths=0.5, **looks)
     ax.set(xlabel=short(stats["column"], 32), yticks=[])
@@ -74,18 +58,10 @@ def _panels(title: str, draw: Callable[..., None], columns: list[tuple[Stats, np
     down = -(-len(shown) // across)
     width, height = max(3.6 * across, 6.6), max(2.6 * down + 0.5, 4.0)
     figure = Picture((width, height))
-    margins = {
-        "left": 0.95 / width,
-        "right": 1 - 0.25 / width,
-        "bottom": 0.6 / height,
-        "top": 1 - 0.55 / height,
-    }
+    margins = {"left": 0.95 / width, "right": 1 - 0.25 / width, "bottom": 0.6 / height, "top": 1 - 0.55 / height}
     grid = figure.add_gridspec(down, across, wspace=0.42, hspace=0.42, **margins)
     figure.suptitle(
-        title + f" (the first {MOST} of {len(columns)} columns)" * (len(columns) > MOST),
-        x=0.02,
-        ha="left",
-        size=11,
+        title + f" (the first {MOST} of {len(columns)} columns)" * (len(columns) > MOST), x=0.02, ha="left", size=11
     )
     for place, column in enumerate(shown):
         ax = figure.add_subplot(grid[place])

@@ -52,10 +52,7 @@ def curves(histories: Mapping[str, Mapping[str, Any]], key: str, title: str, tar
         ax.plot(history["step"], values, lw=1.2, label=short(name, 36), **style)
     if target:
         ax.axhline(target, color=BLACK, lw=0.8, label="target")
-    low, start = (
-        min(np.nanmin(h[key]) for h in histories.values()),
-        max(h[key][0] for h in histories.values()),
-    )
+    low, start = (min(np.nanmin(h[key]) for h in histories.values()), max(h[key][0] for h in histories.values()))
     if low > 0 or key == "gap":
         ax.set_ylim(target * 1e-6 if target else max(low, 1e-12 * start) / 1.3, 10 * start + 1e-300 if start else 1)
         logarithmic(ax, "y")

@@ -1,0 +1,26 @@
+# What train and compare share.
+defaults:
+  - common
+  - data: synthetic
+  - model: linear
+  - loss: mse
+  - optimizer: sgd
+  - schedule: auto
+  - _self_
+
+lr: auto
+steps: 100000
+epochs: null
+tol: auto
+target: null
+scaling: whiten
+init: null
+starts: 1
+l2: 0
+batch_size: null
+seed: 0
+outliers: keep
+test_size: 0
+folds: 0
+at: null
+diagnostics: false
