@@ -29,11 +29,11 @@ def options(call, loss, batch):
     return {} if call in ("describe", "predict") else chosen | more.get(call, {})
 
 
-def ours(call, x, y, loss, batch):
+def ours(call, folder, x, y, loss, batch):
     import regjax
 
     if call == "predict":
-        fit = regjax.fit(x, y)
+        fit = regjax.load(Path(folder, "run"))
         return lambda: fit.predict(x)
     if call == "describe":
         return lambda: regjax.summarize(x)
@@ -91,7 +91,9 @@ def peer(name, call, x, y, loss, batch):
 def worker(who, call, folder, loss, batch):
     x, y, made = np.load(Path(folder, "x.npy")), np.load(Path(folder, "y.npy")), []
     setup = timed(
-        lambda: made.append(ours(call, x, y, loss, batch) if who == "regjax" else peer(who, call, x, y, loss, batch))
+        lambda: made.append(
+            ours(call, folder, x, y, loss, batch) if who == "regjax" else peer(who, call, x, y, loss, batch)
+        )
     )
     first = timed(made[0])
     print(json.dumps([setup + first, first]), flush=True)
@@ -118,7 +120,7 @@ def _line(call, folder, file, loss, batch):
     (peer_warm, peer_cold, peer_memory), name = min(
         (_measure(n, call, folder, loss, batch, limit=LIMIT), n) for n in peers(call, loss, batch)
     )
-    ratio = f"{warm / peer_warm:.2g}" if peer_warm < np.inf else f"< {warm / LIMIT:.2g}"
+    ratio = f"{float(f'{warm / peer_warm:.2g}'):g}" if peer_warm < np.inf else f"< {warm / LIMIT:.2g}"
     return [
         show(whole.seconds),
         show(cold),
@@ -132,7 +134,7 @@ def _line(call, folder, file, loss, batch):
     ]
 
 
-def main():
+def main(only=None):
     import pandas as pd
 
     print(f"\nImport floor: {show(process('-c', 'import jax, optax, hydra, pandas', repeats=3).seconds)}\n")
@@ -167,7 +169,7 @@ def main():
             frame.to_parquet(file) if rows > 10**5 else frame.to_csv(file, index=False)
             del x, frame
             command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false", f"out={folder}/run")
-            for call, loss, batch in calls:
+            for call, loss, batch in (each for each in calls if not only or each[0] in only):
                 name = call if call != "train" else loss + ", mini-batch" * bool(batch)
                 row(f"{rows:,} x {features}", name, show(floor), *_line(call, folder, file, loss, batch))
 

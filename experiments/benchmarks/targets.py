@@ -127,11 +127,11 @@ def files():
 def compare():
     names = "sgd,momentum,nesterov,adam,nadam,amsgrad,adamax,adabelief,rmsprop,adagrad,lion,lbfgs"
     bare = command("compare", "data.rows=20000", "plots=false", repeats=2).seconds
-    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=300).seconds
+    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=100).seconds
     faster(
-        "default compare on 20,000 rows, against B" + " (stopped at 300 s)" * (expert == np.inf),
+        "default compare on 20,000 rows, against B" + " (stopped at 100 s)" * (expert == np.inf),
         bare,
-        min(expert, 300),
+        min(expert, 100),
         5,
     )
     at_most(

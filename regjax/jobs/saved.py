@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from regjax.configs import import_function, plain
 from regjax.data.load import load_table
 from regjax.errors import InputError
@@ -46,6 +48,10 @@ def load(
     return result
 
 
+def _as_array(cells: Any) -> np.ndarray:
+    return cells.to_numpy() if cells.dtype == np.float64 else cells.astype(object).to_numpy(na_value=None)
+
+
 def predict(request: Request) -> Path:
     """Predict from a saved run at `at` or for each row of a file, and give the folder of predictions.csv."""
     options = request.options
@@ -63,7 +69,7 @@ def predict(request: Request) -> Path:
         columns, notes = find_columns(predictor.inputs, table, reading), table.notes
         # The input is copied as it was typed: a code such as 01001 must not lose its zero.
         typed = load_table(reading, as_text=True).columns
-        copied = [(c.name, c.in_table(c.cells).astype(object).to_numpy(na_value=None)) for c in typed]
+        copied = [(c.name, _as_array(c.in_table(c.cells))) for c in typed]
     else:
         columns = match_columns(predictor.inputs, request.output("at"))
         copied = [(column.name, column.cells) for column in columns]

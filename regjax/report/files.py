@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from regjax.blocks import slices
 from regjax.configs import literal
@@ -87,12 +88,14 @@ def _cell(value: Any) -> Any:
 def _cells(values: Any) -> Iterable[Any]:
     if not isinstance(values, np.ndarray):
         return map(_cell, values)
-    ready = values.dtype.kind in "biuf" and not np.isnan(values).any()
-    return values.tolist() if ready else map(_cell, values.tolist())
+    if values.dtype == np.float64:  # orjson prints the shortest exact digits ten times faster than Python does
+        text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+        return text[1:-1].replace(b"null", b"").decode().split(",")
+    return values.tolist() if values.dtype.kind in "biu" else map(_cell, values.tolist())
 
 
 def write_csv(path: Path, columns: Iterable[tuple[str, Any]]) -> None:
-    """Write (name, values) pairs. A missing number is an empty cell."""
+    """Write (name, values) pairs. A number that is missing or not finite is an empty cell."""
     names, values = zip(*columns)
     with _atomic(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
