@@ -8,6 +8,7 @@ gives an answer: none judges it, and most give no uncertainty.
 import json
 import sys
 import tempfile
+import time
 from itertools import product
 from pathlib import Path
 
@@ -89,16 +90,13 @@ def peer(name, call, x, y, loss, batch):
 
 
 def worker(who, call, folder, loss, batch):
-    x, y, made = np.load(Path(folder, "x.npy")), np.load(Path(folder, "y.npy")), []
-    setup = timed(
-        lambda: made.append(
-            ours(call, folder, x, y, loss, batch) if who == "regjax" else peer(who, call, x, y, loss, batch)
-        )
-    )
-    first = timed(made[0])
+    data, began = [np.load(Path(folder, f"{name}.npy")) for name in "xy"], time.perf_counter()
+    made = ours(call, folder, *data, loss, batch) if who == "regjax" else peer(who, call, *data, loss, batch)
+    setup = time.perf_counter() - began
+    first = timed(made)
     print(json.dumps([setup + first, first]), flush=True)
     if first < 5:  # beyond that, compiling is a small part of the first call
-        print(json.dumps([setup + first, min(timed(made[0]) for _ in range(1 if first > 1.5 else 3))]))
+        print(json.dumps([setup + first, min(timed(made) for _ in range(1 if first > 1.5 else 3))]))
 
 
 def _measure(*arguments, limit=900):
