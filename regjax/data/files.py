@@ -182,9 +182,13 @@ def _is_footer(frame: pd.DataFrame, first_is_valued: bool) -> bool:
     if texts:
         return list(last.index) == [0] and (first_is_valued or texts[0].startswith("```")) and frame.shape[1] > 1
     # A row with no label is a total if every number in it is the sum of those above.
-    numbers = (frame[key].to_numpy() for key in last.index)
-    sums = (c.dtype.kind in "if" and c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0) for c in numbers)
-    return len(frame) > 5 and len(last) > 1 and all(sums)
+    return len(frame) > 5 and len(last) > 1 and all(_ends_in_its_sum(frame[key].to_numpy()) for key in last.index)
+
+
+def _ends_in_its_sum(cells: np.ndarray) -> bool:
+    if cells.dtype.kind not in "if" or not cells[-1]:
+        return False
+    return bool(np.isclose(cells[:-1].sum(where=~np.isnan(cells[:-1])), cells[-1], rtol=1e-9, atol=0))
 
 
 def _table(frame: pd.DataFrame, layout: Layout, origin: Origin) -> Table:

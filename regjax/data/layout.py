@@ -71,7 +71,8 @@ def find_separator(sample: list[str]) -> str:
         digits = sum(len(cell) for line in lines[-20:] for cell in line.cells if is_value(cell))
         return (digits > 0, sum(len(line.cells) == width for line in lines) * (digits > 0 or separator != " "), digits)
 
-    return max("\t;|, ", key=merit)
+    present = set("".join(sample).replace("\t", "\t ") + ";")
+    return max((separator for separator in "\t;|, " if separator in present), key=merit)
 
 
 def _spaced_names(line: Line, width: int) -> list[str]:
