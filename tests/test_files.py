@@ -44,6 +44,7 @@ SAME = {
     "total": CLEAN + "Total,1249920.25\n",
     "footnote": CLEAN + "\nSource: a survey\n",
     "accounts": 'size,price\n"1,000","$50,000.50"\n"1,500",($80.25)\n"2,000","$1,200,000"\n',
+    "dollars": CLEAN.replace("1000,", '"$1,000",').replace(".5\n", "5e-1\n").replace("-80.25", "-8025e-2"),
     "German": "size;price\n1.000;50.000,5 €\n1.500;-80,25 €\n2.000;1.200.000 €\n",
     "French": "size;price\n1\u202f000;50\xa0000,5\n1 500;−80,25\n2 000;1 200 000\n",
     "percent": CLEAN.replace("0,", "0%,"),

@@ -77,4 +77,4 @@ def read(path):
 def digits(found, certified):
     """The correct digits of the worst entry, from 0 to 15. Where the certified value is 0, absolute ones."""
     error = np.nan_to_num(np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified)), nan=1.0)
-    return float(np.clip(-np.log10(max(error.max(), 1e-15)), 0, 15))
+    return max(0.0, -float(np.log10(max(error.max(), 1e-15))))

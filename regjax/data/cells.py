@@ -26,6 +26,7 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 TIME = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
+_OPEN_COMMA = re.compile(r"(?![-(]?[$£¥₹]).*,.*")  # a leading dollar or pound sign shows that a comma groups
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*\s*(\D+\d?)")  # a number with a unit
 
 Fail = Callable[[int, str], InputError]
@@ -111,7 +112,7 @@ def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) 
     mark = source.decimal or (shown[0][0] if shown else column.origin.decimal)
     values = []
     for index, (point, comma, _) in read.items():
-        if not mark and point != comma and (column.origin.semicolons or "," in cells[index]):
+        if not mark and point != comma and (column.origin.semicolons or _OPEN_COMMA.fullmatch(cells[index])):
             raise fail(
                 index, f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,"
             )

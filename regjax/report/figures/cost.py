@@ -63,6 +63,7 @@ def contours(land: Landscape, paths: Mapping[str, np.ndarray]) -> Figure:
     ax.contour(*mesh, costs, levels=levels, colors="#aaaaaa", linewidths=0.8)
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     ax.grid(False)
+    ax.locator_params(axis="x", nbins=5)
     for (name, path), style in zip(shown.items(), line_styles()):
         ax.plot(*path.T, marker="." * (not several), lw=1.2, label=short(name, 28), **style)
     ax.plot(*points[0], "s", color=BLACK, mfc="white", label="start")
