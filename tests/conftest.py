@@ -10,6 +10,11 @@ import pytest
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one worker would be left running it alone."""
+    items.sort(key=lambda item: item.name != "test_nist_nonlinear")
+
+
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

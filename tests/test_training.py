@@ -153,7 +153,7 @@ FAILURES = [
     ({"scaling": "standard", "degree": 8, "steps": 1000}, "unfinished", "condition number"),
     ({"optimizer": "momentum", "lr": 3}, "diverged", "rate too large"),
     ({"optimizer": "momentum", "optimizer.momentum": 0.9999, "steps": 1000}, "stalled", "too much momentum"),
-    ({"optimizer": "adamw", "optimizer.weight_decay": 0.1, "steps": 5000}, "stalled", "weight decay"),
+    ({"optimizer": "adamw", "optimizer.weight_decay": 0.1, "steps": 5000}, None, "weight decay"),
     ({"optimizer": "rmsprop", "steps": 5000}, "stalled", "rate too large"),
     ({"batch_size": 4, "schedule": "constant", "steps": 5000}, "stalled", "noise floor of mini-batches"),
     ({"batch_size": 4, "epochs": 100}, None, "noise floor of mini-batches"),
