@@ -1,6 +1,8 @@
 """Inputs that trip other regression tools, and textbook figures."""
 
 import re
+from fractions import Fraction
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -13,6 +15,25 @@ def check(fit, coefficients, rtol=1e-9, atol=0.0):
     assert (fit.status, fit.failed_checks) == ("converged", [])
     assert_allclose(fit.coefficients, coefficients, rtol, atol)
     assert_allclose(fit.exact.coefficients, coefficients, rtol, atol)
+
+
+def rational_least_squares(x, y, degree):
+    """The normal equations of a polynomial, solved in fractions by Gauss-Jordan elimination."""
+    points, powers = [(Fraction(a), Fraction(b)) for a, b in zip(x.tolist(), y.tolist())], range(degree + 1)
+    rows = [[*(sum(a ** (i + j) for a, _ in points) for j in powers), sum(a**i * b for a, b in points)] for i in powers]
+    for i in powers:
+        pivot = [value / rows[i][i] for value in rows[i]]
+        rows = [[value - row[i] * p for value, p in zip(row, pivot)] for row in rows]
+        rows[i] = pivot
+    return [float(row[-1]) for row in rows]
+
+
+def least_absolute_line(x, y):
+    """Some best line passes through two of the points, so try every pair."""
+    i, j = np.transpose(list(combinations(range(len(x)), 2)))
+    slopes = (y[j] - y[i]) / (x[j] - x[i])
+    best = np.abs(y - y[i, None] - slopes[:, None] * (x - x[i, None])).sum(axis=1).argmin()
+    return [y[i[best]] - slopes[best] * x[i[best]], slopes[best]]
 
 
 def test_calendar_years():
@@ -64,8 +85,7 @@ def test_column_shaped_y(cubic):
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32])
 def test_narrow_types_do_not_overflow(dtype):
     x, y = np.arange(100_000, 100_030), np.arange(30) ** 2 % 17
-    wide = regjax.fit(x.astype(float), y.astype(float), model="poly", degree=4)
-    check(regjax.fit(x.astype(dtype), y.astype(dtype), model="poly", degree=4), wide.exact.coefficients)
+    check(regjax.fit(x.astype(dtype), y.astype(dtype), model="poly", degree=4), rational_least_squares(x, y, 4))
 
 
 @pytest.mark.parametrize("outlier", [1000, 1e9, 1e30])
@@ -87,8 +107,9 @@ def test_mae_started_at_the_optimum(x, line, scaling):
 @pytest.mark.parametrize(("intercept", "slope"), [(3, 1e9), (1e9, 1)])
 def test_a_small_coefficient_beside_a_huge_one(intercept, slope, loss, atol):
     x = np.linspace(0, 10, 100)
-    fit = regjax.fit(x, intercept + slope * x + np.random.default_rng(1).normal(size=100), loss=loss)
-    check(fit, fit.exact.coefficients, 0, atol)
+    y = intercept + slope * x + np.random.default_rng(1).normal(size=100)
+    fit = regjax.fit(x, y, loss=loss)
+    check(fit, rational_least_squares(x, y, 1) if loss == "mse" else least_absolute_line(x, y), 0, atol)
     assert fit.loss <= 1.001 * fit.exact.loss and abs(fit.exact.coefficients - [intercept, slope]).max() < 0.5
 
 

@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import numpy as np
 import optax
@@ -80,9 +81,17 @@ def test_own_optimizers_on_the_command_line(cli, tmp_path):
     assert "converged" in cli("train", "optimizer=mine.noisy", "plots=false")
     (tmp_path / "own/optimizer").mkdir(parents=True)
     (tmp_path / "heavy.yaml").rename("own/optimizer/heavy.yaml")
-    assert ["by own", "optimizer", "heavy.yaml"][-1] in cli(
-        "train", "--config-dir", "own", "optimizer=heavy", "optimizer.momentum=0.2", "plots=false"
-    )
+    textbook = ["scaling=none", "lr=0.01", "steps=5", "tol=0", "out=heavy", "plots=false"]
+    Path("line.csv").write_text("x,y\n1,3\n2,4\n4,9\n")
+    cli("train", "--config-dir", "own", "optimizer=heavy", "optimizer.momentum=0.2", "data.path=line.csv", *textbook)
+    a, y = np.array([[1.0, 1], [1, 2], [1, 4]]), np.array([3.0, 4, 9])
+    weights, velocity = np.zeros(2), np.zeros(2)
+    for _ in range(5):  # the heavy ball, by hand
+        velocity = 0.2 * velocity + 2 * a.T @ (a @ weights - y) / len(y)
+        weights -= 0.01 * velocity
+    fit = regjax.load("heavy")
+    assert fit.coefficients == pytest.approx(weights, rel=1e-12)
+    assert Path(fit.record["settings"]["optimizer"]).samefile("own/optimizer/heavy.yaml")
 
 
 def test_a_broken_factory_is_explained(cubic):
