@@ -12,6 +12,15 @@ from regjax.report.figures.cost import Landscape
 from regjax.settings import SQUARED
 
 
+def _local_factor(curve: Curve, best: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The triangular factor of a custom model's slopes. They only aim a grid, so may be rough."""
+    steps = 1e-6 * np.where(best == 0, 1, np.abs(best))
+    with np.errstate(all="ignore"):
+        fitted = replace(curve, weights=best)(x)
+        slopes = [(replace(curve, weights=best + move)(x) - fitted) / move.sum() for move in np.diag(steps)]
+        return np.linalg.qr(np.transpose(slopes) / np.sqrt(len(x))).R
+
+
 def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray) -> Landscape | None:
     settings, names, best = (record["settings"], record["terms"], np.array(record["exact"]["coefficients"], float))
     name = settings["loss"]
@@ -24,7 +33,7 @@ def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
         def cost(points: np.ndarray) -> np.ndarray:
             return np.array([loss.mean(y[some] - replace(curve, weights=point)(x[some])) for point in points])
 
-        return Landscape(cost, best, names, name, turn)
+        return Landscape(cost, best, names, name, turn, _local_factor(curve, best, x[some]))
 
     features = monomials(x, curve.basis.terms)
     factor = triangle(lambda: [features]) / np.sqrt(len(y))
@@ -34,7 +43,7 @@ def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
             return record["exact"]["loss"] + SQUARED[name] * np.sum(((points - best) @ factor.T) ** 2, axis=1)
         return np.array([loss.mean(y[some] - point @ features[:, some]) for point in points])
 
-    labels = [term if term == "intercept" else f"slope of {term}" for term in names]
-    if names[0] == "intercept" and settings["scaling"] != "none":  # training centred x, so show what it saw
+    labels = [f"slope of {label}" if term else label for label, term in zip(names, curve.basis.terms)]
+    if curve.basis.terms[0] == () and settings["scaling"] != "none":  # training centred x, so show what it saw
         turn[0, 1], labels[0] = x.mean(), f"fit at the mean {names[1]}"
-    return Landscape(linear_cost, best, labels, name, turn)
+    return Landscape(linear_cost, best, labels, name, turn, factor)

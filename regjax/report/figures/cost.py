@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from regjax.report.figures.style import BLACK, BLUE, ORANGE, Picture, axes, line_styles, short, side_legend, tick_label
+from regjax.report.figures.style import BLUE, ORANGE, Picture, axes, ink, line_styles, short, side_legend, tick_label
+
+_NARROW = 5  # a valley this many times longer than wide is too thin for an upright grid
 
 
 class Landscape(NamedTuple):
@@ -15,6 +17,7 @@ class Landscape(NamedTuple):
     names: list[str]
     loss: str
     turn: np.ndarray  # from coefficients to the axes shown
+    factor: np.ndarray  # |factor @ change|² is the mean squared change of the fit near the optimum
 
     def shown(self, path: np.ndarray) -> np.ndarray:
         """A path on the axes shown, cut where a diverging run has left the picture."""
@@ -34,8 +37,29 @@ class Landscape(NamedTuple):
         )
         reach = np.where(reach > 1e-6 * least, reach, least)
         mesh = np.meshgrid(*np.linspace(centre - reach, centre + reach, size).T)
-        costs = self.cost(np.linalg.solve(self.turn, np.reshape(mesh, (len(centre), -1))).T)
-        return list(mesh), np.ma.masked_invalid(costs.reshape(mesh[0].shape))
+        return self._costs_on(list(mesh))
+
+    def _costs_on(self, mesh: list[np.ndarray]) -> tuple[list[np.ndarray], np.ma.MaskedArray]:
+        costs = self.cost(np.linalg.solve(self.turn, np.reshape(mesh, (len(mesh), -1))).T)
+        return mesh, np.ma.masked_invalid(costs.reshape(mesh[0].shape))
+
+    def valley_grid(self, box: list[np.ndarray]) -> tuple[list[np.ndarray], np.ma.MaskedArray] | None:
+        """The cost on a grid that covers the box and runs along the valley, if that is narrow.
+
+        A narrow valley slips between the points of an upright grid, and shows as a string of pits.
+        """
+        reach = np.array([np.ptp(each) / 2 for each in box])
+        in_box = self.factor @ np.linalg.inv(self.turn) * reach
+        if len(in_box) < 2 or not np.isfinite(in_box).all():
+            return None
+        _, (steep, flat), directions = np.linalg.svd(in_box)
+        if steep <= _NARROW * flat:
+            return None
+        even = np.sqrt(2) * np.linspace(-1, 1, len(box[0]))  # out to the box's corners
+        across, along = np.meshgrid(even**3 / 2, even)  # densest at the valley's floor
+        offsets = np.stack([across, along], axis=-1) @ directions
+        centre = self.turn @ self.optimum
+        return self._costs_on([centre[i] + reach[i] * offsets[..., i] for i in range(2)])
 
 
 def bowl(land: Landscape, path: np.ndarray) -> Figure:
@@ -46,7 +70,7 @@ def bowl(land: Landscape, path: np.ndarray) -> Figure:
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     points = points[np.unique(np.geomspace(1, len(points), 150).astype(int)) - 1]
     ax.plot(points[:, 0], land.cost(points), "o-", color=ORANGE, ms=4, lw=1, label="steps")
-    ax.plot(land.optimum, land.cost(land.optimum[None]), "*", color=BLACK, ms=12, label="optimum")
+    ax.plot(land.optimum, land.cost(land.optimum[None]), "*", color=ink(), ms=12, label="optimum")
     ax.legend(loc="upper center")
     return figure
 
@@ -60,14 +84,15 @@ def contours(land: Landscape, paths: Mapping[str, np.ndarray]) -> Figure:
     points = np.vstack(list(shown.values()))
     mesh, costs = land.grid(points[0], points, 61)
     levels = np.unique(np.quantile(costs.compressed(), np.linspace(0.06, 0.97, 11) ** 2))
+    ax.set(xlim=(mesh[0].min(), mesh[0].max()), ylim=(mesh[1].min(), mesh[1].max()))
+    mesh, costs = land.valley_grid(mesh) or (mesh, costs)
     ax.contour(*mesh, costs, levels=levels, colors="#aaaaaa", linewidths=0.8)
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     ax.grid(False)
     ax.locator_params(axis="x", nbins=5)
     for (name, path), style in zip(shown.items(), line_styles()):
         ax.plot(*path.T, marker="." * (not several), lw=1.2, label=short(name, 28), **style)
-    ax.plot(*points[0], "s", color=BLACK, mfc="white", label="start")
-    ax.plot(*(land.turn @ land.optimum), "*", color=BLACK, ms=12, label="optimum")
+    ax.plot(*points[0], "s", color="black", mfc="white", label="start")
+    ax.plot(*(land.turn @ land.optimum), "*", color=ink(), ms=12, label="optimum")
     side_legend(ax) if several else ax.legend(loc="best")
     return figure
 
@@ -80,7 +105,7 @@ def surface(land: Landscape, path: np.ndarray) -> Figure:
     ax.plot_surface(*mesh, costs.filled(np.nan), cmap="cividis", alpha=0.6, linewidth=0)
     points = points[np.unique(np.geomspace(1, len(points), 150).astype(int)) - 1]
     points = points[np.all([(m.min() <= p) & (p <= m.max()) for m, p in zip(mesh, points.T)], axis=0)]
-    ax.plot(*points.T, land.cost(np.linalg.solve(land.turn, points.T).T), ".-", color=BLACK, lw=1.2)
+    ax.plot(*points.T, land.cost(np.linalg.solve(land.turn, points.T).T), ".-", color=ink(), lw=1.2)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize=8)
     ax.zaxis.set_major_formatter(tick_label)

@@ -12,7 +12,6 @@ from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.report.figures import cost
 from regjax.report.figures.style import (
-    BLACK,
     BLUE,
     GREEN,
     ORANGE,
@@ -21,11 +20,13 @@ from regjax.report.figures.style import (
     Drawings,
     axes,
     cloud,
+    ink,
     logarithmic,
     normal_quantiles,
     shown_gaps,
     step_axis,
-)  # fmt: skip
+    tint,
+)
 from regjax.report.fit_text import Record, target_name
 
 
@@ -66,7 +67,7 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.15 * (high - low) or 0.1 * abs(high) or 1.0
     if band := scene.predictor.interval(grid):
-        ax.fill_between(along, *map(shown_y, band), color=BLACK, alpha=0.08, lw=0, label="95% prediction interval")
+        ax.fill_between(along, *map(shown_y, band), color=ink(), alpha=tint(), lw=0, label="95% prediction interval")
     trained = curve(grid)
     hidden = " (off the scale)" * (not np.mean((trained > low - margin) & (trained < high + margin)) > 0.05)
     ax.plot(
@@ -77,7 +78,7 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
         label="trained" + hidden,
     )
     ax.plot(
-        along, shown_y(best), "--", color=BLACK, lw=1.2, label="local optimum" if record["exact"]["local"] else "exact"
+        along, shown_y(best), "--", color=ink(), lw=1.2, label="local optimum" if record["exact"]["local"] else "exact"
     )
     ax.set_ylim(*shown_y(np.array([low - margin, high + margin])))
     for which, each in (("x", variable), ("y", data.target)):
@@ -103,7 +104,7 @@ def predicted_against_actual(record: Record, scene: Scene) -> Figure:
     (predicted, whose), name = _predictions(record, scene), target_name(record)
     figure, ax = axes(f"Predictions{whose} against actual values", f"actual {name}", f"predicted {name}")
     _points(ax, scene, scene.data.y, predicted)
-    ax.plot(*[[scene.data.y.min(), scene.data.y.max()]] * 2, "--", color=BLACK, lw=1, label="a perfect fit")
+    ax.plot(*[[scene.data.y.min(), scene.data.y.max()]] * 2, "--", color=ink(), lw=1, label="a perfect fit")
     if len(scene.at) and not whose:
         values = scene.predictor.curve(scene.at)
         ax.plot(values, values, "D", color=RED, mec="white", ms=8, label="at")
@@ -115,7 +116,7 @@ def residuals(record: Record, scene: Scene) -> Figure:
     predicted, whose = _predictions(record, scene)
     figure, ax = axes(f"Residuals{whose}", f"predicted {target_name(record)}", "actual - predicted")
     _points(ax, scene, predicted, scene.data.y - predicted)
-    ax.axhline(0, color=BLACK, lw=1)
+    ax.axhline(0, color=ink(), lw=1)
     if len(scene.split.train) < len(predicted):
         ax.legend(loc="best")
     return figure
@@ -132,7 +133,7 @@ def gap_curve(record: Record, history: Mapping[str, Any]) -> Figure:
     figure, ax = axes(f"Distance from the optimum: {record['status']}", "step", "gap")
     gaps = np.clip(np.nan_to_num(history["gap"], nan=np.inf), shown_gaps(0), 1e30)
     ax.plot(history["step"], gaps, ".-" if len(gaps) < 30 else "-", color=BLUE, label="gap")
-    ax.axhline(record["threshold"], color=BLACK, ls="--", lw=1, label="converged below this")
+    ax.axhline(record["threshold"], color=ink(), ls="--", lw=1, label="converged below this")
     ax.set_ylim(min(gaps.min(), record["threshold"]) / 5, max(gaps.max(), record["threshold"]) * 5)
     ax.locator_params(axis="x", integer=True)
     logarithmic(ax, "y")
@@ -144,7 +145,7 @@ def cost_curve(record: Record, history: Mapping[str, Any]) -> Figure:
     figure, ax = axes("Cost against step", "step", f"cost ({record['settings']['loss']})")
     costs, least = np.minimum(np.nan_to_num(history["loss"], nan=np.inf), 1e200), record["exact"]["loss"]
     ax.plot(history["step"], costs, ".-" if len(costs) < 30 else "-", color=BLUE, label="trained")
-    ax.axhline(least, color=BLACK, ls="--", lw=1, label="at the optimum")
+    ax.axhline(least, color=ink(), ls="--", lw=1, label="at the optimum")
     if costs.min() > 0 and costs.max() > 1e3 * costs[0]:
         ax.set_ylim(max(least, costs.min() / 1e3) / 5, costs.max() * 5)
         logarithmic(ax, "y")

@@ -10,19 +10,20 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from regjax.report.figures.fonts import cover_names
 from regjax.report.layout import number
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, PINK, SKY, BLACK, RED, GREY = (
+BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
     "#0072B2",
     "#E69F00",
     "#009E73",
     "#CC79A7",
     "#56B4E9",
-    "#000000",
     "#D00000",
     "#777777",
 )
@@ -41,7 +42,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 11,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#e8e8e8",
+    "savefig.facecolor": "auto",  # the background that the colours were chosen for
     "legend.fontsize": 9,
     "legend.framealpha": 0.85,
     "figure.dpi": 110,
@@ -55,15 +56,40 @@ class Picture(Figure):
         return png(self)
 
 
+def _is_dark() -> bool:
+    """Whether the user's style draws on a dark background."""
+    for colour in (mpl.rcParams["axes.facecolor"], mpl.rcParams["figure.facecolor"]):
+        red, green, blue, opacity = to_rgba(colour)
+        if opacity:
+            return 0.3 * red + 0.59 * green + 0.11 * blue < 0.5  # brightness as the eye weighs it
+    return False
+
+
+def ink() -> str:
+    """The colour of reference lines and marks: black, or white on a dark background."""
+    return "white" if _is_dark() else "black"
+
+
+def tint() -> float:
+    """How opaque ink must be to give a faint shade. A dark background swallows more of it."""
+    return 0.22 if _is_dark() else 0.09
+
+
+def _style() -> dict[Any, Any]:
+    return _STYLE | {"grid.color": "#444444" if _is_dark() else "#e8e8e8"}
+
+
 def styled(draw: Callable[[], Figure]) -> Figure:
-    with mpl.rc_context(_STYLE), np.errstate(all="ignore"):
-        return draw()
+    with mpl.rc_context(_style()), np.errstate(all="ignore"):
+        figure = draw()
+        cover_names(figure)
+    return figure
 
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with mpl.rc_context(_style()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the figure has a note on it
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
 
@@ -88,7 +114,7 @@ def line_styles() -> Iterable[dict[str, Any]]:
     dashes = ["-", "--", ":", "-."]
     return cycle(
         {"color": colour, "linestyle": dash}
-        for dash, colour in product(dashes, [BLUE, ORANGE, GREEN, PINK, SKY, BLACK])
+        for dash, colour in product(dashes, [BLUE, ORANGE, GREEN, PINK, SKY, ink()])
     )
 
 
@@ -143,4 +169,4 @@ def normal_quantiles(ax: Axes, values: np.ndarray) -> None:
     expected = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in ranks])
     cloud(ax, expected, ordered[ranks])
     q1, q3 = np.quantile(ordered, [0.25, 0.75])
-    ax.plot(expected[[0, -1]], (q1 + q3) / 2 + expected[[0, -1]] * (q3 - q1) / 1.349, color=BLACK, lw=1)
+    ax.plot(expected[[0, -1]], (q1 + q3) / 2 + expected[[0, -1]] * (q3 - q1) / 1.349, color=ink(), lw=1)

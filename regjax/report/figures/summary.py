@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from regjax.report.figures.style import BLACK, BLUE, ORANGE, SKY, Drawings, Picture, cloud, normal_quantiles, short
+from regjax.report.figures.style import BLUE, ORANGE, SKY, Drawings, Picture, cloud, ink, normal_quantiles, short
 
 MOST = 12  # panels in a figure
 Stats = Mapping[str, Any]
@@ -27,7 +27,7 @@ def _histogram(ax: Any, stats: Stats, values: np.ndarray) -> None:
     if stats["std"]:
         z = np.linspace(-3.5, 3.5, 150)
         height = len(values) * (edges[1] - edges[0]) / (stats["std"] * np.sqrt(2 * np.pi))
-        ax.plot(stats["mean"] + z * stats["std"], height * np.exp(-z * z / 2), color=BLACK, lw=1.2)
+        ax.plot(stats["mean"] + z * stats["std"], height * np.exp(-z * z / 2), color=ink(), lw=1.2)
     ax.set(xlabel=short(stats["column"], 32), ylabel="rows")
 
 

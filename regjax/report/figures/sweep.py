@@ -10,19 +10,19 @@ from matplotlib.figure import Figure
 
 from regjax.report.figures import cost
 from regjax.report.figures.style import (
-    BLACK,
     BLUE,
     GREEN,
     ORANGE,
     Drawings,
     axes,
+    ink,
     line_styles,
     logarithmic,
     short,
     shown_gaps,
     side_legend,
     step_axis,
-)  # fmt: skip
+)
 from regjax.report.fit_text import Record
 from regjax.report.layout import number
 
@@ -51,7 +51,7 @@ def curves(histories: Mapping[str, Mapping[str, Any]], key: str, title: str, tar
         )
         ax.plot(history["step"], values, lw=1.2, label=short(name, 36), **style)
     if target:
-        ax.axhline(target, color=BLACK, lw=0.8, label="target")
+        ax.axhline(target, color=ink(), lw=0.8, label="target")
     low, start = (min(np.nanmin(h[key]) for h in histories.values()), max(h[key][0] for h in histories.values()))
     if low > 0 or key == "gap":
         ax.set_ylim(target * 1e-6 if target else max(low, 1e-12 * start) / 1.3, 10 * start + 1e-300 if start else 1)
@@ -98,7 +98,7 @@ def heat_map(rows: Rows, scope: str) -> Figure:
     image = ax.imshow(shades, cmap="cividis", vmin=-16, vmax=2, origin="lower", aspect="auto")
     for status, marker in _MARKS.items():
         if places := [place for place, row in best.items() if row["status"] == status]:
-            ax.plot(*np.transpose(places)[::-1], marker, color=BLACK, mfc="white", mew=0.8, ms=6, label=status)
+            ax.plot(*np.transpose(places)[::-1], marker, color="black", mfc="white", mew=0.8, ms=6, label=status)
     for axis, values in ((ax.xaxis, rates), (ax.yaxis, degrees)):
         every = -(-len(values) // (6 if values is rates else 15))
         axis.set_ticks(range(0, len(values), every), [number(value, 2) for value in values[::every]])
@@ -113,6 +113,8 @@ def error_against_degree(rows: Rows, loss: str) -> Figure:
     best = {d: min(each, key=_gap) for d, each in sorted(_grouped(rows, "degree").items())}
     best = {degree: row for degree, row in best.items() if row["status"] not in ("diverged", "undetermined")}
     held_out = ("cv", "cross-validated") if "cv_loss" in rows[0] else ("loo", "leave-one-out")
+    if held_out[0] == "loo" and "exact_loo_loss" in rows[0]:
+        held_out = ("exact_loo", "leave-one-out of the exact fit")
     series = [("final", "training", BLUE, "o-"), (*held_out, ORANGE, "s-"), ("test", "test", GREEN, "^:")]
     shown = []
     for key, label, colour, style in series:
