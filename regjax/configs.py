@@ -8,11 +8,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from regjax.errors import InputError, unknown
+from regjax.errors import InputError, listed, unknown
 from regjax.options import GROUPS, is_list
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+# The members that have code behind their names. Only an optimizer's file names its own code.
+_IMPLEMENTED = {
+    "data": ("house", "synthetic"),
+    "model": ("custom", "linear", "origin", "poly"),
+    "loss": ("custom", "half_mse", "huber", "mae", "mse", "quantile"),
+    "schedule": ("auto", "constant", "cosine", "exponential"),
+}
 
 
 class Choice(NamedTuple):
@@ -72,6 +79,15 @@ def defaults(command: str) -> dict[str, Any]:
 @cache
 def shipped(group: str) -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
+
+
+def refuse_unimplemented(group: str, name: str) -> None:
+    """A new file in one of these groups would act as another member, under its own name."""
+    if group in _IMPLEMENTED and name not in _IMPLEMENTED[group]:
+        raise InputError(
+            f"{group}/{name}.yaml cannot add a choice of {group}, since no code stands behind it. "
+            f"The choices are {listed(_IMPLEMENTED[group])}. To name a set of options, put a file in experiment/."
+        )
 
 
 def import_function(function: str | Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from regjax.configs import Choice, choose, defaults, plain, shipped
+from regjax.configs import Choice, choose, defaults, plain, refuse_unimplemented, shipped
 from regjax.errors import InputError, listed, unknown
 from regjax.options import COMMANDS, GROUPS, OPTIONS, checked
 
@@ -110,6 +110,7 @@ def group_keys(options: Options) -> set[str]:
 
 def _configured(group: str, value: Any, options: Options, used: set[str]) -> Choice:
     choice = choose(group, value)
+    refuse_unimplemented(group, choice.name)
     settings = dict(choice.settings)
     for name, default in choice.settings:
         if (key := f"{group}.{name}") in options:
@@ -147,6 +148,10 @@ def source(options: Options, used: set[str] | None = None) -> Source:
 def resolve(options: Options, used: set[str]) -> Settings:
     """Validate one run's options, and add to `used` the group settings that applied."""
     merged = {**defaults("train"), **options}
+    if merged["epochs"] is not None:
+        if options.get("steps") is not None:
+            raise InputError("Give steps or epochs, not both.")
+        merged["steps"] = defaults("train")["steps"]  # stands unused
     values: dict[str, Any] = {"data": source(options, used)}
     for key in Settings._fields[1:]:
         if key == "optimizer" and key not in options and "custom" in (values["model"].name, values["loss"].name):
@@ -160,8 +165,6 @@ def resolve(options: Options, used: set[str]) -> Settings:
 
 
 def _refuse_conflicts(run: Settings) -> None:
-    if run.epochs is not None and run.steps != defaults("train")["steps"]:
-        raise InputError("Give steps or epochs, not both.")
     if run.folds == 1:
         raise InputError("folds must be 2 or more, or 0 for no cross-validation.")
     if run.l2 and (run.custom or run.loss.name not in SQUARED):
@@ -183,6 +186,8 @@ def as_options(run: Settings) -> dict[str, Any]:
             flat[key] = dict(value) if key == "init" and value and isinstance(value[0], tuple) else value
         elif choice.given is not None:
             flat |= {key: choice.given} | {f"{key}.{name}": item for name, item in choice.settings}
+    if run.epochs is not None:
+        flat["steps"] = None
     flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
     return {key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()}
 
@@ -190,6 +195,8 @@ def as_options(run: Settings) -> dict[str, Any]:
 def changed_options(run: Settings) -> dict[str, Any]:
     """The fewest options that resolve to `run`."""
     usual = {**defaults("train"), "lr": run.optimizer.default_lr} | ({"optimizer": "lbfgs"} if run.custom else {})
+    if run.epochs is not None:
+        usual["steps"] = None
     for group in GROUPS:
         choice = run.data.builtin if group == "data" else getattr(run, group)
         if choice.given is not None:

@@ -1,17 +1,19 @@
 """The work of Hydra's -m: overrides -> one planned grid, and whole batches as a launcher's jobs."""
 
+import re
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, Transformer
+from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep, Transformer
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobStatus
 from hydra.types import HydraContext, RunMode, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from regjax.cli.config import member, to_options
+from regjax.cli.interpolation import defer, derive
 from regjax.cli.main import conclude, make_request
 from regjax.configs import literal
 from regjax.errors import InputError
@@ -20,6 +22,22 @@ from regjax.options import MAX_RUNS
 from regjax.settings import full_key
 from regjax.study.grid import Axis, is_axis, spread_out
 
+# In a sweeper's parameter these spell out the values to sweep, so they cannot wait for a run:
+# range(${folds}), log:1e-4:1:${folds} and ${oc.env:SEEDS}.
+_SHAPES_THE_GRID = re.compile(r"^\w+\(|^log:|^\$\{[\w.]+:")
+
+
+def _check_range(override: Override) -> None:
+    """Count a range before Hydra lists it whole, as it does to shuffle it."""
+    values = override.value()
+    if not isinstance(values, RangeSweep):
+        return
+    typed = str(override.input_line).lstrip("+")
+    if not values.step:
+        raise InputError(f"{typed}: the step of a range cannot be 0.")
+    if len(list(islice(values.range(), MAX_RUNS + 1))) > MAX_RUNS:
+        raise InputError(f"{typed} has more than the limit of {MAX_RUNS:,} runs. Sweep fewer values.")
+
 
 def _values(override: Override) -> list[Any]:
     if override.is_interval_sweep():
@@ -27,18 +45,31 @@ def _values(override: Override) -> list[Any]:
             f"{override.input_line}: a grid needs its values listed. Use range(FROM,TO,STEP) or log:FROM:TO:COUNT."
         )
     if not override.is_sweep_override():
-        return [override.value()]
-    values = list(islice(override.sweep_iterator(Transformer.identity), MAX_RUNS + 1))
+        return [defer(override.value())]
+    _check_range(override)
+    values = list(override.sweep_iterator(Transformer.identity))
     if all(type(value) in (int, float) for value in values):
         return values
-    # Through OmegaConf, to undo the escape that kept ${...} as text.
-    return list(OmegaConf.to_object(OmegaConf.create([Override._convert_value(value) for value in values])))  # type: ignore[arg-type]
+    return [defer(Override._convert_value(value)) for value in values]
+
+
+def _options(config: DictConfig) -> dict[str, Any]:
+    written = to_options(config, config.hydra, "train", resolve=False)
+    return {key: defer(value) for key, value in written.items()}
+
+
+def _configured(params: DictConfig | None) -> list[str]:
+    """The config's hydra.sweeper.params, as overrides."""
+    if not params:
+        return []
+    written: Any = OmegaConf.to_container(params)
+    return [f"{key}={params[key] if _SHAPES_THE_GRID.match(str(value)) else value}" for key, value in written.items()]
 
 
 def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arguments: list[str]) -> None:
     loader, hydra = context.config_loader, config.hydra
-    options, axes = to_options(config, hydra, "train"), {}
-    configured = [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()]
+    options, axes = _options(config), {}
+    configured = _configured(hydra.sweeper.params)
     for position, override in enumerate(OverridesParser.create(loader).parse_overrides(configured + arguments)):
         name = override.key_or_group.removeprefix("own.")
         values = (
@@ -54,7 +85,7 @@ def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arg
                 composed = (
                     loader.load_configuration("train", [*fixed, f"experiment={v}"], RunMode.MULTIRUN) for v in values
                 )
-                axes[name] = Axis(name, None, [(v, to_options(c, c.hydra, "train")) for v, c in zip(values, composed)])
+                axes[name] = Axis(name, None, [(v, _options(c)) for v, c in zip(values, composed)])
             continue
         key = full_key(name, "train")
         axes.pop(key, None)  # what is typed replaces what the config sweeps
@@ -78,4 +109,6 @@ def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig, arg
                 job.return_value  # noqa: B018 (raises what the job raised)
 
     local = hydra.launcher._target_.endswith(".BasicLauncher")
-    conclude(sweep(make_request(options, "train"), list(axes.values()), None if local else launch))
+    grid = list(axes.values())
+    options, derived = derive(options, grid)
+    conclude(sweep(make_request(options, "train"), grid, None if local else launch, derived))

@@ -8,7 +8,7 @@ from regjax.data.table import Table
 from regjax.options import checked
 from regjax.report.files import check_out
 
-_OUTPUT_KEYS = ("out", "plots", "at", "diagnostics")
+OUTPUT_KEYS = ("out", "plots", "at", "diagnostics")
 
 
 class Request(NamedTuple):
@@ -23,10 +23,10 @@ class Request(NamedTuple):
 
     @property
     def run_options(self) -> dict[str, Any]:
-        return {key: value for key, value in self.options.items() if key not in _OUTPUT_KEYS}
+        return {key: value for key, value in self.options.items() if key not in OUTPUT_KEYS}
 
     def outputs(self) -> Mapping[str, Any]:
-        return {key: plain(self.output(key)) for key in _OUTPUT_KEYS}
+        return {key: plain(self.output(key)) for key in OUTPUT_KEYS}
 
     def check(self) -> None:
         """Refuse bad output options before any work."""

@@ -16,19 +16,32 @@ from regjax.results import Sweep
 from regjax.settings import as_options
 from regjax.study.batch import Row
 from regjax.study.choice import choose_best, describe
-from regjax.study.grid import Axis, expand
+from regjax.study.grid import NOTHING_DERIVED, Axis, Derived, expand
 from regjax.study.plan import Plan
 
 SMALL = 24  # up to this many runs, every loss curve is kept and drawn
 _ALWAYS = ("status", "steps_taken", "final_loss", "exact_loss", "gap", "coefficients")
-_WHERE_THEY_APPLY = ("loo_loss", "loo_se", "cv_loss", "cv_se", "test_loss", "first_hit", "settled_step")
+_LEAVE_ONE_OUT = ("loo_loss", "loo_se")
+_WHERE_THEY_APPLY = (*_LEAVE_ONE_OUT, "cv_loss", "cv_se", "test_loss", "first_hit", "settled_step")
 Launch = Callable[[Path, list[int]], None]  # has workers call `work` on these batches
+
+
+def _own_scores(row: Row) -> Row:
+    """Leaving one out scores the exact fit, so it is a run's own score only if it converged."""
+    scores = {key: row[key] for key in _LEAVE_ONE_OUT if key in row}
+    own = row if row["status"] == "converged" else row | dict.fromkeys(scores)
+    return own | {f"exact_{key}": value for key, value in scores.items()}
 
 
 def results_table(rows: list[Row], labels: list[dict[str, Any]]) -> list[dict[str, Any]]:
     present = set().union(*rows)
-    columns = [*_ALWAYS, *(key for key in _WHERE_THEY_APPLY if key in present), "cause"]
-    columns += ["failed_checks"] * any(row["failed_checks"] for row in rows)
+    columns = [*_ALWAYS, *(key for key in _WHERE_THEY_APPLY if key in present)]
+    if any("loo_loss" in row and row["status"] != "converged" for row in rows):
+        columns += [f"exact_{key}" for key in _LEAVE_ONE_OUT]
+        rows = [_own_scores(row) for row in rows]
+    columns.append("cause")
+    if any(row["failed_checks"] for row in rows):
+        columns.append("failed_checks")
     return [label | {key: plain(row.get(key)) for key in columns} for row, label in zip(rows, labels)]
 
 
@@ -80,16 +93,19 @@ def _gather(plan: Plan, parts: Parts | None, launch: Launch | None) -> list[Row]
     return sorted(rows + [row for found in saved.values() for row in found or ()], key=lambda row: row["run"])
 
 
-def sweep(request: Request, axes: list[Axis], launch: Launch | None = None) -> Sweep:
+def sweep(
+    request: Request, axes: list[Axis], launch: Launch | None = None, derived: Derived = NOTHING_DERIVED
+) -> Sweep:
     for axis in axes:
         if axis.key in request.outputs():
             raise InputError(f"{axis.name} applies to the whole sweep, so it takes one value.")
-    runs, labels = expand(request.run_options, axes)
+    runs, labels = expand(request.run_options, axes, derived)
     out, saving = request.output("out"), request.save or request.output("out")
     identity = (
         {"version": versions()["regjax"], "options": plain(request.run_options), "axes": plain(axes)} if saving else {}
     )
     if saving:
+        identity["derived"] = plain(derived)
         resumable(out, identity)
     plan = make_plan(runs, request)
     if saving:
@@ -116,7 +132,8 @@ def sweep(request: Request, axes: list[Axis], launch: Launch | None = None) -> S
 @lru_cache(maxsize=1)
 def _saved_plan(folder: Path) -> Plan:
     saved = Parts(folder).plan()
-    plan = Plan(expand(saved["options"], [Axis(*axis) for axis in saved["axes"]])[0], None)
+    axes = [Axis(*axis) for axis in saved["axes"]]
+    plan = Plan(expand(saved["options"], axes, Derived(*saved["derived"]))[0], None)
     Parts(folder).refuse_changed({"version": versions()["regjax"], "checksum": plan.checksum()})
     plan.regroup(saved["batches"])
     return plan

@@ -19,6 +19,22 @@ class Axis(NamedTuple):
     values: Sequence[Any]
 
 
+class Derived(NamedTuple):
+    """Options whose values follow from those of some axes, as data.seed=${seed} does."""
+
+    axes: Sequence[int]  # the positions of those axes
+    options: Sequence[Options]  # for each combination of their values; the last axis runs fastest
+
+    def at(self, axes: Sequence[Axis], indices: Sequence[int]) -> Options:
+        combination = 0
+        for position in self.axes:
+            combination = combination * len(axes[position].values) + indices[position]
+        return self.options[combination]
+
+
+NOTHING_DERIVED = Derived((), ({},))
+
+
 def log_range(text: str) -> list[float]:
     """The values of log:FROM:TO:COUNT."""
     try:
@@ -46,15 +62,23 @@ def spread_out(values: Any) -> list[Any]:
     return [value for each in ranges for value in each]
 
 
-def expand(options: Options, axes: Sequence[Axis]) -> tuple[list[Settings], list[dict[str, Any]]]:
-    """Each distinct run, and its swept values. A setting that a run's choice lacks is None there."""
+def check_size(axes: Sequence[Axis]) -> None:
     for axis in axes:
         if not len(axis.values):
             raise InputError(f"{axis.name} has no values to try.")
     if math.prod(len(axis.values) for axis in axes) > MAX_RUNS:
         raise InputError(f"The grid has more than the limit of {MAX_RUNS:,} runs. Sweep fewer values.")
+
+
+def expand(
+    options: Options, axes: Sequence[Axis], derived: Derived = NOTHING_DERIVED
+) -> tuple[list[Settings], list[dict[str, Any]]]:
+    """Each distinct run, and its swept values. A setting that its choice lacks is None there."""
+    check_size(axes)
     # The rate is most of a large grid and depends on nothing else, so the rest is resolved once for all rates.
     rates = next((i for i, axis in enumerate(axes) if axis.key == "lr" and "auto" not in map(str, axis.values)), None)
+    if rates in derived.axes:
+        rates = None
     lrs = [checked("lr", value) for value in axes[rates].values] if rates is not None else []
     resolved: dict[tuple[int, ...], tuple[Settings, dict[str, Any]]] = {}
     runs: dict[Settings, dict[str, Any]] = {}
@@ -62,7 +86,7 @@ def expand(options: Options, axes: Sequence[Axis]) -> tuple[list[Settings], list
     for indices in product(*(range(len(axis.values)) for axis in axes)):
         rest = tuple(0 if i == rates else index for i, index in enumerate(indices))
         if rest not in resolved:
-            point, label = _point(options, axes, indices)
+            point, label = grid_point(options, axes, indices, derived.at(axes, indices))
             applied: set[str] = set()
             run = resolve(point, applied)
             idle = group_keys(point) - applied
@@ -81,15 +105,18 @@ def expand(options: Options, axes: Sequence[Axis]) -> tuple[list[Settings], list
     return list(runs), list(runs.values())
 
 
-def _point(options: Options, axes: Sequence[Axis], indices: Sequence[int]) -> tuple[dict[str, Any], Mapping[str, Any]]:
+def grid_point(
+    options: Options, axes: Sequence[Axis], indices: Sequence[int], derived: Options
+) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    """The options at one point, and for each axis its key and the value to show."""
     bundled: dict[str, Any] = {}
     swept, label = {}, {}
     for axis, index in zip(axes, indices):
         value = axis.values[index]
         if axis.key:
-            swept[axis.key] = value
+            swept[axis.key] = value = derived.get(axis.key, value)
         else:
             value, more = value
             bundled |= more
         label[axis.name] = (axis.key, plain(value))
-    return {**options, **bundled, **swept}, label
+    return {**options, **bundled, **swept, **derived}, label
