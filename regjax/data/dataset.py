@@ -38,8 +38,12 @@ class Dataset:
         return [index for index, kind in enumerate(kinds) if kind == "label"]
 
 
+def _takes_all(table: Table, source: Source) -> bool:
+    return source.x == ("all",) and "all" not in [column.name for column in table.columns]
+
+
 def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
-    every = source.x == ("all",) and "all" not in [column.name for column in table.columns]
+    every = _takes_all(table, source)
     xs = [] if every else [table.find(name) for name in source.x]
     y = None if source.y is None else table.find(source.y)
     if not xs or y is None:
@@ -124,5 +128,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         np.concatenate([v.encode(found, c) for v, found, c in zip(variables, parsed, columns)])
     )
     notes = table.notes + [variable.meaning for variable in variables if variable.meaning]
+    if _takes_all(table, source) and (unused := [c.name for c in table.columns if c not in columns]):
+        notes.append(f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns.")
     report = join_report(table, columns, whole)
     return Dataset(encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report)

@@ -19,7 +19,10 @@ def leave_one_out(loss: Loss, residuals: np.ndarray, found: Influence) -> tuple[
 
 
 def uncertainty(coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool) -> dict[str, Any]:
-    """Classical and HC3 standard errors, with two-sided t tests and 95% intervals."""
+    """Classical and HC3 standard errors, with two-sided t tests and 95% intervals.
+
+    `intercept` says that the model is known to have a constant term. If not, its features decide.
+    """
     from scipy.special import chdtrc, stdtr, stdtrit
 
     dof = len(residuals) - len(coefficients)
@@ -30,8 +33,11 @@ def uncertainty(coefficients: np.ndarray, residuals: np.ndarray, found: Influenc
         interval = np.stack([coefficients - t95 * errors, coefficients + t95 * errors], axis=1)
         tests = {"stderr": errors, "t": t, "p": 2 * stdtr(dof, -np.abs(t)), "interval": interval}
         result |= {prefix + key: value for key, value in tests.items()}
-    result["uneven_p"] = float(chdtrc(max(len(coefficients) - intercept, 1), found.unevenness))
+    regressors = len(coefficients)  # of the Breusch-Pagan regression, apart from its constant
+    if intercept or found.spans_constant:
+        regressors -= 1
+    result["uneven_p"] = float(chdtrc(max(regressors, 1), found.unevenness))
     # The test can miss a few rows of high leverage, which the two kinds of error still disagree about.
     disagree = dof >= 30 and np.any(found.robust_errors > 1.5 * result["stderr"])
-    result["uneven"] = bool((result["uneven_p"] < 0.05 or disagree) and np.isfinite(found.robust_errors).all())
+    result["uneven"] = bool(result["uneven_p"] < 0.05 or disagree)
     return result

@@ -9,14 +9,19 @@ import numpy as np
 from regjax.exact import twofold
 from regjax.exact.design import Design
 
+# A share of a sum of squares that is under this is rounding: the sums carry errors near 1e-16,
+# which an ill-conditioned design magnifies.
+_NEGLIGIBLE = 1e-10
+
 
 class Influence(NamedTuple):
     """What uncertainty is worked out from."""
 
     leverage: np.ndarray
     unit_errors: np.ndarray  # the coefficients' standard errors per unit of noise
-    robust_errors: np.ndarray  # HC3
-    unevenness: float  # Koenker's Breusch-Pagan statistic: n R² of the squared residuals on the features
+    robust_errors: np.ndarray  # HC3; NaN for a coefficient that rests on a single row
+    unevenness: float  # Koenker's Breusch-Pagan statistic
+    spans_constant: bool  # whether some combination of the features is constant
 
 
 class Solution(NamedTuple):
@@ -85,7 +90,8 @@ def least_squares(design: Design, y: np.ndarray) -> Solution:
 
 def influence(blocks: Iterable[tuple[np.ndarray, np.ndarray]], root: np.ndarray, noise: float) -> Influence:
     """From blocks of orthonormal features and their residuals. `root` takes their weights to coefficients."""
-    leverages, meat, moments = [], np.zeros_like(root), np.zeros((2, len(root)))
+    leverages, moments = [], np.zeros((2, len(root)))
+    meat, pinned = np.zeros_like(root), np.zeros_like(root)
     rows, squares, fourths = 0, 0.0, 0.0
     for q, residuals in blocks:
         r = residuals / noise
@@ -93,16 +99,40 @@ def influence(blocks: Iterable[tuple[np.ndarray, np.ndarray]], root: np.ndarray,
         leverages.append(np.einsum("ij,ij->j", q, q))
         moments += [q @ r2, q.sum(axis=1)]
         rows, squares, fourths = rows + len(r), squares + r2.sum(), fourths + r2 @ r2
-        q = q * held_out(r, leverages[-1])
+        # The fit passes through a row of leverage 1, whose noise is therefore unknown.
+        left_out = held_out(r, leverages[-1])
+        if (needed := np.isnan(left_out)).any():
+            pinned += q[:, needed] @ q[:, needed].T
+            left_out[needed] = 0.0
+        q = q * left_out
         meat += q @ q.T
     size = np.abs(root).max(axis=1)  # kept apart, since its square can leave the range of float64
     root = root / size[:, None]
+    lengths = np.linalg.norm(root, axis=1)
     robust = noise * size * np.sqrt(np.abs(np.sum(root @ meat * root, axis=1)))
-    explained, total = np.sum((moments[0] - squares / rows * moments[1]) ** 2), fourths - squares**2 / rows
-    unevenness = rows * explained / total if total > 1e-12 * fourths else 0.0
-    return Influence(np.concatenate(leverages), size * np.linalg.norm(root, axis=1), robust, unevenness)
+    if pinned.any():
+        robust[np.sum(root @ pinned * root, axis=1) > _NEGLIGIBLE * lengths**2] = np.nan
+    unevenness, spans_constant = _breusch_pagan(moments[0], moments[1], rows, squares, fourths)
+    return Influence(np.concatenate(leverages), size * lengths, robust, unevenness, spans_constant)
+
+
+def _breusch_pagan(
+    of_squares: np.ndarray, of_ones: np.ndarray, rows: int, squares: float, fourths: float
+) -> tuple[float, bool]:
+    """n R² of r² on a constant and the orthonormal features Q, and whether Q spans a constant.
+
+    The arguments are Qᵀr², Qᵀ1, n, Σr² and Σr⁴.
+    """
+    centred = of_squares - squares / rows * of_ones  # Qᵀu, for u = r² - mean r²
+    explained, total = centred @ centred, fourths - squares**2 / rows
+    # What Q leaves of the constant, c = 1 - QQᵀ1, is one more regressor. It explains (cᵀu)² / cᵀc.
+    left_over = rows - of_ones @ of_ones
+    spans_constant = bool(left_over <= _NEGLIGIBLE * rows)
+    if not spans_constant:
+        explained += (of_ones @ centred) ** 2 / left_over
+    return rows * explained / total if total > 1e-12 * fourths else 0.0, spans_constant
 
 
 def held_out(residuals: np.ndarray, leverage: np.ndarray) -> np.ndarray:
     """Each row's residual when it is left out of the fit; NaN where the fit needs that row."""
-    return residuals / np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
+    return residuals / np.where(leverage < 1 - _NEGLIGIBLE, 1 - leverage, np.nan)

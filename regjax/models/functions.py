@@ -1,5 +1,6 @@
 """The built-in models. Each is a weighted sum of products of the x columns."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations_with_replacement, count, groupby
@@ -28,11 +29,32 @@ def make_terms(
     return tuple(terms)
 
 
-def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
-    def factor(column: int, power: int) -> str:
-        return names[column] if power == 1 else f"{names[column]}^{power}"
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with a number on each that repeats an earlier one: a, a (2)."""
+    taken, seen, result = set(names), set(), []
+    for name in names:
+        if name in seen:
+            name = next(numbered for n in count(2) if (numbered := f"{name} ({n})") not in taken)
+            taken.add(name)
+        seen.add(name)
+        result.append(name)
+    return result
 
-    return ["*".join(factor(c, term.count(c)) for c in dict.fromkeys(term)) or "intercept" for term in terms]
+
+def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
+    """A different name for each term. A column that is named like another term gets backquotes."""
+
+    def spelled(columns: Sequence[str]) -> list[str]:
+        def factor(column: int, power: int) -> str:
+            return columns[column] if power == 1 else f"{columns[column]}^{power}"
+
+        return [
+            "*".join(factor(c, term.count(c)) for c in dict.fromkeys(term)) if term else "intercept" for term in terms
+        ]
+
+    columns = distinct(names)
+    uses = Counter(spelled(columns))
+    return distinct(spelled([f"`{name}`" if uses[name] > 1 else name for name in columns]))
 
 
 @lru_cache(maxsize=256)

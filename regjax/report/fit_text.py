@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from regjax.errors import listed
-from regjax.report.layout import Block, Code, Grid, number
+from regjax.report.layout import Block, Code, Grid, digits_for, number
 
 Record = Mapping[str, Any]
 
@@ -27,15 +27,26 @@ def _digits(record: Record) -> int:
     return min(max(7, 6 + int(math.log10(min(largest / (max(map(abs, curve["weights"])) or 1.0), 1e20) or 1.0))), 17)
 
 
+def _with_digits(record: Record, values: Sequence[float | None], least: int) -> list[str]:
+    """A value for each term, with more than the least digits where its error is that small."""
+    exact = record["exact"]
+    errors = exact["robust_stderr" if exact["uneven"] else "stderr"] if exact["stderr"] else [None] * len(values)
+    return [number(value, digits_for(value, error, least)) for value, error in zip(values, errors)]
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    if low is None or high is None:
+        return "-"
+    return " to ".join(number(end, digits_for(end, (high - low) / 2, 4)) for end in (low, high))
+
+
 def equation(record: Record) -> str:
     if not record["model"]["curve"]["basis"]:
         inputs = listed(variable["name"] for variable in record["model"]["inputs"])
         return f"{target_name(record)} = {record['settings']['model.function']}(p, {inputs})"
-    digits = _digits(record)
-    parts = [
-        f"{number(c, digits)} {term * (term != 'intercept')}".strip()
-        for c, term in zip(record["coefficients"], record["terms"])
-    ]
+    values = _with_digits(record, record["coefficients"], _digits(record))
+    factors = record["model"]["curve"]["basis"]["terms"]  # the intercept has none
+    parts = [f"{value} {name}" if term else value for value, name, term in zip(values, record["terms"], factors)]
     return f"{target_name(record)} = " + " + ".join(parts[:12] + ["..."] * (len(parts) > 12)).replace("+ -", "- ")
 
 
@@ -51,35 +62,49 @@ def verdict(record: Record) -> str:
     return f"{record['status']} after {record['steps']:,} steps: {said} (gap {number(record['gap'], 2)}{best})"
 
 
+def _uncertainty(exact: Record, full: bool) -> dict[str, list[str]]:
+    """A page has room for both kinds of test. A terminal gets the kind that is to be trusted."""
+
+    def column(key: str, digits: int) -> list[str]:
+        return [number(value, digits) for value in exact[key]]
+
+    columns = {
+        "std err": column("stderr", 4),
+        "t": column("t", 3),
+        "p": column("p", 2),
+        "HC3 err": column("robust_stderr", 4),
+        "HC3 t": column("robust_t", 3),
+        "HC3 p": column("robust_p", 2),
+        "95% interval": [_interval(*ends) for ends in exact["interval"]],
+        "HC3 95% interval": [_interval(*ends) for ends in exact["robust_interval"]],
+    }
+    if full:
+        return columns
+    omitted = ("t", "p", "95% interval") if exact["uneven"] else ("HC3 p", "HC3 95% interval")
+    return {name: cells for name, cells in columns.items() if name not in omitted}
+
+
 def _coefficients(record: Record, full: bool) -> Grid:
     exact = record["exact"]
     columns: dict[str, Sequence[Any]] = {
         "term": record["terms"],
-        "trained": [number(value, 9) for value in record["coefficients"]],
-        "reference" if exact["local"] else "exact": [number(value, 9) for value in exact["coefficients"]],
+        "trained": _with_digits(record, record["coefficients"], 9),
+        "reference" if exact["local"] else "exact": _with_digits(record, exact["coefficients"], 9),
     }
     if "standardized" in record:
         columns["z-scored"] = record["standardized"]["coefficients"]
     if exact["stderr"]:
-        shown = {
-            "std err": ("stderr", 4),
-            "t": ("t", 3),
-            "p": ("p", 2),
-            "HC3 err": ("robust_stderr", 4),
-            "HC3 t": ("robust_t", 3),
-        }
-        for name, (key, digits) in (shown | {"HC3 p": ("robust_p", 2)} if full else shown).items():
-            columns[name] = [number(value, digits) for value in exact[key]]
-        for name, key in [("95% interval", "interval"), ("HC3 95% interval", "robust_interval")][: 1 + full]:
-            columns[name] = [f"{number(low, 4)} to {number(high, 4)}" for low, high in exact[key]]
+        columns |= _uncertainty(exact, full)
     return Grid(list(columns), list(zip(*columns.values())))
 
 
 def _scores(record: Record) -> list[str]:
     settings, exact = record["settings"], record["exact"]
+    # Leaving one out is worked out for the optimum, so it is the run's score only if it got there.
+    labels = {"cv": "cv_loss", "loo": "loo_loss" if record["status"] == "converged" else "the optimum's loo_loss"}
     held_out = "".join(
-        f"; {key}_loss {number(record[f'{key}_loss'])} ± {number(record[f'{key}_se'], 2)}"
-        for key in ("cv", "loo")
+        f"; {label} {number(record[f'{key}_loss'])} ± {number(record[f'{key}_se'], 2)}"
+        for key, label in labels.items()
         if record.get(f"{key}_loss") is not None
     )
     name = settings["loss"] + " + penalty" * bool(settings["l2"])
@@ -98,6 +123,8 @@ def _scores(record: Record) -> list[str]:
         lines.append(
             f"The residuals' spread is uneven (Breusch-Pagan p = {number(exact['uneven_p'], 2)}): trust the HC3 errors."
         )
+        if lacking := [term for term, error in zip(record["terms"], exact["robust_stderr"]) if error is None]:
+            lines.append(f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown.")
     elif not exact["stderr"] and settings["loss"] in ("mse", "half_mse"):
         lines.append(f"No standard errors: {exact['no_stderr']}.")
     return lines

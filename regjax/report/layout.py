@@ -1,6 +1,7 @@
 """Sentences and tables, laid out for a terminal or for a page."""
 
 import base64
+import math
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,12 @@ class Grid(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     most: int = 12  # rows that a terminal shows; a page shows all
+    total: int = 0  # how many rows there are, where `rows` holds only the first of them
+
+    def remainder(self, shown: int) -> list[str]:
+        """The line that counts the rows not shown, if there are any."""
+        hidden = max(self.total, len(self.rows)) - min(shown, len(self.rows))
+        return [f"... and {hidden:,} more"] if hidden else []
 
 
 class Code(str):
@@ -19,6 +26,7 @@ class Code(str):
 
 
 Block = str | Grid
+_ROUNDING = 1e-13  # an error under this share of its value is float64's own, and earns no digits
 
 
 def number(value: Any, digits: int = 6) -> str:
@@ -30,6 +38,13 @@ def number(value: Any, digits: int = 6) -> str:
         return f"{value:,}"
     text = f"{value + 0.0:.{digits}g}"
     return f"{float(text):.0f}" if "e+" in text and abs(value) < 1e9 else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
+
+
+def digits_for(value: float | None, error: float | None, least: int) -> int:
+    """The significant digits that show a value down to the second digit of its error."""
+    if not value or not error or not _ROUNDING * abs(value) < error < math.inf:
+        return least
+    return max(least, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2)
 
 
 def _is_text(grid: Grid, column: int) -> bool:
@@ -51,7 +66,7 @@ def as_text(blocks: Sequence[Block]) -> str:
             f"{'<' if _is_text(block, i) else '>'}{max(map(len, column))}" for i, column in enumerate(zip(*cells))
         ]
         lines += [""] * (lines[-1:] != [""]) + ["  ".join(map(format, row, formats)).rstrip() for row in cells]
-        lines += [f"... and {len(block.rows) - block.most:,} more"] * (len(block.rows) > block.most) + [""]
+        lines += [*block.remainder(block.most), ""]
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines).strip())  # a name must not steer the terminal
 
 
@@ -69,6 +84,7 @@ def as_html(blocks: Sequence[Block]) -> str:
             sides = ["left" if _is_text(block, i) else "right" for i in range(len(block.header))]
             body = "".join(row(block, cells, "td") for cells in block.rows)
             parts.append(f'<div class="grid"><table>{row(block, block.header, "th")}{body}</table></div>')
+            parts += [f"<p>{line}</p>" for line in block.remainder(len(block.rows))]
         else:
             tag = "pre" if isinstance(block, Code) else "p" if parts else "h3"
             parts.append(f"<{tag}>{escape(block)}</{tag}>")

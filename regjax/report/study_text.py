@@ -21,9 +21,13 @@ def sweep_blocks(record: Record, best: Record) -> list[Block]:
     digits = {"gap": 2, "cv_se": 2, "loo_se": 2} | dict.fromkeys(record["swept"], 4)
     rows = [[number(table[run][key], digits.get(key, 7)) for key in columns] for run in record["leaders"][:100]]
     undetermined = [row["cause"] for row in table if row["status"] == "undetermined"][:1]
+    whose_score = []
+    if "exact_loo_loss" in table[0]:
+        whose_score = ["Only converged runs have a loo_loss. The full table has each model's as exact_loo_loss."]
     return [
         f"{len(table):,} runs: {counts}",
-        Grid(columns, rows, 10),
+        Grid(columns, rows, 10, total=len(table)),
+        *whose_score,
         *record["notes"],
         *undetermined,
         f"Best: {verdict(best)}",
@@ -116,5 +120,7 @@ def summary_blocks(record: Record) -> list[Block]:
     ]
     if pairs:
         strongest = sorted(pairs, key=lambda pair: -abs(pair[2]))[:100]
-        blocks.append(Grid(["column", "with", "correlation"], [[b, a, f"{r:.4f}"] for a, b, r in strongest], 5))
+        blocks.append(
+            Grid(["column", "with", "correlation"], [[b, a, f"{r:.4f}"] for a, b, r in strongest], 5, total=len(pairs))
+        )
     return [*blocks, *join_blocks(record["join"]), *record["notes"]]

@@ -13,11 +13,12 @@ from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.errors import InputError
 from regjax.exact.squares import held_out
+from regjax.models.functions import distinct
 from regjax.report import files
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
 from regjax.results.base import Result, frame
-from regjax.results.prediction import Predictor, encode, match_columns
+from regjax.results.prediction import Predictor, beside_inputs, encode, interval_kind, match_columns, row_labels
 from regjax.settings import source
 
 
@@ -59,11 +60,11 @@ class Fit(Result):
     @property
     def params(self) -> dict[str, float]:
         """The trained coefficients by name."""
-        return dict(zip(self.terms, self.coefficients.tolist()))
+        return dict(zip(distinct(self.terms), self.coefficients.tolist()))
 
     def _history_columns(self) -> list[tuple[str, np.ndarray]]:
         fixed = {key: self._history[key] for key in ("step", "loss", "gap")}
-        names = [f"{term} coefficient" if term in fixed else term for term in self.terms]
+        names = distinct([f"{term} coefficient" if term in fixed else term for term in self.terms])
         return [*fixed.items(), *zip(names, self._history["coefficients"].T)]
 
     @property
@@ -76,15 +77,21 @@ class Fit(Result):
         reading = source({"data.dayfirst": self.record["settings"]["data.dayfirst"]})
         return [(column.name, column.cells) for column in columns], encode(self.predictor.inputs, columns, reading)
 
-    def predict(self, x: Any, interval: bool = False) -> Any:
+    def predict(self, x: Any, interval: bool | str = False) -> Any:
         """Predictions in y's units. A table's columns are matched by name, an array's by position.
 
         With `interval`, a DataFrame that adds `extrapolated`, and `lower` and `upper` where they are valid.
+        They bound 95% of new observations for True or "prediction", and the mean for "confidence".
+        The DataFrame has the index of x, if x has one.
         """
-        found = self.predictor.predict(self._encode(x)[1], interval)
+        kind = interval_kind(interval)
+        found = self.predictor.predict(self._encode(x)[1], kind)
         for sentence in self.predictor.warnings(found):
             warnings.warn(sentence, stacklevel=2)
-        return frame(found) if interval else found["prediction"]
+        if kind is None:
+            return found["prediction"]
+        labels = row_labels(self.predictor.inputs, x)
+        return frame(found) if labels is None else frame(found).set_axis(labels)
 
     def _at(self) -> tuple[list[tuple[str, Any]], dict[str, np.ndarray]] | None:
         if not self.record["settings"].get("at") or not (self.predictor.curve.basis or self.predictor.curve.function):
@@ -95,7 +102,7 @@ class Fit(Result):
     @property
     def predictions(self) -> Any:
         """A DataFrame of the predictions that `at` asked for."""
-        return (found := self._at()) and frame(dict(found[0]) | found[1])
+        return (found := self._at()) and frame(dict(beside_inputs(*found)))
 
     def _diagnostics(self) -> dict[str, np.ndarray]:
         if not self._training:
@@ -139,7 +146,7 @@ class Fit(Result):
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_csv(folder / "history.csv", self._history_columns())
         if found := self._at():
-            files.write_csv(folder / "predictions.csv", [*found[0], *found[1].items()])
+            files.write_csv(folder / "predictions.csv", beside_inputs(*found))
         if self.record["settings"].get("diagnostics") and self._training:
             files.write_csv(folder / "diagnostics.csv", self._diagnostics().items())
 

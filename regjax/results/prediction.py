@@ -11,14 +11,46 @@ from regjax.data.table import Column, Table
 from regjax.data.variables import Variable
 from regjax.errors import InputError, listed
 from regjax.models.curve import Curve
-from regjax.report.layout import Block, Grid
+from regjax.models.functions import distinct
+from regjax.report.layout import Block, Grid, digits_for, number
 from regjax.settings import Source
+
+_LISTED = 100  # a page lists up to this many predictions
+
+
+def interval_kind(interval: object) -> str | None:
+    """The interval that was asked for: "prediction", "confidence" or None."""
+    if isinstance(interval, bool | np.bool_):
+        return "prediction" if interval else None
+    if isinstance(interval, str) and interval in ("prediction", "confidence"):
+        return interval
+    raise InputError(
+        f"interval must be False, True, 'prediction' or 'confidence', not {interval!r}. The level is always 95%."
+    )
+
+
+def _is_one_row(inputs: Sequence[Variable], values: Any) -> bool:
+    """Whether the values are a row of a DataFrame, which is a Series just as a column is."""
+    return hasattr(values, "iloc") and values.ndim == 1 and len(inputs) > 1
+
+
+def row_labels(inputs: Sequence[Variable], values: Any) -> Any:
+    """The index of the points to predict at, if they came from pandas."""
+    if _is_one_row(inputs, values):
+        return None if values.name is None else [values.name]
+    return values.index if hasattr(values, "iloc") else None
+
+
+def beside_inputs(inputs: Sequence[tuple[str, Any]], found: Mapping[str, np.ndarray]) -> list[tuple[str, Any]]:
+    """The inputs and then the predictions, as columns whose names all differ."""
+    names = distinct([f"{name} (input)" if name in found else name for name, _ in inputs])
+    return [*zip(names, (values for _, values in inputs)), *found.items()]
 
 
 def match_columns(inputs: Sequence[Variable], values: Any) -> list[Column]:
     """A table's columns by name, and an array's by position. A flat list is one row if there are several inputs."""
     names = [variable.name for variable in inputs]
-    if hasattr(values, "iloc") and values.ndim == 1 and len(names) > 1:  # a row of a DataFrame
+    if _is_one_row(inputs, values):
         values = values.to_dict()
     if is_named(values):
         values = (
@@ -49,6 +81,15 @@ def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source
     return np.concatenate([values if c.joined is None else values[:, c.joined] for c, values in zip(columns, found)]).T
 
 
+def _with_digits(found: Mapping[str, np.ndarray], key: str) -> list[str]:
+    """The first values of a column, with enough digits to tell each interval's ends apart."""
+    values = found[key][:_LISTED].tolist()
+    if "lower" not in found:
+        return [number(value) for value in values]
+    ends = zip(found["lower"][:_LISTED].tolist(), found["upper"][:_LISTED].tolist())
+    return [number(value, digits_for(value, (high - low) / 2, 6)) for value, (low, high) in zip(values, ends)]
+
+
 class Predictor:
     def __init__(self, record: Mapping[str, Any], function: Callable[..., Any] | None) -> None:
         model = record["model"]
@@ -56,18 +97,18 @@ class Predictor:
         self.target, self.curve = Variable(**model["target"]), Curve.from_saved(model["curve"], function)
         self.low, self.high, self.record = np.array(model["low"]), np.array(model["high"]), record
 
-    def interval(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The exact least-squares fit's 95% prediction interval, where it has one."""
+    def interval(self, x: np.ndarray, kind: str = "prediction") -> tuple[np.ndarray, np.ndarray] | None:
+        """The exact least-squares fit's 95% prediction or confidence interval, where it has one."""
         exact = self.record["exact"]
         if not exact["stderr"] or self.curve.root is None:
             return None
-        centre, half = (
-            self.curve.exact_curve()(x),
-            exact["t95"] * exact["sigma"] * np.sqrt(1 + self.curve.leverage(x)),
-        )
+        variance = self.curve.leverage(x)  # of the fitted mean, in units of the noise's variance
+        if kind == "prediction":
+            variance = variance + 1
+        centre, half = self.curve.exact_curve()(x), exact["t95"] * exact["sigma"] * np.sqrt(variance)
         return centre - half, centre + half
 
-    def predict(self, x: np.ndarray, intervals: bool = True) -> dict[str, np.ndarray]:
+    def predict(self, x: np.ndarray, kind: str | None = "prediction") -> dict[str, np.ndarray]:
         if not (self.curve.basis or self.curve.function):
             name = self.record["settings"]["model.function"]
             raise InputError(
@@ -75,7 +116,7 @@ class Predictor:
                 f"Give it again: model.function={name}, or regjax.load(path, model=...)."
             )
         found = {"prediction": self.curve(x)}
-        if intervals and self.record["status"] == "converged" and (bounds := self.interval(x)):
+        if kind and self.record["status"] == "converged" and (bounds := self.interval(x, kind)):
             found["lower"], found["upper"] = bounds
         return {name: self.target.decode(values) for name, values in found.items()} | {
             "extrapolated": np.asarray(((x < self.low) | (x > self.high)).any(axis=1))
@@ -97,8 +138,8 @@ class Predictor:
 
     def blocks(self, inputs: Sequence[tuple[str, Any]], found: Mapping[str, np.ndarray]) -> list[Block]:
         names = {"prediction": f"predicted {self.target.name}", "lower": "95% lower", "upper": "95% upper"}
-        columns = [*inputs, *((names[key], found[key]) for key in names if key in found)]
-        rows = list(zip(*(np.asarray(values[:100], object).tolist() for _, values in columns)))
+        columns = [*inputs, *((names[key], _with_digits(found, key)) for key in names if key in found)]
+        rows = list(zip(*(np.asarray(values[:_LISTED], object).tolist() for _, values in columns)))
         shown = [[*row, "extrapolated" * bool(outside)] for row, outside in zip(rows, found["extrapolated"])]
         many = len(found["prediction"]) > len(rows)
         notes = {

@@ -59,10 +59,13 @@ def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, 
     best = min(scored, key=lambda row: row[f"{score}_loss"])
     loss, error = best[f"{score}_loss"], best[f"{score}_se"]
     simple = next((row for row in scored if row[f"{score}_loss"] <= loss + error), best)
-    return best, [
+    notes = [
         f"By {score}_loss the best model is {name(best)}: {loss:.6g}, with a standard error of {error:.2g}.",
         f"The simplest model within one standard error is {name(simple)}.",
     ]
+    if score == "loo" and best["status"] != "converged":
+        notes.append("That score belongs to the model's exact fit, which none of its runs reached.")
+    return best, notes
 
 
 def _edges(best: Row, rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], chose_model: bool) -> list[str]:

@@ -34,8 +34,28 @@ def _uncertainty(run: Settings, exact: Exact, y: np.ndarray, split: Split) -> di
     if reason := next((reason for reason, applies in obstacles.items() if applies), None):
         return {"stderr": None, "no_stderr": reason}
     assert exact.influence
-    found = uncertainty(exact.coefficients, exact.residuals, exact.influence, run.model.name != "origin")
+    intercept = run.model.name in ("linear", "poly")
+    found = uncertainty(exact.coefficients, exact.residuals, exact.influence, intercept)
     return found | {"adjusted_r2": 1 - found["sigma"] ** 2 / y.var(ddof=1) if y.min() < y.max() else None}
+
+
+def _idle_settings(run: Settings, data: Dataset, exact: Exact) -> list[str]:
+    """A sentence for each setting that makes no difference on these data."""
+    notes = []
+    numeric_inputs = data.x.shape[1] - len(data.indicators)
+    if run.model.get("interactions") and (numeric_inputs < 2 or run.model.get("degree") < 2):
+        notes.append(
+            "model.interactions adds no term: that needs two numeric x columns and a degree of 2 "
+            "or more. Indicators get no cross terms."
+        )
+    if run.loss.name == "huber":
+        delta, largest = run.loss.get("delta"), np.abs(exact.residuals).max()
+        if largest <= delta:
+            notes.append(
+                f"No residual lies beyond loss.delta={delta:g} (the largest is {largest:.3g}), so "
+                "the Huber fit is the least-squares fit. delta is in y's units."
+            )
+    return notes
 
 
 def make_record(
@@ -82,7 +102,7 @@ def make_record(
         "condition_number": condition_number(problem),
         "schedule": run.schedule_name,
         "outlier_rows": data.rows[split.outliers] + 1,
-        "notes": data.notes,
+        "notes": data.notes + _idle_settings(run, data, exact),
         "join": data.join,
         "settings": as_options(run),
         "model": {

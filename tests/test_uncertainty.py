@@ -1,0 +1,82 @@
+"""Intervals, and the test for an uneven spread, against statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from statsmodels.stats.diagnostic import het_breuschpagan
+
+import regjax
+
+X = np.linspace(5, 10, 200)
+FAN = 2 * X + np.sin(7 * np.arange(200)) * (X - 4) / 2
+
+
+def test_confidence_interval_of_cars(reference):
+    fit = regjax.fit("speed", "dist", path=reference / "classic/cars.csv")
+    found = fit.predict([15], interval="confidence")
+    assert_allclose([found.lower[0], found.upper[0]], [37.021152, 45.792921], atol=1e-6)
+
+
+def test_kinds_of_interval(plane):
+    x, y = plane
+    fit, theirs = regjax.fit(x, y), sm.OLS(y, sm.add_constant(x)).fit().get_prediction()
+    for interval, of_observations in ((True, True), ("prediction", True), ("confidence", False)):
+        found = fit.predict(x, interval=interval)
+        assert_allclose(found[["lower", "upper"]], theirs.conf_int(obs=of_observations), 1e-9)
+    for interval in (0.99, 1, None, "", "mean", [True]):
+        with pytest.raises(regjax.InputError, match="interval must be"):
+            fit.predict(x, interval=interval)
+
+
+def test_intervals_keep_the_index(plane):
+    frame = pd.DataFrame(plane[0], columns=["a", "b", "c"], index=range(100, 180))
+    several, one = regjax.fit(frame, plane[1]), regjax.fit(frame.a, plane[1])
+    assert list(several.predict(frame.iloc[3:6], interval=True).index) == [103, 104, 105]
+    assert list(several.predict(frame.iloc[3], interval=True).index) == [103]
+    assert list(one.predict(frame.a.iloc[[5, 5, 2]], interval=True).index) == [105, 105, 102]
+
+
+@pytest.mark.parametrize(
+    ("options", "regressors"),
+    [
+        ({"model": "origin"}, lambda p: X),
+        ({"model": lambda p, x: p[0] * x ** p[1], "init": [2, 1]}, lambda p: np.c_[X ** p[1], X ** p[1] * np.log(X)]),
+        ({"model": lambda p, x: p[0] * (x + p[1]), "init": [2, 1]}, lambda p: X),
+    ],
+    ids=["origin", "custom", "custom with a hidden constant"],
+)
+def test_breusch_pagan_has_one_constant(options, regressors):
+    fit = regjax.fit(X, FAN, **options)
+    expected = het_breuschpagan(fit.diagnostics().residual, sm.add_constant(regressors(fit.exact.coefficients)))[1]
+    assert_allclose(fit.exact.uneven_p, expected, 1e-7)
+    if options["model"] == "origin":
+        assert_allclose(fit.exact.uneven_p, 7.6689e-19, 1e-4)
+
+
+def test_indicators_through_the_origin_span_a_constant():
+    group = np.arange(200) % 2
+    fit = regjax.fit({"x": X, "group": np.array(["a", "b"])[group]}, FAN, model="origin")
+    ols = sm.OLS(FAN, sm.add_constant(np.c_[X, group])).fit()
+    assert_allclose(fit.exact.uneven_p, het_breuschpagan(ols.resid, ols.model.exog)[1], 1e-7)
+
+
+def test_a_category_of_one_row_keeps_the_test_of_spread():
+    alone = np.arange(200) == 7
+    fit = regjax.fit({"x": X, "group": np.where(alone, "b", "a")}, FAN)
+    ols = sm.OLS(FAN, sm.add_constant(np.c_[X, alone])).fit()
+    assert_allclose(fit.exact.uneven_p, het_breuschpagan(ols.resid, ols.model.exog)[1], 1e-7)
+    # That row has no say in the other coefficients, so their errors are those without it.
+    without = sm.OLS(FAN[~alone], sm.add_constant(X[~alone])).fit()
+    assert_allclose(fit.exact.robust_stderr, [*without.HC3_se, np.nan], 1e-8)
+    assert "trust the HC3" in str(fit) and "No HC3 error for group[b]" in str(fit)
+
+
+def test_the_errors_to_trust_are_the_ones_printed():
+    theirs = sm.OLS(FAN, sm.add_constant(X)).fit().get_robustcov_results("HC3")
+    header, intercept = str(regjax.fit(X, FAN)).splitlines()[3:5]
+    assert header.split()[-5:] == ["HC3", "p", "HC3", "95%", "interval"]
+    p, low, _, high = intercept.split()[-4:]
+    assert float(p) == float(f"{theirs.pvalues[0]:.2g}")
+    assert [float(low), float(high)] == [float(f"{end:.4g}") for end in theirs.conf_int()[0]]
