@@ -15,7 +15,7 @@ from regjax.options import checked
 from regjax.report import files
 from regjax.report.layout import as_text
 from regjax.results import Fit, Ranking, Summary, Sweep
-from regjax.results.prediction import encode, find_columns, match_columns
+from regjax.results.prediction import beside_inputs, encode, find_columns, match_columns
 from regjax.settings import source
 
 
@@ -75,9 +75,7 @@ def predict(request: Request) -> Path:
         copied = [(column.name, column.cells) for column in columns]
     found = predictor.predict(encode(predictor.inputs, columns, reading))
     request.show(as_text([*predictor.blocks([(c.name, c.in_table(c.cells)) for c in columns], found), *notes]))
-    folder = files.claim(request.output("out"))
-    files.write_config(folder, plain(options))
-    files.write_csv(
-        folder / "predictions.csv", [*((f"{n} (input)" if n in found else n, v) for n, v in copied), *found.items()]
-    )
+    with files.saving(request.output("out")) as folder:
+        files.write_config(folder, plain(options))
+        files.write_csv(folder / "predictions.csv", beside_inputs(copied, found))
     return folder

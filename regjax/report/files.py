@@ -8,7 +8,8 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ _OURS = {
         for name in ["history", "predictions", "diagnostics", "results", "ranking", "summary", "rows", "correlations"]
     ),
 }
+_written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
 
 
 def check_out(out: str | None) -> None:
@@ -65,13 +67,45 @@ def claim(out: str | None) -> Path:
 
 
 @contextmanager
+def saving(out: str | None) -> Iterator[Path]:
+    """Claim a folder to write in. If a write fails, what was written is taken back, for a retry."""
+    existed = out is not None and Path(out).expanduser().exists()
+    folder = claim(out)
+    written = [folder / "config.yaml"] if existed else [folder, folder / "config.yaml"]
+    token = _written.set(written)
+    try:
+        yield folder
+    except OSError:
+        for path in reversed(written):
+            with suppress(OSError):  # such as a folder that holds somebody else's file
+                if path.is_dir():
+                    path.rmdir()
+                else:
+                    path.unlink()
+        raise
+    finally:
+        _written.reset(token)
+
+
+def make_folder(path: Path) -> Path:
+    if not path.is_dir():
+        path.mkdir()
+        _written.get([]).append(path)
+    return path
+
+
+@contextmanager
 def _atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         yield partial
         partial.replace(path)
+        _written.get([]).append(path)
+    except OSError as error:  # it names no file, or else the temporary one
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror or error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write(path: Path, content: str | bytes) -> None:

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,13 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
-from regjax.report.files import check_out, claim, damaged, write
+from regjax.report.files import check_out, damaged, make_folder, saving, write
 
 _CHANGES = {
     "version": "another version of regjax",
     "options": "other settings",
     "axes": "another grid",
+    "derived": "other values for its interpolations",
     "checksum": "other data, or other code for a model, loss or optimizer",
 }
 
@@ -40,15 +43,26 @@ class Parts:
     def _file(self, number: int) -> Path:
         return self.plan_file.with_name(f"{number:05}.json")
 
+    @cached_property
+    def _plan_checksum(self) -> int:
+        return zlib.crc32(self.plan_file.read_bytes())
+
+    def _checksum(self, number: int, rows: str) -> int:
+        """Ties the rows, as JSON, to this batch of this plan."""
+        return zlib.crc32(f"{number} {rows}".encode(), self._plan_checksum)
+
     def save(self, number: int, rows: list[dict[str, Any]]) -> None:
-        write(self._file(number), json.dumps(rows, default=np.ndarray.tolist))
+        text = json.dumps(rows, default=np.ndarray.tolist)
+        write(self._file(number), f'{{"checksum": {self._checksum(number, text)}, "rows": {text}}}')
 
     def load(self, number: int) -> list[dict[str, Any]] | None:
         """A batch's rows; None if it has yet to run, or must run again."""
         try:
-            return list(json.loads(self._file(number).read_bytes()))
-        except (OSError, ValueError):
+            part = json.loads(self._file(number).read_bytes())
+            intact = part["checksum"] == self._checksum(number, json.dumps(part["rows"]))
+        except (OSError, ValueError, KeyError, TypeError):
             return None
+        return part["rows"] if intact else None
 
     def discard(self) -> None:
         shutil.rmtree(self.plan_file.parent, ignore_errors=True)
@@ -67,9 +81,10 @@ def resumable(out: str | None, plan: dict[str, Any]) -> Parts | None:
 @contextmanager
 def open_parts(out: str | None, plan: dict[str, Any]) -> Iterator[Parts]:
     if not (parts := resumable(out, plan)):
-        parts = Parts(claim(out))
-        parts.plan_file.parent.mkdir()
-        write(parts.plan_file, json.dumps(plan))
+        with saving(out) as folder:  # once the plan is there, a retry resumes
+            parts = Parts(folder)
+            make_folder(parts.plan_file.parent)
+            write(parts.plan_file, json.dumps(plan))
     try:
         lock = FileLock(parts.plan_file.with_name("lock")).acquire(timeout=0)  # the system frees it after a kill
     except Timeout:

@@ -54,11 +54,11 @@ class Result(ABC):
 
     def save(self, path: str | os.PathLike[str] | None = None, plots: bool = True) -> Path:
         """Write the result to a folder that holds no other: a new one under outputs/ by default."""
-        return self.write(files.claim(None if path is None else os.fspath(path)), plots)
+        with files.saving(None if path is None else os.fspath(path)) as folder:
+            return self.write(folder, plots)
 
     def write(self, folder: Path, plots: bool) -> Path:
         """Write into a folder that is already this result's own. The numbers go first, the figures last."""
-        self.folder = folder
         files.write_config(folder, self.record["settings"])
         files.write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
@@ -71,6 +71,7 @@ class Result(ABC):
                 files.write(folder / f"{name}.png", images[name])
         page = as_page(self.title, self._blocks(True), images, self.record["command"], self.record["versions"])
         files.write(folder / "report.html", page)
+        self.folder = folder
         return folder
 
 

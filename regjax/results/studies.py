@@ -20,8 +20,7 @@ class Study(Result):
         return frame(self.record["table"])
 
     def _write_best(self, folder: Path, plots: bool) -> None:
-        (folder / "best").mkdir(exist_ok=True)
-        self.best.write(folder / "best", plots)
+        self.best.write(files.make_folder(folder / "best"), plots)
 
 
 class Sweep(Study):
