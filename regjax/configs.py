@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     name: str
     settings: tuple[tuple[str, Any], ...] = ()
     factory: Any = None  # optimizers: a dotted name or a callable
-    default_lr: float = 0.1
+    default_lr: float = 0.0  # optimizers: 0 until it is known, if the file does not say
     given: Any = None  # the option value that selects this choice
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -131,7 +131,7 @@ def choose(group: str, value: Any) -> Choice:
         raise InputError(f"{group} takes one value. To try several, use -m or regjax.sweep.")
     else:
         raise unknown(group, value, shipped(group))
-    factory, default_lr = tree.pop("_target_", None), tree.pop("default_lr", 0.1)
+    factory, default_lr = tree.pop("_target_", None), tree.pop("default_lr", 0.0)
     tree.pop("_partial_", None)
     given = os.fspath(value) if isinstance(value, os.PathLike) else value
     settings = tuple((key, tuple(item) if isinstance(item, list) else item) for key, item in tree.items())

@@ -126,7 +126,7 @@ OPTIONS = {
     "l2": Option(NOT_NEGATIVE, "ridge penalty on the coefficients of the standardized features"),
     "optimizer": Option(ANYTHING, "a shipped optimizer, module.factory or a YAML file; lbfgs for custom fits"),
     "optimizers": Option(ANYTHING, "the optimizers to compare: shipped names, module.factory or YAML files"),
-    "lr": Option(either("auto", POSITIVE), "the learning rate; auto is 0.1, or 1 for lbfgs"),
+    "lr": Option(either("auto", POSITIVE), "the learning rate; auto is 0.1, or 1 with a line search"),
     "schedule": Option(ANYTHING, "how the rate changes: auto, constant, cosine or exponential"),
     "schedule.end": Option(POSITIVE, "the share of lr that an exponential schedule ends at"),
     "steps": Option(whole(0, MAX_STEPS), "the most steps to take; 0 gives the cost at init"),

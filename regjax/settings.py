@@ -67,11 +67,6 @@ class Settings(NamedTuple):
         return self.loss.name in (*SQUARED, "custom")
 
     @property
-    def bitwise(self) -> bool:
-        """Whether the run must round alike alone and in a batch: a line search or a target turns on the last bit."""
-        return bool(self.target) or (self.optimizer.factory == "optax.lbfgs" and not self.custom)
-
-    @property
     def schedule_name(self) -> str:
         if self.schedule.name != "auto":
             return self.schedule.name
@@ -105,7 +100,8 @@ def _optimizer_keys() -> list[str]:
 
 def group_keys(options: Options) -> set[str]:
     """The keys that only some members of a group have."""
-    return {key for key in options if "." in key and key.removeprefix("data.") not in Source._fields}
+    typed = (key for key, value in options.items() if value is not None)  # null takes a setting back
+    return {key for key in typed if "." in key and key.removeprefix("data.") not in Source._fields}
 
 
 def _configured(group: str, value: Any, options: Options, used: set[str]) -> Choice:
@@ -113,7 +109,7 @@ def _configured(group: str, value: Any, options: Options, used: set[str]) -> Cho
     refuse_unimplemented(group, choice.name)
     settings = dict(choice.settings)
     for name, default in choice.settings:
-        if (key := f"{group}.{name}") in options:
+        if options.get(key := f"{group}.{name}") is not None:
             used.add(key)
             value = checked(key, options[key])
             settings[name] = float(value) if isinstance(default, float) and type(value) is int else value

@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "report": {"data", "matplotlib"},
     "study": {"data", "models", "core", "exact", "jax", "optax"},
     "data": {"pandas"},
-    "models": {"jax"},
+    "models": {"jax", "core"},
     "core": {"jax", "optax"},
     "exact": set(),
     "__init__": {"api", "results"},

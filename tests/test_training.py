@@ -3,13 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose
 
 import regjax
 from regjax import models
 from regjax.configs import shipped
-from regjax.core import loop, losses
+from regjax.core import compiled, losses
 from regjax.models import functions
 
 SLOPES = {
@@ -119,7 +120,6 @@ def test_interactions(plane):
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 def test_a_wrong_model_fails_both_checks(cubic, loss, monkeypatch):
     monkeypatch.setattr(functions, "combine", lambda params, rows: 1.1 * params @ rows)
-    monkeypatch.setattr(functions, "polynomial", lambda p, x, terms: functions.combine(p, functions.features(x, terms)))
     fit = regjax.fit(*cubic, loss=loss, steps=2000)
     assert fit.failed_checks == ["gradient", "optimum"] and fit.status != "converged"
     assert "CHECK FAILED" in str(fit)
@@ -153,22 +153,40 @@ FAILURES = [
     ({"scaling": "standard", "degree": 8, "steps": 1000}, "unfinished", "condition number"),
     ({"optimizer": "momentum", "lr": 3}, "diverged", "rate too large"),
     ({"optimizer": "momentum", "optimizer.momentum": 0.9999, "steps": 1000}, "stalled", "too much momentum"),
-    ({"optimizer": "adamw", "optimizer.weight_decay": 0.1, "steps": 5000}, None, "weight decay"),
+    ({"optimizer": "adamw", "optimizer.weight_decay": 0.1, "steps": 5000}, "unfinished", "weight decay"),
     ({"optimizer": "rmsprop", "steps": 5000}, "stalled", "rate too large"),
     ({"batch_size": 4, "schedule": "constant", "steps": 5000}, "stalled", "noise floor of mini-batches"),
-    ({"batch_size": 4, "epochs": 100}, None, "noise floor of mini-batches"),
+    ({"batch_size": 4, "epochs": 100}, "unfinished", "noise floor of mini-batches"),
+    (
+        {"batch_size": 4, "scaling": "standard", "schedule": "constant", "steps": 500},
+        "stalled",
+        "noise floor of mini-batches",
+    ),
+    ({"optimizer": lambda lr: optax.set_to_zero()}, "stalled", "the run does not move"),
+    (
+        {"optimizer": lambda lr: optax.chain(optax.add_decayed_weights(0.1), optax.sgd(lr)), "steps": 999},
+        "stalled",
+        "weight decay",
+    ),
+    (
+        {"schedule": "exponential", "schedule.end": 1e-20, "lr": 1e-3, "loss": "mae", "steps": 99},
+        "unfinished",
+        "rate too small",
+    ),
     ({"batch_size": 4, "lr": 1e-7, "steps": 500}, "unfinished", "rate too small"),
     ({"loss": "mae", "schedule": "constant", "steps": 5000}, "stalled", "rate too large"),
     ({"loss": "mae", "lr": 1e-8, "steps": 5000}, "unfinished", "rate too small"),
-    ({"loss": "mae", "batch_size": 4, "steps": 2000}, None, "noise floor of mini-batches"),
+    ({"loss": "mae", "batch_size": 4, "steps": 2000}, "unfinished", "noise floor of mini-batches"),
 ]
 
 
 @pytest.mark.parametrize(("options", "status", "cause"), FAILURES)
 def test_following_the_advice_converges(cubic, options, status, cause):
     fit = regjax.fit(*cubic, model="poly", **options)
-    assert fit.status in ([status] if status else ["unfinished", "stalled"]) and not fit.failed_checks
-    assert fit.record["cause"] == cause
+    assert (fit.status, fit.record["cause"], fit.failed_checks) == (status, cause, [])
+    if status == "unfinished":  # which claims that the run is still improving
+        gaps = fit.history.set_index("step").gap
+        assert gaps[gaps.index > fit.steps // 2].min() < gaps[gaps.index <= fit.steps // 2].min()
     assert fit.advice[-1].startswith("Run again with: ") and all(f"{key}=" in fit.advice[-1] for key in fit.remedy)
     assert regjax.fit(*cubic, model="poly", **options | fit.remedy).status == "converged"
 
@@ -206,7 +224,7 @@ def test_fit_leaves_jax_alone_and_compiles_once(cubic):
     try:
         regjax.fit(2 * x[:41], y[:41], lr=0.03, steps=77, scaling="standard", schedule="cosine")
         assert not compiles
-        loop.advance.clear_cache()
+        compiled.forget_programs()
         regjax.fit(x, y)
         assert compiles
     finally:

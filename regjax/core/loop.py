@@ -13,6 +13,8 @@ import numpy as np
 import optax
 from jax import Array
 
+from regjax.core.compiled import compiled
+
 Tree = Any
 
 
@@ -36,13 +38,21 @@ class Rows(NamedTuple):
     penalty: Any = None  # adds |penalty @ params|²
 
 
+class Frame(NamedTuple):
+    """A run's own coordinates: the model sees origin + matrix @ params, and the loss is times `weight`."""
+
+    origin: Any
+    matrix: Any
+    weight: Any
+
+
 class Runs(NamedTuple):
     """What differs between the runs of a batch. The first axis is the run."""
 
     params: Any
     state: Tree
     numbers: dict[str, Any]  # learning_rate and the optimizer's other numeric settings
-    frame: Any = None  # (origin, matrix): the model then sees origin + matrix @ params
+    frame: Frame | None = None
 
 
 class Stretch(NamedTuple):
@@ -61,6 +71,14 @@ class Stretch(NamedTuple):
     rest: Any = None  # a squared gradient this small counts as zero
 
 
+def mean_loss(loss: Callable[..., Array], prediction: Array, y: Array, mask: Array | None, **settings: Any) -> Array:
+    """The mean over all rows, of which the padding adds 0."""
+    if mask is None:
+        return loss(prediction, y, **settings)
+    each = jax.vmap(partial(loss, **settings))(prediction[:, None], y[:, None])
+    return jnp.mean(jnp.where(mask, each, 0.0))
+
+
 def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
     blocks = (rows.x, rows.y, rows.mask)
     if len(rows.y) == 1:
@@ -68,16 +86,15 @@ def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
     return jax.tree.map(lambda each: each.sum(0), jax.lax.map(lambda block: function(*block), blocks))
 
 
-def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[Runs, Array]:
-    """One run's next state, and the record of where it stood: score, line-search evaluations, parameters."""
+def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[Runs, Array, Array]:
+    """One run's next state, its gradient, and where it stood: score, line-search evaluations, parameters."""
 
     def placed(params: Array) -> Array:
-        return params if run.frame is None else run.frame[0] + run.frame[1] @ params
+        return params if run.frame is None else run.frame.origin + run.frame.matrix @ params
 
     def block_loss(rows: Rows, params: Array, x: Array, y: Array, mask: Array | None) -> Array:
         prediction = program.model(placed(params), x)
-        prediction = prediction if mask is None else jnp.where(mask, prediction, y)
-        loss = rows.weight * program.loss(prediction, y, **stretch.loss_settings)
+        loss = rows.weight * mean_loss(program.loss, prediction, y, mask, **stretch.loss_settings)
         return loss if rows.penalty is None else loss + jnp.sum((rows.penalty @ params) ** 2)
 
     def total(rows: Rows, params: Array) -> Array:
@@ -90,6 +107,8 @@ def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[
         return total(stretch.scoring, run.params) - stretch.baseline
 
     rows = stretch.rows or jax.tree.map(lambda array: array[index], stretch.batches)
+    if run.frame is not None:
+        rows = rows._replace(weight=rows.weight * run.frame.weight)
     searched_loss = jax.custom_jvp(lambda params: total(rows, params))
 
     @searched_loss.defjvp
@@ -108,7 +127,7 @@ def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[
     now = jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(())) if program.sparse else score()
     searched = optax.tree.get(state, "num_linesearch_steps", 0)
     record = jnp.concat([jnp.stack([now, searched]), placed(run.params)])
-    return run._replace(params=run.params + stretch.shares[index] * updates, state=state), record
+    return run._replace(params=run.params + stretch.shares[index] * updates, state=state), grads, record
 
 
 def _start(optimizer: Callable[..., Any], params: Array, numbers: dict[str, Array]) -> Tree:
@@ -140,24 +159,30 @@ def _each(step: Callable[[Runs], Tree], runs: Runs) -> Tree:
     return jax.tree.map(lambda leaf: leaf[None], step(jax.tree.map(lambda leaf: leaf[0], runs)))
 
 
-def _advance(program: Program, runs: Runs, stretch: Stretch) -> tuple[Array, Array, Tree, Array]:
-    """Steps taken, the runs' parameters and optimizer states, and the (span, runs, 2 + parameters) record."""
+class Advanced(NamedTuple):
+    taken: Any  # steps
+    params: Any
+    state: Tree
+    gradient: Any  # at the last step
+    records: Any  # (span, runs, 2 + parameters)
+
+
+@compiled(static=1)
+def advance(program: Program, runs: Runs, stretch: Stretch) -> Advanced:
 
     def resumed(new: Array, old: Array) -> Array:
         return jnp.where(stretch.fresh, new, jax.random.wrap_key_data(old) if _is_key(new) else old)
 
     def body(carry: Tree) -> Tree:
-        index, runs, records, going = carry
-        runs, record = _each(partial(_step, program, stretch, index), runs)
+        index, going, runs, _, records = carry
+        runs, gradient, record = _each(partial(_step, program, stretch, index), runs)
         going &= ~stretch.scored[index] | ((record[:, 0] > stretch.goal) & (record[:, 0] < jnp.inf))
-        return index + 1, runs, jax.lax.dynamic_update_index_in_dim(records, record, index, 0), going
+        return index + 1, going, runs, gradient, jax.lax.dynamic_update_index_in_dim(records, record, index, 0)
 
     started = jax.vmap(partial(_start, program.optimizer))(runs.params, runs.numbers)
     runs = runs._replace(state=jax.tree.map(resumed, started, runs.state))
     width, size = runs.params.shape
-    carry = (jnp.zeros((), int), runs, jnp.zeros((program.span, width, 2 + size)), jnp.ones(width, bool))
-    taken, runs, records, _ = jax.lax.while_loop(lambda c: (c[0] < stretch.count) & c[3].any(), body, carry)
-    return taken, runs.params, _storable(runs.state), records
-
-
-advance = jax.jit(_advance, static_argnums=0)
+    records = jnp.zeros((program.span, width, 2 + size))
+    carry = (jnp.zeros((), int), jnp.ones(width, bool), runs, jnp.zeros((width, size)), records)
+    taken, _, runs, gradient, records = jax.lax.while_loop(lambda c: (c[0] < stretch.count) & c[1].any(), body, carry)
+    return Advanced(taken, runs.params, _storable(runs.state), gradient, records)

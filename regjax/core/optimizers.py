@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
 from regjax.configs import Choice, import_function, shipped
+from regjax.core.behaviour import Behaviour, first_update, observe, searches
 from regjax.core.functions import Keyed, fingerprint
 from regjax.errors import InputError
 
@@ -35,10 +36,21 @@ def _build(factory: Callable[..., Any], fixed: dict[str, Any], learning_rate: Ar
     return factory(learning_rate, **fixed, **numbers)
 
 
-def _one_step(build: Callable[..., Any], params: Array, numbers: dict[str, Array]) -> Any:
-    optimizer = optax.with_extra_args_support(build(**numbers))
-    extra = {"value": params.sum(), "grad": params, "value_fn": jnp.sum}
-    return optimizer.update(params, optimizer.init(params), params, **extra)
+def has_line_search(optimizer: Keyed, choice: Choice) -> bool:
+    return searches(optimizer, tuple(numeric_settings(choice)))
+
+
+def with_default_rate(choice: Choice) -> Choice:
+    """A line search finds the length of its own step, so it starts from the whole of it."""
+    if choice.default_lr:
+        return choice
+    with jax.enable_x64(True):
+        return choice._replace(default_lr=1.0 if has_line_search(make_optimizer(choice), choice) else 0.1)
+
+
+def behaviour(optimizer: Keyed, choice: Choice) -> Behaviour:
+    with jax.enable_x64(True):
+        return observe(optimizer, tuple(numeric_settings(choice).items()))
 
 
 def make_optimizer(choice: Choice) -> Keyed:
@@ -50,7 +62,7 @@ def make_optimizer(choice: Choice) -> Keyed:
         return Keyed(build, (choice.factory, *fixed.items()))
     try:
         traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))
-        return Keyed(build, fingerprint(partial(_one_step, build), np.ones(2), traced)[0])
+        return Keyed(build, fingerprint(partial(first_update, build, jnp.sum), np.ones(2), traced))
     except Exception as error:
         raise InputError(
             f"The optimizer {choice.name} failed ({type(error).__name__}: {str(error).splitlines()[0]}). "

@@ -37,16 +37,37 @@ class Loss(NamedTuple):
             centre += weights @ (y - centre) / weights.sum()
         return self.mean(y - centre)
 
-    def gap_unit(self, y: np.ndarray) -> float:
-        """What a gap of 1 is: the loss of the best constant, capped so that one wild y cannot hide a wrong fit."""
+    def change(self, r: np.ndarray, shift: np.ndarray) -> float:
+        """How much a kinked loss rises when the predictions shift. A wild outlier does not drown it."""
+        reach = np.abs(shift) + self.bend * self.high  # beyond this, a row stays on one straight line
+        r = np.clip(r, -reach, reach)
+        return float(np.mean(self.each(r - shift) - self.each(r)))
+
+    def spread(self, y: np.ndarray) -> float:
+        """How far y varies, in the sense that matters to this loss. A constant y gives its size."""
+        varies = y.std() if self.high == np.inf and y.min() < y.max() else typical_size(y - np.median(y))
+        return float(varies or abs(y[0]) or 1.0)
+
+    def gap_unit(self, y: np.ndarray, residuals: np.ndarray) -> float:
+        """What a gap of 1 is: the loss of the best constant.
+
+        Under a kinked loss one wild y would hide a wrong fit, so it is capped at the loss of a typical
+        distance: of y from its median, or from the optimum's fit if an outlier has pulled that further.
+        """
         constant = self.of_best_constant(y)
         if not constant:
             return self.mean(np.array([abs(y[0]) or 1.0]))
         if self.high == np.inf:
             return constant
-        distances = np.abs(y - np.median(y))
-        cap = np.median(distances[distances > 0], keepdims=True)
-        return min(constant, self.mean(cap) if self.bend else cap[0])
+        typical = max(self.spread(y), float(np.median(np.abs(residuals[:: len(y) // 20_000 + 1]))))
+        return min(constant, self.mean(np.array([typical])) if self.bend else typical)
+
+
+def typical_size(values: np.ndarray, floor: float = 0.0) -> float:
+    """The median size above the floor, which neither outliers nor ties at zero can move far."""
+    sizes = np.abs(values[:: len(values) // 20_000 + 1])
+    sizes = sizes[sizes > floor] if sizes.max() > floor else np.abs(values[np.abs(values) > floor])
+    return float(np.median(sizes)) if len(sizes) else 0.0
 
 
 def make_loss(name: str, q: float = 0.5, delta: float = 1.0) -> Loss:
@@ -62,9 +83,3 @@ def make_loss(name: str, q: float = 0.5, delta: float = 1.0) -> Loss:
 def monomials(x: np.ndarray, terms: tuple[tuple[int, ...], ...]) -> np.ndarray:
     """The derivative of a built-in model's predictions by its coefficients: (terms, rows)."""
     return np.array([x[:, list(term)].prod(axis=1) for term in terms])
-
-
-def gradient(loss: Loss, jacobian: np.ndarray, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean loss's gradient, -Jᵀ loss'(r) / n, and the size of the terms that each entry sums."""
-    slope = loss.slope(r) / len(r)
-    return -jacobian @ slope, np.abs(jacobian) @ np.abs(slope)

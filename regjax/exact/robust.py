@@ -9,7 +9,7 @@ import numpy as np
 
 from regjax.errors import InputError
 from regjax.exact.design import Design
-from regjax.exact.losses import Loss
+from regjax.exact.losses import Loss, typical_size
 from regjax.exact.squares import Solution
 
 CERTIFIED = 1e-10
@@ -69,15 +69,8 @@ def _least_change(q: np.ndarray, moments: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(q @ q.T, moments, rcond=1e-13)[0]
 
 
-def _typical(r: np.ndarray, floor: float = 0.0) -> float:
-    """The median size above the floor, which neither outliers nor ties at zero can move far."""
-    sizes = np.abs(r[:: len(r) // 20_000 + 1])
-    sizes = sizes[sizes > floor] if sizes.max() > floor else np.abs(r[np.abs(r) > floor])
-    return float(np.median(sizes)) if len(sizes) else 0.0
-
-
 def _rounding(y: np.ndarray, weights: np.ndarray) -> float:
-    return 16 * EPS * (np.abs(weights).sum() + _typical(y))
+    return 16 * EPS * (np.abs(weights).sum() + typical_size(y))
 
 
 def violation(q: np.ndarray, y: np.ndarray, weights: np.ndarray, duals: np.ndarray, loss: Loss) -> float:
@@ -85,7 +78,7 @@ def violation(q: np.ndarray, y: np.ndarray, weights: np.ndarray, duals: np.ndarr
     r, box, duals = y - weights @ q, loss.high - loss.low, np.clip(duals, loss.low, loss.high)
     gap = np.mean(loss.each(r) - duals * (r - loss.bend / 2 * duals))
     rounding = _rounding(y, weights)
-    far = 100 * _typical(r, rounding)
+    far = 100 * typical_size(r, rounding)
     size = loss.mean(np.clip(r, -far, far))
     pull = min(box, np.abs(y).max() / loss.bend) if loss.bend else box  # the most that a dual can be
     imbalance = np.abs(q @ duals).max() / len(y) / (pull or 1.0)
@@ -132,7 +125,7 @@ def minimize(q: np.ndarray, y: np.ndarray, loss: Loss) -> tuple[np.ndarray, floa
             return settled, found
     for attempt in range(12):
         r = y - weights @ q
-        typical = _typical(r, _rounding(y, weights))
+        typical = typical_size(r, _rounding(y, weights))
         if not typical:
             return weights, 0.0
         # Only the side of a far outlier matters, and its size would drown the other rows.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from regjax.configs import import_function
-from regjax.data.split import make_splits
+from regjax.data.split import Splits
 from regjax.errors import InputError
 from regjax.jobs import Request
 from regjax.report.commands import repeat, versions
@@ -15,6 +15,7 @@ from regjax.settings import Settings, changed_options
 from regjax.study.batch import Row
 from regjax.study.grid import expand
 from regjax.study.plan import Plan
+from regjax.study.rehearsal import rehearsed_advice
 
 
 def make_plan(runs: list[Settings], request: Request) -> Plan:
@@ -55,8 +56,10 @@ def make_fit(row: Row, run: Settings, plan: Plan, request: Request) -> Fit:
     extras = {key: outputs[key] for key in ("at", "diagnostics") if outputs[key]}
     record = row["record"] | {"command": run_command(run, request, **extras), "versions": versions()}
     record["settings"] = record["settings"] | dict(outputs)
+    if row["status"] != "converged":
+        record["advice"], record["remedy"] = rehearsed_advice(row, run, plan)
     function, data = run.model.get("function"), plan.dataset(run)
-    return Fit(record, row["history"], function and import_function(function), (data, make_splits(data, run)[0]))
+    return Fit(record, row["history"], function and import_function(function), (data, Splits(data, run)[0]))
 
 
 def fit(request: Request) -> Fit:

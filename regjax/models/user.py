@@ -5,8 +5,11 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+
+from regjax.core.compiled import compiled
+from regjax.core.functions import Keyed, differentiable_fingerprint, fingerprint
+from regjax.core.singular import guard_singularities
 
 Shapes = tuple[tuple[str, int | None], ...]  # each key of a dict of parameters, and its length; None for a scalar
 
@@ -28,10 +31,21 @@ def call(function: Callable[..., Any], shapes: Shapes, params: Any, x: Any) -> A
     return function(named or params, x[0] if len(x) == 1 else x.T)
 
 
+@compiled(static=2)
+def _evaluate(model: Keyed, jacobian: bool, params: Any, x: Any) -> jax.Array:
+    if jacobian:
+        return jax.jacfwd(guard_singularities(model))(params, x)
+    return model(params, x) if params.ndim == 1 else jax.lax.map(lambda each: model(each, x), params)
+
+
 def evaluate(
     function: Callable[..., Any], shapes: Shapes, params: np.ndarray, x: np.ndarray, jacobian: bool
 ) -> np.ndarray:
-    """The predictions at (rows, columns) x, or their (rows, parameters) Jacobian."""
+    """The predictions at (rows, columns) x, or their (rows, parameters) Jacobian.
+
+    For (points, parameters), the predictions are (points, rows).
+    """
     model = partial(call, function, shapes)
     with jax.enable_x64(True):
-        return np.asarray((jax.jacfwd(model) if jacobian else model)(jnp.asarray(params), jnp.asarray(x.T)))
+        key = (differentiable_fingerprint if jacobian else fingerprint)(model, np.atleast_2d(params)[0], x.T)
+        return np.asarray(_evaluate(Keyed(model, key), jacobian, params, x.T))

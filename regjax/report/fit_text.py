@@ -172,6 +172,8 @@ def checks(record: Record) -> str:
     }
     if record["failed_checks"]:
         return "CHECK FAILED: " + " ".join(failures[name] for name in record["failed_checks"])
+    if record["gradient_error"] is None:
+        return "The loss is too large beside its changes to check the gradient; judged on all training rows"
     return f"Checks passed: jax.grad matches {oracle} (error {error}); judged on all training rows"
 
 

@@ -31,7 +31,7 @@ def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
     if not curve.basis:
 
         def cost(points: np.ndarray) -> np.ndarray:
-            return np.array([loss.mean(y[some] - replace(curve, weights=point)(x[some])) for point in points])
+            return loss.each(y[some] - replace(curve, weights=points)(x[some])).mean(axis=1)
 
         return Landscape(cost, best, names, name, turn, _local_factor(curve, best, x[some]))
 

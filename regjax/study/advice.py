@@ -1,159 +1,170 @@
-"""Why a run failed, and the settings that cure it."""
+"""What to say about a failed run, and the settings that cure it."""
 
 import math
+from collections.abc import Callable, Iterator
 from decimal import ROUND_DOWN, Context
-from typing import Any
+from typing import Any, NamedTuple
 
-from regjax.configs import choose, defaults
-from regjax.core.optimizers import is_shipped
+from regjax.configs import Choice, choose, defaults
+from regjax.core.behaviour import Behaviour
+from regjax.core.optimizers import with_default_rate
 from regjax.options import MAX_STEPS
 from regjax.settings import Settings, as_options, changed_options
-from regjax.study.problem import Exact, Problem
+from regjax.study import causes
+from regjax.study.causes import Symptoms, condition_number, stable_rate
 
-TOO_LARGE, TOO_SMALL, TOO_FEW = "rate too large", "rate too small", "too few steps"
-NOISE, CONDITION, ROUNDING = "noise floor of mini-batches", "condition number", "rounding"
-WEAK, LOCAL, UNCONFIRMED = "parameters not determined", "worse local optimum", "no optimum found"
-MOMENTUM, DECAY = "too much momentum", "weight decay"
-_LINEAR = ("sgd", "momentum", "nesterov", "lbfgs")  # their steps shrink with the gradient, so a constant rate settles
+Rehearse = Callable[[Settings], bool | None]  # whether these settings converge; None if they cannot be tried
+
 _BLOWN = "The rate is too large: the loss blew up."
 _SENTENCES = {
-    TOO_LARGE: "The rate is too large: the run jumps around the optimum.",
-    TOO_SMALL: "The rate is too small to arrive in these steps.",
-    TOO_FEW: "The steps ran out while the run was still improving.",
-    NOISE: "The run is at the noise floor of mini-batches, where each batch pulls its own way. "
+    causes.TOO_LARGE: "The rate is too large: the run jumps around the optimum.",
+    causes.TOO_SMALL: "The rate is too small to arrive in these steps.",
+    causes.TOO_FEW: "The steps ran out while the run was still improving.",
+    causes.NOISE: "The run is at the noise floor of mini-batches, where each batch pulls its own way. "
     "Full batches end that; a looser tol accepts it.",
-    CONDITION: "{conditioned}: a rate that is stable in the steepest direction crawls in the flattest.",
-    MOMENTUM: "The momentum is so high that the run swings around the optimum.",
-    DECAY: "Weight decay pulls the coefficients away from the optimum of this loss.",
-    ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
-    WEAK: "The data do not determine {weak} here: this is a plateau, or these parameters have the same effect. "
-    "Start elsewhere, or drop one from the model.",
-    LOCAL: "The run stopped short of a better local optimum that the reference found.",
-    UNCONFIRMED: "The reference could not confirm a local optimum near this run. "
+    causes.CONDITION: "{conditioned}: a rate that is stable in the steepest direction crawls in the flattest.",
+    causes.MOMENTUM: "The momentum is so high that the run swings around the optimum.",
+    causes.DECAY: "The weight decay in {optimizer} pulls the coefficients away from the optimum of this loss.",
+    causes.STILL: "The run does not move: the updates of {optimizer} are zero, whatever the gradient.",
+    causes.ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
+    causes.WEAK: "The data do not determine {weak} here: this is a plateau, or these parameters have the same "
+    "effect. Start elsewhere, or drop one from the model.",
+    causes.LOCAL: "The run stopped short of a better local optimum that the reference found.",
+    causes.UNCONFIRMED: "The reference could not confirm a local optimum near this run. "
     "Start elsewhere, and check that the loss is smooth and has a minimum.",
 }
 
 
+class Advice(NamedTuple):
+    sentences: list[str]
+    remedy: dict[str, Any]  # the options to change
+
+
 def _down(value: float, digits: int) -> float:
-    return float(Context(digits, ROUND_DOWN).create_decimal(repr(float(value) * (1 + 1e-13))))
+    return float(Context(digits, ROUND_DOWN).create_decimal(repr(float(value) * (1 + 1e-12))))
 
 
 def rate_text(value: float) -> str:
-    return (
-        f"{value:.4g}"
-        if 1e-3 <= value < 1e4
-        else f"{float(f'{value:.3e}'[:5]):g}e{math.floor(math.log10(value) + 1e-9)}"
-    )
+    if 1e-3 <= value < 1e4:
+        return f"{value:.4g}"
+    return f"{float(f'{value:.3e}'[:5]):g}e{math.floor(math.log10(value) + 1e-9)}"
 
 
-def condition_number(problem: Problem) -> float | None:
-    """Of the Hessian, in the training basis."""
-    return problem.curvature and problem.curvature[1] / max(problem.curvature[0], problem.curvature[1] * 1e-200)
+def _plain_descent(run: Settings, limit: float, seen: Symptoms) -> tuple[float, float]:
+    """Theory's rate for descent without momentum on this very problem, and the steps that it needs."""
+    lr, condition = _down(limit / 2, 2), condition_number(seen.curvature) or 1.0
+    shrink = min(max(2 * lr / limit / condition, 1e-200), 0.999)  # of the slowest error, in a step
+    e_folds = 35 + math.log(max(seen.start_gap, 1.0)) / 2  # from the start to an error of 1e-15
+    return lr, e_folds / -math.log1p(-shrink)
 
 
-def stable_rate(run: Settings, problem: Problem) -> float | None:
-    """The rate above which full-batch descent on a quadratic diverges."""
-    if not problem.curvature or run.optimizer.given not in _LINEAR[:3]:
-        return None
-    beta = run.optimizer.get("momentum", 0.0)
-    return 2 * (1 + beta) / (1 + 2 * beta * run.optimizer.get("nesterov", False)) / problem.curvature[1]
+def _with_optimizer(run: Settings, optimizer: Choice, schedule: str = "auto", factor: float = 1.0) -> Settings:
+    lr = float(f"{optimizer.default_lr * factor:.6g}")
+    return run._replace(optimizer=optimizer, lr=lr, schedule=choose("schedule", schedule))
 
 
-def cause(run: Settings, problem: Problem, status: str, gap: float, exact: Exact) -> str:
-    if status == "diverged":
-        return TOO_LARGE
-    if exact.weak or not exact.confirmed:
-        return WEAK if exact.weak else UNCONFIRMED
-    if run.custom and status == "stalled" and run.optimizer.name == "lbfgs" and run.smooth and not run.batch_size:
-        return LOCAL if gap > 1e-12 else ROUNDING
-    if run.optimizer.get("weight_decay"):
-        return DECAY
-    steps, limit = run.budget(problem.count), stable_rate(run, problem)
-    least = problem.curvature[0] if problem.curvature else 0.1
-    if run.batch_size and run.lr * steps * least > 10:
-        return NOISE
-    if limit and run.lr > 0.999 * limit:
-        return TOO_LARGE
-    if run.scaling != "whiten" and (condition_number(problem) or math.inf) > 1e3:
-        return CONDITION
-    if status == "stalled" and run.lr > 1e-9:
-        if limit and run.schedule_name == "constant":  # a stable rate on a quadratic always gains, in exact arithmetic
-            return MOMENTUM if run.optimizer.get("momentum") and gap > 1e-10 else ROUNDING
-        return ROUNDING if gap < 1e-20 else TOO_LARGE
-    return TOO_SMALL if run.lr < (limit / 25 if limit else run.optimizer.default_lr / 3) else TOO_FEW
+def _with_own_optimizer(safe: Settings, behaviour: Behaviour) -> Iterator[Settings]:
+    """The run's optimizer at its usual settings, with the rates and schedules that are likeliest to suit it."""
+    if not behaviour.moves or (behaviour.searches and not safe.smooth):  # a line search needs a smooth loss
+        return
+    usual = dict(choose("optimizer", safe.optimizer.given).settings)
+    if behaviour.decays:
+        if "weight_decay" not in usual:
+            return
+        usual["weight_decay"] = 0.0
+    optimizer = safe.optimizer._replace(settings=tuple(usual.items()))
+    # Steps that keep their size near the optimum need a rate that decays. A kinked loss has one already.
+    schedule = "exponential" if safe.smooth and not behaviour.settles else "auto"
+    yield _with_optimizer(safe, optimizer, schedule)
+    if not safe.custom:  # its rehearsals take seconds
+        yield _with_optimizer(safe, optimizer, "auto", 10.0)
+        yield _with_optimizer(safe, optimizer, schedule, 0.1)
 
 
-def _plain_descent(run: Settings, problem: Problem, status: str) -> tuple[str, dict[str, Any] | None]:
-    """Theory's rate and step count for plain descent on this very problem, if they are practical."""
-    assert problem.curvature
-    least, most = problem.curvature
-    lr = _down(1 / most, 2)
-    needed = 35 / -math.log1p(-min(max(lr * least, 1e-200), 0.999))  # to shrink the slowest error by 1e-15
-    if needed > 1e6:
-        return (
-            f"A rate of {rate_text(lr)} is stable, but would need about {needed:.0e} steps at this condition number.",
-            None,
-        )
-    steps = max(run.budget(problem.count), int(float(f"{needed * 1.5 + 10:.1g}")))
-    remedy = {
-        "lr": lr,
-        "steps": steps,
-        "schedule": "constant" if run.schedule_name != "constant" else run.schedule.name,
-    }
-    return f"A rate of {rate_text(lr)} works.", None if status == "stalled" else remedy
+def _with_reliable_optimizer(safe: Settings) -> list[Settings]:
+    if safe.custom:
+        names = ["lbfgs" if safe.smooth else "adam"]
+    else:
+        names = ["sgd"] if safe.smooth else ["sgd", "momentum", "adam"]
+    return [_with_optimizer(safe, with_default_rate(choose("optimizer", name))) for name in names]
 
 
-def _safe_settings(run: Settings, why: str) -> dict[str, Any]:
-    """The settings known to converge, keeping the user's optimizer where that one does."""
-    remedy: dict[str, Any] = {
-        "scaling": "whiten",
-        "batch_size": None,
-        "schedule": "auto",
-        "steps": defaults("train")["steps"],
-    }
-    reliable = ("lbfgs" if run.smooth else "adam") if run.custom else "sgd"
-    # Adagrad's rate only ever shrinks, and a line search needs a smooth loss.
-    unfit = ("adagrad",) if run.smooth else ("adagrad", "lbfgs")
-    if not run.custom and is_shipped(run.optimizer) and run.optimizer.given not in unfit:
-        reliable = run.optimizer.given
-        remedy |= {f"optimizer.{key}": value for key, value in choose("optimizer", reliable).settings}
-    if run.smooth and reliable not in _LINEAR:
-        remedy["schedule"] = "exponential"
-    if why == ROUNDING and run.tol != "auto":
-        remedy["tol"] = "auto"
-    if why in (LOCAL, UNCONFIRMED, WEAK) or (run.custom and not run.smooth):
-        remedy["starts"] = min(max(64, 4 * run.starts), 10_000)
-    return remedy | {"optimizer": reliable, "lr": choose("optimizer", reliable).default_lr}
+def _safe_settings(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehearse: Rehearse) -> Settings:
+    """Settings that converge, with the run's own optimizer if any that were tried do."""
+    safe = run._replace(scaling="whiten", batch_size=None, steps=defaults("train")["steps"], epochs=None)
+    if cause == causes.ROUNDING:
+        safe = safe._replace(tol="auto")
+    if run.model.name != "custom" and not seen.start_gap <= 1:  # the default start is nearer than this init
+        safe = safe._replace(init=())
+    more_starts = min(max(64, 4 * run.starts), 10_000)
+    if cause in (causes.LOCAL, causes.UNCONFIRMED, causes.WEAK):  # the start is at fault, not the optimizer
+        return (next(_with_own_optimizer(safe, behaviour), None) or safe)._replace(starts=more_starts)
+
+    reliable = _with_reliable_optimizer(safe)
+    if run.custom and not run.smooth:
+        return reliable[0]._replace(starts=more_starts)
+    candidates = [each for each in dict.fromkeys([*_with_own_optimizer(safe, behaviour), *reliable]) if each != run]
+    for candidate in candidates:
+        # A whitened squared loss has the curvature 2 or 1 in every direction, so theory needs no rehearsal.
+        limit = behaviour.stable_limit if seen.curvature and not behaviour.momentum else None
+        if limit and candidate.optimizer == run.optimizer and 0.01 < candidate.lr / limit < 0.4:
+            return candidate
+        if run.custom and candidate in reliable:
+            return candidate
+        outcome = rehearse(candidate)
+        if outcome or (outcome is None and not run.custom):
+            return candidate
+    if cause == causes.ROUNDING:
+        return run
+    return reliable[len(reliable) // 2]._replace(steps=min(10 * max(seen.steps, safe.steps), MAX_STEPS))
 
 
-def advise(run: Settings, problem: Problem, status: str, why: str, exact: Exact) -> tuple[list[str], dict[str, Any]]:
-    """Sentences on the cause, and the settings to change."""
-    limit, kappa = stable_rate(run, problem), condition_number(problem)
-    sentence = _BLOWN if status == "diverged" else _SENTENCES[why]
+def _changes(run: Settings, cure: Settings) -> dict[str, Any]:
+    """The options to add to the run's own. Null takes back a setting of a choice that has been replaced."""
+    now, wanted = as_options(run), as_options(cure)
+    changes = {key: value for key, value in wanted.items() if now.get(key, value) != value}
+    changes |= {key: None for key in changed_options(run) if key not in wanted}
+    if run.epochs is not None and cure.epochs is None:
+        changes["steps"] = cure.steps
+    if "optimizer" in changes:  # `lr` may have been typed, or may have been the old optimizer's default
+        changes["lr"] = cure.lr
+    return changes
+
+
+def advise(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehearse: Rehearse) -> Advice:
+    limit, kappa = stable_rate(behaviour, seen.curvature), condition_number(seen.curvature)
+    name = run.optimizer.name
     conditioned = f"The condition number is {kappa:.2g}" if kappa else "The features are not whitened"
-    advice, remedy = [sentence.format(conditioned=conditioned, weak=", ".join(exact.weak))], None
-    if limit and why == TOO_LARGE:
-        method = "Plain descent" if run.optimizer.name == "sgd" else f"With this momentum, {run.optimizer.name}"
-        advice.append(f"{method} on all rows needs lr below {rate_text(_down(limit, 4))} here.")
-    if limit and run.optimizer.name == "sgd" and not run.batch_size and why != ROUNDING:
-        sentence, remedy = _plain_descent(run, problem, "" if why == TOO_LARGE else status)
-        advice += [sentence] if remedy or "stable" in sentence else []
+    opening = _BLOWN if seen.status == "diverged" else _SENTENCES[cause]
+    sentences = [opening.format(conditioned=conditioned, weak=", ".join(seen.weak), optimizer=name)]
+    if limit and cause == causes.TOO_LARGE:
+        method = f"With this momentum, {name}" if behaviour.momentum else "Plain descent"
+        sentences.append(f"{method} on all rows needs lr below {rate_text(_down(limit, 4))} here.")
 
-    now = as_options(run) | {"steps": run.budget(problem.count)}
-    wanted = remedy or _safe_settings(run, why)
-    remedy = {
-        key: value for key, value in wanted.items() if now[key] != value and not (key == "steps" and now[key] > value)
-    }
-    if not remedy and why not in (WEAK, UNCONFIRMED, ROUNDING):
-        remedy = {"steps": min(10 * now["steps"], MAX_STEPS)}
-        remedy |= {} if run.smooth or run.custom else {"optimizer": "momentum"}
-    if run.epochs is not None and ({"steps", "batch_size"} & set(remedy)):
-        remedy |= {"epochs": None, "steps": max(wanted["steps"], remedy.get("steps", 0))}
-    if "optimizer" in remedy and any(key.startswith("optimizer.") for key in changed_options(run)):
-        advice.append(f"Drop any settings of {run.optimizer.name} when you change the optimizer.")
+    cure = None
+    if limit and not behaviour.momentum and not run.batch_size and cause != causes.ROUNDING:
+        lr, needed = _plain_descent(run, limit, seen)
+        if not needed <= 1e6:
+            sentences.append(
+                f"A rate of {rate_text(lr)} is stable, but would need about {needed:.0e} steps "
+                "at this condition number."
+            )
+        elif cause == causes.TOO_LARGE or seen.status != "stalled":
+            sentences.append(f"A rate of {rate_text(lr)} works.")
+            cure, steps = run._replace(lr=lr), int(float(f"{needed * 1.5 + 10:.1g}"))
+            if steps > seen.steps:
+                cure = cure._replace(steps=steps, epochs=None)
+            if run.schedule_name != "constant":
+                cure = cure._replace(schedule=choose("schedule", "constant"))
+    if cure in (None, run):
+        cure = _safe_settings(run, behaviour, cause, seen, rehearse)
+
+    remedy = _changes(run, cure)
+    if "optimizer" in remedy and cause != causes.STILL:
+        sentences.append(f"No settings were found that bring {name} to this optimum, so these use another optimizer.")
+    if "init" in remedy:
+        sentences.append("The default start is nearer to the optimum than this init.")
     if remedy:
-        advice.append(
-            "Run again with: "
-            + " ".join(f"{key}={'null' if value is None else value}" for key, value in remedy.items())
-        )
-    return advice, remedy
+        typed = (f"{key}={'null' if value is None else str(value).lower()}" for key, value in remedy.items())
+        sentences.append(f"Run again with: {' '.join(typed)}")
+    return Advice(sentences, remedy)

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from regjax.core.optimizers import behaviour
 from regjax.data.dataset import Dataset
-from regjax.data.split import Split
+from regjax.data.split import Split, Splits
+from regjax.errors import Undetermined, listed
 from regjax.exact.inference import leave_one_out, mean_and_error
 from regjax.exact.losses import make_loss
 from regjax.settings import Settings
-from regjax.study.advice import cause, stable_rate
+from regjax.study.causes import Symptoms, find_cause, stable_rate
 from regjax.study.choice import merit
 from regjax.study.custom import Custom
 from regjax.study.descent import descend
+from regjax.study.engine import Devices
+from regjax.study.gradient import GradientCheck
 from regjax.study.problem import Judgement, Problem
 from regjax.study.record import make_record
 from regjax.study.tracker import State, Tracker
@@ -21,16 +25,26 @@ from regjax.study.tracker import State, Tracker
 Row = dict[str, Any]
 
 
+def _threshold(run: Settings, found: Judgement) -> float:
+    return found.threshold if run.tol in ("auto", 0) else float(run.tol)
+
+
 class Outcome:
     """The runs of a batch after training, each with the state that it reports."""
 
-    def __init__(self, problem: Problem, runs: list[Settings], tracker: Tracker) -> None:
-        self.problem, self.runs, self.tracker = problem, runs, tracker
-        run = runs[0]
+    def __init__(
+        self, problem: Problem, runs: list[Settings], optimizer: Any, tracker: Tracker, gradient_check: GradientCheck
+    ) -> None:
+        self.problem, self.runs, self.tracker, self.gradient_check = problem, runs, tracker, gradient_check
+        self.optimizer, run = optimizer, runs[0]
         self.threshold = problem.converged_gap(run)
         # A kinked loss does not fall at each step, and Adam can leave an optimum that it has reached.
         self.keeps_best = run.schedule.name == "auto" and not run.smooth
-        reached = (tracker.best.score <= self.threshold) & (run.tol == "auto") & (not run.custom)
+        reached = (tracker.best.score <= self.threshold) & (run.tol == "auto")
+        if isinstance(
+            problem, Custom
+        ):  # its scores are rounding near the optimum, so the last step stands unless it has left again
+            reached &= tracker.last.score > tracker.best.score + problem.score_rounding
         self.use_best = reached | (self.keeps_best & ~tracker.blown)
         self.scores = np.where(self.use_best, tracker.best.score, tracker.last.score)
         self.params = np.where(self.use_best[:, None], tracker.best.params, tracker.last.params)
@@ -49,13 +63,11 @@ class Outcome:
 
     def status(self, run: Settings, lane: int, found: Judgement) -> str:
         tracker, score = self.tracker, self.scores[lane]
-        allowed = self.threshold
-        if isinstance(self.problem, Custom) and run.tol in ("auto", 0):
-            allowed = self.problem.allowed_gap(found.exact.loss)
-        if found.gap <= allowed and found.exact.confirmed:
+        if found.gap <= _threshold(run, found) and found.exact.confirmed:
             return "converged"
         start, best, halfway = max(tracker.start[lane], 1.0), tracker.best.score[lane], tracker.halfway[lane]
-        rising, limit = score >= tracker.worst[lane] and score > best, stable_rate(run, self.problem)
+        rising, curvature = score >= tracker.worst[lane] and score > best, self.problem.curvature
+        limit = curvature and stable_rate(behaviour(self.optimizer, run.optimizer), curvature)
         unstable = (
             limit
             and run.lr > limit
@@ -65,10 +77,20 @@ class Outcome:
         )
         if tracker.blown[lane] or not score < 1e6 * start or (rising and score > 2 * start) or unstable:
             return "diverged"
-        if tracker.last.step[lane] < run.budget(self.problem.count) or found.exact.weak:
+        if tracker.last.step[lane] < run.budget(self.problem.count) or found.exact.weak or tracker.is_noisy(lane):
             return "stalled"
-        falling = score <= best < halfway * (1 - 1e-13) or best < halfway / 2 or tracker.last.step[lane] == 0
+        if tracker.last.step[lane] == 0:
+            return "unfinished"
+        falling = score <= best < halfway * (1 - 1e-13) or best < halfway / 2
         return "unfinished" if falling and found.gap > 1e-28 else "stalled"
+
+    def symptoms(self, run: Settings, lane: int, status: str, found: Judgement) -> Symptoms:
+        problem, exact = self.problem, found.exact
+        start_gap = (self.tracker.start[lane] * problem.unit + (problem.base_loss - exact.loss)) / found.unit
+        steps, noisy = run.budget(problem.count), self.tracker.is_noisy(lane)
+        return Symptoms(
+            status, found.gap, float(start_gap), steps, noisy, problem.curvature, exact.weak, exact.confirmed
+        )
 
     def held_out_loss(self, index: int, found: Judgement, x: np.ndarray, y: np.ndarray) -> float:
         lane = self.lanes[index]
@@ -79,14 +101,14 @@ class Outcome:
     def judge(self) -> list[Judgement]:
         return self.problem.judge(self.params[self.lanes], self.scores[self.lanes])
 
-    def history(self, index: int, row: Row) -> dict[str, np.ndarray]:
+    def history(self, index: int, row: Row, unit: float) -> dict[str, np.ndarray]:
         problem, lane = self.problem, self.lanes[index]
         steps, scores, params = self.tracker.history(lane, self.end(lane, row["status"]))
-        gaps = np.maximum(scores + (problem.base_loss - row["exact_loss"]) / problem.unit, 0)
+        gaps = np.maximum(scores + (problem.base_loss - row["exact_loss"]) / problem.unit, 0) * (problem.unit / unit)
         gaps[steps == row.get("reported_step", steps[-1])] = row["gap"]
         return {
             "step": steps,
-            "loss": row["exact_loss"] + gaps * problem.unit,
+            "loss": row["exact_loss"] + gaps * unit,
             "gap": gaps,
             "coefficients": problem.coefficients(params),
         }
@@ -94,24 +116,28 @@ class Outcome:
 
 def _rows(outcome: Outcome, judgements: list[Judgement]) -> list[Row]:
     problem, tracker, first = outcome.problem, outcome.tracker, outcome.runs[0]
-    gradient_error, gradient_agrees = problem.gradient_error()
+    gradient_error, gradient_agrees = outcome.gradient_check
     shared: Row = {"gradient_error": gradient_error, "compile_seconds": tracker.compile_seconds}
     shared["step_seconds"] = tracker.seconds / (tracker.last.step + 1).sum()
     coefficients, rows = problem.coefficients(outcome.params[outcome.lanes]).tolist(), []
     left_out: dict[int, Row] = {}
     for run, lane, found, values in zip(outcome.runs, outcome.lanes.tolist(), judgements, coefficients):
         status, exact = outcome.status(run, lane, found), found.exact
-        row = shared | {
+        row: Row = shared | {
             "status": status,
             "steps_taken": int(outcome.end(lane, status).step[lane]),
             "final_loss": found.loss,
             "exact_loss": exact.loss,
             "gap": found.gap,
+            "threshold": _threshold(run, found),
             "coefficients": values,
-            "cause": None if status == "converged" else cause(run, problem, status, found.gap, exact),
+            "cause": None,
             "failed_checks": ["gradient"] * (not gradient_agrees) + ["optimum"] * (not found.consistent),
             "reached": int(tracker.first_hit[lane]),
         }
+        if status != "converged":
+            row["symptoms"] = outcome.symptoms(run, lane, status, found)
+            row["cause"] = find_cause(run, behaviour(outcome.optimizer, run.optimizer), row["symptoms"])
         if outcome.use_best[lane] and tracker.best.step[lane] != row["steps_taken"]:
             row["reported_step"] = int(tracker.best.step[lane])
         if exact.influence and id(exact) not in left_out:
@@ -128,48 +154,50 @@ def _rows(outcome: Outcome, judgements: list[Judgement]) -> list[Row]:
 def train_batch(
     runs: list[Settings],
     data: Dataset,
-    splits: list[Split],
-    problem_for: Callable[[int], Problem | None],
+    splits: Splits,
+    problem_for: Callable[[int], Problem],
     optimizer: Any,
+    devices: Devices,
     all_histories: bool,
     tick: Callable[[float], None],
 ) -> list[Row]:
     """The batch's best run also gets its history and its full record, since it may be the best of all."""
 
-    def train(index: int) -> Outcome | None:
+    def train(index: int) -> Outcome:
         problem = problem_for(index)
-        if not problem:
-            return None
-        return Outcome(
-            problem, runs, descend(problem, runs, optimizer, lambda done: tick((index + done) / len(splits)))
-        )
+        trained = descend(problem, runs, optimizer, devices, lambda done: tick((index + done) / len(splits)))
+        return Outcome(problem, runs, optimizer, *trained)
 
-    def held_out(outcome: Outcome | None, judgements: list[Judgement], split: Split) -> list[float]:
+    def held_out(outcome: Outcome, judgements: list[Judgement], split: Split) -> list[float]:
         x, y = data.take(split.held_out)
-        return (
-            [outcome.held_out_loss(i, found, x, y) for i, found in enumerate(judgements)]
-            if outcome
-            else [np.nan] * len(runs)
-        )
+        return [outcome.held_out_loss(i, found, x, y) for i, found in enumerate(judgements)]
 
-    outcome = train(0)
-    assert outcome
+    outcome, notes = train(0), []
     problem, judgements = outcome.problem, outcome.judge()
     rows = _rows(outcome, judgements)
-    if len(splits[0].held_out):
+    if len(splits.test):
         for row, loss in zip(rows, held_out(outcome, judgements, splits[0])):
             row["test_loss"] = loss
-    folds = [held_out(fold := train(i), fold.judge() if fold else [], splits[i]) for i in range(1, len(splits))]
-    for row, losses in zip(rows, np.transpose(folds)):
-        row["cv_loss"], row["cv_se"] = mean_and_error(losses)
+    if splits.unscored:
+        named = listed(np.sort(data.rows[splits.unscored] + 1), 8)
+        notes.append(f"Never held out, since no other training row has their level: data rows {named}.")
+    if runs[0].folds:
+        try:
+            folds = [held_out(fold := train(i), fold.judge(), splits[i]) for i in range(1, len(splits))]
+        except Undetermined as error:
+            notes.append(f"No cv_loss, since a fold's rows do not determine the model. {error}")
+            folds = []
+        for row, losses in zip(rows, np.transpose(folds or [[np.nan] * len(rows)])):
+            row["cv_loss"], row["cv_se"] = mean_and_error(losses)
 
     best = min(range(len(rows)), key=lambda index: merit(rows[index]))
     for index in range(len(rows)) if all_histories else [best]:
-        rows[index]["history"] = outcome.history(index, rows[index])
+        rows[index]["history"] = outcome.history(index, rows[index], judgements[index].unit)
     if isinstance(problem, Custom) and runs[0].starts > 1:
         lanes = slice(best * runs[0].starts, (best + 1) * runs[0].starts)
         rows[best]["optima"] = problem.optima(outcome.params[lanes], outcome.scores[lanes])
     params = outcome.params[outcome.lanes[best]]
     rows[best]["record"] = make_record(runs[best], problem, data, splits[0], rows[best], params, judgements[best].exact)
+    rows[best]["record"]["notes"] += notes
     rows[best].pop("optima", None)
     return rows

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from regjax.core import losses
-from regjax.exact.losses import make_loss
+from regjax.core.loop import Rows
+from regjax.exact.losses import make_loss, typical_size
 from regjax.models import functions
 from regjax.models.curve import Curve
 from regjax.settings import Settings
 from regjax.study.factored import Factored
-from regjax.study.gradient import analytic_error
+from regjax.study.gradient import GradientCheck, against_calculus
 from regjax.study.problem import Exact, Judgement, Problem
 from regjax.study.scaling import Scaling
 
@@ -64,7 +65,14 @@ class BuiltIn(Problem):
         sound = solution.certificate <= 1e-8 and factored.spans_exact_fit
         exact = Exact(solution.coefficients, self.base_loss, solution.residuals, solution.influence)
         return [
-            Judgement(gap, self.base_loss + gap * self.unit, exact, bool(sound and (ok or not gap < 1e100)))
+            Judgement(
+                gap,
+                self.base_loss + gap * self.unit,
+                exact,
+                bool(sound and (ok or not gap < 1e100)),
+                self.unit,
+                self.threshold,
+            )
             for gap, ok in zip(gaps.tolist(), agree.tolist())
         ]
 
@@ -76,6 +84,13 @@ class BuiltIn(Problem):
     def user_loss(self, prediction: np.ndarray, y: np.ndarray) -> float:
         return self.exact_loss.mean(y - prediction)
 
-    def gradient_error(self) -> tuple[float, bool]:
-        error = analytic_error(self.factored.x, self.factored.y, self.factored.terms, self.run.loss)
-        return error, error <= 1e-9
+    def probe(self) -> np.ndarray:
+        """Each term is about as large as y, so that residuals fall on both sides of a kink."""
+        params, rows = np.zeros(self.size), self.scoring
+        sizes = np.abs(rows.x[0, : len(self.names)]).max(axis=1)
+        draws = np.random.default_rng(0).uniform(-1, 1, len(sizes))
+        params[: len(sizes)] = draws * (typical_size(rows.y[0]) or 1.0) / np.where(sizes > 0, sizes, np.inf)
+        return params
+
+    def check_gradient(self, found: np.ndarray, params: np.ndarray, rows: Rows) -> GradientCheck:
+        return against_calculus(found, params, rows, make_loss(self.run.loss.name, **self.loss_settings))

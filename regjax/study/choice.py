@@ -52,8 +52,9 @@ def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, 
     score = "cv" if all("cv_loss" in row for row in usable) else "loo"
     scored = [row for row in usable if _finite(row.get(f"{score}_loss")) < math.inf]
     if not scored:
+        cure = "no model has a cv_loss" if runs[usable[0]["run"]].folds else "add folds=5 for a held-out score"
         return usable[0], [
-            "No model is chosen, since training loss always favours the largest: add folds=5 for a held-out score. "
+            f"No model is chosen, since training loss always favours the largest: {cure}. "
             f"The simplest, {name(usable[0])}, stands in as the best."
         ]
     best = min(scored, key=lambda row: row[f"{score}_loss"])

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from regjax.core.loop import Runs, blank_state
-from regjax.core.optimizers import numeric_settings
+from regjax.core.optimizers import has_line_search, numeric_settings
 from regjax.settings import Settings
 from regjax.study.custom import Custom
-from regjax.study.engine import Engine, take
+from regjax.study.engine import Devices, Engine, take
+from regjax.study.gradient import GradientCheck
 from regjax.study.problem import Problem
 from regjax.study.surveyor import Surveyor
 from regjax.study.tracker import Tracker
@@ -31,14 +32,20 @@ def _first_state(problem: Problem, runs: list[Settings], optimizer: Any) -> Runs
     return Runs(params, jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank), numbers)
 
 
-def descend(problem: Problem, runs: list[Settings], optimizer: Any, tick: Callable[[float], None]) -> Tracker:
+def descend(
+    problem: Problem, runs: list[Settings], optimizer: Any, devices: Devices, tick: Callable[[float], None]
+) -> tuple[Tracker, GradientCheck]:
     """Train runs that differ only in numbers. `tick` hears what share of the steps is done."""
     run, state = runs[0], _first_state(problem, runs, optimizer)
     (lanes, size), steps = state.params.shape, run.budget(problem.count)
     goal, threshold = _goal(problem, run), problem.converged_gap(run)
-    tracker = Tracker(lanes, size, steps, goal, run.target or threshold, settling=bool(run.target))
-    surveyor = Surveyor(problem, run, tracker, state.state) if isinstance(problem, Custom) else None
-    engine = Engine(problem, run, optimizer, (lanes, size), surveyor.length if surveyor else 512)
+    tracker = Tracker(lanes, size, steps, goal, run.target or threshold, bool(run.target), bool(run.batch_size))
+    surveyor = (
+        Surveyor(problem, run, tracker, has_line_search(optimizer, run.optimizer))
+        if isinstance(problem, Custom)
+        else None
+    )
+    engine = Engine(problem, run, optimizer, (lanes, size), surveyor.length if surveyor else 512, devices)
     active, step = np.arange(lanes), 0
     while step <= steps:
         fresh = step == 0
@@ -54,7 +61,10 @@ def descend(problem: Problem, runs: list[Settings], optimizer: Any, tick: Callab
             active, state = active[going], take(state, going)
         engine.narrow(len(active), step)
         stretch = engine.stretch(step, steps, fresh, goal, surveyor.rest if surveyor else None)
+        engine.compile(state, stretch, tracker)
+        if step == 0:
+            gradient_check = engine.check_gradient(state, stretch)
         state = engine.advance(state, active, step, stretch, tracker)
         step += stretch.count
         tick(1 - len(active) / lanes * (1 - step / (steps + 1)))
-    return tracker
+    return tracker, gradient_check

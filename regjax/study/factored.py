@@ -34,7 +34,7 @@ class Factored:
         self.parts = slices(len(y), len(terms))
         design = Design(x, terms, names, l2, ddof)
         self.solution = least_squares(design, y) if self.squared else robust_fit(design, y, loss)
-        self.unit = loss.gap_unit(y)
+        self.unit = loss.gap_unit(y, self.solution.residuals)
 
         self.basis = newton_basis(x, terms)
         if l2:

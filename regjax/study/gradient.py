@@ -1,51 +1,70 @@
-"""The gradient check: `jax.grad` against a derivative that JAX had no part in."""
+"""The gradient check: what the compiled loop steps by, against a derivative that JAX had no part in."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from regjax.configs import Choice
-from regjax.core import losses
-from regjax.exact.losses import gradient, make_loss, monomials
-from regjax.models import functions
+from regjax.core.loop import Rows
+from regjax.exact.losses import Loss
 
-_ROWS = 32  # always this many, so that a new row count needs no compile
-
-
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _autodiff(model: Callable[..., Any], loss: Callable[..., Any], terms: functions.Terms, *data: Any) -> jax.Array:
-    params, x, y, settings = data
-    return jax.grad(lambda at: loss(model(at, x, terms), y, **settings))(params)
+ANALYTIC_TOLERANCE = 1e-9
+DIFFERENCE_TOLERANCE = 1e-4
+_STEADY = 1e-5  # three finite differences that agree this closely have measured the derivative
+_VISIBLE = 1e6  # a change in the loss counts from this many times its rounding
 
 
-def analytic_error(x: np.ndarray, y: np.ndarray, terms: functions.Terms, loss: Choice) -> float:
-    """The largest relative difference, on a sample of the original rows, at a seeded point off the optimum."""
-    rng, settings = np.random.default_rng(0), dict(loss.settings)
-    rows = rng.integers(len(y), size=_ROWS)
-    x, y = x[rows], y[rows]
-    jacobian = monomials(x, terms)
-    size, reach = np.abs(y).max() or 1.0, np.abs(jacobian).max(axis=1)
-    params = rng.uniform(-1, 1, len(terms)) * size / np.where(reach > 0, reach, 1)
-    if terms[0] == ():  # put residuals on both sides, to try both branches of a kinked loss
-        params[0] += np.median(y - params @ jacobian) + size / 137
-    expected, scale = gradient(make_loss(loss.name, **settings), jacobian, y - params @ jacobian)
-    found = _autodiff(functions.polynomial, getattr(losses, loss.name), terms, params, x, y, settings)
-    return float(np.max(np.abs(np.asarray(found) - expected) / np.where(scale > 0, scale, 1)))
+class GradientCheck(NamedTuple):
+    error: float  # the largest relative difference; NaN if rounding allowed no comparison
+    passed: bool
 
 
-def finite_difference_error(value: Callable[[np.ndarray], float], found: np.ndarray, params: np.ndarray) -> float:
-    """The largest relative difference from central differences, each at the step that suits it best."""
-    worst, visible = 0.0, 1e-8 * abs(value(params))
-    for direction, slope, size in zip(np.eye(len(params)), found, np.abs(params)):
-        errors = []
-        for step in (size or 1.0) * 10.0 ** np.array([-6, -4, -8, -2, -10]):
-            rise, expected = (value(params + step * direction) - value(params - step * direction), 2 * step * slope)
-            if abs(rise) > visible or abs(expected) > visible:  # a smaller change is lost in rounding
-                errors.append(np.nan_to_num(abs(rise - expected) / max(abs(rise), abs(expected)), nan=1.0))
-                if errors[-1] < 1e-7:
-                    break
-        worst = max(worst, min(errors, default=0.0))
-    return float(worst)
+def against_calculus(found: np.ndarray, params: np.ndarray, rows: Rows, loss: Loss) -> GradientCheck:
+    """For a model that is linear in its parameters: -Xᵀ loss'(r) / n, and any penalty's gradient."""
+    expected, summed = np.zeros(len(params)), np.zeros(len(params))  # and the size of the terms in it
+    for index, (x, y) in enumerate(zip(rows.x, rows.y)):
+        slopes = loss.slope(y - params @ x) * rows.weight / len(y)
+        if rows.mask is not None:
+            slopes = slopes * rows.mask[index]
+        expected -= x @ slopes
+        summed += np.abs(x) @ np.abs(slopes)
+    if rows.penalty is not None:
+        expected += 2 * rows.penalty.T @ (rows.penalty @ params)
+    summed += np.abs(expected)
+    error = float(np.max(np.abs(found - expected) / np.where(summed > 0, summed, 1)))
+    return GradientCheck(error, error <= ANALYTIC_TOLERANCE)
+
+
+def _difference_error(value: Callable[[float], float], at: float, slope: float, step: float, rounding: float) -> float:
+    """The least relative error over ever shorter central differences; NaN if none can be trusted."""
+    errors, steady, estimates = [], [], []
+    for _ in range(20):
+        below, above = at - step, at + step
+        rise, step = value(above) - value(below), step / 4
+        if not abs(rise) > _VISIBLE * rounding:
+            continue
+        estimates.append(estimate := rise / (above - below))
+        errors.append(abs(estimate - slope) / max(abs(estimate), abs(slope)))
+        if len(estimates) >= 3 and np.ptp(estimates[-3:]) <= _STEADY * abs(estimate):
+            steady.append(errors[-1])
+        if errors[-1] < DIFFERENCE_TOLERANCE / 1000:
+            return errors[-1]
+    # Differences that never settle can bear a derivative out, but they cannot refute it.
+    return min(steady or [error for error in errors if error <= DIFFERENCE_TOLERANCE], default=np.nan)
+
+
+def against_differences(
+    found: np.ndarray, params: np.ndarray, value: Callable[[np.ndarray], float], steps: np.ndarray, rounding: float
+) -> GradientCheck:
+    """`steps` are the longest to try, and `rounding` is that of the loss."""
+
+    def error(index: int) -> float:
+        def along(changed: float) -> float:
+            return value(np.where(np.arange(len(params)) == index, changed, params))
+
+        return _difference_error(along, params[index], found[index], steps[index], rounding)
+
+    if not np.isfinite(found).all():
+        return GradientCheck(np.inf, False)
+    worst = float(np.fmax.reduce([error(index) for index in range(len(params))]))
+    return GradientCheck(worst, not worst > DIFFERENCE_TOLERANCE)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regjax.configs import plain
+from regjax.core.optimizers import structure, with_default_rate
 from regjax.errors import InputError, listed
 from regjax.options import GROUPS, MAX_RUNS, checked, is_list
 from regjax.settings import Options, Settings, group_keys, refuse_unused, resolve
@@ -82,16 +84,18 @@ def expand(
     lrs = [checked("lr", value) for value in axes[rates].values] if rates is not None else []
     resolved: dict[tuple[int, ...], tuple[Settings, dict[str, Any]]] = {}
     runs: dict[Settings, dict[str, Any]] = {}
-    given, used = set(options), set()
+    given, used, rated = group_keys(options), set(), cache(with_default_rate)
     for indices in product(*(range(len(axis.values)) for axis in axes)):
         rest = tuple(0 if i == rates else index for i, index in enumerate(indices))
         if rest not in resolved:
             point, label = grid_point(options, axes, indices, derived.at(axes, indices))
             applied: set[str] = set()
             run = resolve(point, applied)
+            default_lr = rated(structure(run.optimizer)).default_lr
+            run = run._replace(optimizer=run.optimizer._replace(default_lr=default_lr), lr=run.lr or default_lr)
             idle = group_keys(point) - applied
             resolved[rest] = (run, {name: None if key in idle else value for name, (key, value) in label.items()})
-            given |= set(point)
+            given |= group_keys(point)
             used |= applied
         run, shown = resolved[rest]
         if rates is not None:
@@ -101,7 +105,9 @@ def expand(
     names = {
         g: dict.fromkeys((run.data.builtin if g == "data" else getattr(run, g)).name for run in firsts) for g in GROUPS
     }
-    refuse_unused(dict.fromkeys(given), used, {group: f"{group}={listed(found)}" for group, found in names.items()})
+    refuse_unused(
+        dict.fromkeys(given, True), used, {group: f"{group}={listed(found)}" for group, found in names.items()}
+    )
     return list(runs), list(runs.values())
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from regjax.blocks import slices
 from regjax.core.loop import Rows
+from regjax.exact.losses import typical_size
 from regjax.settings import Settings
 from regjax.study.builtin import BuiltIn
 from regjax.study.factored import Factored
@@ -11,24 +12,18 @@ from regjax.study.factored import Factored
 EPS = np.finfo(float).eps
 
 
-def _typical(values: np.ndarray) -> float:
-    """The median size of those that are not zero."""
-    sizes = np.abs(values[:: len(values) // 20_000 + 1])
-    return float(np.median(sizes[sizes > 0]) if sizes.any() else np.abs(values).max())
-
-
 def _tail(x: np.ndarray) -> float:
     """How many typical distances from its median the farthest x lies."""
     deviations = (column - np.median(column[:: len(column) // 1000 + 1]) for column in x.T)
-    return max(np.abs(each).max() / (_typical(each) or 1.0) for each in deviations)
+    return max(np.abs(each).max() / (typical_size(each) or 1.0) for each in deviations)
 
 
 class Kinked(BuiltIn):
     def __init__(self, factored: Factored, run: Settings) -> None:
         y, residuals = factored.y - factored.centre, factored.solution.residuals
-        typical = _typical(y) or abs(factored.centre) or 1.0
+        typical = typical_size(y) or abs(factored.centre) or 1.0
         # A wild outlier pulls as hard from a million spreads away, and from there its loss drowns no other row's.
-        far = 1e6 * max(typical, run.loss.get("delta", 0.0))
+        far = 1e6 * max(typical, typical_size(residuals)) + 2 * run.loss.get("delta", 0.0)
         self.near_y = y = np.where(np.abs(residuals) > far, factored.exact_fit + far * np.sign(residuals), y)
         # Steps are measured in y's spread, which outliers must not inflate unless x has as long a tail.
         spread = float(np.sqrt(np.mean(y**2))) or typical
@@ -42,6 +37,8 @@ class Kinked(BuiltIn):
         flat_loss = loss.mean(np.array([-size, size])) or self.unit
         rounding = max(1e-12 * flat_loss, near_loss) if perfect else 16 * EPS * flat_loss
         self.threshold = min(1e-6, max(1e-3 * self.base_loss, rounding) / self.unit)
+        # Without an intercept the least loss can dwarf the unit, and no run beats its rounding.
+        self.threshold = max(self.threshold, 16 * EPS * near_loss / self.unit)
         self.goal, self.baseline = 0.9 * self.threshold, near_loss / self.unit
 
         if loss.bend:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from regjax.configs import Choice, plain
-from regjax.core.optimizers import is_shipped, make_optimizer, structure
+from regjax.core.optimizers import has_line_search, is_shipped, make_optimizer, structure
 from regjax.data.dataset import Dataset, make_dataset
 from regjax.data.load import load_table
 from regjax.data.table import Table
@@ -21,7 +21,7 @@ from regjax.errors import InputError, Undetermined, listed
 from regjax.models.functions import term_names
 from regjax.settings import SQUARED, Settings, Source
 from regjax.study.batch import Row, train_batch
-from regjax.study.engine import CORES, HEAVY, choose_device
+from regjax.study.engine import CORES, HEAVY, find_devices
 from regjax.study.subject import Subject, subject_key
 
 Tick = Callable[[int, float], None]  # a batch's number, and the share of it that is done
@@ -37,6 +37,11 @@ def _batch_key(run: Settings, optimizer: Choice) -> Settings:
     return run._replace(lr=0, optimizer=optimizer, init=run.init * run.custom, seed=run.seed * random)
 
 
+def dataset_key(run: Settings) -> tuple[Source, bool]:
+    """The data, and whether an intercept stands for the first level of a text column."""
+    return run.data, run.model.name != "origin"
+
+
 class Shared(NamedTuple):
     """What several plans on the same data need not read or solve again."""
 
@@ -50,7 +55,7 @@ class Plan:
     def __init__(self, runs: list[Settings], table: Table | None, shared: Shared | None = None) -> None:
         self.table, self.keeps = table, shared is not None
         self.datasets, subjects = shared or Shared({}, {})
-        self.runs = list(runs)
+        self.runs, self.devices = list(runs), find_devices()
         self.optimizers: dict[Choice, Any] = {}
         self.batches: list[tuple[Subject, list[int]]] = []
         alike, shape_of = defaultdict(list), cache(structure)
@@ -58,7 +63,7 @@ class Plan:
             if run.batch_size and run.batch_size >= (1 - run.test_size) * len(self.dataset(run).y):
                 run = self.runs[index] = run._replace(batch_size=None)
             alike[_batch_key(run, shape_of(run.optimizer))].append(index)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.default_device(self.devices.light), np.errstate(all="ignore"):
             for run, indices in alike.items():
                 key = subject_key(run)
                 subject = subjects[key] = subjects.get(key) or Subject(run, self.dataset(run))
@@ -72,7 +77,7 @@ class Plan:
 
     def dataset(self, run: Settings) -> Dataset:
         """Each file is read once, and each choice of columns is made once."""
-        key = (run.data, run.model.name != "origin")
+        key = dataset_key(run)
         if key not in self.datasets:
             read: Source = run.data._replace(x=(), y=None, log=(), categorical=(), dayfirst=None)
             self.datasets[read] = self.table or self.datasets.get(read) or load_table(run.data)
@@ -89,12 +94,11 @@ class Plan:
                     f"init has {len(init)} numbers, but the model has {subject.size} coefficients: {names}."
                 )
 
-    @staticmethod
-    def _batch_size(run: Settings, subject: Subject) -> int:
+    def _batch_size(self, run: Settings, subject: Subject) -> int:
         """Few enough runs for their histories to fit in about 128 MB, and for heavy batches to finish often."""
         rows = subject.size if run.loss.name in SQUARED and not run.custom else len(subject.data.y)
         work = subject.size * (run.batch_size or rows)
-        if work >= HEAVY and choose_device(work * 256).platform == "cpu":
+        if work >= HEAVY and self.devices.for_work(work * 256).platform == "cpu":
             return max(16 // run.starts, 1)
         return max(max(6000 // (subject.size + 2), 16) // run.starts, 1)
 
@@ -116,15 +120,18 @@ class Plan:
         runs = [self.runs[index] for index in indices]
         run = runs[0]
         # A zero feature never moves under these optimizers, so small models share the largest one's compile.
-        padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or run.bitwise)
+        optimizer = self.optimizers[structure(run.optimizer)]
+        bitwise = bool(run.target) or has_line_search(optimizer, run.optimizer)
+        padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or bitwise)
         try:
-            with jax.enable_x64(True), np.errstate(all="ignore"):
+            with jax.enable_x64(True), jax.default_device(self.devices.light), np.errstate(all="ignore"):
                 rows = train_batch(
                     runs,
                     subject.data,
                     subject.splits(),
                     lambda index: subject.problem(run, index, self.largest * padded),
-                    self.optimizers[structure(run.optimizer)],
+                    optimizer,
+                    self.devices,
                     all_histories,
                     tick,
                 )

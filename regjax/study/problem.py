@@ -10,6 +10,7 @@ from regjax.core.loop import Rows
 from regjax.exact.squares import Influence
 from regjax.models.curve import Curve
 from regjax.settings import Settings
+from regjax.study.gradient import GradientCheck
 
 
 class Exact(NamedTuple):
@@ -31,6 +32,8 @@ class Judgement(NamedTuple):
     loss: float
     exact: Exact
     consistent: bool  # whether this agrees with what the loop saw, and the run is not beyond the optimum
+    unit: float  # the loss that is a gap of 1
+    threshold: float  # the gap that counts as converged, unless `tol` says otherwise
 
 
 class Problem(ABC):
@@ -49,6 +52,7 @@ class Problem(ABC):
     threshold: float  # the gap that counts as converged
     goal: float  # the gap at which the loop stops
     compressed: bool = False
+    rowwise: bool = True  # whether the loss is a mean of terms that each depend on one row
     curvature: tuple[float, float] | None = None  # the Hessian's least and largest eigenvalue, if it is constant
 
     def converged_gap(self, run: Settings) -> float:
@@ -78,5 +82,9 @@ class Problem(ABC):
         """The loss in the user's units, without any penalty."""
 
     @abstractmethod
-    def gradient_error(self) -> tuple[float, bool]:
-        """How far `jax.grad` is from an independent derivative, and whether that is within rounding."""
+    def probe(self) -> np.ndarray:
+        """Seeded parameters away from the optimum, at which to check the gradient."""
+
+    @abstractmethod
+    def check_gradient(self, found: np.ndarray, params: np.ndarray, rows: Rows) -> GradientCheck:
+        """Compare the gradient that the loop found on these rows with an independent derivative."""

@@ -10,8 +10,8 @@ from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.exact.inference import uncertainty
 from regjax.settings import SQUARED, Settings, as_options
-from regjax.study.advice import advise, condition_number
 from regjax.study.builtin import BuiltIn
+from regjax.study.causes import condition_number
 from regjax.study.problem import Exact, Problem
 
 
@@ -63,9 +63,6 @@ def make_record(
 ) -> dict[str, Any]:
     curve, origin = problem.curve(params, exact), run.model.name == "origin"
     (x, y), (x_test, y_test) = data.take(split.train), data.take(split.held_out)
-    advice, remedy = (
-        ([], {}) if row["status"] == "converged" else advise(run, problem, row["status"], row["cause"], exact)
-    )
     optional = (
         "loo_loss",
         "loo_se",
@@ -82,7 +79,7 @@ def make_record(
         "steps": row["steps_taken"],
         "loss": row["final_loss"],
         "gap": row["gap"],
-        "threshold": problem.converged_gap(run),
+        "threshold": row["threshold"],
         "terms": problem.names,
         "coefficients": row["coefficients"],
         "exact": {"coefficients": exact.coefficients, "loss": exact.loss, "local": run.custom}
@@ -96,10 +93,10 @@ def make_record(
             "test": _metrics(curve(x_test), y_test, origin) if len(y_test) else None,
         },
         "cause": row["cause"],
-        "advice": advice,
-        "remedy": remedy,
+        "advice": [],
+        "remedy": {},
         **{key: row[key] for key in optional if key in row},
-        "condition_number": condition_number(problem),
+        "condition_number": condition_number(problem.curvature),
         "schedule": run.schedule_name,
         "outlier_rows": data.rows[split.outliers] + 1,
         "notes": data.notes + _idle_settings(run, data, exact),

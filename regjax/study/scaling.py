@@ -37,6 +37,10 @@ class Scaling:
         weights = self.raw.into(self.factored.basis) @ (coefficients - self.offset * self.first)
         return np.linalg.solve(self.mix, weights) / self.scale
 
+    def unscaled_params(self, coefficients: tuple[float, ...]) -> np.ndarray:
+        """For a loss whose predictions need not be in y's units, so with no offset or scale from y."""
+        return np.linalg.solve(self.mix, self.raw.into(self.factored.basis) @ coefficients)
+
     def features(self, x: np.ndarray) -> np.ndarray:
         return self.raw.features(x) if self.name == "none" else self.mix.T @ self.factored.basis.features(x)
 

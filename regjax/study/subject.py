@@ -5,10 +5,8 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from regjax.data.dataset import Dataset
-from regjax.data.split import Split, make_splits
+from regjax.data.split import Splits
 from regjax.errors import InputError, Undetermined
 from regjax.exact.losses import make_loss
 from regjax.models.functions import Terms, count_terms, make_terms
@@ -21,6 +19,9 @@ from regjax.study.problem import Problem
 from regjax.study.scaling import Scaling
 from regjax.study.squared import Squared
 
+# Folds are kept for the subject's later batches only while all of them hold this many numbers or fewer.
+_KEPT_FOLDS = 5_000_000
+
 
 class Subject:
     """Solves and factors each split once, on first use, and lets go of the arrays after its last batch."""
@@ -32,7 +33,7 @@ class Subject:
         self.batches_left, self._lock = 0, threading.RLock()
         self._kept: dict[Any, Any] = {}
         if run.test_size or run.folds:
-            make_splits(data, run._replace(outliers="keep"))
+            self.splits()
         if self.terms:
             refuse_extremes(data.x, data.y, self.terms, data.names)
         self.functions: tuple[Any, ...] = ()
@@ -54,8 +55,8 @@ class Subject:
                 raise self._kept[key]
             return self._kept[key]
 
-    def splits(self) -> list[Split]:
-        return self._once("splits", lambda: make_splits(self.data, self.run))
+    def splits(self) -> Splits:
+        return self._once("splits", lambda: Splits(self.data, self.run))
 
     def _factor(self, index: int) -> Factored:
         run, (x, y) = self.run, self.data.take(self.splits()[index].train)
@@ -68,19 +69,19 @@ class Subject:
         )
         return Factored(x, y, self.terms, self.data.names, loss, run.l2, run.ddof)
 
-    def problem(self, run: Settings, index: int, size: int) -> Problem | None:
-        """The run's problem on a split; None for a fold whose rows do not determine it."""
-        try:
-            factored = self._once(index, lambda: self._factor(index)) if self.terms else None
-            if factored and not run.custom:
-                return Squared(factored, run, size) if factored.squared else Kinked(factored, run)
-            linear = factored and Scaling(factored, run.scaling, np.sqrt(factored.unit))
-            rows, key = self.splits()[index].train, (index, run.loss, run.scaling, bool(run.batch_size))
-            return self._once(key, lambda: Custom(*self.data.take(rows), run, linear))
-        except Undetermined:
-            if index == 0:
-                raise
-            return None
+    def problem(self, run: Settings, index: int, size: int) -> Problem:
+        """The run's problem on a split."""
+        keep = index == 0 or len(self.splits()) * (self.data.x.size + 8 * len(self.data.y)) <= _KEPT_FOLDS
+
+        def once(key: Any, make: Callable[[], Any]) -> Any:
+            return self._once(key, make) if keep else make()
+
+        factored = once(index, lambda: self._factor(index)) if self.terms else None
+        if factored and not run.custom:
+            return Squared(factored, run, size) if factored.squared else Kinked(factored, run)
+        linear = factored and Scaling(factored, run.scaling, 1.0)
+        key = (index, run.loss, run.scaling, run.batch_size)
+        return once(key, lambda: Custom(*self.data.take(self.splits()[index].train), run, linear))
 
     def release(self) -> None:
         with self._lock:

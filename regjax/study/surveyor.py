@@ -1,31 +1,17 @@
 """Between stretches of a custom fit: rescale the parameters from the Jacobian, and stop runs on their gradient."""
 
-from functools import partial
-from typing import Any
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
-from regjax.core.loop import Runs
+from regjax.core.geometry import Geometry
+from regjax.core.loop import Frame, Runs
 from regjax.settings import Settings
 from regjax.study.custom import Custom
 from regjax.study.tracker import Tracker
 
 _DAMPING = 0.3
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _survey(model: Any, loss: Any, points: jax.Array, x: jax.Array, y: jax.Array, settings: Any) -> Any:
-    """For each point: the mean squared residual, the loss's gradient, and JᵀJ / n."""
-
-    def one(params: jax.Array) -> Any:
-        prediction, jacobian = model(params, x), jax.jacfwd(model)(params, x)
-        slope = jax.grad(lambda at: loss(at, y, **settings))(prediction)
-        return jnp.mean((y - prediction) ** 2), slope @ jacobian, jacobian.T @ jacobian / len(y)
-
-    return jax.vmap(one)(points)
+# A parameter that is this many spreads in size feels no damping. A larger size, such as an offset's,
+# would only drown the other parameters in the rounding of the eigenvalues.
+_UNDAMPED = 1e4
 
 
 def _finite(array: np.ndarray) -> np.ndarray:
@@ -33,54 +19,60 @@ def _finite(array: np.ndarray) -> np.ndarray:
 
 
 class Surveyor:
-    def __init__(self, problem: Custom, run: Settings, tracker: Tracker, state: Any) -> None:
+    def __init__(self, problem: Custom, run: Settings, tracker: Tracker, searches: bool) -> None:
         self.problem, self.run, self.tracker, lanes = problem, run, tracker, len(tracker.done)
-        self.searches = optax.tree.get(state, "num_linesearch_steps") is not None
+        self.searches = searches
         self.length = 8 if self.searches else 64  # steps between reviews
         self.rest = 1e-27 if self.searches and run.scaling == "whiten" else None
         self.width = 64 if lanes > 1 and problem.count * len(problem.init) < 10**5 else 1
         # What each run promised and scored at the last review, and scored when its step count last doubled.
         self.promised, self.score, self.earlier = np.full((3, lanes), np.inf)
 
-    def _measure(self, points: np.ndarray) -> list[np.ndarray]:
+    def _measure(self, points: np.ndarray) -> Geometry:
         padded = np.pad(points, ((0, -len(points) % self.width), (0, 0)), mode="edge")
-        groups = np.split(padded, len(padded) // self.width)
-        parts = [_survey(self.problem.model, self.problem.loss, each, *self.problem.data) for each in groups]
-        return [_finite(np.concatenate(arrays)[: len(points)]) for arrays in zip(*parts)]
+        parts = map(self.problem.geometry, np.split(padded, len(padded) // self.width))
+        found = Geometry(*(_finite(np.concatenate(arrays)[: len(points)]) for arrays in zip(*parts)))
+        known = (found.spread > 0) & (found.unit > 0)  # a perfect flat fit, for one, shows no sizes
+        return found._replace(spread=np.where(known, found.spread, 1.0), unit=np.where(known, found.unit, 1.0))
 
-    def _frames(self, points: np.ndarray, misfit: np.ndarray, gram: np.ndarray) -> np.ndarray:
-        """For each point, a matrix M such that a unit step in u, at point + M u, moves the fit by y's spread."""
-        spread, init, identity = self.problem.spread, self.problem.init, np.eye(points.shape[1])
-        reach = np.sqrt(np.einsum("rii->ri", gram))
+    def _frames(self, points: np.ndarray, found: Geometry) -> np.ndarray:
+        """For each point, a matrix M such that a unit step in u, at point + M u, moves the fit by its spread."""
+        gram, misfit, spread = found.gram, found.misfit, found.spread[:, None]
+        identity, reach = np.eye(points.shape[1]), np.sqrt(np.einsum("rii->ri", gram))
         if self.run.scaling == "none":
             return np.broadcast_to(identity, gram.shape)
         if self.run.scaling == "standard":
             return identity * (spread / np.where(reach > 0, reach, spread))[:, None]
         # Damping by the misfit, as Levenberg and Marquardt do, keeps a step within each parameter's own size
         # while the fit is poor. A parameter near zero takes its size from its effect instead.
-        useful = np.sqrt(misfit)[:, None] / np.maximum(reach, 1e-150)
+        init, per_effect = self.problem.init, 1 / np.maximum(reach, 1e-150)
+        useful = np.sqrt(misfit)[:, None] * per_effect
         least = np.minimum(useful, np.where(init == 0, np.inf, np.abs(init) / 10))
-        sizes = np.where(reach > 0, np.maximum(np.abs(points), least), 0.0)
+        most = _UNDAMPED * np.maximum(useful, spread * per_effect)
+        # A model that is linear in its parameters holds for a step of any length.
+        sizes = most if self.problem.linear else np.clip(np.abs(points), least, most)
+        sizes = np.where(reach > 0, sizes, 0.0)
         squares, directions = np.linalg.eigh(_finite(gram * sizes[:, None] * sizes[:, :, None]))
         damped = np.maximum(squares, 0) + _DAMPING * misfit[:, None] + 1e-15 * squares[:, -1:] + 1e-300
         return sizes[:, :, None] * directions * (spread / np.sqrt(2 * damped))[:, None]
 
-    def _arrived(self, runs: np.ndarray, gradient: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    def _arrived(self, runs: np.ndarray, found: Geometry) -> np.ndarray:
         """Whether a Gauss-Newton step promises next to nothing, or the run has ceased to gain."""
         problem, tol, score = self.problem, self.run.tol, self.tracker.last.score[runs]
-        reach = np.sqrt(np.einsum("rii->ri", gram)) + 1e-150
-        slope = gradient / reach * problem.spread / problem.unit / 2
+        gram, reach = found.gram, np.sqrt(np.einsum("rii->ri", found.gram)) + 1e-150
+        slope = found.gradient / reach * (found.spread / found.unit / 2)[:, None]
         system = gram / reach[:, None] / reach[:, :, None] + 1e-13 * np.eye(gram.shape[1])
         promised = np.sum(slope * np.linalg.solve(system, slope[..., None])[..., 0], axis=1)
         level = self.score[runs] - score <= 1e-14 * np.abs(score + problem.baseline)
         stuck = level & (promised >= self.promised[runs] * 0.99) & (self.searches | (promised <= 1e-20))
         self.promised[runs], self.score[runs] = promised, score
-        return stuck | (promised <= (1e-24 if tol == "auto" else tol / 100))
+        near_enough = False if tol == "auto" else (promised <= tol / 100) & (score <= 0.9 * tol)
+        return stuck | near_enough | (promised <= 1e-24)
 
     def _on_target(self, runs: np.ndarray, step: int) -> np.ndarray:
         """A subgradient or a mini-batch says nothing of the distance left, so the reference is the target."""
         best, auto = self.tracker.best, self.run.tol == "auto"
-        allowed = self.problem.allowed_gap(self.problem.base_loss) if auto else self.run.tol
+        allowed = self.problem.allowed_gap(self.problem.first.point) if auto else self.run.tol
         scores = (self.tracker.last if self.run.smooth else best).score[runs]
         idle = (best.step[runs] < step // 4) & (auto and step >= 8192 and not self.run.batch_size)
         return idle | (np.abs(scores) <= 0.9 * allowed)
@@ -99,14 +91,16 @@ class Surveyor:
         run, done, doubled = self.run, self.tracker.done, step & (step - 1) == 0
         # A run that stops here reports its last recorded point, so that is the one to measure.
         points = self.tracker.last.params[runs] if step else state.params
-        misfit, gradient, gram = self._measure(points)
+        found = self._measure(points)
         if step and run.tol != 0:
             by_gradient = run.smooth and not run.batch_size
-            done[runs] |= self._arrived(runs, gradient, gram) if by_gradient else self._on_target(runs, step)
+            done[runs] |= self._arrived(runs, found) if by_gradient else self._on_target(runs, step)
             if by_gradient and doubled and step >= 16 * self.length:
                 done[runs] |= self._hopeless(runs)
         # A line search loses nothing by starting afresh. Other optimizers do, so they restart ever less often.
         if step and not (run.scaling == "whiten" and (self.searches or doubled)):
             return state, False
-        now = state.frame[0] + np.einsum("rij,rj->ri", state.frame[1], state.params) if step else points
-        return state._replace(params=np.zeros_like(now), frame=(now, self._frames(points, misfit, gram))), True
+        now = state.frame.origin + np.einsum("rij,rj->ri", state.frame.matrix, state.params) if state.frame else points
+        # One weight for any units of the loss: it falls by about 1 as the fit goes from flat to perfect.
+        weight = np.ones(len(now)) if run.scaling == "none" else 1 / found.unit
+        return state._replace(params=np.zeros_like(now), frame=Frame(now, self._frames(points, found), weight)), True

@@ -22,7 +22,10 @@ class State:
 
 
 class Tracker:
-    def __init__(self, runs: int, size: int, budget: int, goal: float, level: float, settling: bool) -> None:
+    def __init__(
+        self, runs: int, size: int, budget: int, goal: float, level: float, settling: bool, random: bool = False
+    ) -> None:
+        self.random = random
         self.budget, self.goal, self.level, self.settling = budget, goal, level, settling
         self.best, self.last = State(runs, size), State(runs, size)
         self.done, self.blown = np.zeros(runs, bool), np.zeros(runs, bool)
@@ -30,6 +33,7 @@ class Tracker:
         self.first_hit = np.full(runs, -1)  # the first step at or under `level`
         self.settled = np.full(runs, -1)  # the step from which the run stays there
         self.searches, self.evaluations = (np.zeros(runs), np.zeros(runs))  # by line searches; in all, when settled
+        self._late = np.zeros((2, 3, runs))  # over the last two quarters of the steps: n, Σ log gap, Σ (log gap)²
         self.seconds = self.compile_seconds = 0.0
         self._history: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
@@ -61,6 +65,9 @@ class Tracker:
         if early := np.searchsorted(steps, self.budget // 2, "right"):
             self.halfway[runs] = np.minimum(self.halfway[runs], scores[:early].min(axis=0))
 
+        if self.random:
+            self._add_late(runs, steps, scores)
+
         under = scores <= self.level
         hit = (self.first_hit[runs] < 0) & under.any(axis=0)
         self.first_hit[runs[hit]] = steps[under.argmax(axis=0)[hit]]
@@ -76,6 +83,21 @@ class Tracker:
 
         if (kept := _in_history(steps)).any():
             self._history.append((runs, steps[kept], records[kept]))
+
+    def _add_late(self, runs: np.ndarray, steps: np.ndarray, scores: np.ndarray) -> None:
+        quarters = 4 * steps // (self.budget + 1)
+        for sums, quarter in zip(self._late, (2, 3)):
+            logs = np.log(np.maximum(scores[quarters == quarter], 1e-300))
+            sums[:, runs] += [np.full(len(runs), len(logs)), logs.sum(axis=0), np.sum(logs**2, axis=0)]
+
+    def is_noisy(self, run: int) -> bool:
+        """Whether the gap scatters by more than it falls. A steady fall is 3.5 times its own scatter."""
+        counts, totals, squares = self._late[:, :, run].T
+        if counts.min() < 8:
+            return False
+        means = totals / counts
+        scatter = np.sqrt(max(np.mean(squares / counts - means**2), 0.0))
+        return bool(scatter > max(means[0] - means[1], 1e-3))
 
     def history(self, run: int, end: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A run's steps, scores and parameters, up to and with that state."""

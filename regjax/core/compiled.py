@@ -1,0 +1,60 @@
+"""`jax.jit` with a bounded cache.
+
+A compiled program holds megabytes and hundreds of memory maps, and JAX keeps thousands of programs.
+A process that fits many shapes or functions would run out of maps, and crash.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+import jax
+import numpy as np
+
+# A default comparison needs 13 programs, and a custom fit 7.
+MAX_PROGRAMS = 64
+
+Arguments = ParamSpec("Arguments")
+Output = TypeVar("Output")
+
+_programs: OrderedDict[Hashable, jax.stages.Compiled] = OrderedDict()  # the oldest use first
+_lock = threading.Lock()
+
+
+def _program(key: Hashable, compile_it: Callable[[], jax.stages.Compiled]) -> jax.stages.Compiled:
+    with _lock:
+        if key in _programs:
+            _programs.move_to_end(key)
+            return _programs[key]
+    program = compile_it()  # outside the lock, so that threads compile side by side
+    with _lock:
+        _programs[key] = program
+        if len(_programs) > MAX_PROGRAMS:
+            _programs.popitem(last=False)
+    return program
+
+
+def forget_programs() -> None:
+    with _lock:
+        _programs.clear()
+
+
+def compiled(static: int) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
+    """Compile a function whose first `static` arguments are hashable, and the rest trees of arrays."""
+
+    def decorate(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            leaves, tree = jax.tree.flatten(arguments[static:])
+            leaves = [leaf if isinstance(leaf, jax.Array) else np.asarray(leaf) for leaf in leaves]
+            arrays = jax.tree.unflatten(tree, leaves)
+            layout = (tree, *((leaf.shape, leaf.dtype) for leaf in leaves))
+            key = (function, arguments[:static], layout, jax.default_device.value)
+            bound = partial(function, *arguments[:static])
+            return _program(key, lambda: jax.jit(bound).lower(*arrays).compile())(*arrays)
+
+        return cast(Callable[Arguments, Output], call)
+
+    return decorate

@@ -1,0 +1,94 @@
+"""Derivatives of functions that pass through infinity on the way to a finite value.
+
+At a dose of x = 0, 1 / (1 + (c / x)^h) is 0 for every c and h, so its derivatives are 0. The chain
+rule multiplies infinity by 0 instead, and that one NaN spoils the whole gradient. An overflow in
+1 / (1 + exp(z)), and the branch that `jnp.where` does not take, do the same.
+
+Such an intermediate value no longer responds to the parameters. So the operation that makes it is
+treated as a constant, on that row alone. Values are untouched, and so is every finite derivative.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxpr_as_fun
+
+# These can have a finite value and an infinite derivative.
+_ROOTS = {"sqrt", "cbrt", "pow"}
+# These can make an infinity, or multiply a derivative by one.
+_SINGULAR = {"mul", "div", "integer_pow", "square", "rsqrt", "log", "log1p", "lgamma"}
+_SINGULAR |= {"exp", "exp2", "expm1", "sinh", "cosh"}
+# These neither make an infinity nor turn one back into a number.
+_NEUTRAL = {"add", "sub", "neg", "mul", "dot_general", "convert_element_type"}
+_NEUTRAL |= {"slice", "squeeze", "reshape", "transpose", "broadcast_in_dim"}
+_HUGE = 1e290  # a derivative of anything larger overflows
+
+
+def _guarded_operation(equation: JaxprEqn, *inputs: Array) -> Array:
+    operation, name = partial(equation.primitive.bind, **equation.params), equation.primitive.name
+    plain = jax.lax.stop_gradient(inputs)
+    value = operation(*plain)
+    regular = reduce(jnp.logical_and, (jnp.abs(array) < _HUGE for array in (value, *plain)))
+    if name in _ROOTS:  # below the square, the first or the second derivative is infinite at 0
+        regular &= (plain[0] != 0) | (name == "pow" and plain[1] >= 2)
+    # The inner `where` keeps the NaN out of reverse mode, and the outer one out of forward mode.
+    inner = [jnp.where(regular, array, constant) for array, constant in zip(inputs, plain)]
+    return jnp.where(regular, operation(*inner), value)
+
+
+def _guarded_equation(equation: JaxprEqn) -> JaxprEqn:
+    guarded = jax.jit(partial(_guarded_operation, equation))
+    (call,) = jax.make_jaxpr(guarded)(*(atom.aval for atom in equation.invars)).eqns
+    return call.replace(invars=equation.invars, outvars=equation.outvars)
+
+
+def _inputs(equation: JaxprEqn) -> set[Var]:
+    return {atom for atom in equation.invars if isinstance(atom, Var)}
+
+
+def _at_risk(program: Jaxpr, nested: bool) -> set[Var]:
+    """The values that may be infinite and yet lead to a finite result. Guards are slow to compile."""
+    unbounded = set(program.invars) if nested else set()
+    for equation in program.eqns:
+        if equation.primitive.name not in _NEUTRAL or _inputs(equation) & unbounded:
+            unbounded.update(equation.outvars)
+    absorbed = {atom for atom in program.outvars if nested and isinstance(atom, Var)}
+    for equation in reversed(program.eqns):
+        if equation.primitive.name not in _NEUTRAL or absorbed.intersection(equation.outvars):
+            absorbed |= _inputs(equation)
+    return unbounded & absorbed
+
+
+def _is_real_by_row(value: Any, nested: bool) -> bool:
+    """A scalar such as sqrt(p) at p = 0 is no one row's: its derivative is infinite in truth."""
+    return bool(value.dtype == jnp.float64 and (nested or value.ndim > 0))
+
+
+def _guarded_program(program: ClosedJaxpr, nested: bool) -> ClosedJaxpr:
+    def guarded_setting(setting: object) -> object:
+        return _guarded_program(setting, nested=True) if isinstance(setting, ClosedJaxpr) else setting
+
+    at_risk, equations = _at_risk(program.jaxpr, nested), []
+    for equation in program.eqns:
+        name = equation.primitive.name
+        singular = name in _ROOTS or (name in _SINGULAR and equation.outvars[0] in at_risk)
+        if singular and _is_real_by_row(equation.outvars[0].aval, nested):
+            equations.append(_guarded_equation(equation))
+        else:  # it may hold programs of its own, as `jit`, `scan` and `cond` do
+            equations.append(equation.replace(params=jax.tree.map(guarded_setting, equation.params)))
+    return ClosedJaxpr(program.jaxpr.replace(eqns=equations), program.consts)
+
+
+def guard_singularities(function: Callable[..., Array]) -> Callable[..., Array]:
+    """The same function of arrays, with a derivative of 0 through each value that is not finite."""
+
+    @jax.jit  # so that it is traced and rewritten once for each shape
+    def guarded(*arrays: Any) -> Array:
+        program = jax.make_jaxpr(lambda *inner: function(*inner))(*arrays)
+        return jaxpr_as_fun(_guarded_program(program, nested=False))(*arrays)[0]
+
+    return guarded
