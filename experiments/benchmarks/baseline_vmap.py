@@ -1,4 +1,6 @@
-"""Baseline B: an expert's jit(vmap(scan)) over rates on the full rows, with no checks and no files.
+"""Baseline B: an expert's jit(vmap(scan)) over rates, with no checks and no files.
+
+Under MSE the expert first compresses the rows by QR, as regjax does.
 
 Usage: baseline_vmap.py ROWS LOSS STEPS DEGREES OPTIMIZERS FROM:TO:COUNT
 """
@@ -39,6 +41,12 @@ def powers(x, degree):
     return standardized(np.vander(x, degree + 1, increasing=True)[:, 1:])
 
 
+def compressed(x, y):
+    """As many rows as columns, with the same mean squared error and gradient."""
+    r = np.linalg.qr(np.column_stack([x, y]), mode="r") * np.sqrt((x.shape[1] + 1) / len(y))
+    return r[:, :-1], r[:, -1]
+
+
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def sweep(name, loss, steps, rates, x, y, batches=None):
     """Each rate's final coefficients and its loss curve. `batches` holds each step's row indices."""
@@ -66,5 +74,7 @@ if __name__ == "__main__":
     (x, y), (low, high, count) = cubic(int(rows)), rates.split(":")
     rates = np.geomspace(float(low), float(high), int(count))
     for degree in degrees.split(","):
+        data = powers(x, int(degree)), y
+        data = compressed(*data) if loss == "mse" else data
         for name in optimizers.split(","):
-            print(np.fmin.reduce(np.asarray(sweep(name, loss, int(steps), rates, powers(x, int(degree)), y)[1])[:, -1]))
+            print(np.fmin.reduce(np.asarray(sweep(name, loss, int(steps), rates, *data)[1])[:, -1]))

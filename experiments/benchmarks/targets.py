@@ -83,7 +83,7 @@ def sweep():
     usual = process(HERE / "baseline_hydra.py", "-m", "degree=1,2,3,4", "optimizer=sgd,adam", f"lr={rates}").seconds
     faster("128 runs, 500 rows, against A", small, usual, 15)
     faster("128 runs, 500 rows, against B", small, expert(500, repeats=3), 1)
-    faster("128 runs, 200,000 rows, against B", ours(200_000, repeats=3), expert(200_000), 20)
+    faster("128 runs, 200,000 rows, against B", ours(200_000, repeats=3), expert(200_000, repeats=3), 1.5)
     faster("128 runs, 200,000 rows, MAE, against B", ours(200_000, "mae"), expert(200_000, "mae"), 2)
     at_most("10,000 runs, against 128", ours(500, rates=1250, repeats=3), small, 2.5)
     big = command(
@@ -127,13 +127,8 @@ def files():
 def compare():
     names = "sgd,momentum,nesterov,adam,nadam,amsgrad,adamax,adabelief,rmsprop,adagrad,lion,lbfgs"
     bare = command("compare", "data.rows=20000", "plots=false", repeats=2).seconds
-    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=100).seconds
-    faster(
-        "default compare on 20,000 rows, against B" + " (stopped at 100 s)" * (expert == np.inf),
-        bare,
-        min(expert, 100),
-        5,
-    )
+    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=100, repeats=2)
+    faster("default compare on 20,000 rows, against B", bare, expert.seconds, 2)
     at_most(
         "what its figures and report add", command("compare", "data.rows=20000", repeats=2).seconds - bare, bare, 1.5
     )
@@ -145,8 +140,8 @@ def reference():
     from sklearn.preprocessing import scale
 
     x, y = make_data(20_000, 5)
-    peer = timed(lambda: QuantileRegressor(alpha=0).fit(x, y))
-    faster("MAE `fit`, 20,000 rows, against `QuantileRegressor`", warm(lambda: regjax.fit(x, y, loss="mae")), peer, 30)
+    peer = warm(lambda: QuantileRegressor(alpha=0, solver="highs-ipm").fit(x, y))
+    faster("MAE `fit`, 20,000 rows, against `QuantileRegressor` with `highs-ipm`", warm(lambda: regjax.fit(x, y, loss="mae")), peer, 30)
     for rows in (200_000, 10**6):
         x, y = make_data(rows, 5)
         peer = timed(lambda x=x, y=y: sm.QuantReg(y, sm.add_constant(x)).fit())
