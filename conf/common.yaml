@@ -17,6 +17,7 @@ data:
   encoding: null
   separator: null
   header: null
+  lines: null
   dayfirst: null
 ddof: 1
 out: null

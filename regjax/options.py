@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ MAX_TERMS = 1_000
 MAX_LEVELS = 100
 MAX_RUNS = 200_000
 MAX_STEPS = 1_000_000_000
+MAX_UNPACKED = 2**30  # bytes, from a compressed file
 
 
 class Kind(NamedTuple):
@@ -81,6 +83,17 @@ def _point(value: Any) -> Any:
     return _float(value) if isinstance(value, Real) else str(value)
 
 
+def _lines(value: Any) -> str:
+    text = ":".join(map(str, value)) if is_list(value) else value
+    match = re.fullmatch(r"([1-9][0-9]*)?:([1-9][0-9]*)?", text)
+    return _require(bool(match) and not (match and all(match.groups()) and int(match[1]) > int(match[2])), text)
+
+
+def _marks(value: Any) -> tuple[str, ...]:
+    marks = [f"{name}:{mark}" for name, mark in value.items()] if isinstance(value, Mapping) else value
+    return many(Kind("", lambda text: _require(bool(re.fullmatch(r"(.+:)?[.,]", text)), text))).convert(marks)
+
+
 POSITIVE = number("a number above 0", lambda v: v > 0)
 NOT_NEGATIVE = number("a number, 0 or more", lambda v: v >= 0)
 BELOW_ONE = number("a number from 0 to under 1", lambda v: 0 <= v < 1)
@@ -109,11 +122,12 @@ OPTIONS = {
     "data.key": Option(many(NAME), "the column to join on: one name, or one for each table"),
     "data.log": Option(many(NAME), "columns to take the natural logarithm of; x and y name them too"),
     "data.categorical": Option(many(NAME), "x columns to treat as labels although they hold numbers"),
-    "data.missing": Option(many(Kind("a marker", str)), "more markers of a missing value, such as [-200]"),
-    "data.decimal": Option(either(None, one_of(".", ",")), "the decimal mark, where the file leaves it open"),
+    "data.missing": Option(either(None, many(Kind("a marker", str))), "markers of a missing value, such as [-200]"),
+    "data.decimal": Option(Kind("'.', ',' or COLUMN:MARK", _marks), "the decimal mark, or COLUMN:MARK"),
     "data.encoding": Option(either(None, TEXT), "the text encoding, such as cp1252"),
     "data.separator": Option(either(None, one_of(",", ";", "|", "tab", "space")), "what separates the fields"),
-    "data.header": Option(either(None, whole(0, 10_000)), "the line with the column names; 0 for none"),
+    "data.header": Option(either(None, whole(0, 10**9)), "the line with the column names; 0 for none"),
+    "data.lines": Option(either(None, Kind("FROM:TO", _lines)), "FROM:TO, the lines that hold the table"),
     "data.dayfirst": Option(either(None, FLAG), "true if 01/02/2024 is in February, false if in January"),
     "model": Option(ANYTHING, "linear, poly, origin (no intercept) or custom"),
     "model.degree": Option(whole(1, MAX_DEGREE), "the highest power of a polynomial"),
@@ -158,7 +172,7 @@ _OPTIMIZER_SETTINGS = {**_RATES, **_SIZES, "memory_size": whole(1, 1000), "neste
 
 _READING = [
     f"data.{key}"
-    for key in ["path", "sheet", "key", "missing", "decimal", "encoding", "separator", "header", "dayfirst"]
+    for key in ["path", "sheet", "key", "missing", "decimal", "encoding", "separator", "header", "lines", "dayfirst"]
 ]
 _DATA = [key for key in OPTIONS if key.partition(".")[0] == "data"]
 _TRAIN = [key for key in OPTIONS if key not in ("optimizers", "seeds", "run", "percentiles", "rank_of")]

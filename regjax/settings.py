@@ -1,5 +1,6 @@
 """Turns flat options, such as {"model": "poly", "model.degree": 3}, into validated settings."""
 
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,12 +25,21 @@ class Source(NamedTuple):
     key: tuple[str | int, ...]
     log: tuple[str | int, ...]
     categorical: tuple[str | int, ...]
-    missing: tuple[str, ...]
-    decimal: str | None
+    missing: tuple[str, ...] | None  # None until the user has said, even if only that there is none
+    decimal: tuple[str, ...]  # each a mark, or COLUMN:MARK
     encoding: str | None
     separator: str | None
     header: int | None
+    lines: str | None
     dayfirst: bool | None
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The first and the last of data.lines."""
+        if not self.lines:
+            return None
+        first, last = self.lines.split(":")
+        return int(first or 1), int(last or sys.maxsize)
 
 
 class Settings(NamedTuple):
@@ -185,7 +195,7 @@ def as_options(run: Settings) -> dict[str, Any]:
     if run.epochs is not None:
         flat["steps"] = None
     flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
-    return {key: None if isinstance(value, tuple) and not value else plain(value) for key, value in flat.items()}
+    return {key: None if value == () and key != "data.missing" else plain(value) for key, value in flat.items()}
 
 
 def changed_options(run: Settings) -> dict[str, Any]:

@@ -135,6 +135,7 @@ def with_numpy(p, x):
         ({"model": lambda p, x: jnp.round(p[0] * x).astype(int)}, "int64 values, which have no gradient"),
         ({"model": lambda p, x: jax.lax.while_loop(lambda v: v[1] < 9, lambda v: 2 * v, p[0] * x)}, "jax.lax.scan"),
         ({"model": lambda p, x: p[0] * x * X, "batch_size": 5}, "only on all 50 rows"),
+        ({"model": lambda p, x: (p[0] * x).astype(jnp.float32)}, "returned float32"),
         ({"model": decay}, "decay reads past the end of init"),
         ({"model": lambda x, a, b: a * x + b}, r"must take \(params, x\)"),
         ({"model": decay, "init": None}, "needs init"),

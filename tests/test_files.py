@@ -47,9 +47,15 @@ SAME = {
     "dollars": CLEAN.replace("1000,", '"$1,000",').replace(".5\n", "5e-1\n").replace("-80.25", "-8025e-2"),
     "German": "size;price\n1.000;50.000,5 €\n1.500;-80,25 €\n2.000;1.200.000 €\n",
     "French": "size;price\n1\u202f000;50\xa0000,5\n1 500;−80,25\n2 000;1 200 000\n",
-    "percent": CLEAN.replace("0,", "0%,"),
+    "percent": CLEAN.replace("0,", "000%,"),
+    "a unit in each cell": CLEAN.replace("0,", "0 sq ft,"),
+    "a second header line": CLEAN.replace("price\n", "price\nfloor area,asking\n"),
+    "a long preamble": "".join(f"setting {i},{i}\n" for i in range(300)) + CLEAN,
+    "statistics": CLEAN + "Mean,3\nStd dev,4\n",
+    "a huge cell": CLEAN.replace("\n", ',"note"\n').replace('5,"note"', f'5,"{"x" * 2**20}"'),
+    "a cell of several lines": CLEAN.replace("\n", ',"1 Main St,\nAyr, 7"\n'),
     "log": "# run 3\n# size price\n1000 5.00005e4\n# paused\n  # still paused\n1500\t-80.25\n  2000 1.2D+06\n",
-    "missing": CLEAN + "7,NA\n?,4\n8,\n,\nNaN,n/a\n",
+    "missing": CLEAN + "7,****\n?,4\n8,\n,\n#DIV/0!,n/a\n",
     "Windows": ("ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n").encode("cp1252"),
 }
 
@@ -69,15 +75,17 @@ def test_variations_give_the_same_numbers(name):
         ("x;y\n" + "5;1\n" * 300 + "1.234;2\n", r"line 302.*data\.decimal"),
         ("x;y\n1,5;1\n2.5;2\n3,5;2\n", "line 3.*decimal mark"),
         ("Title\n\nx,y\n1,2\n\n2,abc\n3,4\n", "line 6, column 'y': 'abc' is not a number"),
-        ("x,y\nabc,def\n1,2\n3,4\n5,7\n", "line 2, column 'x': 'abc'"),
-        ("x,y\n1 kg,2\n3 kg,4\n5 kg,7\n", "'1 kg' is not a number"),
+        ("x,y\n1,2\n3,4\nabc,def\n5,7\n", "line 4, column 'x': 'abc'.*data.lines"),
+        ("x,y\n1O,2\n3,4\n5,7\n", "line 2, column 'x': '1O'"),
+        ("x,y\n1,2\n3,4\n5,7x\n", "line 4, column 'y': '7x'"),
+        ("x,y\n1 kg,2\n300 g,4\n5 kg,7\n", "line 3.*'300 g' is not in the same unit"),
         ("x,y\n1,5%\n2,0.5\n3,7%\n", "same unit"),
         ("x,y\n1,2\n2,inf\n", "line 3.*infinite"),
         ("x,y\n1,2\n2,3,5\n4,5\n", "line 3 has more fields"),
         ("x,y\n" + "1,2\n" * 300 + "2,3,5\n", "line 302 has more fields"),
         ("x,y\n1,5,2,5\n2,5,3,5\n", "line 2 has more fields"),
         ("x y z\n1 2 3\n4 6\n7 8 9\n", "line 3 has too few fields"),
-        ('x,y\n1,2\n"3,4\n5,6\n', "never closed"),
+        ('x,y\n1,2\n"3,4\n5,6\n', "line 3.*is not a number"),
         ("x,y\n01/02/2024,1\n03/04/2024,2\n", r"data\.dayfirst"),
         ("x,y\n2024-01-01,1\n2024-02-31,2\n", "line 3.*not a date"),
         ("land,2018,2019\nA,1,2\nB,3,5\n", r"data\.header=1"),
@@ -109,7 +117,9 @@ def test_settings_decide():
     ("name", "encoding"),
     [
         ("T (°C)", "cp1252"),
-        ("año €", "cp1252"),
+        ("durée (s)", "cp1252"),
+        ("価格（円）", "cp932"),
+        ("价格（元）", "gb18030"),
         ("año €", "utf-8"),
         ("año €", "utf-16"),
         ("👩 ✅", "utf-8"),
@@ -118,6 +128,12 @@ def test_settings_decide():
 )
 def test_encodings(name, encoding):
     assert read(f"{name},y\n1,2\n3,4\n".encode(encoding)).names == [name]
+
+
+def test_a_guessed_encoding_is_named_and_can_be_overruled():
+    content = "Größe,y\n1,2\n3,4\n".encode("cp1252")
+    assert "Guessed that a.csv is in" in read(content).notes[0]
+    assert (given := read(content, encoding="cp1252")).names == ["Größe"] and not given.notes
 
 
 def test_a_file_without_a_header_keeps_its_first_row():

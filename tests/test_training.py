@@ -173,6 +173,7 @@ FAILURES = [
         "unfinished",
         "rate too small",
     ),
+    ({"optimizer": optax.scale, "lr": 1e-3}, "diverged", "steps uphill"),
     ({"batch_size": 4, "lr": 1e-7, "steps": 500}, "unfinished", "rate too small"),
     ({"loss": "mae", "schedule": "constant", "steps": 5000}, "stalled", "rate too large"),
     ({"loss": "mae", "lr": 1e-8, "steps": 5000}, "unfinished", "rate too small"),

@@ -1,5 +1,9 @@
 """A verdict must be true whatever the user's functions are. Expected values are from statsmodels or SciPy."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import advice
 import jax
 import jax.numpy as jnp
@@ -158,6 +162,26 @@ def test_an_optimizers_spelling_changes_nothing(cubic, name, factory, options):
     for key in ("status", "cause", "remedy", "steps"):
         assert named.record[key] == own.record[key]
     assert named.record["settings"]["lr"] == own.record["settings"]["lr"] and "optimizer" not in own.remedy
+
+
+def test_advice_keeps_an_optimizer_that_warms_up(cubic):
+    def warm(lr):
+        return optax.chain(optax.apply_every(8), optax.sgd(lr / 8))
+
+    remedy = regjax.fit(*cubic, optimizer=warm, steps=30).remedy
+    assert "optimizer" not in remedy and regjax.fit(*cubic, optimizer=warm, **remedy).status == "converged"
+
+
+def test_a_line_search_ends_where_the_loss_is_all_rounding():
+    """There optax's zoom search can find itself neither done nor failed, and no signal interrupts it."""
+    script = """
+import numpy as np, regjax, verdicts
+regjax.rank_optimizers(model="poly", optimizers=["lbfgs"], steps=500)
+x = np.linspace(0, 10, 100)
+fit = regjax.fit(x, np.exp(-x) + np.sin(7 * x) / 9, model=verdicts.decay, init=[2, 0.5, 1], starts=32, tol=0, steps=200)
+assert (fit.status, fit.steps) == ("converged", 200)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(verdicts.__file__).parent, check=True, timeout=120)
 
 
 def test_advice_drops_a_bad_start():

@@ -141,7 +141,12 @@ def reference():
 
     x, y = make_data(20_000, 5)
     peer = warm(lambda: QuantileRegressor(alpha=0, solver="highs-ipm").fit(x, y))
-    faster("MAE `fit`, 20,000 rows, against `QuantileRegressor` with `highs-ipm`", warm(lambda: regjax.fit(x, y, loss="mae")), peer, 30)
+    faster(
+        "MAE `fit`, 20,000 rows, against `QuantileRegressor` with `highs-ipm`",
+        warm(lambda: regjax.fit(x, y, loss="mae")),
+        peer,
+        30,
+    )
     for rows in (200_000, 10**6):
         x, y = make_data(rows, 5)
         peer = timed(lambda x=x, y=y: sm.QuantReg(y, sm.add_constant(x)).fit())

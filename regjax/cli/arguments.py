@@ -11,9 +11,17 @@ from regjax.options import GROUPS, LIST_KEYS
 from regjax.settings import full_key
 
 # Paths, names and dates: text that Hydra's grammar would reject or interpolate.
-_TEXT_KEYS = {*LIST_KEYS, "data.y", "data.decimal", "data.separator", "out", "run", "optimizers", "optimizer"} - {
-    "init"
-}
+_TEXT_KEYS = {
+    *LIST_KEYS,
+    "data.y",
+    "data.decimal",
+    "data.separator",
+    "data.lines",
+    "out",
+    "run",
+    "optimizers",
+    "optimizer",
+} - {"init"}
 _FLAGS_WITH_VALUE = {
     "--cfg",
     "-c",
@@ -46,6 +54,8 @@ def _protect(value: str, numbers: bool) -> str:
     if value.startswith("[") and value.endswith("]"):
         return "[" + ",".join(_protect(item, numbers) for item in _split(value[1:-1]) if item) + "]"
     if value == "null" or re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?" if numbers else r"0|-?[1-9]\d*", value):
+        if numbers and re.fullmatch(r"\d+\.\d*[1-9]0+", value):  # it may be a label, and 3.10 is not 3.1
+            return f"'{value}'"
         return repr(float(value)) if numbers and re.match(r"[-+]?0\d", value) else value
     if re.fullmatch(_QUOTED, value):
         value = value[1:-1].replace("\\" + value[0], value[0])
@@ -55,7 +65,12 @@ def _protect(value: str, numbers: bool) -> str:
 def _value(key: str, value: str, sweeping: bool) -> str:
     if key not in _TEXT_KEYS or (sweeping and _SWEEP.fullmatch(value)):
         return value
-    if sweeping and value != "," and key != "out":
+    if (
+        sweeping
+        and not (key == "data.decimal" and value.endswith(",") and value.count(",") == 1)
+        and value != ","
+        and key != "out"
+    ):
         inner = value[7:-1] if re.fullmatch(r"choice\(.*\)", value) else value
         return ",".join(_protect(item, key == "at") for item in _split(inner))
     return _protect(value, key == "at")

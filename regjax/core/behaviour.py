@@ -11,11 +11,13 @@ import optax
 from regjax.core.compiled import compiled
 
 _STEPS = 6
+_WARM_UP = 10_000  # the steps that an optimizer may take before it first moves
 
 
 class Behaviour(NamedTuple):
     searches: bool = False  # whether it tries points along a line before it steps
     moves: bool = True  # whether a gradient makes it step at all
+    ascends: bool = False  # whether it steps along the gradient, as when a minus sign is missing
     decays: bool = False  # whether it pulls the parameters even where the gradient is 0
     momentum: float = 0.0  # the share of a step that the next one repeats, where steps are linear in gradients
     stable_limit: float | None = None  # and then the largest stable rate × curvature
@@ -70,11 +72,19 @@ def observe(build: Callable[..., Any], settings: tuple[tuple[str, float], ...]) 
         gradients[delay] = gradient
         return -np.asarray(_updates(build, {"learning_rate": rate, **dict(settings)}, np.full(2, params), gradients))
 
+    def ever_moves() -> bool:
+        numbers, gradients = {"learning_rate": 1.0, **dict(settings)}, np.ones((_WARM_UP, 2))
+        return any(np.asarray(_updates(build, numbers, np.ones(2), sign * gradients)).any() for sign in (1, -1))
+
     def same(first: np.ndarray, second: np.ndarray) -> bool:
         return np.allclose(first, second, rtol=1e-12, atol=0)
 
     impulse = response(1.0)
-    found = Behaviour(moves=bool(impulse.any()), decays=not same(response(0.0, params=1.0), response(0.0)))
+    found = Behaviour(
+        moves=bool(impulse.any()) or ever_moves(),
+        ascends=bool(impulse[0] < 0),
+        decays=not same(response(0.0, params=1.0), response(0.0)),
+    )
     momentum = impulse[2] / impulse[1] if impulse[1] else 0.0
     linear = (
         same(response(1e9), 1e9 * impulse)

@@ -48,15 +48,15 @@ def _output_shape(function: Callable[..., Any], name: str, wanted: str, *argumen
         return type(output).__name__
     if not jnp.issubdtype(output.dtype, jnp.floating):
         raise InputError(f"{name} returned {output.dtype} values, which have no gradient. It must {wanted}.")
+    if output.dtype != jnp.float64:
+        raise InputError(
+            f"{name} returned {output.dtype}, whose rounding hides the optimum. Keep its arrays in float64."
+        )
     return output.shape
 
 
 def _taken(function: Callable[..., Array], name: str, *arguments: np.ndarray) -> UserFunction:
     return UserFunction(name, Keyed(function, fingerprint(function, *arguments)))
-
-
-def as_float64(function: Callable[..., Any], *arguments: Any) -> Array:
-    return jnp.asarray(function(*arguments), float)
 
 
 def take_model(model: Callable[..., Any], name: str, init: np.ndarray, x: np.ndarray) -> UserFunction:
@@ -71,11 +71,11 @@ def take_model(model: Callable[..., Any], name: str, init: np.ndarray, x: np.nda
         raise InputError(f"{name} reads past the end of init or of x's columns ({error}). Lengthen it.") from None
     except (AttributeError, TypeError):
         pass  # it uses what only JAX arrays have, such as .at
-    return _taken(partial(as_float64, model), name, init, x)
+    return _taken(model, name, init, x)
 
 
 def _mean(loss: Callable[..., Any], prediction: Array, y: Array) -> Array:
-    return jnp.mean(as_float64(loss, prediction, y))
+    return jnp.mean(loss(prediction, y))
 
 
 def take_loss(loss: Callable[..., Any], name: str, y: np.ndarray) -> UserFunction:

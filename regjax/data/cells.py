@@ -3,33 +3,23 @@
 import datetime as dt
 import re
 import unicodedata
-import warnings
 from collections import Counter
-from collections.abc import Callable
-from decimal import Decimal
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regjax.data.numerals import Numeral, marks_shown, numeral
-from regjax.data.table import Column
+from regjax.data.dates import DATE, TIME, microseconds, read_dates, read_time
+from regjax.data.numbers import is_number, read_numbers
+from regjax.data.numerals import UNIT, measure, numeral, plain_numbers
+from regjax.data.table import Column, fold
 from regjax.errors import InputError
 from regjax.settings import Source
 
-BLANKS = ["", "?", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL"]  # missing in any column
-NO_NUMBER = {*map(str.casefold, BLANKS), "na", "none", "<na>", "-", "--", "–", "—", "."}  # these could be labels
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = re.compile(
-    rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d{{4}}-[01]\d|(?:\d\d?[ -])?{_MONTH}[ -](?:\d\d?,? )?(?:\d\d)?\d\d)"
-    r"(?:[T ,]+\d\d?:\d\d.*)?",
-    re.IGNORECASE,
-)
-TIME = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
-_OPEN_COMMA = re.compile(r"(?![-(]?[$£¥₹]).*,.*")  # a leading dollar or pound sign shows that a comma groups
-_MEASURE = re.compile(r"[-+]?\d[\d.,]*\s*(\D+\d?)")  # a number with a unit
-
-Fail = Callable[[int, str], InputError]
+# Missing in any column.
+BLANKS = ["", "?", "NaN", "nan", "N/A", "n/a", "null", "NULL"]
+BLANKS += ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+# Missing among numbers, though they could be labels. So is a run of asterisks, as Fortran prints an overflow.
+_NO_NUMBER = {*map(str.casefold, BLANKS), "na", "none", "<na>", "-", "--", "–", "—", "."}
 
 
 class Values(NamedTuple):
@@ -38,49 +28,62 @@ class Values(NamedTuple):
     kind: str  # number, date, time or label
     values: np.ndarray
     levels: tuple[str, ...] = ()
+    unit: str = ""  # that the numbers were written in
+    notes: tuple[str, ...] = ()  # what was assumed in reading them
 
 
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, Real | Decimal | np.bool_)
+def is_missing(cell: object, markers: tuple[str, ...] | None = None) -> bool:
+    return isinstance(cell, str) and (cell.casefold() in _NO_NUMBER or not cell.strip("*") or cell in (markers or ()))
 
 
-def _kind_of(cell: Any) -> str:
+def _kind_of(cell: object) -> str:
     if isinstance(cell, str):
-        return (
-            "number"
-            if numeral(cell)
-            else "date"
-            if DATE.fullmatch(cell)
-            else "time"
-            if TIME.fullmatch(cell)
-            else "label"
-        )
-    if isinstance(cell, dt.date | np.datetime64):
+        if numeral(cell):
+            return "number"
+        return "date" if DATE.fullmatch(cell) else "time" if TIME.fullmatch(cell) else "label"
+    if isinstance(cell, dt.date | np.datetime64) or type(cell).__name__ == "Period":
         return "date"
-    return "time" if isinstance(cell, dt.time | dt.timedelta) else "number" if _is_number(cell) else "label"
+    return "time" if isinstance(cell, dt.time | dt.timedelta) else "number" if is_number(cell) else "label"
 
 
-def _is_missing(cell: Any, source: Source) -> bool:
-    return isinstance(cell, str) and (cell.casefold() in NO_NUMBER or cell in source.missing)
+def is_value(cell: str) -> bool:
+    return _kind_of(cell) != "label"
 
 
 def _distinct(cells: Any) -> tuple[np.ndarray, list[Any]]:
     import pandas as pd
 
-    codes, distinct = pd.factorize(cells)
+    try:
+        codes, distinct = pd.factorize(cells)
+    except (TypeError, NotImplementedError):  # cells that hold lists
+        codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], object))
     return codes, [cell.strip(" \t\r\n\0\xa0\ufeff") if isinstance(cell, str) else cell for cell in distinct.tolist()]
+
+
+def _native_kind(cells: Any) -> str | None:
+    if cells.dtype.name.startswith("period"):
+        return "date"
+    return {"M": "date", "m": "time", **dict.fromkeys("biuf", "number")}.get(cells.dtype.kind)
+
+
+def _are_measures(cells: list[object]) -> bool:
+    """Whether these are numbers with units, as 12 kg is, and not labels such as 1st, 2nd or 3A, 3B."""
+    found = [measure(cell) for cell in cells if isinstance(cell, str) and not numeral(cell)]
+    if len(cells) < 2 or not found or None in found:
+        return False
+    units = Counter(each.symbol for each in found if each)
+    shared = 2 * max(units.values()) > len(found) == len(cells) and len(units) <= 2
+    return all(re.fullmatch(UNIT, unit) for unit in units) or (shared and (len(units) == 1 or " " in str(cells[0])))
 
 
 def kind(column: Column, source: Source) -> str:
     """What most of the column's first cells are."""
-    known = {"M": "date", "m": "time", **dict.fromkeys("biuf", "number")}.get(column.cells.dtype.kind)
-    if known:
+    if known := _native_kind(column.cells):
         return known
-    cells = [cell for cell in _distinct(column.cells[:5000])[1][:500] if not _is_missing(cell, source)]
+    cells = [cell for cell in _distinct(column.cells[:5000])[1][:500] if not is_missing(cell, source.missing)]
     counts = Counter(map(_kind_of, cells))
-    units = Counter(m[1] for cell in cells if isinstance(cell, str) and (m := _MEASURE.fullmatch(cell)))
-    if len(cells) > 1 and max(units.values(), default=0) == len(cells):
-        return "number"  # "12 kg" throughout: a number in need of cleaning, not a label
+    if counts["label"] and _are_measures(cells):
+        return "number"
     return max(("number", "date", "time", "label"), key=lambda name: counts[name])
 
 
@@ -88,133 +91,81 @@ def is_numeric(column: Column, source: Source) -> bool:
     """Whether the column holds numbers, and is not just empty."""
     if kind(column, source) != "number":
         return False
-    if column.cells.dtype.kind in "biuf":
+    if _native_kind(column.cells):
         return not np.isnan(_floats(column.cells)).all()
-    return not all(_is_missing(cell, source) for cell in _distinct(column.cells)[1])
+    parts = (column.cells[:100], column.cells)
+    return any(not is_missing(cell, source.missing) for part in parts for cell in _distinct(part)[1])
 
 
 def _floats(cells: Any) -> np.ndarray:
     return cells.astype(float, copy=False) if isinstance(cells, np.ndarray) else cells.to_numpy(float, na_value=np.nan)
 
 
-def _numbers(cells: dict[int, Any], column: Column, source: Source, fail: Fail) -> list[float]:
-    read: dict[int, Numeral] = {}
-    for index, cell in cells.items():
-        found = Numeral(float(cell), float(cell)) if _is_number(cell) else numeral(str(cell))
-        if not found:
-            raise fail(index, "is not a number. Correct it, or name it in data.missing if it marks a missing value.")
-        read[index] = found
-    symbols = Counter(found.symbol for found in read.values())
-    if len(symbols) > 2 or (len(symbols) == 2 and ("" not in symbols or "%" in symbols)):
-        odd = next(index for index, found in read.items() if found.symbol == symbols.most_common()[-1][0])
-        raise fail(odd, "is not in the same unit as the other cells. Give them all one sign, or none.")
-    shown = Counter(marks_shown(read.values())).most_common(1)
-    mark = source.decimal or (shown[0][0] if shown else column.origin.decimal)
-    values = []
-    for index, (point, comma, _) in read.items():
-        if not mark and point != comma and (column.origin.semicolons or _OPEN_COMMA.fullmatch(cells[index])):
-            raise fail(
-                index, f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,"
-            )
-        value = comma if mark == "," else point
-        if value is None:
-            raise fail(index, f"is not a number where the decimal mark is '{mark}'. Correct it, or set data.decimal.")
-        values.append(value)
-    return values
-
-
-def _microseconds(moments: Any) -> np.ndarray:
-    import pandas as pd
-
-    index = pd.Index(moments)
-    index = index.tz_convert(None) if getattr(index, "tz", None) else index
-    return np.where(index.isna(), np.nan, index.as_unit("us").asi8)
-
-
-def _dates(cells: dict[int, Any], source: Source, fail: Fail) -> np.ndarray:
-    import pandas as pd
-
-    indices, texts = list(cells), [str(cell) for cell in cells.values()]
-
-    def read(form: str, dayfirst: bool = False) -> np.ndarray:
-        return _microseconds(pd.to_datetime(texts, format=form, dayfirst=dayfirst, utc=True, errors="coerce"))
-
-    for index, text in zip(indices, texts):
-        if not DATE.fullmatch(text):
-            raise fail(index, "is not a date. Correct it, or name it in data.missing if it marks a missing value.")
-    # Only a date that starts with a short number can be read both ways.
-    fronts = {
-        i: (int(m[1]), int(m[3]), m[2])
-        for i, t in zip(indices, texts)
-        if (m := re.match(r"(\d\d?)([-/.])(\d\d?)\2", t))
-    }
-    dayfirst = source.dayfirst
-    if dayfirst is None and any(a > 12 or b > 12 or mark == "." for a, b, mark in fronts.values()):
-        dayfirst = any(a > 12 or mark == "." for a, _, mark in fronts.values())
-    for index, (a, b, _) in fronts.items():
-        if dayfirst is None and a != b:
-            raise fail(index, "could start with the day or the month. Set data.dayfirst=true or data.dayfirst=false.")
-        if (b if dayfirst else a) > 12:
-            raise fail(
-                index, f"does not start with the {'day' if dayfirst else 'month'}. Correct it, or set data.dayfirst."
-            )
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        form = pd.tseries.api.guess_datetime_format(texts[0], dayfirst=bool(dayfirst)) if fronts else "ISO8601"
-    values = read(form or "ISO8601")
-    for position in np.flatnonzero(np.isnan(values)):
-        try:
-            first = bool(dayfirst) and indices[position] in fronts
-            values[position] = _microseconds([pd.to_datetime(texts[position], format="mixed", dayfirst=first)])[0]
-        except ValueError:
-            raise fail(indices[position], "is not a date.") from None
-    return values
-
-
-def _time(index: int, cell: Any, fail: Fail) -> float:
-    if isinstance(cell, dt.timedelta):
-        return cell.total_seconds() * 1e6
-    if not (match := TIME.fullmatch(str(cell))):
-        raise fail(index, "is not a time such as 14:30 or 14:30:05.")
-    hours = int(match[1]) % 12 + 12 * (match[4].lower() == "pm") if match[4] else int(match[1])
-    return (hours * 3600 + int(match[2]) * 60 + float(match[3] or 0)) * 1e6
-
-
-def label(cell: Any) -> str:
-    """A cell as a label or a join key: 01001, 1001 and 1001.0 are the same."""
+def label(cell: object) -> str:
+    """A cell as a label or a join key: 01001, 1001 and 1001.0 are the same, but 3.1 and 3.10 are not."""
     text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
     whole = re.fullmatch(r"(-?)0*(\d+)(?:[.,]0{0,2})?", text)
     return whole[1] + whole[2] if whole else text
 
 
-def parse(column: Column, source: Source, as_kind: str | None = None) -> Values:
-    """All of a column's cells, before any join."""
+def _labels(column: Column, source: Source) -> Values:
+    """The levels are in sorted order, or in a pandas Categorical's own."""
+    codes, distinct = _distinct(column.cells)
+    names = [label(cell) for cell in distinct]
+    order = dict.fromkeys([*map(label, getattr(column.cells.dtype, "categories", ())), *sorted(names)])
+    absent = {*BLANKS, *map(label, source.missing or ())} | (set(order) - set(names))
+    levels = {name: index for index, name in enumerate(name for name in order if name not in absent)}
+    return Values("label", np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes], (*levels,))
+
+
+def _given_mark(column: Column, source: Source) -> str | None:
+    marks = {fold(name): mark for name, _, mark in (each.rpartition(":") for each in source.decimal)}
+    return marks.get(fold(column.name), marks.get(""))
+
+
+def _from_cells(column: Column, source: Source, wanted: str, first_year: int | None) -> Values:
+    """Each distinct cell is read once."""
+    mark = _given_mark(column, source) or column.origin.decimal or (None if column.origin.semicolons else ".")
+    if wanted == "number" and mark and (plain := plain_numbers(column.cells, mark, BLANKS)) is not None:
+        return Values(wanted, plain)
+    codes, distinct = _distinct(column.cells)
+
+    def fail(index: int, problem: str) -> InputError:
+        return column.error(int(np.argmax(codes == index)), distinct[index], problem)
+
+    cells = {index: cell for index, cell in enumerate(distinct) if not is_missing(cell, source.missing)}
+    values, unit, note = np.full(len(distinct) + 1, np.nan), "", None
+    if wanted == "number":
+        values[list(cells)], unit, note = read_numbers(cells, column, _given_mark(column, source), fail)
+    elif wanted == "date" and cells:
+        values[list(cells)], reading = read_dates(cells, source.dayfirst, first_year, fail)
+        note = reading and f"Read {column.name}'s {reading}."
+    else:
+        values[list(cells)] = [read_time(index, cell, fail) for index, cell in cells.items()]
+    return Values(wanted, values[codes], unit=unit, notes=(note,) if note else ())
+
+
+def parse(
+    column: Column, source: Source, as_kind: str | None = None, hundredths: bool = True, first_year: int | None = None
+) -> Values:
+    """All of a column's cells, before any join. With `hundredths`, 3% is 0.03 and not 3."""
     if column.cells.dtype.kind == "c":
         raise column.error(0, np.asarray(column.cells)[0], "is complex. regjax fits real numbers.")
-    found = kind(column, source)
-    wanted, native = as_kind or found, column.cells.dtype.kind in "biufMm"
-    if native and wanted == found:
-        values = _floats(column.cells) if found == "number" else _microseconds(column.cells)
+    wanted = as_kind or kind(column, source)
+    if wanted == "label":
+        return _labels(column, source)
+    if wanted == _native_kind(column.cells):
+        found = Values(wanted, _floats(column.cells) if wanted == "number" else microseconds(column.cells))
     else:
-        codes, distinct = _distinct(column.cells)
-
-        def fail(index: int, problem: str) -> InputError:
-            return column.error(int(np.argmax(codes == index)), distinct[index], problem)
-
-        if wanted == "label":
-            names = [label(cell) for cell in distinct]
-            levels = {name: i for i, name in enumerate(sorted({*names} - {*BLANKS, *map(label, source.missing)}))}
-            return Values(wanted, np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes], (*levels,))
-        cells = {index: cell for index, cell in enumerate(distinct) if not _is_missing(cell, source)}
-        values = np.full(len(distinct) + 1, np.nan)
-        if wanted == "number":
-            values[list(cells)] = _numbers(cells, column, source, fail)
-        elif cells:
-            times = (_time(index, cell, fail) for index, cell in cells.items())
-            values[list(cells)] = _dates(cells, source, fail) if wanted == "date" else list(times)
-        values = values[codes]
-    if markers := [n.comma if n.point is None else n.point for n in map(numeral, source.missing) if n]:
+        found = _from_cells(column, source, wanted, first_year)
+    values, notes = found.values, found.notes
+    if markers := [n.comma if n.point is None else n.point for n in map(numeral, source.missing or ()) if n]:
         values = np.where(np.isin(values, np.array(markers)), np.nan, values)
     if (infinite := np.isinf(values)).any():
         index = int(infinite.argmax())
         raise column.error(index, values[index], "is infinite. Correct it, or leave the cell empty.")
-    return Values(wanted, values)
+    if found.unit == "%" and hundredths:
+        values, notes = values / 100, (*notes, f"{column.name} is in percent, so 3% counts as 0.03.")
+    elif found.unit:
+        notes = (*notes, f"{column.name} is in {found.unit}.")
+    return found._replace(values=values, notes=notes)

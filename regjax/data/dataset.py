@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from regjax.data.cells import Values, is_numeric, parse
+from regjax.data.sentinels import find_sentinel
 from regjax.data.table import Column, Table, fold
 from regjax.data.variables import Variable, make_variable
 from regjax.errors import InputError, listed
@@ -92,16 +93,39 @@ def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> di
     return {"tables": table.matches, "columns": shifts}
 
 
+def sentinel_row(column: Column, found: Values) -> int | None:
+    """Arrays are taken as given."""
+    return find_sentinel(found.values) if column.origin.is_file and found.kind == "number" else None
+
+
+def _sentinel_notes(column: Column, found: Values, source: Source) -> list[str]:
+    """An error, unless data.missing has been given."""
+    if (row := sentinel_row(column, found)) is None:
+        return []
+    code = f"{found.values[row]:.12g}"
+    if source.missing is None:
+        raise column.error(
+            row,
+            code,
+            "is far outside its column, and looks like a code for a missing value. "
+            f"Set 'data.missing=[{code}]' to leave such rows out, or 'data.missing=[]' to keep them.",
+        )
+    return [f"Kept {code} in {column.name} as a value, since data.missing does not name it."]
+
+
 def make_dataset(table: Table, source: Source, intercept: bool = True) -> Dataset:
     xs, y = choose_columns(table, source)
     if len(xs) > MAX_TERMS:
         raise InputError(f"{len(xs):,} x columns are more than the limit of {MAX_TERMS:,} terms.")
+    for name in filter(None, (mark.rpartition(":")[0] for mark in source.decimal)):
+        table.find(name)  # a mark for a column that is not there would be ignored
     logged, labelled = (
         marked(source.log, "data.log", table, xs, y),
         marked(source.categorical, "data.categorical", table, xs, None),
     )
     columns = [*xs, y]
     whole = [parse(c, source, "number" if c is y else "label" if c in labelled else None) for c in columns]
+    sentinels = [note for column, found in zip(columns, whole) for note in _sentinel_notes(column, found, source)]
     parsed = [found._replace(values=column.in_table(found.values)) for column, found in zip(columns, whole)]
     missing, negative = np.zeros(table.rows, bool), np.zeros(table.rows, bool)
     for column, found in zip(columns, parsed):
@@ -127,7 +151,8 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     encoded = np.ascontiguousarray(
         np.concatenate([v.encode(found, c) for v, found, c in zip(variables, parsed, columns)])
     )
-    notes = table.notes + [variable.meaning for variable in variables if variable.meaning]
+    notes = table.notes + [note for found in whole for note in found.notes] + sentinels
+    notes += [variable.meaning for variable in variables if variable.meaning]
     if _takes_all(table, source) and (unused := [c.name for c in table.columns if c not in columns]):
         notes.append(f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns.")
     report = join_report(table, columns, whole)

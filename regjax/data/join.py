@@ -14,10 +14,15 @@ from regjax.errors import InputError, listed
 from regjax.settings import Source
 
 
+def _holds_whole_numbers(column: Column) -> bool:
+    """And none is missing, or too long for an int64."""
+    return not column.cells.hasnans and column.cells.astype(str).str.fullmatch(r"-?[0-9]{1,18}").all()
+
+
 def _rows_by_key(column: Column, source: Source, whole: bool) -> pd.Series:
     """Each key's row. A row without a key matches nothing."""
     if whole:
-        rows = pd.Series(np.arange(len(column.cells)), column.cells.to_numpy())
+        rows = pd.Series(np.arange(len(column.cells)), column.cells.to_numpy(np.int64))
     else:
         found = parse(column, source, "label")
         present = np.flatnonzero(~np.isnan(found.values))
@@ -42,7 +47,7 @@ def join(tables: list[Table], source: Source) -> Table:
             raise InputError(
                 f"{table.columns[0].origin.label}: {error} data.key takes one name for each table."
             ) from None
-    whole = all(key.cells.dtype.kind == "i" for key in keys) and not source.missing
+    whole = all(map(_holds_whole_numbers, keys)) and not source.missing
     rows = [_rows_by_key(key, source, whole) for key in keys]
     shared = reduce(lambda a, b: a[a.isin(b)], (each.index for each in rows))
     if shared.empty:

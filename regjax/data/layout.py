@@ -1,151 +1,187 @@
-"""Finds the table in a file's first lines: the separator, the header, and where the data start."""
+"""Finds the table in a file: the main run of lines with one shape, under the header just above it.
 
-import csv
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+All else is left out, and said to be, by line number.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from regjax.data.cells import DATE, NO_NUMBER, TIME
-from regjax.data.numerals import numeral
-from regjax.errors import InputError
-
-_UNIT = (
-    r"(?:[kMGcdmµn]?(?:m|g|s|l|L|V|A|N|W|J|K|Pa|Hz|Wh|mol|bar)|°[CF]?|deg ?[CF]?|[%$€£-]"
-    r"|USD|EUR|GBP|min|sec|hr?|ft|in|lbs?|mph|sq ?ft|ppm|days|years)"
-)
-_UNITS = re.compile(rf"\(.*\)|\[.*\]|{_UNIT}(?:\^?[23²³])?(?:/{_UNIT}(?:\^?[23²³])?)?")
+from regjax.data.header import Hints, as_name, count_wanted, looks_numbered, names_in
+from regjax.data.lines import BLANKS, TEXT, VALUE, Line
+from regjax.data.runs import Run, find_runs
+from regjax.errors import InputError, listed
 
 
-class Line(NamedTuple):
-    number: int  # counted from 1
-    record: int  # records before this one, which is fewer lines if a cell holds a line break
-    cells: list[str]
-    text: str = ""
+class Place(NamedTuple):
+    """How to speak of a file or a sheet."""
+
+    label: str
+    unit: str  # "line" or "row"
+
+    def at(self, number: int) -> str:
+        return f"{self.label}, {self.unit} {number}"
+
+    def spans(self, spans: Sequence[tuple[int, int]]) -> str:
+        several = len(spans) > 1 or spans[0][0] < spans[0][1]
+        shown = (str(first) if first == last else f"{first} to {last}" for first, last in spans)
+        return f"{self.unit}{'s' if several else ''} {listed(shown, 8)}"
 
 
 class Layout(NamedTuple):
-    names: list[str]
-    data: list[Line]  # the sample's lines from the first data row on
+    separator: str
+    names: list[str]  # empty if there is no header
+    rows: list[Line]
+    shape: str
+    left_out: list[Line]
     notes: list[str]
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[Line]:
-    """The records that hold anything, even if only separators. A space stands for any run of blanks."""
-    last = [""]
+class _Candidate(NamedTuple):
+    separator: str
+    run: Run
+    wanted: int  # how many of the names asked for it has
 
-    def prepared() -> Iterator[str]:
-        for line in lines:
-            last[0] = line.strip()
-            yield line.replace("\t", " ").strip() if separator == " " else line
+    @property
+    def likeness(self) -> int:
+        """How much it is like a table of data. Settings and prose have few values, among words, and no header."""
+        shape, headed = self.run.shape, bool(self.run.header)
+        if 2 * self.run.interruptions > self.run.matching:
+            return 0
+        if VALUE not in shape:
+            return int(len(shape) > 1 and self.separator != BLANKS)
+        if shape.count(VALUE) > 1:
+            return 3 if headed or TEXT not in shape else 2
+        return 2 if headed else 0
 
-    reader = csv.reader(prepared(), delimiter=separator, skipinitialspace=True)
-    number = 1
-    for index, cells in enumerate(reader):
-        if len(cells) > 1 or last[0]:
-            yield Line(number, index, [cell.strip() for cell in cells], last[0])
-        number = reader.line_num + 1
-
-
-@lru_cache(maxsize=4096)
-def is_value(cell: str) -> bool:
-    return bool(numeral(cell) or DATE.fullmatch(cell) or TIME.fullmatch(cell))
-
-
-def _is_text(cell: str) -> bool:
-    return cell.casefold() not in NO_NUMBER and not is_value(cell)
-
-
-def _usual_width(lines: list[Line]) -> int:
-    return Counter(len(line.cells) for line in reversed(lines)).most_common(1)[0][0]
-
-
-def find_separator(sample: list[str]) -> str:
-    """The separator that gives the most rows of one width, and among those the most digits in whole cells."""
-
-    def merit(separator: str) -> tuple[bool, int, int]:
-        lines = [line for line in records(sample, separator) if not line.text.startswith("#")]
-        if not lines or (width := _usual_width(lines)) == 1:
-            return False, separator == ";", 0  # a single column: only a semicolon leaves all its cells whole
-        digits = sum(len(cell) for line in lines[-20:] for cell in line.cells if is_value(cell))
-        return (digits > 0, sum(len(line.cells) == width for line in lines) * (digits > 0 or separator != " "), digits)
-
-    present = set("".join(sample).replace("\t", "\t ") + ";")
-    return max((separator for separator in "\t;|, " if separator in present), key=merit)
-
-
-def _spaced_names(line: Line, width: int) -> list[str]:
-    """Names in a line of blank-separated text, where a name may hold a space, or nothing if they do not fit."""
-    text = line.text.lstrip("#% ") if line.text.startswith(("#", "% ")) else line.text
-    ways = (line.cells, re.split(r"\s+(?![(\[\s])", text), re.split(r"\s{2,}|\t", text))
-    return next((names for names in ways if len(names) == width and names[0] not in ("#", "%")), [])
-
-
-def _find_header(lines: list[Line], valued: list[int], width: int, spaced: bool) -> tuple[int | None, int]:
-    """The positions in `lines` of the header, if there is one, and of the first row that looks like data."""
-    header, best = None, 0.0
-    for position, line in enumerate(lines):
-        comment = line.text.startswith("#") and not is_value(line.cells[0][1:])
-        cells = [line.cells[i] for i in valued if i < len(line.cells)]
-        values, texts = sum(map(is_value, cells)), sum(map(_is_text, cells))
-        fits = not spaced or len(line.cells) == width
-        if not comment and fits and values > texts and (2 * values > len(valued) or best >= width - 1 > 0):
-            return header, position
-        names = _spaced_names(line, width) if spaced else line.cells
-        merit = len({name for name in names if name and not is_value(name)}) - 0.5 * comment
-        if sum(map(bool, names)) < min(2, width - ("" in names[:1])) or (comment and any(map(is_value, names))):
-            continue
-        # Of equally good lines take the first in the last group, so that a row of bad data is never a header.
-        apart = position > 0 and line.record > lines[position - 1].record + 1
-        if merit > best or (merit == best > 0 and (apart or comment)):
-            header, best = position, merit
-    return (header if valued else 0), len(lines)
-
-
-def find_layout(lines: list[Line], header_line: int | None, label: str, spaced: bool = False) -> Layout:
-    lines = [line for line in lines if any(line.cells)]
-    if not lines:
-        raise InputError(f"{label} is empty.")
-    body = [line for line in lines if any(map(is_value, line.cells[:30])) and not line.text.startswith("#")] or lines
-    body = body[len(body) // 2 :][-20:]
-    width = _usual_width(body)
-    columns = [[line.cells[i] for line in body if i < len(line.cells)] for i in range(width)]
-    valued = [i for i, cells in enumerate(columns) if sum(map(is_value, cells)) > sum(map(_is_text, cells))]
-    header, start = _find_header(lines, valued, width, spaced)
-    if header_line:
-        header = next((position for position, line in enumerate(lines) if line.number == header_line), None)
-        if header is None:
-            raise InputError(f"data.header={header_line}, but line {header_line} of {label} is empty.")
-    elif header_line == 0:
-        header = None
-    elif header is None and start < len(lines) and _looks_numbered(lines[start:], valued):
-        raise InputError(
-            f"{label}, line {lines[start].number}: these numbers could be column names or data. "
-            f"Set data.header={lines[start].number} for names, or data.header=0 for data."
+    @property
+    def merit(self) -> tuple[int, ...]:
+        """Between two separators for the same lines, the right one leaves the most in whole values."""
+        sample = self.run.rows[:20]
+        whole = sum(
+            len(str(cell).strip()) for row in sample for cell, kind in zip(row.cells, row.shape) if kind == VALUE
         )
+        commented = bool(self.run.header and self.run.header.comment)  # its names are often set apart by blanks
+        return self.wanted, self.run.matching > 1, self.likeness, self.run.matching, whole, commented
 
-    if header is None:
-        names, above = [str(position) for position in range(width)], start
-        notes = [f"{label} has no header, so its columns are numbered from 0."]
-    else:
-        names = (spaced and _spaced_names(lines[header], width)) or lines[header].cells
-        above, start, notes = header, header + 1, []
-        below = [cell for line in lines[start : start + 1] for cell in line.cells if cell]
-        if any(map(_is_text, below)) and all(map(_UNITS.fullmatch, below)) and valued:
-            notes.append(f"Skipped line {lines[start].number} of {label}, which holds units.")
-            start += 1
-    if above:
-        notes.append(f"Skipped what is above line {lines[above].number} of {label}." if above < len(lines) else "")
-    data = [line for line in lines[start:] if not (spaced and line.text.startswith("#"))]
-    if not data:
-        raise InputError(f"{label} has no data rows.")
-    return Layout(names, data, notes)
+    def is_apart_from(self, other: "_Candidate") -> bool:
+        return self.run.span[1] < other.run.span[0] or other.run.span[1] < self.run.span[0]
 
 
-def _looks_numbered(lines: list[Line], valued: list[int]) -> bool:
-    """Whether the first line counts up as years do, or as 0, 1, ... after the empty corner that pandas writes."""
-    cells = lines[0].cells
-    numbers = [int(cells[i]) for i in valued if i < len(cells) and cells[i].isdecimal()]
-    counts_up = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    return counts_up and (1800 <= numbers[0] <= 2100 or (numbers[0] == 0 and not cells[0]))
+def _candidates(lines: list[Line], separator: str, hints: Hints) -> list[_Candidate]:
+    hints = hints._replace(spaced=separator == BLANKS)
+    first, last = hints.span or (0, lines[-1].number)
+    first = max(first, (hints.header or 0) + 1)
+    header = next((line for line in lines if line.number == hints.header), None)
+    found = []
+    for run in find_runs([line for line in lines if first <= line.number <= last], hints):
+        before = [line for line in lines if line.number < run.rows[0].number][-1:] if hints.span else []
+        if hints.header is None and not run.header and before and VALUE not in before[0].shape:
+            run.names = names_in(before[0], run.rows[0], run.shape, hints)  # the lines given start under the header
+            run.header = before[0] if run.names else None
+        if header:
+            run.header = header
+            run.names = names_in(header, run.rows[0], run.shape, hints) or list(map(as_name, header.cells))
+        named = count_wanted(run.names or [as_name(cell) for line in run.above[-1:] for cell in line.cells], hints)
+        # Under a header that was given, the table is the one that starts nearest to it.
+        found.append(
+            _Candidate(separator, run, named + bool(header and all(VALUE not in each.shape for each in run.above)))
+        )
+    return found
+
+
+def _other_tables(main: _Candidate, candidates: list[_Candidate]) -> list[_Candidate]:
+    """The other runs that could be a table of data, in order, and each once."""
+    others: list[_Candidate] = []
+    for each in sorted(candidates, key=lambda candidate: candidate.merit, reverse=True):
+        prose = each.separator == BLANKS and each.likeness < 3
+        if each.likeness >= 2 and each.run.matching > 1 and not prose and len(others) < 100:
+            others += [each] if all(each.is_apart_from(known) for known in (main, *others)) else []
+    return sorted(others, key=lambda candidate: candidate.run.span)
+
+
+def _choose(candidates: list[_Candidate], place: Place) -> tuple[_Candidate, list[_Candidate]]:
+    """The main table, and the others. Where nothing tells two tables apart, the user must."""
+    main = max(candidates, key=lambda candidate: candidate.merit)
+    twins = [each for each in _other_tables(main, candidates) if main.run.names and each.run.names == main.run.names]
+    main = min([main, *twins], key=lambda candidate: candidate.run.span)
+    others = _other_tables(main, candidates)
+    for other in others:
+        rows, theirs = main.run.matching, other.run.matching
+        if other.likeness == main.likeness:
+            rival = other.run.span < main.run.span and 2 * theirs > rows
+        else:
+            rival = theirs > rows and (other.run.shape.count(VALUE) > 1 or not main.run.header)
+        if rival and other.wanted >= main.wanted:
+            first, second = sorted([main.run.span, other.run.span])
+            raise InputError(
+                f"{place.label} holds more than one table. "
+                f"Pick one with data.lines={first[0]}:{first[1]} or data.lines={second[0]}:{second[1]}."
+            )
+    return main, others
+
+
+def _refuse_doubtful_header(run: Run, separator: str, place: Place) -> None:
+    """A run with no header may have one that is all numbers, or one with too few names."""
+    row, above = run.rows[0], run.above[-1] if run.above else None
+    if looks_numbered(row):
+        raise InputError(
+            f"{place.at(row.number)}: these numbers could be column names or data. "
+            f"Set data.header={row.number} for names, or data.header=0 for data."
+        )
+    wordy = above and not above.comment and VALUE not in above.shape and above.shape.count(TEXT) > 1
+    if wordy and not row.apart and separator != BLANKS:
+        raise surplus_error(row, place)
+
+
+def surplus_error(row: Line, place: Place) -> InputError:
+    return InputError(
+        f"{place.at(row.number)} has more fields than the header. Quote any cell that holds the separator, "
+        "or set data.separator, data.header or data.lines."
+    )
+
+
+def _spans(lines: list[Line], chosen: set[int]) -> list[tuple[int, int]]:
+    """The first and last number of each stretch of chosen lines."""
+    spans: list[tuple[int, int]] = []
+    inside = False
+    for line in lines:
+        if line.number in chosen:
+            spans.append((spans.pop()[0] if inside else line.number, line.number))
+        inside = line.number in chosen
+    return spans
+
+
+def _notes(lines: list[Line], run: Run, left_out: list[Line], others: list[_Candidate], place: Place) -> list[str]:
+    notes = []
+    if not run.header:
+        notes.append(f"{place.label} has no header, so its columns are numbered from 0.")
+    elif VALUE in run.header.shape and not run.header.comment:
+        notes.append(f"Took {place.spans([(run.header.number,) * 2])} of {place.label} for the names, numbers and all.")
+    if left_out:
+        spans = place.spans(_spans(lines, {line.number for line in left_out}))
+        notes.append(f"Left out {spans} of {place.label}, as not rows of the table. data.lines=FROM:TO picks the rows.")
+    for other in others[:3]:
+        first, last = other.run.span
+        notes.append(f"Another table is in {place.spans([other.run.span])}: data.lines={first}:{last} reads it.")
+    if strays := {row.number for row in run.rows if row.stray_quote}:
+        notes.append(f"Read the lone quote in {place.spans(_spans(lines, strays))} as a character.")
+    return notes
+
+
+def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> Layout:
+    """`ways` holds the file's lines as each possible separator splits them. The first wins a tie."""
+    if not any(ways.values()):
+        raise InputError(f"{place.label} is empty.")
+    if hints.header and not any(line.number == hints.header for lines in ways.values() for line in lines):
+        raise InputError(f"data.header={hints.header}, but {place.unit} {hints.header} of {place.label} is empty.")
+    candidates = [each for separator, lines in ways.items() if lines for each in _candidates(lines, separator, hints)]
+    if not candidates:
+        given = " in data.lines" if hints.span else " under data.header" if hints.header else ""
+        raise InputError(f"{place.label} has no data rows{given}.")
+    main, others = _choose(candidates, place)
+    run, lines = main.run, ways[main.separator]
+    if not run.header and hints.header is None:
+        _refuse_doubtful_header(run, main.separator, place)
+    kept = {line.number for line in (run.header, *run.rows) if line}
+    left_out = [line for line in lines if line.number not in kept]
+    return Layout(main.separator, run.names, run.rows, run.shape, left_out, _notes(lines, run, left_out, others, place))

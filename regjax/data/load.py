@@ -26,6 +26,8 @@ def load_table(source: Source, as_text: bool = False) -> Table:
     if count == 1 and source.key:
         raise InputError("data.key joins tables, so it needs several files in data.path or sheets in data.sheet.")
     if not paths:
+        if source.lines:
+            raise InputError("data.lines needs a file in data.path.")
         if source.sheet:
             raise InputError("data.sheet needs a workbook in data.path.")
         return as_table(_builtin(source.builtin))
@@ -34,6 +36,8 @@ def load_table(source: Source, as_text: bool = False) -> Table:
     from regjax.data.files import read_file
     from regjax.data.join import join
 
+    # Keys and labels must stay as they were typed, and so must a number whose decimal mark is given.
+    as_text = as_text or bool(source.key or source.categorical or source.decimal)
     tables = [read_file(paths[i % len(paths)], sheets[i % len(sheets)], source, as_text) for i in range(count)]
     return tables[0] if count == 1 else join(tables, source)
 

@@ -23,6 +23,8 @@ class Origin:
     locate: Callable[[int], str] = _row  # a cell's index -> "line 7"
     decimal: str | None = None  # the decimal mark that the file shows, if it does
     semicolons: bool = False  # where fields end in semicolons, 1.234 may be over a thousand
+    laid_out: bool = False  # whether the table was found among a file's lines
+    is_file: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,4 +89,6 @@ class Table:
         try:
             return self.columns[pick(names, wanted, "column")]
         except InputError as error:  # how the file was read may be why
-            raise InputError(" ".join([str(error), *self.notes])) from None
+            laid_out = any(column.origin.laid_out for column in self.columns)
+            cure = ["If these are wrong, set data.header, data.separator or data.lines."] if laid_out else []
+            raise InputError(" ".join([str(error), *self.notes, *cure])) from None

@@ -1,13 +1,16 @@
 """How a column becomes model inputs, in the same way for training and for prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from regjax.data.cells import Values
+from regjax.data.cells import Values, parse
+from regjax.data.numerals import numeral
 from regjax.data.table import Column, fold
 from regjax.errors import InputError, listed
 from regjax.options import MAX_LEVELS
+from regjax.settings import Source
 
 _UNITS = {"days": 86_400e6, "hours": 3_600e6, "seconds": 1e6}  # in microseconds
 
@@ -21,6 +24,8 @@ class Variable:
     unit: str = "days"
     levels: tuple[str, ...] = ()  # labels: the values seen in training
     baseline: bool = True  # labels: whether the first level goes without an indicator
+    written_unit: str = ""  # numbers: the unit that the training cells were written with
+    as_in_format_1: bool = False  # whether 3% is 3, and labels that are equal as numbers are one
 
     @property
     def names(self) -> list[str]:
@@ -38,12 +43,32 @@ class Variable:
             return f"{self.name} is in {self.unit} since {moment.replace('T', ' ')}."
         return f"{self.name} is in {self.unit} since 00:00:00." if self.kind == "time" else None
 
+    def read(self, column: Column, source: Source) -> np.ndarray:
+        """The (inputs, rows) values of a new column."""
+        # A two-digit year is taken for one from ten years before the training data on.
+        first_year = np.datetime64(int(self.start), "us").astype(object).year - 10
+        found = parse(column, source, self.kind, not self.as_in_format_1, first_year)
+        if found.unit and self.written_unit and found.unit != self.written_unit:
+            raise InputError(f"'{column.name}' is in {found.unit}, but the training data were in {self.written_unit}.")
+        return self.encode(found, column)
+
+    def _level(self, name: str) -> int:
+        """Its position, or -1."""
+        spellings: list[Callable[[str], object]] = [
+            str,
+            fold,
+            *([lambda text: numeral(text) or text] if self.as_in_format_1 else []),
+        ]
+        for spelled in spellings:
+            if spelled(name) in (levels := list(map(spelled, self.levels))):
+                return levels.index(spelled(name))
+        return -1
+
     def encode(self, found: Values, column: Column) -> np.ndarray:
         """(inputs, rows), with NaN where a cell is missing or has no logarithm."""
         values = found.values
         if self.kind == "label":
-            index = {fold(level): i for i, level in enumerate(self.levels)} | {v: i for i, v in enumerate(self.levels)}
-            known = np.array([*(index.get(v, index.get(fold(v), -1)) for v in found.levels), np.nan])
+            known = np.array([*map(self._level, found.levels), np.nan])
             codes = known[np.nan_to_num(values, nan=-1).astype(int)]
             if (codes < 0).any():
                 row = int(np.argmax(codes < 0))
@@ -76,6 +101,6 @@ def make_variable(name: str, found: Values, log: bool, baseline: bool) -> Variab
             )
         return Variable(name, "label", levels=levels, baseline=baseline)
     if found.kind == "number":
-        return Variable(name, log=log)
+        return Variable(name, log=log, written_unit=found.unit)
     unit = next((unit for unit, size in _UNITS.items() if np.ptp(found.values) >= 2 * size), "seconds")
     return Variable(name, found.kind, start=float(found.values.min()) * (found.kind == "date"), unit=unit)

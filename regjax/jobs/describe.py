@@ -4,7 +4,7 @@ import numpy as np
 
 from regjax.configs import defaults, plain
 from regjax.data.cells import is_numeric, parse
-from regjax.data.dataset import join_report, marked
+from regjax.data.dataset import join_report, marked, sentinel_row
 from regjax.data.load import load_table
 from regjax.data.statistics import correlations, summarize_column
 from regjax.errors import InputError, listed
@@ -37,6 +37,10 @@ def describe(request: Request) -> Summary:
         list(table.notes),
     )
     for index, column in enumerate(columns):
+        notes += parsed[index].notes
+        if (row := sentinel_row(column, parsed[index])) is not None:
+            code = f"{parsed[index].values[row]:.12g}"
+            notes.append(f"{code} in {column.name} looks like a code for a missing value: set 'data.missing=[{code}]'.")
         if column in logged:
             if count := np.sum(values[index] <= 0):
                 notes.append(f"{count:,} values of {column.name} are not positive, and count as missing.")

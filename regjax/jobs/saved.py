@@ -65,11 +65,11 @@ def predict(request: Request) -> Path:
         raise InputError(f"{run} holds a summary, not a trained run.")
     predictor, notes = getattr(saved, "best", saved).predictor, []
     if reading.path:
-        table = load_table(reading)
-        columns, notes = find_columns(predictor.inputs, table, reading), table.notes
         # The input is copied as it was typed: a code such as 01001 must not lose its zero.
-        typed = load_table(reading, as_text=True).columns
-        copied = [(c.name, _as_array(c.in_table(c.cells))) for c in typed]
+        names = tuple(variable.name for variable in predictor.inputs)
+        table = load_table(reading._replace(x=reading.x or names), as_text=True)
+        columns, notes = find_columns(predictor.inputs, table, reading), table.notes
+        copied = [(c.name, _as_array(c.in_table(c.cells))) for c in table.columns]
     else:
         columns = match_columns(predictor.inputs, request.output("at"))
         copied = [(column.name, column.cells) for column in columns]

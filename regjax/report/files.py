@@ -22,7 +22,7 @@ from regjax.configs import literal
 from regjax.errors import InputError
 from regjax.options import GROUPS
 
-FORMAT = 1
+FORMAT = 2
 _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 _OURS = {
     *("config.yaml", "report.html", "result.json", "sweep.json", "compare.json", "describe.json", "parts", "best"),
@@ -167,6 +167,13 @@ def write_record(path: Path, record: Mapping[str, Any]) -> None:
     write(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def _migrate_format_1(record: dict[str, Any]) -> None:
+    """A fit must go on reading new rows as it read those that it was trained on."""
+    record["format"] = 2
+    for variable in record["model"]["inputs"] if "model" in record else ():
+        variable["as_in_format_1"] = True
+
+
 def read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
@@ -176,6 +183,8 @@ def read_record(path: Path) -> dict[str, Any]:
             )
         if record.pop("checksum") != _checksum(record):
             raise ValueError("its model does not match its checksum")
+        if record["format"] == 1:
+            _migrate_format_1(record)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from regjax.data.cells import parse
 from regjax.data.load import as_columns, is_named, make_table
 from regjax.data.table import Column, Table
 from regjax.data.variables import Variable
@@ -77,7 +76,7 @@ def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> li
 
 def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source) -> np.ndarray:
     """(rows, model inputs)"""
-    found = (variable.encode(parse(column, source, variable.kind), column) for variable, column in zip(inputs, columns))
+    found = (variable.read(column, source) for variable, column in zip(inputs, columns))
     return np.concatenate([values if c.joined is None else values[:, c.joined] for c, values in zip(columns, found)]).T
 
 

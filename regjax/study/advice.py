@@ -26,12 +26,13 @@ _SENTENCES = {
     causes.MOMENTUM: "The momentum is so high that the run swings around the optimum.",
     causes.DECAY: "The weight decay in {optimizer} pulls the coefficients away from the optimum of this loss.",
     causes.STILL: "The run does not move: the updates of {optimizer} are zero, whatever the gradient.",
+    causes.UPHILL: "The updates of {optimizer} follow the gradient uphill. Optax adds them, so they need a minus sign.",
     causes.ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
     causes.WEAK: "The data do not determine {weak} here: this is a plateau, or these parameters have the same "
     "effect. Start elsewhere, or drop one from the model.",
     causes.LOCAL: "The run stopped short of a better local optimum that the reference found.",
-    causes.UNCONFIRMED: "The reference could not confirm a local optimum near this run. "
-    "Start elsewhere, and check that the loss is smooth and has a minimum.",
+    causes.UNCONFIRMED: "The reference could not confirm a local optimum near this run: "
+    "the model or the loss has a kink here, or there is no minimum.",
 }
 
 
@@ -65,7 +66,9 @@ def _with_optimizer(run: Settings, optimizer: Choice, schedule: str = "auto", fa
 
 def _with_own_optimizer(safe: Settings, behaviour: Behaviour) -> Iterator[Settings]:
     """The run's optimizer at its usual settings, with the rates and schedules that are likeliest to suit it."""
-    if not behaviour.moves or (behaviour.searches and not safe.smooth):  # a line search needs a smooth loss
+    if (
+        not behaviour.moves or behaviour.ascends or (behaviour.searches and not safe.smooth)
+    ):  # a line search needs a smooth loss
         return
     usual = dict(choose("optimizer", safe.optimizer.given).settings)
     if behaviour.decays:
@@ -94,10 +97,12 @@ def _safe_settings(run: Settings, behaviour: Behaviour, cause: str, seen: Sympto
     safe = run._replace(scaling="whiten", batch_size=None, steps=defaults("train")["steps"], epochs=None)
     if cause == causes.ROUNDING:
         safe = safe._replace(tol="auto")
-    if run.model.name != "custom" and not seen.start_gap <= 1:  # the default start is nearer than this init
+    if run.model.name != "custom" and not (seen.start_gap <= 1 and seen.confirmed):  # the default start does better
         safe = safe._replace(init=())
-    more_starts = min(max(64, 4 * run.starts), 10_000)
+    more_starts = max(64, run.starts)
     if cause in (causes.LOCAL, causes.UNCONFIRMED, causes.WEAK):  # the start is at fault, not the optimizer
+        if more_starts == run.starts and safe.init == run.init:
+            return run
         return (next(_with_own_optimizer(safe, behaviour), None) or safe)._replace(starts=more_starts)
 
     reliable = _with_reliable_optimizer(safe)
@@ -135,7 +140,7 @@ def advise(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehe
     limit, kappa = stable_rate(behaviour, seen.curvature), condition_number(seen.curvature)
     name = run.optimizer.name
     conditioned = f"The condition number is {kappa:.2g}" if kappa else "The features are not whitened"
-    opening = _BLOWN if seen.status == "diverged" else _SENTENCES[cause]
+    opening = _BLOWN if seen.status == "diverged" and cause == causes.TOO_LARGE else _SENTENCES[cause]
     sentences = [opening.format(conditioned=conditioned, weak=", ".join(seen.weak), optimizer=name)]
     if limit and cause == causes.TOO_LARGE:
         method = f"With this momentum, {name}" if behaviour.momentum else "Plain descent"
@@ -160,10 +165,10 @@ def advise(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehe
         cure = _safe_settings(run, behaviour, cause, seen, rehearse)
 
     remedy = _changes(run, cure)
-    if "optimizer" in remedy and cause != causes.STILL:
+    if "optimizer" in remedy and cause not in (causes.STILL, causes.UPHILL):
         sentences.append(f"No settings were found that bring {name} to this optimum, so these use another optimizer.")
     if "init" in remedy:
-        sentences.append("The default start is nearer to the optimum than this init.")
+        sentences.append("This init is worse than the default start.")
     if remedy:
         typed = (f"{key}={'null' if value is None else str(value).lower()}" for key, value in remedy.items())
         sentences.append(f"Run again with: {' '.join(typed)}")

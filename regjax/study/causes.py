@@ -10,6 +10,7 @@ TOO_LARGE, TOO_SMALL, TOO_FEW = "rate too large", "rate too small", "too few ste
 NOISE, CONDITION, ROUNDING = "noise floor of mini-batches", "condition number", "rounding"
 WEAK, LOCAL, UNCONFIRMED = "parameters not determined", "worse local optimum", "no optimum found"
 MOMENTUM, DECAY, STILL = "too much momentum", "weight decay", "the run does not move"
+UPHILL = "steps uphill"
 
 
 class Symptoms(NamedTuple):
@@ -36,6 +37,8 @@ def stable_rate(optimizer: Behaviour, curvature: tuple[float, float] | None) -> 
 
 
 def find_cause(run: Settings, optimizer: Behaviour, seen: Symptoms) -> str:
+    if optimizer.ascends:
+        return UPHILL
     if seen.status == "diverged":
         return TOO_LARGE
     if not optimizer.moves and math.isclose(seen.gap, seen.start_gap, rel_tol=1e-6):

@@ -282,7 +282,8 @@ class Custom(Problem):
         draws[0] = 0
         if self.linear and run.starts > 1:  # its parameters are regjax's own, so they move the fit by its spread
             spread = np.nan_to_num(self.geometry(self.init[None]).spread[0], nan=1.0)
-            return self.init + draws * spread / np.sqrt(np.mean(self.x**2, axis=1))
+            reach = np.exp(2 * np.roll(draws[:, :1], 1))  # some stay near, and some go far
+            return self.init + draws * reach * spread / np.sqrt(np.mean(self.x**2, axis=1))
         return np.where(self.init == 0, draws, self.init * np.exp(draws))
 
     def mini_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, None]:

@@ -80,6 +80,7 @@ class Plan:
         key = dataset_key(run)
         if key not in self.datasets:
             read: Source = run.data._replace(x=(), y=None, log=(), categorical=(), dayfirst=None)
+            read = read._replace(categorical=(0,) if run.data.categorical else ())  # then all cells stay text
             self.datasets[read] = self.table or self.datasets.get(read) or load_table(run.data)
             self.datasets[key] = make_dataset(self.datasets[read], *key)
         return self.datasets[key]
