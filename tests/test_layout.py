@@ -90,6 +90,7 @@ def test_two_digit_years_and_zones():
 def test_labels_and_keys_stay_text():
     fit = regjax.fit(path=INPUTS / "versions.csv", categorical="version")
     assert fit.params == pytest.approx({"intercept": 1.05, "version[3.10]": 4, "version[3.9]": 3.05})
+    assert "'AYR', 'Ayr' are separate levels" in read("x,y\nAyr,1\nAYR,2\nＡｙｒ,３．５\n", x="x", y="y").notes[-1]
     key = 1234567890123456789
     Path("a.csv").write_text(f"id,x\n{key},1\n,2\n{key + 1000},3\n{key + 2000},4\n")
     Path("b.csv").write_text(f"id,y\n{key + 1},9\n{key + 1000},6\n{key + 2000},8\n")
@@ -111,6 +112,18 @@ def test_tables_that_nothing_tells_apart():
         read(content)
     assert read(content, x="x", y="y").y.tolist() == read(content, lines="6:10").y.tolist() == [1, 3, 4, 6]
     assert read("k,x,y\na,1,2\nb,2,3\nTotal,4,4\n", lines=":", x="x", y="y").y.tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize("middle", ["", "x,y,note", "# paused", "Run 2", ",,", '7,14,"\n8,16,a\n9,18,"', '7,14,"a\nb"'])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_large_file_reads_as_a_scan_would(middle, ending, monkeypatch):
+    rows = [f"{i},{2 * i},a" for i in range(2000)]
+    content = ending.join(["\ufeffTitle", "", "x,y,note", *rows[:1000], middle, *rows[1000:], ""])
+    large = read(content)
+    monkeypatch.setattr(text, "SAMPLES", ())
+    scanned = read(content)
+    assert (large.y.tolist(), large.notes, large.counts) == (scanned.y.tolist(), scanned.notes, scanned.counts)
+    assert len(large.y) == 2000 + middle.count("14") + 2 * middle.count("18")
 
 
 def test_compressed_files_and_their_limit(monkeypatch):
@@ -162,6 +175,15 @@ def test_the_types_of_pandas_and_arrow():
     frame[["x", "y", "size"]].to_parquet("parts", partition_cols=["size"])
     for path in ("indexed.parquet", "parts"):
         assert_allclose(regjax.fit(path=path).coefficients, [1, 2])
+
+
+def test_results_of_format_1_read_new_rows_as_they_did():
+    saved = Path(__file__).parent / "saved/format1"
+    assert regjax.load(saved / "percent").predict(["3%", "4%"]) == pytest.approx([0.15 + 1.94 * 3, 0.15 + 1.94 * 4])
+    versions = regjax.load(saved / "versions")
+    assert versions.predict(["3.10", "3.1", "3.9"]) == pytest.approx([3.05, 3.05, 4.1])
+    again = regjax.load(regjax.load(saved / "percent").save("again", plots=False))
+    assert again.predict(["3%"]) == pytest.approx(0.15 + 1.94 * 3)
 
 
 def test_predict_reads_its_file_once(monkeypatch):

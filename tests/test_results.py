@@ -29,7 +29,7 @@ def test_a_high_degree_on_years_predicts_the_same_after_loading():
 
 
 def test_format_1_still_opens():
-    fit = regjax.load(Path(__file__).parent / "saved/format1")
+    fit = regjax.load(Path(__file__).parent / "saved/format1/fit")
     assert fit.status == "converged" and len(fit.history) == fit.steps + 1
     assert_allclose(
         fit.predict([1800], interval=True).iloc[0, :3].astype(float), [103310.3448, 86639.9, 119980.8], 1e-6

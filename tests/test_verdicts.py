@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import advice
 import jax
@@ -173,15 +172,15 @@ def test_advice_keeps_an_optimizer_that_warms_up(cubic):
 
 
 def test_a_line_search_ends_where_the_loss_is_all_rounding():
-    """There optax's zoom search can find itself neither done nor failed, and no signal interrupts it."""
+    """On this fit optax's zoom search has found itself neither done nor failed, which no signal interrupts."""
     script = """
-import numpy as np, regjax, verdicts
-regjax.rank_optimizers(model="poly", optimizers=["lbfgs"], steps=500)
-x = np.linspace(0, 10, 100)
-fit = regjax.fit(x, np.exp(-x) + np.sin(7 * x) / 9, model=verdicts.decay, init=[2, 0.5, 1], starts=32, tol=0, steps=200)
-assert (fit.status, fit.steps) == ("converged", 200)
+import jax.numpy as jnp, numpy as np, regjax
+def wave(p, x, xp=jnp): return p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3])
+x, noise = np.linspace(0, 10, 100), np.random.default_rng(3).standard_normal(200)[100:]
+fit = regjax.fit(x, wave([2, 0.2, 3, 0.5], x, np) + 0.05 * noise, model=wave, init=[1, 0.1, 1, 1], starts=1000)
+assert fit.status == "converged" and abs(abs(fit.coefficients[2]) - 3) < 0.01
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(verdicts.__file__).parent, check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
 def test_advice_drops_a_bad_start():

@@ -103,7 +103,7 @@ def _floats(cells: Any) -> np.ndarray:
 
 def label(cell: object) -> str:
     """A cell as a label or a join key: 01001, 1001 and 1001.0 are the same, but 3.1 and 3.10 are not."""
-    text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
     whole = re.fullmatch(r"(-?)0*(\d+)(?:[.,]0{0,2})?", text)
     return whole[1] + whole[2] if whole else text
 

@@ -7,21 +7,14 @@ import numpy as np
 import pandas as pd
 
 from regjax.data.layout import Layout, Place, surplus_error
-from regjax.data.lines import BLANKS, VALUE
-from regjax.data.numerals import marks_shown, numeral, plain_numbers
+from regjax.data.lines import BLANKS
+from regjax.data.numerals import numeral, plain_numbers
 from regjax.data.table import Column, Origin, Table
 from regjax.errors import InputError
 
 
 def table_width(layout: Layout) -> int:
     return len(layout.names or layout.shape)
-
-
-def decimal_mark(layout: Layout) -> str | None:
-    """The mark that the table's first numbers show, if they agree."""
-    cells = (cell for row in layout.rows for cell, kind in zip(row.cells, row.shape) if kind == VALUE)
-    marks = set(marks_shown(numeral(cell.strip()) for cell in islice(cells, 500) if isinstance(cell, str)))
-    return marks.pop() if len(marks) == 1 else None
 
 
 def refuse_ragged(layout: Layout, place: Place) -> None:
@@ -56,14 +49,15 @@ def _ends_in_its_sum(cells: pd.Series, mark: str | None) -> bool:
 def _ends_in_a_total(columns: list[pd.Series], mark: str | None) -> bool:
     """A last row with no label is a total if every cell in it is the sum of those above."""
     filled = [cells for cells in columns if pd.notna(cells.iloc[-1])]
-    return len(columns[0]) > 5 and len(filled) > 1 and all(_ends_in_its_sum(cells, mark) for cells in filled)
+    numbers = len(filled) > 1 and all(numeral(str(cells.iloc[-1])) for cells in filled)
+    return len(columns[0]) > 5 and numbers and all(_ends_in_its_sum(cells, mark) for cells in filled)
 
 
 def make_table(
     columns: list[pd.Series], layout: Layout, place: Place, line_of: Callable[[int], int], by_hand: bool
 ) -> Table:
     """Columns with no name and no cell are dropped from the table's sides, but not from between its others."""
-    mark, notes = decimal_mark(layout), list(layout.notes)
+    mark, notes = layout.decimal, list(layout.notes)
     if not by_hand and _ends_in_a_total(columns, mark):
         total = place.spans([(line_of(len(columns[0]) - 1),) * 2])
         notes.append(f"Left out {total} of {place.label}, which is the sum of the rows. data.lines=FROM:TO keeps it.")

@@ -135,6 +135,8 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     rows = np.flatnonzero(~(missing | negative))
     counts = {"read": table.rows, "missing": int(missing.sum()), "not_positive": int((negative & ~missing).sum())}
     if not len(rows):
+        if table.rows and (empty := [c.name for c, found in zip(columns, parsed) if np.isnan(found.values).all()]):
+            raise InputError(f"Too few rows: every value of {listed(map(repr, empty))} is missing.")
         raise InputError(
             f"Too few rows: of {table.rows} read, {counts['missing']} have a missing value "
             f"and {counts['not_positive']} have no logarithm."
@@ -153,6 +155,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     )
     notes = table.notes + [note for found in whole for note in found.notes] + sentinels
     notes += [variable.meaning for variable in variables if variable.meaning]
+    notes += [doubt for variable in variables for doubt in variable.doubts]
     if _takes_all(table, source) and (unused := [c.name for c in table.columns if c not in columns]):
         notes.append(f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns.")
     report = join_report(table, columns, whole)

@@ -1,12 +1,14 @@
 """The one reader: it opens a file, unpacks and decodes it, and hands it to the reader of its kind."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
 import zipfile
 import zlib
 from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import IO
 
@@ -14,8 +16,9 @@ import chardet
 import pandas as pd
 
 from regjax.data.header import Hints
+from regjax.data.layout import Place
 from regjax.data.table import Column, Origin, Table, fold
-from regjax.data.text import read_text
+from regjax.data.text import Reading, read_text
 from regjax.errors import InputError, listed, unknown
 from regjax.options import MAX_UNPACKED
 from regjax.settings import Source
@@ -23,6 +26,8 @@ from regjax.settings import Source
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1251", "cp932", "gb18030"]
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
+_MAPPED = 2**20  # bytes
+_GUESSED_FROM = 200_000  # bytes; chardet looks no further
 _PACKED = {".gz": gzip.GzipFile, ".bz2": bz2.BZ2File, ".xz": lzma.LZMAFile}
 
 
@@ -34,14 +39,16 @@ def _read_within_limit(stream: IO[bytes] | io.BufferedIOBase, name: str) -> byte
     return content.getvalue()
 
 
-def _unpack(path: Path) -> tuple[bytes, str]:
+def _unpack(path: Path) -> tuple[bytes | mmap, str]:
     """The content, and the suffix that says what kind it is."""
     suffix = path.suffix.lower()
     if suffix in _PACKED:
         with _PACKED[suffix](path) as stream:
             return _read_within_limit(stream, path.name), Path(path.stem).suffix.lower()
     if suffix != ".zip":
-        return path.read_bytes(), suffix
+        with path.open("rb") as file:  # mapped, since often only its two ends are looked at here
+            large = path.stat().st_size > _MAPPED
+            return mmap(file.fileno(), 0, access=ACCESS_READ) if large else file.read(), suffix
     with zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
         if len(members) != 1:
@@ -68,29 +75,29 @@ def _hints(source: Source) -> Hints:
     return Hints(tuple(names), source.header, source.span)
 
 
-def _read_decoded(path: Path, content: bytes, source: Source, as_text: bool) -> Table:
-    guess = source.encoding or chardet.detect(content, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+def _read_decoded(path: Path, content: bytes | mmap, source: Source, as_text: bool) -> Table:
+    guess = (
+        source.encoding
+        or chardet.detect(content[:_GUESSED_FROM], include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    )
     encoding = "utf-8" if guess == "ascii" else guess  # the guess is from the top of the file, and UTF-8 extends ASCII
     if not encoding:
         raise InputError(f"{path.name} is not text in a known encoding. Set data.encoding, or save it as CSV.")
 
-    def decoded(raw: bytes) -> str:
-        try:
-            return raw.decode(encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise InputError(f"Cannot decode {path.name} ({error}). Set data.encoding, such as cp1252.") from None
+    def as_utf8(raw: bytes | mmap) -> bytes | mmap:
+        return raw if encoding in ("utf-8", "utf-8-sig") else str(raw, encoding).encode()
 
     separator = {"tab": "\t", "space": " "}.get(source.separator or "", source.separator)
+    reading = Reading(Place(path.name, "line"), _hints(source), separator, as_text)
     plain = encoding in ("utf-8", "utf-8-sig") and path.suffix.lower() not in (*_PACKED, ".zip")
-    table = read_text(
-        decoded(content),
-        lambda: decoded(_unpack(path)[0]),
-        path if plain else None,
-        separator,
-        _hints(source),
-        path.name,
-        as_text,
-    )
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise InputError(f"data.encoding={encoding} is not an encoding that Python knows.") from None
+    try:
+        table = read_text(as_utf8(content), path if plain else None, lambda: as_utf8(_unpack(path)[0])[:], reading)
+    except UnicodeError as error:
+        raise InputError(f"Cannot decode {path.name} ({error}). Set data.encoding, such as cp1252.") from None
     if not source.encoding and not encoding.startswith("utf"):
         table.notes.append(f"Guessed that {path.name} is in {encoding}. If names look wrong, set data.encoding.")
     return table
@@ -114,7 +121,7 @@ def read_file(name: str, sheet: str | int | None, source: Source, as_text: bool 
         if suffix in _WORKBOOKS:
             from regjax.data.workbook import read_sheet
 
-            return read_sheet(content, path.name, sheet, _hints(source))
+            return read_sheet(content[:], path.name, sheet, _hints(source))
         return _read_decoded(path, content, source, as_text)
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path.name}: {error}") from None

@@ -4,10 +4,12 @@ All else is left out, and said to be, by line number.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from regjax.data.header import Hints, as_name, count_wanted, looks_numbered, names_in
 from regjax.data.lines import BLANKS, TEXT, VALUE, Line
+from regjax.data.numerals import marks_shown, numeral
 from regjax.data.runs import Run, find_runs
 from regjax.errors import InputError, listed
 
@@ -29,6 +31,8 @@ class Place(NamedTuple):
 
 class Layout(NamedTuple):
     separator: str
+    decimal: str | None  # the mark that the first numbers show, if they agree
+    header: int | None  # its line
     names: list[str]  # empty if there is no header
     rows: list[Line]
     shape: str
@@ -168,6 +172,12 @@ def _notes(lines: list[Line], run: Run, left_out: list[Line], others: list[_Cand
     return notes
 
 
+def _decimal_mark(rows: list[Line]) -> str | None:
+    cells = (cell for row in rows for cell, kind in zip(row.cells, row.shape) if kind == VALUE)
+    marks = set(marks_shown(numeral(cell.strip()) for cell in islice(cells, 200) if isinstance(cell, str)))
+    return marks.pop() if len(marks) == 1 else None
+
+
 def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> Layout:
     """`ways` holds the file's lines as each possible separator splits them. The first wins a tie."""
     if not any(ways.values()):
@@ -184,4 +194,14 @@ def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> L
         _refuse_doubtful_header(run, main.separator, place)
     kept = {line.number for line in (run.header, *run.rows) if line}
     left_out = [line for line in lines if line.number not in kept]
-    return Layout(main.separator, run.names, run.rows, run.shape, left_out, _notes(lines, run, left_out, others, place))
+    header = run.header.number if run.header else None
+    return Layout(
+        main.separator,
+        _decimal_mark(run.rows),
+        header,
+        run.names,
+        run.rows,
+        run.shape,
+        left_out,
+        _notes(lines, run, left_out, others, place),
+    )

@@ -15,7 +15,7 @@ BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
 
 _LONGEST_VALUE = 400  # characters
 _MAX_CELL_LINES = 1000  # a quote that is still open after this many lines was not meant to open a cell
-_DIGITS_ALIKE = str.maketrans("023456789", "1" * 9)  # so that a few shapes, once found, serve every line
+_DIGITS_ALIKE = str.maketrans("23456789", "1" * 8)  # so that a few shapes, once found, serve every line
 _COMMENT = re.compile(r"#(\s|#|$)|% ")
 
 

@@ -24,6 +24,7 @@ _FORMS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,(\d+))?"),
 }
 _INFINITE = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type ASCII
 _FLAGS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 
 
@@ -36,6 +37,7 @@ class Numeral(NamedTuple):
 
 
 def numeral(text: str) -> Numeral | None:
+    text = text if text.isascii() else text.translate(_FULL_WIDTH)
     match = _NUMERAL.fullmatch(text) if len(text) < 400 else None
     if not match:
         value = float("inf") if _INFINITE.fullmatch(text) else _FLAGS.get(text)

@@ -1,5 +1,6 @@
 """How a column becomes model inputs, in the same way for training and for prediction."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -42,6 +43,18 @@ class Variable:
             moment = str(np.datetime64(int(self.start), "us")).removesuffix(".000000").removesuffix("T00:00:00")
             return f"{self.name} is in {self.unit} since {moment.replace('T', ' ')}."
         return f"{self.name} is in {self.unit} since 00:00:00." if self.kind == "time" else None
+
+    @property
+    def doubts(self) -> list[str]:
+        """Levels that may be one, typed in two ways. They are not merged, since AA, Aa and aa are not one."""
+        alike = defaultdict(list)
+        for level in self.levels:
+            alike[fold(level).strip(" .,;:")].append(level)
+        return [
+            f"{listed(map(repr, levels))} are separate levels of {self.name}. If they are one, spell them alike."
+            for levels in alike.values()
+            if len(levels) > 1
+        ]
 
     def read(self, column: Column, source: Source) -> np.ndarray:
         """The (inputs, rows) values of a new column."""
