@@ -15,11 +15,21 @@ ROOT = Path(__file__).parents[1].absolute()
 
 
 def run_page(page: Path) -> int:
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    scripts = {language: "".join(code for each, code in blocks if each == language) for language in ("sh", "python")}
+    blocks = re.findall(
+        r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    )
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    scripts = {
+        language: "".join(code for each, code in blocks if each == language)
+        for language in ("sh", "python")
+    }
     with tempfile.TemporaryDirectory() as folder:
-        for call in (["bash", "-ec", scripts["sh"].replace("uv run ", "")], [sys.executable, "-c", scripts["python"]]):
+        for call in (
+            ["bash", "-ec", scripts["sh"].replace("uv run ", "")],
+            [sys.executable, "-c", scripts["python"]],
+        ):
             done = subprocess.run(call, cwd=folder, env=environment, capture_output=True, text=True)
             if done.returncode:
                 raise SystemExit(f"{page.name} failed:\n{done.stdout[-2000:]}{done.stderr}")
@@ -27,6 +37,9 @@ def run_page(page: Path) -> int:
 
 
 if __name__ == "__main__":
-    pages = [Path(name) for name in sys.argv[1:]] or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    pages = [Path(name) for name in sys.argv[1:]] or [
+        ROOT / "README.md",
+        *sorted(ROOT.glob("docs/*.md")),
+    ]
     with ThreadPoolExecutor(2) as pool:
         print(f"Ran {sum(pool.map(run_page, pages))} blocks of {len(pages)} pages.")

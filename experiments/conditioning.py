@@ -8,14 +8,29 @@ import regjax
 
 rng = np.random.default_rng(0)
 basis, turn = (np.linalg.qr(rng.normal(size=(rows, 6)))[0] for rows in (100, 6))
-tuned = {"optimizers": ["sgd", "momentum", "adam", "lbfgs"], "momentum": [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95]}
+tuned = {
+    "optimizers": ["sgd", "momentum", "adam", "lbfgs"],
+    "momentum": [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95],
+}
 steps = {}
 for condition in (1, 10, 100, 1000, 10_000):
     x = 10 * basis * np.geomspace(1, condition**-0.5, 6) @ turn
-    ranking = regjax.rank_optimizers(x, basis.sum(axis=1), model="origin", scaling="none", steps=5000, **tuned)
+    ranking = regjax.rank_optimizers(
+        x, basis.sum(axis=1), model="origin", scaling="none", steps=5000, **tuned
+    )
     steps[condition] = ranking.table.set_index("optimizer").steps
 table = pd.DataFrame(steps).T.rename_axis("condition number")
-print("Steps to hold a gap of 1e-6; NaN is a miss in 5,000", table.assign(winner=table.idxmin(axis=1)), sep="\n")
+print(
+    "Steps to hold a gap of 1e-6; NaN is a miss in 5,000",
+    table.assign(winner=table.idxmin(axis=1)),
+    sep="\n",
+)
 figure, ax = panels()
-table.plot(ax=ax, loglog=True, style=["o-", "s-", "^-", "D-"], ylabel="steps", title="Each optimizer at its best rate")
+table.plot(
+    ax=ax,
+    loglog=True,
+    style=["o-", "s-", "^-", "D-"],
+    ylabel="steps",
+    title="Each optimizer at its best rate",
+)
 save(figure)

@@ -22,11 +22,19 @@ for name, options in {
     "raw, lr=1e-7": {"scaling": "none", "lr": 1e-7},
     "scaled, lr=0.1": {"scaling": "standard"},
 }.items():
-    fit = regjax.fit("GRE Score", "Chance of Admit", data=table, test_size=0.2, steps=200, **options)
+    fit = regjax.fit(
+        "GRE Score", "Chance of Admit", data=table, test_size=0.2, steps=200, **options
+    )
     chances = fit.predict(at)
     print(f"{name}: {fit.status}, condition number {fit.record['condition_number']:.2g}")
-    print(f"  test R² {fit.metrics['test']['r2']:.3f}; chance {chances[0]:.3f} at {at[0]}, {chances[1]:.3f} at {at[1]}")
+    print(
+        f"  test R² {fit.metrics['test']['r2']:.3f}; chance {chances[0]:.3f} at {at[0]}, {chances[1]:.3f} at {at[1]}"
+    )
     ax.plot(at, chances, "D-", lw=2.5, label=f"{name}: {fit.status}")
-ax.set(title="The same 200 steps, with and without scaling", xlabel="GRE Score", ylabel="Chance of Admit")
+ax.set(
+    title="The same 200 steps, with and without scaling",
+    xlabel="GRE Score",
+    ylabel="Chance of Admit",
+)
 ax.legend()
 save(figure)

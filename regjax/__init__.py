@@ -8,7 +8,18 @@ if TYPE_CHECKING:
     from regjax.errors import InputError
     from regjax.results import Fit, Ranking, Summary, Sweep
 
-__all__ = ["Fit", "InputError", "Ranking", "Summary", "Sweep", "fit", "load", "rank_optimizers", "summarize", "sweep"]
+__all__ = [
+    "Fit",
+    "InputError",
+    "Ranking",
+    "Summary",
+    "Sweep",
+    "fit",
+    "load",
+    "rank_optimizers",
+    "summarize",
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -21,6 +21,10 @@ def unknown(what: str, name: object, known: Iterable[str], otherwise: str = "") 
     """An error that suggests the nearest known name."""
     folded = {choice.casefold(): choice for choice in known}
     typed = str(name).casefold()
-    near = get_close_matches(typed, folded, n=1) or [choice for choice in folded if typed and typed in choice]
+    near = get_close_matches(typed, folded, n=1) or [
+        choice for choice in folded if typed and typed in choice
+    ]
     guess = f" Did you mean '{folded[near[0]]}'?" if near else ""
-    return InputError(f"Unknown {what} '{name}'.{guess} {otherwise or f'The choices are {listed(folded.values())}.'}")
+    return InputError(
+        f"Unknown {what} '{name}'.{guess} {otherwise or f'The choices are {listed(folded.values())}.'}"
+    )

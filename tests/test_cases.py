@@ -19,8 +19,14 @@ def check(fit, coefficients, rtol=1e-9, atol=0.0):
 
 def rational_least_squares(x, y, degree):
     """The normal equations of a polynomial, solved in fractions by Gauss-Jordan elimination."""
-    points, powers = [(Fraction(a), Fraction(b)) for a, b in zip(x.tolist(), y.tolist())], range(degree + 1)
-    rows = [[*(sum(a ** (i + j) for a, _ in points) for j in powers), sum(a**i * b for a, b in points)] for i in powers]
+    points, powers = (
+        [(Fraction(a), Fraction(b)) for a, b in zip(x.tolist(), y.tolist())],
+        range(degree + 1),
+    )
+    rows = [
+        [*(sum(a ** (i + j) for a, _ in points) for j in powers), sum(a**i * b for a, b in points)]
+        for i in powers
+    ]
     for i in powers:
         pivot = [value / rows[i][i] for value in rows[i]]
         rows = [[value - row[i] * p for value, p in zip(row, pivot)] for row in rows]
@@ -44,7 +50,9 @@ def test_calendar_years():
 @pytest.mark.parametrize("scaling", ["whiten", "standard", "none"])
 def test_coefficients_are_in_the_users_units(scaling):
     x = np.arange(5)
-    check(regjax.fit(x, x**2, model="poly", degree=2, scaling=scaling, lr=0.01), [0, 0, 1], atol=1e-10)
+    check(
+        regjax.fit(x, x**2, model="poly", degree=2, scaling=scaling, lr=0.01), [0, 0, 1], atol=1e-10
+    )
 
 
 def test_huge_x():
@@ -85,7 +93,10 @@ def test_column_shaped_y(cubic):
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32])
 def test_narrow_types_do_not_overflow(dtype):
     x, y = np.arange(100_000, 100_030), np.arange(30) ** 2 % 17
-    check(regjax.fit(x.astype(dtype), y.astype(dtype), model="poly", degree=4), rational_least_squares(x, y, 4))
+    check(
+        regjax.fit(x.astype(dtype), y.astype(dtype), model="poly", degree=4),
+        rational_least_squares(x, y, 4),
+    )
 
 
 @pytest.mark.parametrize("outlier", [1000, 1e9, 1e30])
@@ -97,7 +108,9 @@ def test_mae_ignores_an_outlier(outlier):
 
 
 @pytest.mark.parametrize("scaling", ["whiten", "standard", "none"])
-@pytest.mark.parametrize(("x", "line"), [(np.arange(1.0, 17), [0, 1]), (np.arange(2000.0, 2020), [-200.3, 0.1])])
+@pytest.mark.parametrize(
+    ("x", "line"), [(np.arange(1.0, 17), [0, 1]), (np.arange(2000.0, 2020), [-200.3, 0.1])]
+)
 def test_mae_started_at_the_optimum(x, line, scaling):
     fit = regjax.fit(x, line[0] + line[1] * x, loss="mae", init=line, scaling=scaling)
     assert (fit.status, fit.steps) == ("converged", 0)
@@ -109,8 +122,16 @@ def test_a_small_coefficient_beside_a_huge_one(intercept, slope, loss, atol):
     x = np.linspace(0, 10, 100)
     y = intercept + slope * x + np.random.default_rng(1).normal(size=100)
     fit = regjax.fit(x, y, loss=loss)
-    check(fit, rational_least_squares(x, y, 1) if loss == "mse" else least_absolute_line(x, y), 0, atol)
-    assert fit.loss <= 1.001 * fit.exact.loss and abs(fit.exact.coefficients - [intercept, slope]).max() < 0.5
+    check(
+        fit,
+        rational_least_squares(x, y, 1) if loss == "mse" else least_absolute_line(x, y),
+        0,
+        atol,
+    )
+    assert (
+        fit.loss <= 1.001 * fit.exact.loss
+        and abs(fit.exact.coefficients - [intercept, slope]).max() < 0.5
+    )
 
 
 def test_mae_follows_a_far_point_that_lies_on_the_line():
@@ -127,7 +148,11 @@ def test_tied_lines_are_judged_by_loss():
     ("x", "options", "message"),
     [
         ({"a": [1, 2, 4, 7], "b": [1, 2, 4, 7]}, {}, "'a', 'b' are collinear.*l2="),
-        ({"a": [1, 2, 4, 7], "c": [0, 1, 0, 5], "b": [0.4, 0.5, 0.7, 1.0]}, {}, "'a', 'b' are collinear"),
+        (
+            {"a": [1, 2, 4, 7], "c": [0, 1, 0, 5], "b": [0.4, 0.5, 0.7, 1.0]},
+            {},
+            "'a', 'b' are collinear",
+        ),
         ({"a": [0.1] * 4}, {}, "'a' is constant"),
         ({"a": [1, 1, 2, 3]}, {"model": "poly"}, "highest degree that the data determine is 2"),
         (np.eye(4), {}, "Too few rows"),
@@ -149,7 +174,11 @@ def test_constant_y(y, loss):
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 def test_units_do_not_matter(cubic, loss):
     x, y = cubic
-    fits = [regjax.fit(x * a, y * b, model="poly", loss=loss) for a in (1, 1e-9, 1e9) for b in (1, 1e-9, 1e9)]
+    fits = [
+        regjax.fit(x * a, y * b, model="poly", loss=loss)
+        for a in (1, 1e-9, 1e9)
+        for b in (1, 1e-9, 1e9)
+    ]
     assert {fit.status for fit in fits} == {"converged"}
     assert np.ptp([fit.steps for fit in fits]) <= 0.05 * fits[0].steps
 

@@ -10,15 +10,22 @@ import pandas as pd
 import pytest
 
 import regjax
-from regjax.configs import shipped
-from regjax.options import COMMANDS
+from regjax.config.groups import shipped
+from regjax.config.options import COMMANDS
 
 
 def test_the_main_job(cli):
     out = cli("train", "model=poly", "lr=1e-3", "steps=1e5")
     (folder,) = Path("outputs").iterdir()
     assert out.startswith("converged") and len(out.splitlines()) <= 24 and str(folder) in out
-    assert {"result.json", "history.csv", "config.yaml", "report.html", "fit.png", "gap.png"} <= set(os.listdir(folder))
+    assert {
+        "result.json",
+        "history.csv",
+        "config.yaml",
+        "report.html",
+        "fit.png",
+        "gap.png",
+    } <= set(os.listdir(folder))
     assert os.listdir() == ["outputs"]
     assert json.loads((folder / "result.json").read_text())["coefficients"] == list(
         regjax.fit(model="poly", lr=1e-3).coefficients
@@ -27,14 +34,34 @@ def test_the_main_job(cli):
 
 def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    Path("my data (1).csv").write_text('id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n')
+    Path("my data (1).csv").write_text(
+        'id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n'
+    )
     path = "data.path=~/my data (1).csv"
-    out = cli("train", path, "data.x=[CO(GT),Größe [m]]", "data.y=${x}, it's", "out=a run", "plots=false", "at=[[2,3]]")
+    out = cli(
+        "train",
+        path,
+        "data.x=[CO(GT),Größe [m]]",
+        "data.y=${x}, it's",
+        "out=a run",
+        "plots=false",
+        "at=[[2,3]]",
+    )
     assert "${x}, it's = " in out
     command = regjax.load("a run").record["command"].replace("python", sys.executable, 1)
-    again = subprocess.run(command + " plots=false", shell=True, capture_output=True, text=True, check=True).stdout
+    again = subprocess.run(
+        command + " plots=false", shell=True, capture_output=True, text=True, check=True
+    ).stdout
     assert again.splitlines()[:-1] == out.splitlines()[:-1]
-    cli("train", "-m", path, "data.x=CO(GT),Größe [m]", "data.y='${x}, it\\'s'", "out=grid", "plots=false")
+    cli(
+        "train",
+        "-m",
+        path,
+        "data.x=CO(GT),Größe [m]",
+        "data.y='${x}, it\\'s'",
+        "out=grid",
+        "plots=false",
+    )
     assert list(pd.read_csv("grid/results.csv")["data.x"]) == ["CO(GT)", "Größe [m]"]
     cli("predict", "run=a run", path, "out=new")
     table = pd.read_csv("new/predictions.csv", dtype={"id": str})
@@ -86,7 +113,11 @@ def test_bad_input_exits_2_with_one_message(cli, arguments, message):
 
 def test_a_diverged_run_exits_1_and_its_advice_can_be_pasted(cli):
     typed = ["data=house", "experiment=textbook", "plots=false"]
-    advice = next(line for line in cli("train", *typed, code=1).splitlines() if line.startswith("Run again with: "))
+    advice = next(
+        line
+        for line in cli("train", *typed, code=1).splitlines()
+        if line.startswith("Run again with: ")
+    )
     assert cli("train", *typed, *advice.split(": ")[1].split()).startswith("converged")
 
 
@@ -106,7 +137,16 @@ def test_shipped_experiments(cli, experiment):
 def test_sweeping_experiments(cli):
     Path("own/experiment").mkdir(parents=True)
     Path("own/experiment/short.yaml").write_text("# @package _global_\nsteps: 7")
-    cli("train", "-m", "--config-dir", "own", "experiment=textbook,short", "lr=0.05", "out=out", "plots=false")
+    cli(
+        "train",
+        "-m",
+        "--config-dir",
+        "own",
+        "experiment=textbook,short",
+        "lr=0.05",
+        "out=out",
+        "plots=false",
+    )
     assert list(pd.read_csv("out/results.csv").steps_taken) == [1500, 7]
 
 
@@ -119,16 +159,29 @@ def test_hydras_sweep_syntax(cli):
     ]
     cli("train", "-m", *grid, "optimizer.momentum=0.5", "out=out", "plots=false")
     table = pd.read_csv("out/results.csv")
-    assert list(table.columns[:5]) == ["model", "model.degree", "optimizer", "lr", "status"] and len(table) == 3 * 2 * 2
+    assert (
+        list(table.columns[:5]) == ["model", "model.degree", "optimizer", "lr", "status"]
+        and len(table) == 3 * 2 * 2
+    )
     cli("train", "experiment=lr_sweep", "lr=0.1", "out=fixed", "plots=false")
     assert list(pd.read_csv("fixed/results.csv").optimizer) == ["sgd", "adam"]
 
 
 @pytest.mark.parametrize(
-    "launcher", [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]]
+    "launcher",
+    [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]],
 )
 def test_launchers_give_the_same_table(cli, launcher):
-    cli("train", "-m", "model=poly", "model.degree=2,3", "lr=0.1,0.2", "out=out", "plots=false", *launcher)
+    cli(
+        "train",
+        "-m",
+        "model=poly",
+        "model.degree=2,3",
+        "lr=0.1,0.2",
+        "out=out",
+        "plots=false",
+        *launcher,
+    )
     assert (
         regjax.load("out")
         .table.rename(columns={"model.degree": "degree"})

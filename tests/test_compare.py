@@ -13,7 +13,9 @@ from regjax.study.tracker import Tracker
 def test_plain_descent_agrees_with_theory():
     q = np.linalg.qr(np.random.default_rng(0).normal(size=(50, 2)))[0] * np.sqrt(50)
     x = q * [1, 0.1]  # the Hessian's eigenvalues are 2 and 0.02
-    ranking = regjax.rank_optimizers(x, q.sum(1), model="origin", scaling="none", optimizers=["sgd"], lr="log:0.1:2:60")
+    ranking = regjax.rank_optimizers(
+        x, q.sum(1), model="origin", scaling="none", optimizers=["sgd"], lr="log:0.1:2:60"
+    )
     best, spacing = ranking.table.iloc[0], 20 ** (1 / 59)
     assert ranking.best.record["condition_number"] == pytest.approx(100)
     assert 1 / spacing <= best.lr / (2 / 2.02) <= spacing
@@ -24,14 +26,23 @@ def test_plain_descent_agrees_with_theory():
 @pytest.mark.parametrize("cuts", [[], [1], [3, 4], [2, 5, 6]])
 def test_staying_differs_from_touching(cuts):
     gaps = np.array([[9, 0.5, 9, 9, 0.5, 0.5, 0.5], [9, 0.5, 0.5, 0.5, 0.5, 0.5, 9], [0.5] * 7]).T
-    records, tracker = (np.stack([gaps, np.full_like(gaps, 2), gaps], axis=2), Tracker(3, 1, 6, -np.inf, 1.0, True))
+    records, tracker = (
+        np.stack([gaps, np.full_like(gaps, 2), gaps], axis=2),
+        Tracker(3, 1, 6, -np.inf, 1.0, True),
+    )
     for first, part in zip([0, *cuts], np.split(records, cuts)):
         tracker.update(np.arange(3), first, part, np.ones(len(part), bool))
-    assert (list(tracker.first_hit), list(tracker.settled), tracker.evaluations[0]) == ([1, 1, 0], [4, -1, 0], 12)
+    assert (list(tracker.first_hit), list(tracker.settled), tracker.evaluations[0]) == (
+        [1, 1, 0],
+        [4, -1, 0],
+        12,
+    )
 
 
 def test_each_printed_command_reproduces_its_row(cli):
-    out = cli("compare", "model=poly", "optimizers=[sgd,adam,rmsprop,lbfgs]", "steps=1000", "out=out")
+    out = cli(
+        "compare", "model=poly", "optimizers=[sgd,adam,rmsprop,lbfgs]", "steps=1000", "out=out"
+    )
     table = pd.read_csv("out/ranking.csv")
     assert "condition number" in out and table.evaluations[0] > table.steps[0]
     for row in table.itertuples():
@@ -52,7 +63,11 @@ def test_misses_ties_and_extension(cubic):
     table = ranking.table.set_index("optimizer")
     assert list(table["rank"][:2]) == [1, 1] and "tie" in str(ranking) and "1=" in str(ranking)
     assert not table.solved.frozen and np.isnan(table.steps.frozen)
-    assert table.lr.sgd == pytest.approx(0.562, 0.01) and table.trials.sgd > 5 and table.trials.frozen == 5
+    assert (
+        table.lr.sgd == pytest.approx(0.562, 0.01)
+        and table.trials.sgd > 5
+        and table.trials.frozen == 5
+    )
 
 
 def test_seeds_and_tuned_settings(cubic):
@@ -73,7 +88,9 @@ def test_seeds_and_tuned_settings(cubic):
 
 
 def test_own_optimizers_on_the_command_line(cli, tmp_path):
-    (tmp_path / "mine.py").write_text("import optax\ndef noisy(lr): return optax.noisy_sgd(lr, eta=0.0, key=0)")
+    (tmp_path / "mine.py").write_text(
+        "import optax\ndef noisy(lr): return optax.noisy_sgd(lr, eta=0.0, key=0)"
+    )
     (tmp_path / "heavy.yaml").write_text("_target_: optax.sgd\nmomentum: 0.5")
     cli("compare", "optimizers=[sgd,mine.noisy,heavy.yaml]", "steps=600", "out=out")
     table = pd.read_csv("out/ranking.csv").set_index("optimizer")
@@ -83,7 +100,15 @@ def test_own_optimizers_on_the_command_line(cli, tmp_path):
     (tmp_path / "heavy.yaml").rename("own/optimizer/heavy.yaml")
     textbook = ["scaling=none", "lr=0.01", "steps=5", "tol=0", "out=heavy", "plots=false"]
     Path("line.csv").write_text("x,y\n1,3\n2,4\n4,9\n")
-    cli("train", "--config-dir", "own", "optimizer=heavy", "optimizer.momentum=0.2", "data.path=line.csv", *textbook)
+    cli(
+        "train",
+        "--config-dir",
+        "own",
+        "optimizer=heavy",
+        "optimizer.momentum=0.2",
+        "data.path=line.csv",
+        *textbook,
+    )
     a, y = np.array([[1.0, 1], [1, 2], [1, 4]]), np.array([3.0, 4, 9])
     weights, velocity = np.zeros(2), np.zeros(2)
     for _ in range(5):  # the heavy ball, by hand
@@ -96,4 +121,6 @@ def test_own_optimizers_on_the_command_line(cli, tmp_path):
 
 def test_a_broken_factory_is_explained(cubic):
     with pytest.raises(regjax.InputError, match=r"optimizer bad failed.*JAX scalars"):
-        regjax.rank_optimizers(*cubic, optimizers={"bad": lambda lr: optax.sgd(lr if lr > 0 else 1)})
+        regjax.rank_optimizers(
+            *cubic, optimizers={"bad": lambda lr: optax.sgd(lr if lr > 0 else 1)}
+        )

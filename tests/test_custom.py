@@ -32,28 +32,48 @@ BEST, COVARIANCE = curve_fit(plain, X, Y, START, xtol=1e-14, ftol=1e-14)
 def test_one_rate_suits_parameters_of_any_size(x_unit, y_unit):
     units = np.array([y_unit, 1 / x_unit, y_unit])
     fit = regjax.fit(X * x_unit, Y * y_unit, model=decay, init=START * units)
-    assert (fit.status, fit.failed_checks) == ("converged", []) and "local optimum" in str(fit) and "lbfgs" in str(fit)
-    assert_allclose([fit.coefficients / units, fit.exact.stderr / units], [BEST, np.sqrt(np.diag(COVARIANCE))], 1e-6)
+    assert (
+        (fit.status, fit.failed_checks) == ("converged", [])
+        and "local optimum" in str(fit)
+        and "lbfgs" in str(fit)
+    )
+    assert_allclose(
+        [fit.coefficients / units, fit.exact.stderr / units],
+        [BEST, np.sqrt(np.diag(COVARIANCE))],
+        1e-6,
+    )
 
 
 def test_named_parameters_and_several_columns(plane):
-    fit = regjax.fit(*plane, model=lambda p, x: x @ p["w"] + p["bias"], init={"w": [0, 0, 0], "bias": 0})
+    fit = regjax.fit(
+        *plane, model=lambda p, x: x @ p["w"] + p["bias"], init={"w": [0, 0, 0], "bias": 0}
+    )
     linear = regjax.fit(*plane)
     assert fit.status == "converged" and fit.terms == ["w[0]", "w[1]", "w[2]", "bias"]
-    assert_allclose(fit.predict(plane[0], interval=True).upper, linear.predict(plane[0], interval=True).upper, 1e-9)
+    assert_allclose(
+        fit.predict(plane[0], interval=True).upper,
+        linear.predict(plane[0], interval=True).upper,
+        1e-9,
+    )
 
 
 def test_sweeps_and_comparisons():
-    sweep = regjax.sweep(X, Y, model=decay, init=START, optimizer="adam", lr=[1e-5, 0.1], steps=5000)
+    sweep = regjax.sweep(
+        X, Y, model=decay, init=START, optimizer="adam", lr=[1e-5, 0.1], steps=5000
+    )
     assert list(sweep.table.status) == ["unfinished", "converged"]
-    ranking = regjax.rank_optimizers(X, Y, model=decay, init=START, optimizers=["sgd", "momentum"], steps=1000)
+    ranking = regjax.rank_optimizers(
+        X, Y, model=decay, init=START, optimizers=["sgd", "momentum"], steps=1000
+    )
     assert ranking.table.solved.all()
     assert_allclose(ranking.best.coefficients, BEST, 1e-2)
 
 
 def test_a_kinked_loss():
     fit = regjax.fit(X, Y, model=decay, init=START, loss="mae")
-    peer = minimize(lambda p: np.abs(plain(X, *p) - Y).mean(), BEST, method="Nelder-Mead", tol=1e-12)
+    peer = minimize(
+        lambda p: np.abs(plain(X, *p) - Y).mean(), BEST, method="Nelder-Mead", tol=1e-12
+    )
     assert (fit.status, fit.failed_checks) == ("converged", []) and fit.exact.loss <= peer.fun * (
         1 + 1e-9
     ) <= fit.loss * 1.001
@@ -105,7 +125,12 @@ def test_starts_report_the_distinct_optima():
 
 def test_a_wrong_derivative_fails_the_gradient_check():
     fit = regjax.fit(
-        X, Y, model=lambda p, x: p[0] * x + jax.lax.stop_gradient(p[0]) * x, init=[1.0], optimizer="sgd", steps=10
+        X,
+        Y,
+        model=lambda p, x: p[0] * x + jax.lax.stop_gradient(p[0]) * x,
+        init=[1.0],
+        optimizer="sgd",
+        steps=10,
     )
     assert "gradient" in fit.failed_checks
 
@@ -117,7 +142,12 @@ def test_a_changed_global_is_not_met_by_a_stale_compile():
         return p[0] * x**power
 
     for power in (1, 2):
-        assert_allclose(regjax.fit(X, 3 * X**power, model=model, init=[1], optimizer="sgd", lr=0.5).coefficients, [3])
+        assert_allclose(
+            regjax.fit(
+                X, 3 * X**power, model=model, init=[1], optimizer="sgd", lr=0.5
+            ).coefficients,
+            [3],
+        )
 
 
 def with_numpy(p, x):
@@ -132,8 +162,18 @@ def with_numpy(p, x):
         ({"model": lambda p, x: (p[0] * x)[:, None]}, r"shape \(50, 1\), not \(50,\)"),
         ({"model": lambda p, x: jnp.log(p[0] - x)}, "NaN or infinite at the start"),
         ({"model": lambda p, x: jnp.sqrt(p[0] - 1) * x}, "The derivative of"),
-        ({"model": lambda p, x: jnp.round(p[0] * x).astype(int)}, "int64 values, which have no gradient"),
-        ({"model": lambda p, x: jax.lax.while_loop(lambda v: v[1] < 9, lambda v: 2 * v, p[0] * x)}, "jax.lax.scan"),
+        (
+            {"model": lambda p, x: jnp.round(p[0] * x).astype(int)},
+            "int64 values, which have no gradient",
+        ),
+        (
+            {
+                "model": lambda p, x: jax.lax.while_loop(
+                    lambda v: v[1] < 9, lambda v: 2 * v, p[0] * x
+                )
+            },
+            "jax.lax.scan",
+        ),
         ({"model": lambda p, x: p[0] * x * X, "batch_size": 5}, "only on all 50 rows"),
         ({"model": lambda p, x: (p[0] * x).astype(jnp.float32)}, "returned float32"),
         ({"model": decay}, "decay reads past the end of init"),
@@ -153,7 +193,14 @@ def test_the_command_line_and_loading(cli):
         "import jax.numpy as jnp\nprint('imported')\ndef decay(p, x): return p['a'] * jnp.exp(-p['k'] * x) + p['c']"
     )
     pd.DataFrame({"t": X, "level": Y}).to_csv("a.csv", index=False)
-    cli("train", "model=custom", "model.function=curves.decay", "init={a:1,k:0.1,c:0}", "data.path=a.csv", "out=run")
+    cli(
+        "train",
+        "model=custom",
+        "model.function=curves.decay",
+        "init={a:1,k:0.1,c:0}",
+        "data.path=a.csv",
+        "out=run",
+    )
     assert_allclose(regjax.load("run").coefficients, BEST, 1e-6)
     refused = cli("predict", "run=run", "at=[2]", code=2)
     assert "model.function=curves.decay" in refused and "imported\n" not in refused

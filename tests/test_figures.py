@@ -11,10 +11,14 @@ import regjax
 from regjax.report.figures.fonts import NOTE
 
 
-@pytest.mark.parametrize("model", [{}, {"model": lambda p, x: p[0] + p[1] * x, "init": [0, 0]}], ids=["line", "custom"])
+@pytest.mark.parametrize(
+    "model", [{}, {"model": lambda p, x: p[0] + p[1] * x, "init": [0, 0]}], ids=["line", "custom"]
+)
 def test_a_narrow_valley_is_one_valley(model):
     x = np.linspace(290, 340, 50)  # far from 0, as test scores are
-    fit = regjax.fit(x, 0.01 * x - 2.4 + 0.1 * np.sin(x), scaling="none", lr=1e-7, steps=100, **model)
+    fit = regjax.fit(
+        x, 0.01 * x - 2.4 + 0.1 * np.sin(x), scaling="none", lr=1e-7, steps=100, **model
+    )
     (contours,) = fit.plot("contours").axes[0].collections
     # The cost is convex, so each level is one loop, or the two sides of one that is cut off.
     assert all(1 <= len(pieces) <= 2 for pieces in contours.allsegs)
@@ -37,5 +41,9 @@ def test_a_name_gets_a_font_that_has_it(cubic):
 
 
 def test_a_name_that_no_font_has_gets_a_note(cubic, monkeypatch):
-    monkeypatch.setattr("regjax.report.figures.fonts._fallbacks", lambda characters: ([], characters))
-    assert [text.get_text() for text in regjax.fit({"面积": cubic[0]}, cubic[1]).plot().texts] == [NOTE]
+    monkeypatch.setattr(
+        "regjax.report.figures.fonts._fallbacks", lambda characters: ([], characters)
+    )
+    assert [text.get_text() for text in regjax.fit({"面积": cubic[0]}, cubic[1]).plot().texts] == [
+        NOTE
+    ]

@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import regjax
+from regjax.config.settings import source
 from regjax.data.dataset import make_dataset
 from regjax.data.load import load_table
-from regjax.settings import source
 
 CLEAN = "size,price\n1000,50000.5\n1500,-80.25\n2000,1200000\n"
 X, Y = [1000, 1500, 2000], [50000.5, -80.25, 1200000]
@@ -44,7 +44,9 @@ SAME = {
     "total": CLEAN + "Total,1249920.25\n",
     "footnote": CLEAN + "\nSource: a survey\n",
     "accounts": 'size,price\n"1,000","$50,000.50"\n"1,500",($80.25)\n"2,000","$1,200,000"\n',
-    "dollars": CLEAN.replace("1000,", '"$1,000",').replace(".5\n", "5e-1\n").replace("-80.25", "-8025e-2"),
+    "dollars": CLEAN.replace("1000,", '"$1,000",')
+    .replace(".5\n", "5e-1\n")
+    .replace("-80.25", "-8025e-2"),
     "German": "size;price\n1.000;50.000,5 €\n1.500;-80,25 €\n2.000;1.200.000 €\n",
     "French": "size;price\n1\u202f000;50\xa0000,5\n1 500;−80,25\n2 000;1 200 000\n",
     "percent": CLEAN.replace("0,", "000%,"),
@@ -56,7 +58,9 @@ SAME = {
     "a cell of several lines": CLEAN.replace("\n", ',"1 Main St,\nAyr, 7"\n'),
     "log": "# run 3\n# size price\n1000 5.00005e4\n# paused\n  # still paused\n1500\t-80.25\n  2000 1.2D+06\n",
     "missing": CLEAN + "7,****\n?,4\n8,\n,\n#DIV/0!,n/a\n",
-    "Windows": ("ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n").encode("cp1252"),
+    "Windows": (
+        "ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n"
+    ).encode("cp1252"),
 }
 
 
@@ -109,7 +113,8 @@ def test_settings_decide():
     assert read("Größe,y\n1,2\n".encode("cp850"), encoding="cp850").names == ["Größe"]
     assert read("land,2018,2019\nA,1,2\nB,3,5\n", header=1, x=2018, y=2019).y.tolist() == [2, 5]
     assert [
-        read("x,y\n01/02/2024,1\n01/03/2024,2\n01/05/2024,2\n", x=0, y=1, dayfirst=d).x[2, 0] for d in (True, False)
+        read("x,y\n01/02/2024,1\n01/03/2024,2\n01/05/2024,2\n", x=0, y=1, dayfirst=d).x[2, 0]
+        for d in (True, False)
     ] == [90, 3]
 
 
@@ -179,7 +184,8 @@ def test_workbook_and_parquet():
 def test_dates(form):
     days = [dt.date(2024, 1, 5) + dt.timedelta(count) for count in (0, 10, 28, 60)]
     Path("a.csv").write_text(
-        "day,y\n" + "".join(f"{day.strftime(form)},{2 * (day - days[0]).days + 1}\n" for day in days)
+        "day,y\n"
+        + "".join(f"{day.strftime(form)},{2 * (day - days[0]).days + 1}\n" for day in days)
     )
     fit = regjax.fit("day", "y", path="a.csv", at=["2024-01-10"])
     assert_allclose([*fit.coefficients, *fit.predictions.prediction], [1, 2, 11])
@@ -192,7 +198,9 @@ def test_times():
 
 
 def test_text_becomes_indicators():
-    frame = pd.DataFrame({"size": [1, 2, 3, 4, 5, 6, 9], "town": ["NA", "b", "c", "NA", "b", "c", None]})
+    frame = pd.DataFrame(
+        {"size": [1, 2, 3, 4, 5, 6, 9], "town": ["NA", "b", "c", "NA", "b", "c", None]}
+    )
     frame["price"] = frame["size"] ** 2 + frame.town.map({"NA": 0, "b": 10, "c": -5}).fillna(0)
     fit = regjax.fit(["size", "town"], "price", data=frame, model="poly", degree=2)
     assert fit.rows["missing"] == 1
@@ -203,13 +211,21 @@ def test_text_becomes_indicators():
     with pytest.raises(regjax.InputError, match="'d' was not in the training data"):
         fit.predict({"town": "d", "size": 2})
     assert len(regjax.fit("town", "price", data=frame, model="origin").terms) == 3
-    assert regjax.fit([4, 6, 4, 8], [1, 2, 3, 4], categorical="x").terms == ["intercept", "x[6]", "x[8]"]
+    assert regjax.fit([4, 6, 4, 8], [1, 2, 3, 4], categorical="x").terms == [
+        "intercept",
+        "x[6]",
+        "x[8]",
+    ]
 
 
 def test_logarithms():
     x = np.array([0, 1, 2, 4, 8.0])
-    fit = regjax.fit(pd.Series(x, name="mass"), pd.Series(3 * x**0.75, name="rate"), log=["x", "rate"], at=[5])
-    assert_allclose([*fit.coefficients, *fit.predictions.prediction], [np.log(3), 0.75, 3 * 5**0.75])
+    fit = regjax.fit(
+        pd.Series(x, name="mass"), pd.Series(3 * x**0.75, name="rate"), log=["x", "rate"], at=[5]
+    )
+    assert_allclose(
+        [*fit.coefficients, *fit.predictions.prediction], [np.log(3), 0.75, 3 * 5**0.75]
+    )
     assert fit.rows["not_positive"] == 1 and "medians" in str(fit) and "log(rate) =" in str(fit)
 
 
@@ -220,9 +236,9 @@ def test_joins():
     fit = regjax.fit("a.v", "b.v", **tables)
     assert_allclose(fit.coefficients, [1, 2])
     assert [(t["rows"], t["matched"]) for t in fit.record["join"]["tables"]] == [(5, 3), (5, 3)]
-    assert [fit.record["join"]["columns"][0][when]["mean"] for when in ("before", "after")] == pytest.approx(
-        [22.4, 7 / 3]
-    )
+    assert [
+        fit.record["join"]["columns"][0][when]["mean"] for when in ("before", "after")
+    ] == pytest.approx([22.4, 7 / 3])
     with pytest.raises(regjax.InputError, match=r"Choose from 'a\.v', 'b\.v'"):
         regjax.fit("v", "id", **tables)
     Path("b.csv").write_text("code,v\n1001,3\n01001,5\n")
@@ -234,7 +250,10 @@ def test_fences_come_from_the_training_rows(cubic):
     x, y = cubic[0], cubic[0] + np.where(np.arange(60) % 10, 0, 500)
     fit = regjax.fit(x, y, outliers="iqr", test_size=0.3)
     pool = regjax.fit(x, y, test_size=0.3).diagnostics().row
-    assert fit.record["outlier_rows"] == [row for row in pool if row % 10 == 1] and 0 < fit.rows["outliers"] < 6
+    assert (
+        fit.record["outlier_rows"] == [row for row in pool if row % 10 == 1]
+        and 0 < fit.rows["outliers"] < 6
+    )
     assert fit.rows["test"] == 18 and "dropped as outliers" in str(fit)
     assert_allclose(fit.coefficients, [0, 1], atol=1e-10)
 

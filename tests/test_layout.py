@@ -24,8 +24,20 @@ INPUTS = Path(__file__).parent / "inputs"
 @pytest.mark.parametrize(
     ("name", "options", "rows", "line", "said"),
     [
-        ("summary_block.csv", {"x": "a2013", "y": "a2021"}, 5, [-78.915929, 1.129056], "lines 8 to 9"),
-        ("sentinel.txt", {"missing": [-99.99]}, 5, [-1731.3675, 1.0201754], "2 left out for a missing value"),
+        (
+            "summary_block.csv",
+            {"x": "a2013", "y": "a2021"},
+            5,
+            [-78.915929, 1.129056],
+            "lines 8 to 9",
+        ),
+        (
+            "sentinel.txt",
+            {"missing": [-99.99]},
+            5,
+            [-1731.3675, 1.0201754],
+            "2 left out for a missing value",
+        ),
         ("percent.csv", {}, 4, [0.15, 194], "3% counts as 0.03"),
         ("ditto.csv", {"x": "x", "y": "y"}, 6, [0.08 / 3, 35.2 / 17.5], "lone quote in lines 3, 5"),
         ("hash.txt", {"x": "x", "y": "y"}, 5, [0.42, 1.8], ""),
@@ -39,8 +51,20 @@ INPUTS = Path(__file__).parent / "inputs"
         ("settings_block.csv", {}, 4, [0.15, 1.94], "lines 1 to 4"),
         ("two_titles.txt", {"x": "x", "y": "y"}, 4, [53.5, -8], "lines 1 to 2"),
         ("stacked.csv", {"x": "Time", "y": "A1"}, 4, [0.093, 8e-5], "data.lines=9:13"),
-        ("stacked.csv", {"x": "Time", "y": "A1", "lines": "9:13"}, 4, [-0.007, 8e-5], "lines 1 to 7"),
-        ("stacked.csv", {"x": "Time", "y": "A1", "lines": "10:"}, 4, [-0.007, 8e-5], "lines 1 to 7"),
+        (
+            "stacked.csv",
+            {"x": "Time", "y": "A1", "lines": "9:13"},
+            4,
+            [-0.007, 8e-5],
+            "lines 1 to 7",
+        ),
+        (
+            "stacked.csv",
+            {"x": "Time", "y": "A1", "lines": "10:"},
+            4,
+            [-0.007, 8e-5],
+            "lines 1 to 7",
+        ),
         ("year_columns.csv", {"x": 1990, "y": "1992"}, 4, [13.063217, 1.1119701], "line 1"),
         ("small.csv.gz", {}, 4, [0.15, 1.94], ""),
         ("units.csv", {}, 4, [-0.1634361, 0.00514978], "engine is in cc"),
@@ -54,7 +78,8 @@ def test_files_from_instruments_and_agencies(name, options, rows, line, said):
 
 def test_a_run_of_nines_is_dropped_or_kept_only_when_asked():
     with pytest.raises(
-        regjax.InputError, match=r"line 5, column 'level'.*data\.missing=\[-99\.99\].*data\.missing=\[\]"
+        regjax.InputError,
+        match=r"line 5, column 'level'.*data\.missing=\[-99\.99\].*data\.missing=\[\]",
     ):
         regjax.fit(path=INPUTS / "sentinel.txt")
     kept = regjax.fit(path=INPUTS / "sentinel.txt", missing=[])
@@ -65,7 +90,9 @@ def test_a_run_of_nines_is_dropped_or_kept_only_when_asked():
 
 
 def test_a_percent_is_a_hundredth_in_predictions_too():
-    assert regjax.fit(path=INPUTS / "percent.csv").predict(["3%"]) == pytest.approx(0.15 + 194 * 0.03)
+    assert regjax.fit(path=INPUTS / "percent.csv").predict(["3%"]) == pytest.approx(
+        0.15 + 194 * 0.03
+    )
 
 
 def test_a_unit_must_be_the_training_datas():
@@ -89,8 +116,13 @@ def test_two_digit_years_and_zones():
 
 def test_labels_and_keys_stay_text():
     fit = regjax.fit(path=INPUTS / "versions.csv", categorical="version")
-    assert fit.params == pytest.approx({"intercept": 1.05, "version[3.10]": 4, "version[3.9]": 3.05})
-    assert "'AYR', 'Ayr' are separate levels" in read("x,y\nAyr,1\nAYR,2\nＡｙｒ,３．５\n", x="x", y="y").notes[-1]
+    assert fit.params == pytest.approx(
+        {"intercept": 1.05, "version[3.10]": 4, "version[3.9]": 3.05}
+    )
+    assert (
+        "'AYR', 'Ayr' are separate levels"
+        in read("x,y\nAyr,1\nAYR,2\nＡｙｒ,３．５\n", x="x", y="y").notes[-1]
+    )
     key = 1234567890123456789
     Path("a.csv").write_text(f"id,x\n{key},1\n,2\n{key + 1000},3\n{key + 2000},4\n")
     Path("b.csv").write_text(f"id,y\n{key + 1},9\n{key + 1000},6\n{key + 2000},8\n")
@@ -110,11 +142,17 @@ def test_tables_that_nothing_tells_apart():
     content = "gain,offset\n1,2\n3,4\n5,7\n\nx,y\n1,1\n2,3\n3,4\n4,6\n"
     with pytest.raises(regjax.InputError, match=r"data\.lines=1:4 or data\.lines=6:10"):
         read(content)
-    assert read(content, x="x", y="y").y.tolist() == read(content, lines="6:10").y.tolist() == [1, 3, 4, 6]
+    assert (
+        read(content, x="x", y="y").y.tolist()
+        == read(content, lines="6:10").y.tolist()
+        == [1, 3, 4, 6]
+    )
     assert read("k,x,y\na,1,2\nb,2,3\nTotal,4,4\n", lines=":", x="x", y="y").y.tolist() == [2, 3, 4]
 
 
-@pytest.mark.parametrize("middle", ["", "x,y,note", "# paused", "Run 2", ",,", '7,14,"\n8,16,a\n9,18,"', '7,14,"a\nb"'])
+@pytest.mark.parametrize(
+    "middle", ["", "x,y,note", "# paused", "Run 2", ",,", '7,14,"\n8,16,a\n9,18,"', '7,14,"a\nb"']
+)
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_large_file_reads_as_a_scan_would(middle, ending, monkeypatch):
     rows = [f"{i},{2 * i},a" for i in range(2000)]
@@ -122,7 +160,11 @@ def test_a_large_file_reads_as_a_scan_would(middle, ending, monkeypatch):
     large = read(content)
     monkeypatch.setattr(text, "SAMPLES", ())
     scanned = read(content)
-    assert (large.y.tolist(), large.notes, large.counts) == (scanned.y.tolist(), scanned.notes, scanned.counts)
+    assert (large.y.tolist(), large.notes, large.counts) == (
+        scanned.y.tolist(),
+        scanned.notes,
+        scanned.counts,
+    )
     assert len(large.y) == 2000 + middle.count("14") + 2 * middle.count("18")
 
 
@@ -179,7 +221,9 @@ def test_the_types_of_pandas_and_arrow():
 
 def test_results_of_format_1_read_new_rows_as_they_did():
     saved = Path(__file__).parent / "saved/format1"
-    assert regjax.load(saved / "percent").predict(["3%", "4%"]) == pytest.approx([0.15 + 1.94 * 3, 0.15 + 1.94 * 4])
+    assert regjax.load(saved / "percent").predict(["3%", "4%"]) == pytest.approx(
+        [0.15 + 1.94 * 3, 0.15 + 1.94 * 4]
+    )
     versions = regjax.load(saved / "versions")
     assert versions.predict(["3.10", "3.1", "3.9"]) == pytest.approx([3.05, 3.05, 4.1])
     again = regjax.load(regjax.load(saved / "percent").save("again", plots=False))
@@ -187,14 +231,16 @@ def test_results_of_format_1_read_new_rows_as_they_did():
 
 
 def test_predict_reads_its_file_once(monkeypatch):
-    from regjax.jobs import Request, saved
+    from regjax.studies import Request, saved
 
     regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
     Path("new.csv").write_text("id,x\n007,1.50\n")
     calls, read_file = [], files.read_file
     monkeypatch.setattr(files, "read_file", lambda *args: calls.append(args) or read_file(*args))
     folder = saved.predict(Request({"run": "run", "data.path": "new.csv"}))
-    assert len(calls) == 1 and (folder / "predictions.csv").read_text().splitlines()[1].startswith("007,1.50,3.0")
+    assert len(calls) == 1 and (folder / "predictions.csv").read_text().splitlines()[1].startswith(
+        "007,1.50,3.0"
+    )
 
 
 PREAMBLE = [
@@ -212,10 +258,18 @@ def wrapped(rng):
     """A random table, and a file that holds it among other lines."""
     separator, rows = rng.choice([",", ";", "\t", "|", " "]), rng.choice([4, 9, 150])
     mark = rng.choice([".", "."] if separator == "," else [".", ","])
-    table = {name: (rng.normal(size=rows) * 10.0 ** rng.integers(4)).round(rng.choice([0, 1, 2, 5])) for name in "xyz"}
-    cells = {name: [f"{value:.12g}".replace(".", mark) for value in values] for name, values in table.items()}
+    table = {
+        name: (rng.normal(size=rows) * 10.0 ** rng.integers(4)).round(rng.choice([0, 1, 2, 5]))
+        for name in "xyz"
+    }
+    cells = {
+        name: [f"{value:.12g}".replace(".", mark) for value in values]
+        for name, values in table.items()
+    }
     cells["site"] = rng.choice(["Ayr", "C#", "Bude"], rows)
-    names = list(rng.permutation(["x", "y", *rng.choice(["z", "site"], rng.integers(3), replace=False)]))
+    names = list(
+        rng.permutation(["x", "y", *rng.choice(["z", "site"], rng.integers(3), replace=False)])
+    )
     header = separator.join(names)
     lines = [separator.join(row) for row in zip(*(cells[name] for name in names))]
 
@@ -224,7 +278,12 @@ def wrapped(rng):
 
     for line in some(INTERRUPTIONS, rng.choice([0, 0, 2])):
         lines.insert(rng.integers(1, len(lines)), line)
-    lines = [*some(PREAMBLE, rng.choice([0, 1, 5, 250])), header, *lines, *some(FOOTER, rng.integers(4))]
+    lines = [
+        *some(PREAMBLE, rng.choice([0, 1, 5, 250])),
+        header,
+        *lines,
+        *some(FOOTER, rng.integers(4)),
+    ]
     ending = str(rng.choice(["\n", "\r\n", "\r"]))
     return table, names, ending.join(lines) + ending * int(rng.integers(3))
 
@@ -242,5 +301,8 @@ def test_a_wrapped_table_gives_the_clean_one_or_a_message(samples, monkeypatch):
             assert "data." in str(error), seed
             refused += 1
         else:
-            assert (data.x[:, 0].tolist(), data.y.tolist()) == (table["x"].tolist(), table["y"].tolist()), seed
+            assert (data.x[:, 0].tolist(), data.y.tolist()) == (
+                table["x"].tolist(),
+                table["y"].tolist(),
+            ), seed
     assert refused <= 15

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from regjax.options import OPTIONS
+from regjax.config.options import OPTIONS
 
 ROOT = Path(__file__).parents[1]
 
@@ -15,5 +15,7 @@ def test_every_option_is_documented():
 
 
 def test_the_examples_of_adding_a_model_run():
-    done = subprocess.run([sys.executable, ROOT / ".ci/manual.py", ROOT / "docs/extending.md"], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, ROOT / ".ci/manual.py", ROOT / "docs/extending.md"], capture_output=True
+    )
     assert done.returncode == 0 and not done.stdout.startswith(b"Ran 0"), done.stderr

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 import regjax
 from regjax import configs
 from regjax.cli.interpolation import defer, derive
-from regjax.jobs.sweep import work
-from regjax.study.grid import Axis, expand
+from regjax.config.grid import Axis, expand
+from regjax.studies.sweep import work
 
 
 def test_interpolations_are_resolved_for_each_run(cli):
@@ -38,14 +38,21 @@ def test_interpolations_chain_and_can_be_swept():
     axes = [Axis("seed", "seed", [2, 3]), Axis("steps", "steps", [defer("${data.seed}"), 7])]
     options, derived = derive({"data.seed": defer("${seed}"), "data.y": defer(r"\${y}")}, axes)
     runs, labels = expand(options, axes, derived)
-    assert [(run.data.builtin.get("seed"), run.steps) for run in runs] == [(2, 2), (2, 7), (3, 3), (3, 7)]
+    assert [(run.data.builtin.get("seed"), run.steps) for run in runs] == [
+        (2, 2),
+        (2, 7),
+        (3, 3),
+        (3, 7),
+    ]
     assert [label["steps"] for label in labels] == [2, 7, 3, 7] and runs[0].data.y == "${y}"
     with pytest.raises(regjax.InputError, match="whole sweep"):
         derive({"out": defer("runs/${seed}")}, axes[:1])
 
 
 def test_a_huge_range_is_refused_before_it_is_shuffled(cli):
-    assert "limit of 200,000 runs" in cli("train", "-m", "seed=shuffle(sort(int(range(0,1000000000))))", code=2)
+    assert "limit of 200,000 runs" in cli(
+        "train", "-m", "seed=shuffle(sort(int(range(0,1000000000))))", code=2
+    )
 
 
 def test_steps_and_epochs_conflict_even_at_the_default(cubic):
@@ -62,7 +69,9 @@ def test_steps_and_epochs_conflict_even_at_the_default(cubic):
 def test_a_file_with_no_code_behind_it_is_refused(group, monkeypatch):
     shipped, read = configs.shipped, configs._read_shipped
     monkeypatch.setattr(configs, "shipped", lambda name: (*shipped(name), "mine"))
-    monkeypatch.setattr(configs, "_read_shipped", lambda path: {} if path.stem == "mine" else read(path))
+    monkeypatch.setattr(
+        configs, "_read_shipped", lambda path: {} if path.stem == "mine" else read(path)
+    )
     with pytest.raises(regjax.InputError, match=f"{group}/mine.yaml cannot add a choice"):
         regjax.fit(**{group: "mine"})
 

@@ -27,7 +27,9 @@ def test_new_row_counts_share_the_loop_and_old_programs_are_dropped(monkeypatch)
         x = np.linspace(0, 3, rows)
         fit = regjax.fit(x, 2 * np.exp(-x), model=decay, init=[1, 0.5], optimizer="sgd", lr=0.5)
         assert fit.status == "converged" and fit.rows["train"] == rows
-        loops |= {program for key, program in compiled._programs.items() if key[0].__name__ == "advance"}
+        loops |= {
+            program for key, program in compiled._programs.items() if key[0].__name__ == "advance"
+        }
     assert len(loops) == 1 and len(compiled._programs) == 9
 
 
@@ -49,7 +51,10 @@ def test_a_level_with_one_row_is_never_held_out(cubic):
     frame = pd.DataFrame({"x": x, "town": ["Ayr", *["Bude", "Cork"] * 29, "Bude"], "y": y})
     fit = regjax.fit(["x", "town"], "y", data=frame, folds=60)
     design = np.column_stack([x, pd.get_dummies(frame.town)]).astype(float)
-    errors = [y[i] - design[i] @ np.linalg.lstsq(np.delete(design, i, 0), np.delete(y, i))[0] for i in range(1, 60)]
+    errors = [
+        y[i] - design[i] @ np.linalg.lstsq(np.delete(design, i, 0), np.delete(y, i))[0]
+        for i in range(1, 60)
+    ]
     assert fit.record["cv_loss"] == pytest.approx(np.mean(np.square(errors)))
     assert "Never held out" in str(fit) and "data rows 1." in str(fit)
 
@@ -81,4 +86,6 @@ with jax.default_device(jax.devices()[1]):
     assert set(regjax.sweep(model="poly", degree=[1, 2]).table.status) == {"converged"}
 assert seen == {jax.devices()[1]}, seen
 """
-    subprocess.run([sys.executable, "-c", script], env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True
+    )

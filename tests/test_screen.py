@@ -20,7 +20,9 @@ def test_digits_follow_the_error(level):
     ols, lines = sm.OLS(y, sm.add_constant(x)).fit(), str(regjax.fit(x, y, at=[0])).splitlines()
     row, error = lines[4].split(), ols.bse[0]
     assert_allclose([float(row[-3]), float(row[-1])], ols.conf_int()[0], rtol=0, atol=error / 10)
-    assert_allclose([float(lines[1].split()[2]), float(row[2])], ols.params[0], rtol=0, atol=error / 10)
+    assert_allclose(
+        [float(lines[1].split()[2]), float(row[2])], ols.params[0], rtol=0, atol=error / 10
+    )
     predicted = next(lines[i + 1] for i, line in enumerate(lines) if "95% lower" in line).split()
     expected = ols.get_prediction([1, 0]).conf_int(obs=True)[0]
     assert_allclose([float(end) for end in predicted[-2:]], expected, rtol=0, atol=1e-3)
@@ -31,7 +33,11 @@ def test_digits_follow_the_error(level):
     [
         (["intercept", "b"], {}, ["intercept", "`intercept`", "b"]),
         (["intercept", "b"], {"model": "origin"}, ["intercept", "b"]),
-        (["x", "x^2"], {"model": "poly", "degree": 2}, ["intercept", "x", "`x^2`", "x^2", "`x^2`^2"]),
+        (
+            ["x", "x^2"],
+            {"model": "poly", "degree": 2},
+            ["intercept", "x", "`x^2`", "x^2", "`x^2`^2"],
+        ),
         (["a", "a"], {}, ["intercept", "a", "a (2)"]),
         (["loss", "loss coefficient"], {}, ["intercept", "loss", "loss coefficient"]),
     ],
@@ -82,4 +88,6 @@ def test_tables_count_the_rows_that_they_leave_out(cubic):
     page = sweep._repr_html_()
     assert f"and {30 - (page.count('<tr>') - 1)} more" in page
     pairs = 20 * 19 // 2
-    assert f"and {pairs - 5} more" in str(regjax.summarize(np.random.default_rng(0).normal(size=(9, 20))))
+    assert f"and {pairs - 5} more" in str(
+        regjax.summarize(np.random.default_rng(0).normal(size=(9, 20)))
+    )

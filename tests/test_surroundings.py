@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import regjax
-from regjax.jobs import Request
-from regjax.jobs.saved import predict
+from regjax.studies import Request
+from regjax.studies.saved import predict
 from regjax.study.plan import Plan
 
 QUICK = {"data": "house", "out": "out", "plots": False}
@@ -18,7 +18,9 @@ JOBS = {
     "sweep": lambda: regjax.sweep(lr=[0.1, 0.2], **QUICK),
     "compare": lambda: regjax.rank_optimizers(optimizers=["sgd"], steps=20, **QUICK),
     "describe": lambda: regjax.summarize(**QUICK),
-    "predict": lambda: predict(Request({"run": Path(__file__).parent / "saved/format1", "at": [1800], "out": "out"})),
+    "predict": lambda: predict(
+        Request({"run": Path(__file__).parent / "saved/format1", "at": [1800], "out": "out"})
+    ),
 }
 
 
@@ -59,7 +61,11 @@ def test_a_part_with_the_wrong_content_runs_again(monkeypatch):
     parts[4].write_text(parts[4].read_text().replace('"final_loss"', '"other"'))
     shutil.copy(parts[6], parts[5])
     train, trained = Plan.train, []
-    monkeypatch.setattr(Plan, "train", lambda self, number, *rest: trained.append(number) or train(self, number, *rest))
+    monkeypatch.setattr(
+        Plan,
+        "train",
+        lambda self, number, *rest: trained.append(number) or train(self, number, *rest),
+    )
     assert regjax.sweep(**options).table.equals(whole.table) and sorted(trained) == list(range(6))
 
 

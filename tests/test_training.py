@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import regjax
 from regjax import models
-from regjax.configs import shipped
+from regjax.config.groups import shipped
 from regjax.core import compiled, losses
 from regjax.models import functions
 
@@ -26,7 +26,9 @@ def textbook(a, y, loss, lr, batches, momentum=0.0):
     w, velocity, path = np.full(a.shape[1], 0.5), 0.0, []
     for rows in batches:
         path.append(w)
-        velocity = momentum * velocity + a[rows].T @ SLOPES[loss](a[rows] @ w - y[rows]) / len(y[rows])
+        velocity = momentum * velocity + a[rows].T @ SLOPES[loss](a[rows] @ w - y[rows]) / len(
+            y[rows]
+        )
         w = w - lr * velocity
     return np.array([*path, w])
 
@@ -36,23 +38,41 @@ def textbook(a, y, loss, lr, batches, momentum=0.0):
 def test_each_raw_step_is_the_textbook_update(cubic, loss, optimizer, momentum):
     x, y = cubic
     options = {"scaling": "none", "schedule": "constant", "tol": 0, "steps": 600, "init": [0.5] * 3}
-    fit = regjax.fit(x, y, model="poly", degree=2, loss=loss, optimizer=optimizer, lr=1e-3, **options)
+    fit = regjax.fit(
+        x, y, model="poly", degree=2, loss=loss, optimizer=optimizer, lr=1e-3, **options
+    )
     path = textbook(np.vander(x, 3, True), y, loss, 1e-3, [slice(None)] * 600, momentum)
     assert_allclose(fit.history[fit.terms], path, 1e-12, 1e-12)
     assert list(fit.history.step) == list(range(601))
     if loss == "mse":
-        assert_allclose(fit.history.loss, np.mean((path @ np.vander(x, 3, True).T - y) ** 2, axis=1), 1e-12)
+        assert_allclose(
+            fit.history.loss, np.mean((path @ np.vander(x, 3, True).T - y) ** 2, axis=1), 1e-12
+        )
 
 
 @pytest.mark.parametrize("size", [1, 7])
 def test_mini_batches_visit_every_row_once_an_epoch(cubic, size):
     x, y = cubic
     fit = regjax.fit(
-        x, y, scaling="none", schedule="constant", lr=0.01, init=[0.5, 0.5], batch_size=size, epochs=3, seed=4
+        x,
+        y,
+        scaling="none",
+        schedule="constant",
+        lr=0.01,
+        init=[0.5, 0.5],
+        batch_size=size,
+        epochs=3,
+        seed=4,
     )
     rng = np.random.default_rng([4, 1])
-    batches = [order[i : i + size] for order in [rng.permutation(60) for _ in range(3)] for i in range(0, 60, size)]
-    assert_allclose(fit.history[fit.terms], textbook(np.vander(x, 2, True), y, "mse", 0.01, batches), 1e-12)
+    batches = [
+        order[i : i + size]
+        for order in [rng.permutation(60) for _ in range(3)]
+        for i in range(0, 60, size)
+    ]
+    assert_allclose(
+        fit.history[fit.terms], textbook(np.vander(x, 2, True), y, "mse", 0.01, batches), 1e-12
+    )
 
 
 @pytest.mark.parametrize("ddof", [0, 1])
@@ -70,10 +90,22 @@ def test_standard_scaling_is_the_textbooks(cubic, ddof):
 
 @pytest.mark.parametrize(
     ("schedule", "shares"),
-    [("cosine", (1 + np.cos(np.pi * np.arange(4) / 4)) / 2), ("exponential", 1e-10 ** (np.arange(4) / 4))],
+    [
+        ("cosine", (1 + np.cos(np.pi * np.arange(4) / 4)) / 2),
+        ("exponential", 1e-10 ** (np.arange(4) / 4)),
+    ],
 )
 def test_schedules(schedule, shares):
-    fit = regjax.fit([1, 1], [1, 1], model="origin", loss="mae", scaling="none", lr=0.1, steps=4, schedule=schedule)
+    fit = regjax.fit(
+        [1, 1],
+        [1, 1],
+        model="origin",
+        loss="mae",
+        scaling="none",
+        lr=0.1,
+        steps=4,
+        schedule=schedule,
+    )
     assert_allclose(fit.history.x[1:], np.cumsum(0.1 * shares), 1e-14)
 
 
@@ -82,13 +114,18 @@ def test_no_steps_give_the_cost_at_init(cubic, scaling):
     x, y = cubic
     fit = regjax.fit(x, y, model="poly", degree=2, init=[1, -2, 3], steps=0, scaling=scaling)
     assert_allclose(fit.coefficients, [1, -2, 3], 1e-13)
-    assert (fit.status, fit.loss) == ("unfinished", pytest.approx(np.mean((1 - 2 * x + 3 * x**2 - y) ** 2), 1e-13))
+    assert (fit.status, fit.loss) == (
+        "unfinished",
+        pytest.approx(np.mean((1 - 2 * x + 3 * x**2 - y) ** 2), 1e-13),
+    )
 
 
 def test_a_numeric_tol_stops_at_the_first_step_under_it(cubic):
     fit = regjax.fit(*cubic, tol=1e-4)
     assert fit.status == "converged" and fit.history.gap.iloc[-2] > 1e-4 >= fit.gap
-    assert fit.gap == pytest.approx((fit.metrics["train"]["mse"] - fit.exact.loss) / cubic[1].var(), 1e-9)
+    assert fit.gap == pytest.approx(
+        (fit.metrics["train"]["mse"] - fit.exact.loss) / cubic[1].var(), 1e-9
+    )
 
 
 def test_models_work_under_grad_and_jit():
@@ -152,10 +189,22 @@ FAILURES = [
     ({"scaling": "none", "degree": 6, "lr": 1e-8}, "unfinished", "condition number"),
     ({"scaling": "standard", "degree": 8, "steps": 1000}, "unfinished", "condition number"),
     ({"optimizer": "momentum", "lr": 3}, "diverged", "rate too large"),
-    ({"optimizer": "momentum", "optimizer.momentum": 0.9999, "steps": 1000}, "stalled", "too much momentum"),
-    ({"optimizer": "adamw", "optimizer.weight_decay": 0.1, "steps": 5000}, "unfinished", "weight decay"),
+    (
+        {"optimizer": "momentum", "optimizer.momentum": 0.9999, "steps": 1000},
+        "stalled",
+        "too much momentum",
+    ),
+    (
+        {"optimizer": "adamw", "optimizer.weight_decay": 0.1, "steps": 5000},
+        "unfinished",
+        "weight decay",
+    ),
     ({"optimizer": "rmsprop", "steps": 5000}, "stalled", "rate too large"),
-    ({"batch_size": 4, "schedule": "constant", "steps": 5000}, "stalled", "noise floor of mini-batches"),
+    (
+        {"batch_size": 4, "schedule": "constant", "steps": 5000},
+        "stalled",
+        "noise floor of mini-batches",
+    ),
     ({"batch_size": 4, "epochs": 100}, "unfinished", "noise floor of mini-batches"),
     (
         {"batch_size": 4, "scaling": "standard", "schedule": "constant", "steps": 500},
@@ -164,7 +213,10 @@ FAILURES = [
     ),
     ({"optimizer": lambda lr: optax.set_to_zero()}, "stalled", "the run does not move"),
     (
-        {"optimizer": lambda lr: optax.chain(optax.add_decayed_weights(0.1), optax.sgd(lr)), "steps": 999},
+        {
+            "optimizer": lambda lr: optax.chain(optax.add_decayed_weights(0.1), optax.sgd(lr)),
+            "steps": 999,
+        },
         "stalled",
         "weight decay",
     ),
@@ -188,14 +240,23 @@ def test_following_the_advice_converges(cubic, options, status, cause):
     if status == "unfinished":  # which claims that the run is still improving
         gaps = fit.history.set_index("step").gap
         assert gaps[gaps.index > fit.steps // 2].min() < gaps[gaps.index <= fit.steps // 2].min()
-    assert fit.advice[-1].startswith("Run again with: ") and all(f"{key}=" in fit.advice[-1] for key in fit.remedy)
+    assert fit.advice[-1].startswith("Run again with: ") and all(
+        f"{key}=" in fit.advice[-1] for key in fit.remedy
+    )
     assert regjax.fit(*cubic, model="poly", **options | fit.remedy).status == "converged"
 
 
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 @pytest.mark.parametrize("optimizer", shipped("optimizer"))
 def test_the_advice_works_for_every_optimizer(cubic, optimizer, loss):
-    options = {"model": "poly", "loss": loss, "optimizer": optimizer, "scaling": "none", "lr": 1e-9, "steps": 3}
+    options = {
+        "model": "poly",
+        "loss": loss,
+        "optimizer": optimizer,
+        "scaling": "none",
+        "lr": 1e-9,
+        "steps": 3,
+    }
     fit = regjax.fit(*cubic, **options)
     assert fit.status != "converged"
     assert regjax.fit(*cubic, **options | fit.remedy).status == "converged"
@@ -207,7 +268,11 @@ def test_the_test_rows_never_reach_training(cubic):
     train = fit.diagnostics().row.to_numpy() - 1
     test = np.setdiff1d(np.arange(60), train)
     assert len(test) == 15
-    assert_allclose(fit.coefficients, regjax.fit(x[train], y[train], scaling="standard", steps=5).coefficients, 1e-13)
+    assert_allclose(
+        fit.coefficients,
+        regjax.fit(x[train], y[train], scaling="standard", steps=5).coefficients,
+        1e-13,
+    )
     assert fit.metrics["test"]["mse"] == pytest.approx(
         np.mean((np.polyval(fit.coefficients[::-1], x[test]) - y[test]) ** 2)
     )
@@ -236,7 +301,12 @@ def test_fit_leaves_jax_alone_and_compiles_once(cubic):
 @pytest.mark.parametrize("batch_size", [None, 64])
 def test_sparse_scoring_on_many_rows(batch_size):
     fit = regjax.fit(
-        rows=60_000, model="poly", loss="mae", batch_size=batch_size, steps=3001, tol=1e-3 if batch_size else "auto"
+        rows=60_000,
+        model="poly",
+        loss="mae",
+        batch_size=batch_size,
+        steps=3001,
+        tol=1e-3 if batch_size else "auto",
     )
     assert (fit.status, fit.failed_checks) == ("converged", [])
     assert fit.loss == pytest.approx(fit.metrics["train"]["mae"], 1e-12)

@@ -42,14 +42,19 @@ def test_intervals_keep_the_index(plane):
     ("options", "regressors"),
     [
         ({"model": "origin"}, lambda p: X),
-        ({"model": lambda p, x: p[0] * x ** p[1], "init": [2, 1]}, lambda p: np.c_[X ** p[1], X ** p[1] * np.log(X)]),
+        (
+            {"model": lambda p, x: p[0] * x ** p[1], "init": [2, 1]},
+            lambda p: np.c_[X ** p[1], X ** p[1] * np.log(X)],
+        ),
         ({"model": lambda p, x: p[0] * (x + p[1]), "init": [2, 1]}, lambda p: X),
     ],
     ids=["origin", "custom", "custom with a hidden constant"],
 )
 def test_breusch_pagan_has_one_constant(options, regressors):
     fit = regjax.fit(X, FAN, **options)
-    expected = het_breuschpagan(fit.diagnostics().residual, sm.add_constant(regressors(fit.exact.coefficients)))[1]
+    expected = het_breuschpagan(
+        fit.diagnostics().residual, sm.add_constant(regressors(fit.exact.coefficients))
+    )[1]
     assert_allclose(fit.exact.uneven_p, expected, 1e-7)
     if options["model"] == "origin":
         assert_allclose(fit.exact.uneven_p, 7.6689e-19, 1e-4)

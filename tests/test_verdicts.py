@@ -32,12 +32,18 @@ def test_a_poisson_loss(init):
 
 
 def test_the_mean_of_y_need_not_be_a_prediction():
-    check(regjax.fit(COUNTS[0], COUNTS[1] * 1e9, loss=poisson), [3.003440002 + np.log(1e9), 0.299067780], 1e-8)
+    check(
+        regjax.fit(COUNTS[0], COUNTS[1] * 1e9, loss=poisson),
+        [3.003440002 + np.log(1e9), 0.299067780],
+        1e-8,
+    )
 
 
 def test_a_relative_loss():
     y = np.exp(-2 * X) * (1 + 0.1 * np.sin(7 * X))
-    fit = regjax.fit(X, y, model=lambda p, x: p[0] * jnp.exp(-p[1] * x), init=[1.5, 2], loss=relative)
+    fit = regjax.fit(
+        X, y, model=lambda p, x: p[0] * jnp.exp(-p[1] * x), init=[1.5, 2], loss=relative
+    )
     check(fit, [0.99374023, 2.00046610])
 
 
@@ -64,7 +70,9 @@ def test_a_loss_that_ties_its_rows_together():
 
 def test_a_model_that_ties_its_rows_together():
     x, y = X[:37], np.sin(X[:37])
-    fit = regjax.fit(x, y, model=lambda p, x: p[0] + p[1] * (x - x.mean()), init=[1, 1], optimizer="sgd")
+    fit = regjax.fit(
+        x, y, model=lambda p, x: p[0] + p[1] * (x - x.mean()), init=[1, 1], optimizer="sgd"
+    )
     check(fit, [y.mean(), np.polyfit(x, y, 1)[0]])
 
 
@@ -79,7 +87,9 @@ def test_arrays_inside_a_jitted_function_are_seen():
     fits = [regjax.fit(x, y, loss=weighted(each), optimizer="sgd", lr=0.5) for each in (w, 1 - w)]
     assert_allclose([fit.coefficients for fit in fits], [[0, 1], [-40, 10]], atol=1e-8)
     options = {"init": [1], "optimizer": "sgd", "lr": [0.5], "plots": False}
-    sweeps = [regjax.sweep(x, x, model=scaled(np.full(8, k)), out=f"by{k}", **options) for k in (2.0, 4.0)]
+    sweeps = [
+        regjax.sweep(x, x, model=scaled(np.full(8, k)), out=f"by{k}", **options) for k in (2.0, 4.0)
+    ]
     assert_allclose([sweep.best.coefficients for sweep in sweeps], [[0.5], [0.25]])
     with pytest.raises(regjax.InputError, match="other code"):
         regjax.sweep(x, x, model=scaled(np.full(8, 4.0)), out="by2.0", **options)
@@ -91,13 +101,18 @@ def test_a_corrected_derivative_rule_is_seen():
         square.defjvps(lambda tangent, _, a: factor * a * tangent)
         return lambda p, x: square(p[0]) * x
 
-    wrong, right = (regjax.fit(X, 4 * X, model=model(k), init=[1], optimizer="sgd", steps=999) for k in (2.002, 2))
+    wrong, right = (
+        regjax.fit(X, 4 * X, model=model(k), init=[1], optimizer="sgd", steps=999)
+        for k in (2.002, 2)
+    )
     assert "gradient" in wrong.failed_checks
     check(right, [2])
 
 
 @pytest.mark.parametrize("steepness", [0.8, 1, 1.2])
-@pytest.mark.parametrize("model", [hill, lambda p, x: p[0] + (p[3] - p[0]) / (1 + (p[2] / x) ** p[1])])
+@pytest.mark.parametrize(
+    "model", [hill, lambda p, x: p[0] + (p[3] - p[0]) / (1 + (p[2] / x) ** p[1])]
+)
 def test_a_zero_dose(model, steepness):
     dose, effect = [0, 1, 3, 10, 30, 100, 300], [0.11, 0.35, 0.72, 1.31, 1.78, 2.02, 2.11]
     fit = regjax.fit(dose, effect, model=model, init=[0.1, steepness, 10, 2])
@@ -122,7 +137,9 @@ def test_a_start_on_a_plateau_passes_the_gradient_check():
     assert fit.failed_checks == [] and fit.gradient_error < 1e-4
 
 
-@pytest.mark.parametrize("options", [{}, {"loss": "mae", "batch_size": 7}, {"loss": cauchy, "optimizer": "sgd"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "mae", "batch_size": 7}, {"loss": cauchy, "optimizer": "sgd"}]
+)
 def test_the_gradient_check_sees_the_loops_own_gradient(cubic, options, monkeypatch):
     right = loop._over_blocks
 
@@ -131,7 +148,9 @@ def test_the_gradient_check_sees_the_loops_own_gradient(cubic, options, monkeypa
         return (found[0], 1.001 * found[1]) if isinstance(found, tuple) else found
 
     monkeypatch.setattr(loop, "_over_blocks", wrong)
-    own = options | {"optimizer": lambda lr: optax.sgd(lr * 1.0007)}  # a program that no other test shares
+    own = options | {
+        "optimizer": lambda lr: optax.sgd(lr * 1.0007)
+    }  # a program that no other test shares
     assert regjax.fit(*cubic, steps=5, **own).failed_checks == ["gradient"]
 
 
@@ -157,10 +176,15 @@ def test_huber_with_a_huge_delta(outlier, delta):
     ],
 )
 def test_an_optimizers_spelling_changes_nothing(cubic, name, factory, options):
-    named, own = (regjax.fit(*cubic, model="poly", optimizer=each, **options) for each in (name, factory))
+    named, own = (
+        regjax.fit(*cubic, model="poly", optimizer=each, **options) for each in (name, factory)
+    )
     for key in ("status", "cause", "remedy", "steps"):
         assert named.record[key] == own.record[key]
-    assert named.record["settings"]["lr"] == own.record["settings"]["lr"] and "optimizer" not in own.remedy
+    assert (
+        named.record["settings"]["lr"] == own.record["settings"]["lr"]
+        and "optimizer" not in own.remedy
+    )
 
 
 def test_advice_keeps_an_optimizer_that_warms_up(cubic):
@@ -168,7 +192,10 @@ def test_advice_keeps_an_optimizer_that_warms_up(cubic):
         return optax.chain(optax.apply_every(8), optax.sgd(lr / 8))
 
     remedy = regjax.fit(*cubic, optimizer=warm, steps=30).remedy
-    assert "optimizer" not in remedy and regjax.fit(*cubic, optimizer=warm, **remedy).status == "converged"
+    assert (
+        "optimizer" not in remedy
+        and regjax.fit(*cubic, optimizer=warm, **remedy).status == "converged"
+    )
 
 
 def test_a_line_search_ends_where_the_loss_is_all_rounding():
@@ -187,10 +214,15 @@ def test_advice_drops_a_bad_start():
     x = np.arange(2000, 2020)
     options = {"model": "poly", "degree": 2, "optimizer": "adam", "init": [1, 1, 1]}
     remedy = regjax.fit(x, np.sin(x), **options).remedy
-    assert remedy["init"] is None and regjax.fit(x, np.sin(x), **options | remedy).status == "converged"
+    assert (
+        remedy["init"] is None
+        and regjax.fit(x, np.sin(x), **options | remedy).status == "converged"
+    )
 
 
-@pytest.mark.parametrize("kind", ["poisson", "gamma", "logistic", "relative", "log_cosh", "cauchy", "hill", "peak"])
+@pytest.mark.parametrize(
+    "kind", ["poisson", "gamma", "logistic", "relative", "log_cosh", "cauchy", "hill", "peak"]
+)
 def test_a_slice_of_the_verdict_trial(kind, monkeypatch):
     monkeypatch.setattr(verdicts, "ROWS", (60,))
     monkeypatch.setattr(verdicts, "DEGREES", (2,))
@@ -203,7 +235,9 @@ def test_the_verdict_trial_sees_a_false_verdict(monkeypatch):
     monkeypatch.setattr(verdicts, "ROWS", (60,))
     monkeypatch.setattr(verdicts, "DEGREES", (2,))
     fit = regjax.fit
-    monkeypatch.setattr(regjax, "fit", lambda *data, **options: fit(*data, **options | {"steps": 0, "tol": 1e9}))
+    monkeypatch.setattr(
+        regjax, "fit", lambda *data, **options: fit(*data, **options | {"steps": 0, "tol": 1e9})
+    )
     assert verdicts.trial("poisson", 0)[1] == "false converged"
 
 

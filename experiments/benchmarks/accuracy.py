@@ -40,7 +40,9 @@ def linear(folder):
             else np.linalg.lstsq(design, y)[0],
         ]
         errors = f"{nist.digits(fit.exact.stderr, stderr):.1f}" if stderr.any() else "all 0"
-        digits = [f"{nist.digits(each, certified):.1f}" for each in (fit.exact.coefficients, *found)]
+        digits = [
+            f"{nist.digits(each, certified):.1f}" for each in (fit.exact.coefficients, *found)
+        ]
         row(name, digits[0], errors, f"{digits[1]} ({fit.status})", *digits[2:])
 
 
@@ -58,12 +60,19 @@ def nonlinear(folder):
                 theirs = curve_fit(lambda x, *b, f=plain[name]: f(b, x), x, y, start)[0]
             except RuntimeError:
                 theirs = np.nan * start
-            for tally, found in zip(digits.values(), (fit.exact.coefficients, fit.coefficients, theirs)):
+            for tally, found in zip(
+                digits.values(), (fit.exact.coefficients, fit.coefficients, theirs)
+            ):
                 tally.append(nist.digits(found, certified))
             converged += fit.status == "converged"
     row("solver", "starts with 6 digits or more", "median digits", "fewest", header=True)
     for solver, tally in digits.items():
-        row(solver, f"{sum(d >= 6 for d in tally)} of {len(tally)}", f"{np.median(tally):.1f}", f"{min(tally):.1f}")
+        row(
+            solver,
+            f"{sum(d >= 6 for d in tally)} of {len(tally)}",
+            f"{np.median(tally):.1f}",
+            f"{min(tally):.1f}",
+        )
     print(f"\n{converged} runs are `converged`.")
 
 

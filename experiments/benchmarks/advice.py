@@ -10,7 +10,7 @@ import numpy as np
 from measure import row
 
 import regjax
-from regjax.configs import shipped
+from regjax.config.groups import shipped
 
 LOSSES = ["mse", "mse", "half_mse", "mae", "huber", "quantile"]
 
@@ -38,14 +38,25 @@ def draw(seed, with_init, optimizers):
         options["batch_size"] = 8
     if with_init:
         options["init"] = rng.choice([0, 1, 1, 100]) * rng.normal(size=degree + 1)
-    return x, y, {key: value.item() if isinstance(value, np.generic) else value for key, value in options.items()}
+    return (
+        x,
+        y,
+        {
+            key: value.item() if isinstance(value, np.generic) else value
+            for key, value in options.items()
+        },
+    )
 
 
 def trial(seed, with_init, optimizers=None):
     """None if the run converged unaided, and otherwise whether it did once the advice was followed."""
     x, y, options = draw(seed, with_init, optimizers or shipped("optimizer"))
     fit = regjax.fit(x, y, **options)
-    return None if fit.status == "converged" else regjax.fit(x, y, **options | fit.remedy).status == "converged"
+    return (
+        None
+        if fit.status == "converged"
+        else regjax.fit(x, y, **options | fit.remedy).status == "converged"
+    )
 
 
 def main(runs=1000, first=0):
@@ -53,7 +64,8 @@ def main(runs=1000, first=0):
     # Runs that share a compile go together.
     keys = ("optimizer", "loss", "degree", "batch_size")
     order = {
-        seed: [str(draw(seed, 0, shipped("optimizer"))[2].get(k)) for k in keys] for seed in range(first, first + runs)
+        seed: [str(draw(seed, 0, shipped("optimizer"))[2].get(k)) for k in keys]
+        for seed in range(first, first + runs)
     }
     for seed in sorted(order, key=order.get):
         if (cured := trial(seed, seed % 2)) is not None:

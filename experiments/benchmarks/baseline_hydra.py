@@ -11,7 +11,9 @@ from baseline_vmap import LOSSES, cubic, powers
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 
-ConfigStore.instance().store("app", {"rows": 500, "degree": 1, "lr": 0.1, "optimizer": "sgd", "steps": 1000})
+ConfigStore.instance().store(
+    "app", {"rows": 500, "degree": 1, "lr": 0.1, "optimizer": "sgd", "steps": 1000}
+)
 
 
 @hydra.main(config_name="app", version_base="1.3")
@@ -29,7 +31,9 @@ def main(config):
         start = jnp.zeros(x.shape[1])
         return jax.lax.scan(step, (start, optimizer.init(start)), length=config.steps)[1]
 
-    Path(HydraConfig.get().runtime.output_dir, "result.json").write_text(json.dumps(float(train(x, y)[-1])))
+    Path(HydraConfig.get().runtime.output_dir, "result.json").write_text(
+        json.dumps(float(train(x, y)[-1]))
+    )
 
 
 if __name__ == "__main__":

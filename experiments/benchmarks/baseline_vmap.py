@@ -59,11 +59,15 @@ def sweep(name, loss, steps, rates, x, y, batches=None):
                 return LOSSES[loss](x @ w - y if rows is None else x[rows] @ w - y[rows])
 
             value, grads = jax.value_and_grad(objective)(carry[0])
-            updates, state = optimizer.update(grads, carry[1], carry[0], value=value, grad=grads, value_fn=objective)
+            updates, state = optimizer.update(
+                grads, carry[1], carry[0], value=value, grad=grads, value_fn=objective
+            )
             return (carry[0] + updates, state), value
 
         start = jnp.zeros(x.shape[1])
-        (params, _), curve = jax.lax.scan(step, (start, optimizer.init(start)), batches, length=steps)
+        (params, _), curve = jax.lax.scan(
+            step, (start, optimizer.init(start)), batches, length=steps
+        )
         return params, curve
 
     return jax.vmap(train)(rates)

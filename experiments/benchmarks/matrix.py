@@ -63,7 +63,11 @@ def peer(name, call, x, y, loss, batch):
     if name in ("OLS", "QuantReg"):
         import statsmodels.api as sm
 
-        return lambda: getattr(sm, name)(y, sm.add_constant(x)).fit(**({"q": 0.8} if loss == "quantile" else {})).bse
+        return lambda: (
+            getattr(sm, name)(y, sm.add_constant(x))
+            .fit(**({"q": 0.8} if loss == "quantile" else {}))
+            .bse
+        )
     if name == "L-BFGS-B":
         from scipy.optimize import minimize
 
@@ -91,7 +95,11 @@ def peer(name, call, x, y, loss, batch):
 
 def worker(who, call, folder, loss, batch):
     data, began = [np.load(Path(folder, f"{name}.npy")) for name in "xy"], time.perf_counter()
-    made = ours(call, folder, *data, loss, batch) if who == "regjax" else peer(who, call, *data, loss, batch)
+    made = (
+        ours(call, folder, *data, loss, batch)
+        if who == "regjax"
+        else peer(who, call, *data, loss, batch)
+    )
     setup = time.perf_counter() - began
     first = timed(made)
     print(json.dumps([setup + first, first]), flush=True)
@@ -113,12 +121,18 @@ def _line(call, folder, file, loss, batch):
     ]
     typed += [f"run={folder}/run"] if call == "predict" else ["data.x=all", "data.y=y"]
     whole = command(
-        "train" if call == "sweep" else call, *["-m"] * (call == "sweep"), f"data.path={file}", "plots=false", *typed
+        "train" if call == "sweep" else call,
+        *["-m"] * (call == "sweep"),
+        f"data.path={file}",
+        "plots=false",
+        *typed,
     )
     (peer_warm, peer_cold, peer_memory), name = min(
         (_measure(n, call, folder, loss, batch, limit=LIMIT), n) for n in peers(call, loss, batch)
     )
-    ratio = f"{float(f'{warm / peer_warm:.2g}'):g}" if peer_warm < np.inf else f"< {warm / LIMIT:.2g}"
+    ratio = (
+        f"{float(f'{warm / peer_warm:.2g}'):g}" if peer_warm < np.inf else f"< {warm / LIMIT:.2g}"
+    )
     return [
         show(whole.seconds),
         show(cold),
@@ -135,7 +149,9 @@ def _line(call, folder, file, loss, batch):
 def main(only=None):
     import pandas as pd
 
-    print(f"\nImport floor: {show(process('-c', 'import jax, optax, hydra, pandas', repeats=3).seconds)}\n")
+    print(
+        f"\nImport floor: {show(process('-c', 'import jax, optax, hydra, pandas', repeats=3).seconds)}\n"
+    )
     row(
         "rows x features",
         "call",
@@ -166,10 +182,22 @@ def main(only=None):
             frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
             frame.to_parquet(file) if rows > 10**5 else frame.to_csv(file, index=False)
             del x, frame
-            command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false", f"out={folder}/run")
+            command(
+                "train",
+                f"data.path={file}",
+                "data.x=all",
+                "data.y=y",
+                "plots=false",
+                f"out={folder}/run",
+            )
             for call, loss, batch in (each for each in calls if not only or each[0] in only):
                 name = call if call != "train" else loss + ", mini-batch" * bool(batch)
-                row(f"{rows:,} x {features}", name, show(floor), *_line(call, folder, file, loss, batch))
+                row(
+                    f"{rows:,} x {features}",
+                    name,
+                    show(floor),
+                    *_line(call, folder, file, loss, batch),
+                )
 
 
 if __name__ == "__main__":

@@ -68,8 +68,17 @@ def make_data(rows, features, seed=11):
 
 
 def show(seconds):
-    return "timed out" if seconds == np.inf else f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    return (
+        "timed out"
+        if seconds == np.inf
+        else f"{seconds * 1e3:.3g} ms"
+        if seconds < 0.9995
+        else f"{seconds:.3g} s"
+    )
 
 
 def row(*cells, header=False):
-    print("| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+    print(
+        "| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header,
+        flush=True,
+    )

@@ -23,14 +23,20 @@ def nonlinear_models(xp=jnp):
     exp, pi = xp.exp, np.pi
 
     def gauss(b, x):
-        return b[0] * exp(-b[1] * x) + sum(b[i] * exp(-((x - b[i + 1]) ** 2) / b[i + 2] ** 2) for i in (2, 5))
+        return b[0] * exp(-b[1] * x) + sum(
+            b[i] * exp(-((x - b[i + 1]) ** 2) / b[i + 2] ** 2) for i in (2, 5)
+        )
 
     def cubics(b, x):
-        return (b[0] + b[1] * x + b[2] * x**2 + b[3] * x**3) / (1 + b[4] * x + b[5] * x**2 + b[6] * x**3)
+        return (b[0] + b[1] * x + b[2] * x**2 + b[3] * x**3) / (
+            1 + b[4] * x + b[5] * x**2 + b[6] * x**3
+        )
 
     def enso(b, x):
         waves = [(12, b[1], b[2]), (b[3], b[4], b[5]), (b[6], b[7], b[8])]
-        return b[0] + sum(c * xp.cos(2 * pi * x / t) + s * xp.sin(2 * pi * x / t) for t, c, s in waves)
+        return b[0] + sum(
+            c * xp.cos(2 * pi * x / t) + s * xp.sin(2 * pi * x / t) for t, c, s in waves
+        )
 
     return {
         "Bennett5": lambda b, x: b[0] * (b[1] + x) ** (-1 / b[2]),
@@ -43,7 +49,8 @@ def nonlinear_models(xp=jnp):
         **dict.fromkeys(["Hahn1", "Thurber"], cubics),
         "Kirby2": lambda b, x: (b[0] + b[1] * x + b[2] * x**2) / (1 + b[3] * x + b[4] * x**2),
         **dict.fromkeys(
-            ["Lanczos1", "Lanczos2", "Lanczos3"], lambda b, x: sum(b[i] * exp(-b[i + 1] * x) for i in (0, 2, 4))
+            ["Lanczos1", "Lanczos2", "Lanczos3"],
+            lambda b, x: sum(b[i] * exp(-b[i + 1] * x) for i in (0, 2, 4)),
         ),
         "MGH09": lambda b, x: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
         "MGH10": lambda b, x: b[0] * exp(b[1] / (x + b[2])),
@@ -76,5 +83,7 @@ def read(path):
 
 def digits(found, certified):
     """The correct digits of the worst entry, from 0 to 15. Where the certified value is 0, absolute ones."""
-    error = np.nan_to_num(np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified)), nan=1.0)
+    error = np.nan_to_num(
+        np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified)), nan=1.0
+    )
     return max(0.0, -float(np.log10(max(error.max(), 1e-15))))

@@ -58,36 +58,84 @@ def train():
         )
 
     # Ten times the steps of interest, so that the difference stands clear of the factorization's noise.
-    at_most("100,000 MSE steps on a million rows, against on 100", step_cost(10**6, 10**5), step_cost(100, 10**5), 1.3)
+    at_most(
+        "100,000 MSE steps on a million rows, against on 100",
+        step_cost(10**6, 10**5),
+        step_cost(100, 10**5),
+        1.3,
+    )
     for loss in ("mse", "mae"):
         costs = [step_cost(rows, 10**5, batch_size=32, loss=loss) for rows in (10**6, 10**4)]
-        at_most(f"100,000 mini-batch steps ({loss}) on a million rows, against on 10,000", *costs, 1.3)
+        at_most(
+            f"100,000 mini-batch steps ({loss}) on a million rows, against on 10,000", *costs, 1.3
+        )
     x, y = make_data(100, 1)
     peer = warm(lambda: sm.OLS(y, sm.add_constant(x)).fit().summary(), 30)
-    at_most("warm `fit` on 100 rows, against `OLS().fit().summary()`", warm(lambda: regjax.fit(x, y), 30), peer, 3)
+    at_most(
+        "warm `fit` on 100 rows, against `OLS().fit().summary()`",
+        warm(lambda: regjax.fit(x, y), 30),
+        peer,
+        3,
+    )
 
 
 def sweep():
     def ours(rows, loss="mse", rates=16, repeats=1):
-        grid = ["-m", "model=poly", "model.degree=1,2,3,4", "optimizer=sgd,adam", f"lr=log:1e-4:1:{rates}"]
+        grid = [
+            "-m",
+            "model=poly",
+            "model.degree=1,2,3,4",
+            "optimizer=sgd,adam",
+            f"lr=log:1e-4:1:{rates}",
+        ]
         return command(
-            "train", *grid, f"data.rows={rows}", f"loss={loss}", "plots=false", "tol=0", "steps=1000", repeats=repeats
+            "train",
+            *grid,
+            f"data.rows={rows}",
+            f"loss={loss}",
+            "plots=false",
+            "tol=0",
+            "steps=1000",
+            repeats=repeats,
         ).seconds
 
     def expert(rows, loss="mse", repeats=1):
         return process(
-            HERE / "baseline_vmap.py", rows, loss, 1000, "1,2,3,4", "sgd,adam", "1e-4:1:16", repeats=repeats
+            HERE / "baseline_vmap.py",
+            rows,
+            loss,
+            1000,
+            "1,2,3,4",
+            "sgd,adam",
+            "1e-4:1:16",
+            repeats=repeats,
         ).seconds
 
     small, rates = ours(500, repeats=3), ",".join(map(str, np.geomspace(1e-4, 1, 16)))
-    usual = process(HERE / "baseline_hydra.py", "-m", "degree=1,2,3,4", "optimizer=sgd,adam", f"lr={rates}").seconds
+    usual = process(
+        HERE / "baseline_hydra.py", "-m", "degree=1,2,3,4", "optimizer=sgd,adam", f"lr={rates}"
+    ).seconds
     faster("128 runs, 500 rows, against A", small, usual, 15)
     faster("128 runs, 500 rows, against B", small, expert(500, repeats=3), 1)
-    faster("128 runs, 200,000 rows, against B", ours(200_000, repeats=3), expert(200_000, repeats=3), 1.5)
-    faster("128 runs, 200,000 rows, MAE, against B", ours(200_000, "mae"), expert(200_000, "mae"), 2)
+    faster(
+        "128 runs, 200,000 rows, against B",
+        ours(200_000, repeats=3),
+        expert(200_000, repeats=3),
+        1.5,
+    )
+    faster(
+        "128 runs, 200,000 rows, MAE, against B", ours(200_000, "mae"), expert(200_000, "mae"), 2
+    )
     at_most("10,000 runs, against 128", ours(500, rates=1250, repeats=3), small, 2.5)
     big = command(
-        "train", "-m", "data.rows=1000000", "loss=mae", "lr=log:1e-4:1:256", "steps=20", "tol=0", "plots=false"
+        "train",
+        "-m",
+        "data.rows=1000000",
+        "loss=mae",
+        "lr=log:1e-4:1:256",
+        "steps=20",
+        "tol=0",
+        "plots=false",
     )
     at_most("memory of 256 MAE runs on a million rows", big.megabytes, 1500, 1, megabytes)
 
@@ -95,8 +143,8 @@ def sweep():
 def files():
     import pandas as pd
 
+    from regjax.config.settings import source
     from regjax.data.load import load_table
-    from regjax.settings import source
 
     with tempfile.TemporaryDirectory() as folder:
         small, large, run = (Path(folder, name) for name in ("small.csv", "large.csv", "run"))
@@ -112,12 +160,17 @@ def files():
             1.3,
         )
         one, ten = (
-            command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false") for file in (small, large)
+            command("train", f"data.path={file}", "data.x=all", "data.y=y", "plots=false")
+            for file in (small, large)
         )
-        at_most("training on ten million CSV rows, against one million", ten.seconds, one.seconds, 12)
+        at_most(
+            "training on ten million CSV rows, against one million", ten.seconds, one.seconds, 12
+        )
         at_most("its memory", ten.megabytes, one.megabytes, 12, megabytes)
         small.write_text("a,b,y\n" + text[: text.index("\n", 30_000)])
-        command("train", f"data.path={small}", "data.x=all", "data.y=y", f"out={run}", "plots=false")
+        command(
+            "train", f"data.path={small}", "data.x=all", "data.y=y", f"out={run}", "plots=false"
+        )
         floor = process("-c", "import hydra, pandas", repeats=5).seconds
         for name, options in (("describe", []), ("predict", [f"run={run}"])):
             cost = command(name, f"data.path={small}", *options, "plots=false", repeats=5).seconds
@@ -127,10 +180,23 @@ def files():
 def compare():
     names = "sgd,momentum,nesterov,adam,nadam,amsgrad,adamax,adabelief,rmsprop,adagrad,lion,lbfgs"
     bare = command("compare", "data.rows=20000", "plots=false", repeats=2).seconds
-    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, "1e-4:100:25", limit=100, repeats=2)
+    expert = process(
+        HERE / "baseline_vmap.py",
+        20_000,
+        "mse",
+        5000,
+        1,
+        names,
+        "1e-4:100:25",
+        limit=100,
+        repeats=2,
+    )
     faster("default compare on 20,000 rows, against B", bare, expert.seconds, 2)
     at_most(
-        "what its figures and report add", command("compare", "data.rows=20000", repeats=2).seconds - bare, bare, 1.5
+        "what its figures and report add",
+        command("compare", "data.rows=20000", repeats=2).seconds - bare,
+        bare,
+        1.5,
     )
 
 
@@ -163,7 +229,12 @@ def reference():
         warm(lambda: sm.OLS(y, sm.add_constant(x)).fit().bse, 5),
         1,
     )
-    faster("the same, against `SGDRegressor`", ours, warm(lambda: SGDRegressor(random_state=0).fit(scale(x), y), 1), 2)
+    faster(
+        "the same, against `SGDRegressor`",
+        ours,
+        warm(lambda: SGDRegressor(random_state=0).fit(scale(x), y), 1),
+        2,
+    )
 
 
 def custom():
@@ -172,7 +243,11 @@ def custom():
 
     rng, x = np.random.default_rng(3), np.linspace(0, 10, 100)
     problems = {
-        "a decay": (lambda xp: lambda p, x: p[0] * xp.exp(-p[1] * x) + p[2], [2.5, 0.6, 1.0], [1.0, 0.1, 0.5]),
+        "a decay": (
+            lambda xp: lambda p, x: p[0] * xp.exp(-p[1] * x) + p[2],
+            [2.5, 0.6, 1.0],
+            [1.0, 0.1, 0.5],
+        ),
         "a damped wave": (
             lambda xp: lambda p, x: p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3]),
             [2, 0.2, 3, 0.5],
@@ -191,7 +266,12 @@ def custom():
             losses.clear()
             for start in starts:
                 try:
-                    losses.append(np.mean((plain(curve_fit(lambda x, *p: plain(p, x), x, y, start)[0], x) - y) ** 2))
+                    losses.append(
+                        np.mean(
+                            (plain(curve_fit(lambda x, *p: plain(p, x), x, y, start)[0], x) - y)
+                            ** 2
+                        )
+                    )
                 except RuntimeError:
                     continue
 
@@ -199,7 +279,12 @@ def custom():
             return regjax.fit(x, y, model=model, init=init, starts=1000)
 
         with warnings.catch_warnings(action="ignore"):
-            faster(f"1,000 starts on {name}, against a loop of `curve_fit`", warm(ours), warm(loop, 2), 2)
+            faster(
+                f"1,000 starts on {name}, against a loop of `curve_fit`",
+                warm(ours),
+                warm(loop, 2),
+                2,
+            )
         best = ours().optima[0]
         theirs = sum(loss <= best["loss"] * (1 + 1e-6) for loss in losses)
         row(
@@ -212,4 +297,6 @@ def custom():
         )
 
 
-SECTIONS = {section.__name__: section for section in (train, sweep, files, compare, reference, custom)}
+SECTIONS = {
+    section.__name__: section for section in (train, sweep, files, compare, reference, custom)
+}

@@ -59,7 +59,9 @@ def _log_cosh_of_square(z):
     """SciPy's form: the loss as a function of r², and two derivatives."""
     r = np.sqrt(np.maximum(z, 1e-12))
     slope = np.tanh(r) / r
-    return np.array([2 * (np.logaddexp(r, -r) - np.log(2)), slope, (1 - np.tanh(r) ** 2 - slope) / (2 * r * r)])
+    return np.array(
+        [2 * (np.logaddexp(r, -r) - np.log(2)), slope, (1 - np.tanh(r) ** 2 - slope) / (2 * r * r)]
+    )
 
 
 def polish(residuals, start, loss="linear"):
@@ -86,13 +88,20 @@ def linear_case(rng, loss):
     if loss is poisson:
         y, family = rng.poisson(np.exp(shape + rng.uniform(1, 20))) * 1.0, families.Poisson()
     elif loss is gamma:
-        y, family = rng.gamma(4, np.exp(shape)) * odd_scale(rng, 9), families.Gamma(families.links.Log())
+        y, family = (
+            rng.gamma(4, np.exp(shape)) * odd_scale(rng, 9),
+            families.Gamma(families.links.Log()),
+        )
     elif loss is logistic:
         y, family = 1.0 * (rng.random(rows) < 1 / (1 + np.exp(-shape))), families.Binomial()
     elif loss is relative:
         y = np.exp(shape * rng.choice([1, 5]) + rng.normal(0, 0.1, rows)) * odd_scale(rng, 9)
     else:
-        y = shape * 10 ** rng.uniform(-2, 3) + rng.normal(0, 10 ** rng.uniform(-3, 0.5), rows) + odd_offset(rng)
+        y = (
+            shape * 10 ** rng.uniform(-2, 3)
+            + rng.normal(0, 10 ** rng.uniform(-3, 0.5), rows)
+            + odd_offset(rng)
+        )
         y[rng.integers(rows)] += rng.choice([0, 1e2, 1e6, -1e9])
 
     def peer(_, fitted):
@@ -104,8 +113,12 @@ def linear_case(rng, loss):
         # outlier in keeps its pull under log-cosh, and keeps its loss from hiding the others'.
         r = np.clip(y - fitted, -1e3, 1e3) if loss is log_cosh else y - fitted
         robust = _log_cosh_of_square if loss is log_cosh else "cauchy"
-        rest = np.linalg.lstsq(design, fitted - fitted.mean())[0]  # so that a fit outside the model's span fails
-        return fitted.mean() + design @ (rest + polish(lambda w: design @ (w - 1) - r, np.ones(degree + 1), robust) - 1)
+        rest = np.linalg.lstsq(design, fitted - fitted.mean())[
+            0
+        ]  # so that a fit outside the model's span fails
+        return fitted.mean() + design @ (
+            rest + polish(lambda w: design @ (w - 1) - r, np.ones(degree + 1), robust) - 1
+        )
 
     options = {"model": "poly", "degree": degree, "loss": loss}
     if rng.random() < 0.3 and loss in (poisson, gamma):  # a plausible start that is flat
@@ -132,7 +145,10 @@ def saturation(p, x, xp=jnp):
 def curve_case(rng, model, loss):
     """The user's model. Its parameters are `offsets + units × plain ones`, where the plain ones are near 1."""
     t = np.linspace(0, 4, ROWS[-1])
-    x_unit, y_unit = odd_scale(rng), odd_scale(rng) if loss in ("mse", relative) else 10 ** rng.uniform(0, 2)
+    x_unit, y_unit = (
+        odd_scale(rng),
+        odd_scale(rng) if loss in ("mse", relative) else 10 ** rng.uniform(0, 2),
+    )
     x_offset = rng.choice([0, 1550, 1.7e9]) * x_unit if model is peak else 0.0
     y_offset = odd_offset(rng) * y_unit if loss is not relative and model is not saturation else 0.0
     truth, units, offsets = {
@@ -153,14 +169,21 @@ def curve_case(rng, model, loss):
     def peer(coefficients, _):
         weights = 1 / plain_y if loss is relative else y_unit if loss in (log_cosh, cauchy) else 1.0
         robust = {log_cosh: _log_cosh_of_square, cauchy: "cauchy"}.get(loss, "linear")
-        best = polish(lambda p: weights * (model(p, t, np) - plain_y), (coefficients - offsets) / units, robust)
+        best = polish(
+            lambda p: weights * (model(p, t, np) - plain_y),
+            (coefficients - offsets) / units,
+            robust,
+        )
         return y_offset + y_unit * model(best, t, np)
 
     return Case(x, y, {"model": model, "loss": loss, "init": offsets + start * units}, peer)
 
 
 KINDS = {
-    **{f"{loss.__name__}": (linear_case, loss) for loss in (poisson, gamma, logistic, relative, log_cosh, cauchy)},
+    **{
+        f"{loss.__name__}": (linear_case, loss)
+        for loss in (poisson, gamma, logistic, relative, log_cosh, cauchy)
+    },
     **{model.__name__: (curve_case, model, "mse") for model in (decay, peak, hill, saturation)},
     "decay, relative": (curve_case, decay, relative),
     "peak, log_cosh": (curve_case, peak, log_cosh),
@@ -186,7 +209,10 @@ def trial(kind, seed):
         fitted = fit.predict(case.x)
         with warnings.catch_warnings(action="ignore"):
             expected = case.peer(fit.coefficients, fitted)
-        if not np.abs(fitted - expected).max() <= AGREEMENT * np.ptp(expected) + 1e-14 * np.abs(expected).max():
+        if (
+            not np.abs(fitted - expected).max()
+            <= AGREEMENT * np.ptp(expected) + 1e-14 * np.abs(expected).max()
+        ):
             return bool(hindrance), "false converged"
     return bool(hindrance), fit.status if fit.status == "converged" else fit.record["cause"]
 
@@ -198,12 +224,26 @@ def is_fault(outcome):
 def main(problems=1000, first=0):
     row("problem", "runs", "hindered", "converged of the others", "why not", "faults", header=True)
     for position, kind in enumerate(KINDS):
-        results = {seed: trial(kind, seed) for seed in range(first + position, first + problems, len(KINDS))}
+        results = {
+            seed: trial(kind, seed)
+            for seed in range(first + position, first + problems, len(KINDS))
+        }
         free = Counter(outcome for hindered, outcome in results.values() if not hindered)
-        faults = [f"seed {seed}: {outcome}" for seed, (_, outcome) in results.items() if is_fault(outcome)]
-        reasons = ", ".join(f"{count} {outcome}" for outcome, count in free.items() if outcome != "converged")
+        faults = [
+            f"seed {seed}: {outcome}" for seed, (_, outcome) in results.items() if is_fault(outcome)
+        ]
+        reasons = ", ".join(
+            f"{count} {outcome}" for outcome, count in free.items() if outcome != "converged"
+        )
         converged = f"{free['converged']} of {free.total()}"
-        row(kind, len(results), len(results) - free.total(), converged, reasons, "; ".join(faults) or "none")
+        row(
+            kind,
+            len(results),
+            len(results) - free.total(),
+            converged,
+            reasons,
+            "; ".join(faults) or "none",
+        )
 
 
 if __name__ == "__main__":

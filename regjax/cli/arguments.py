@@ -5,10 +5,10 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from regjax.configs import CONF, choose, literal
+from regjax.config.groups import CONF, choose, literal
+from regjax.config.options import GROUPS, LIST_KEYS
+from regjax.config.settings import full_key
 from regjax.errors import InputError, unknown
-from regjax.options import GROUPS, LIST_KEYS
-from regjax.settings import full_key
 
 # Paths, names and dates: text that Hydra's grammar would reject or interpolate.
 _TEXT_KEYS = {
@@ -53,8 +53,12 @@ def _split(text: str) -> list[str]:
 def _protect(value: str, numbers: bool) -> str:
     if value.startswith("[") and value.endswith("]"):
         return "[" + ",".join(_protect(item, numbers) for item in _split(value[1:-1]) if item) + "]"
-    if value == "null" or re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?" if numbers else r"0|-?[1-9]\d*", value):
-        if numbers and re.fullmatch(r"\d+\.\d*[1-9]0+", value):  # it may be a label, and 3.10 is not 3.1
+    if value == "null" or re.fullmatch(
+        r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?" if numbers else r"0|-?[1-9]\d*", value
+    ):
+        if numbers and re.fullmatch(
+            r"\d+\.\d*[1-9]0+", value
+        ):  # it may be a label, and 3.10 is not 3.1
             return f"'{value}'"
         return repr(float(value)) if numbers and re.match(r"[-+]?0\d", value) else value
     if re.fullmatch(_QUOTED, value):
@@ -83,7 +87,9 @@ def _parse(arguments: list[str], command: str) -> tuple[list[str], dict[str, str
         key, equals, value = argument.partition("=")
         name = key.lstrip("+")
         if argument.startswith("-"):
-            flags += [argument, next(remaining, "")] if argument in _FLAGS_WITH_VALUE else [argument]
+            flags += (
+                [argument, next(remaining, "")] if argument in _FLAGS_WITH_VALUE else [argument]
+            )
             folders += [Path(value or flags[-1])] if key in ("-cd", "--config-dir") else []
         elif not equals:
             raise InputError(
@@ -91,7 +97,9 @@ def _parse(arguments: list[str], command: str) -> tuple[list[str], dict[str, str
                 "For a file, write data.path=FILE; quote a value that holds spaces."
             )
         elif name in ("hydra.run.dir", "hydra.sweep.dir"):
-            raise InputError(f"regjax guards its own folder, so give out={value} in place of {name}.")
+            raise InputError(
+                f"regjax guards its own folder, so give out={value} in place of {name}."
+            )
         elif name.startswith("hydra") or (name == "experiment" and command in ("train", "compare")):
             typed[name if name == "experiment" else key] = value
         else:
@@ -111,7 +119,9 @@ def _override(key: str, value: str, sweeping: bool, folders: list[Path]) -> str:
     if key.lstrip("+").startswith("hydra"):
         return f"{key}={value}"
     if _is_several(value) and not sweeping and key not in _TEXT_KEYS - {"optimizer"}:
-        raise InputError(f"{key}={value} gives several values. Add -m to sweep them; compare takes lists, as [1,2].")
+        raise InputError(
+            f"{key}={value} gives several values. Add -m to sweep them; compare takes lists, as [1,2]."
+        )
     if key not in (*GROUPS, "experiment"):
         return f"++{key}={_value(key, value, sweeping)}"
     if _is_several(value):
@@ -120,14 +130,20 @@ def _override(key: str, value: str, sweeping: bool, folders: list[Path]) -> str:
         return f"{key}={value}"
     if key == "experiment":
         raise unknown(key, value, _members(folders, key))
-    choose(key, value)  # not a file of the group, so it must be the user's own, which Hydra must not look for
+    choose(
+        key, value
+    )  # not a file of the group, so it must be the user's own, which Hydra must not look for
     return f"++own.{key}={_protect(value, False)}"
 
 
 def rewrite(arguments: list[str], command: str) -> list[str]:
     flags, typed, folders = _parse(arguments, command)
     experiment = _members(folders, "experiment").get(typed.get("experiment", ""))
-    sweeping = bool({"-m", "--multirun"} & set(flags) or (experiment and b"MULTIRUN" in experiment.read_bytes()))
+    sweeping = bool(
+        {"-m", "--multirun"} & set(flags) or (experiment and b"MULTIRUN" in experiment.read_bytes())
+    )
     if sweeping and command != "train":
-        raise InputError("Sweeps are for regjax.train. regjax.compare tunes the settings that are given as lists.")
+        raise InputError(
+            "Sweeps are for regjax.train. regjax.compare tunes the settings that are given as lists."
+        )
     return [*flags, *(_override(key, value, sweeping, folders) for key, value in typed.items())]

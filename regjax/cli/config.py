@@ -5,9 +5,9 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from regjax.configs import choose, defaults, flatten, refuse_unimplemented, shipped
-from regjax.options import COMMANDS, GROUPS
-from regjax.settings import full_key
+from regjax.config.groups import choose, defaults, flatten, refuse_unimplemented, shipped
+from regjax.config.options import COMMANDS, GROUPS
+from regjax.config.settings import full_key
 
 
 def _file(hydra: DictConfig, group: str, name: Any) -> Path | None:
@@ -18,7 +18,9 @@ def _file(hydra: DictConfig, group: str, name: Any) -> Path | None:
 
 def member(hydra: DictConfig, group: str, name: Any) -> Any:
     """An optimizer from --config-dir is known by its file."""
-    file = _file(hydra, group, name) if group == "optimizer" and name not in shipped(group) else None
+    file = (
+        _file(hydra, group, name) if group == "optimizer" and name not in shipped(group) else None
+    )
     return str(file) if file else name
 
 
@@ -27,13 +29,16 @@ def _experiment_sets(hydra: DictConfig, key: str) -> bool:
     return file is not None and key in OmegaConf.load(file)
 
 
-def to_options(config: DictConfig, hydra: Any, command: str, resolve: bool = True) -> dict[str, Any]:
+def to_options(
+    config: DictConfig, hydra: Any, command: str, resolve: bool = True
+) -> dict[str, Any]:
     """The options that were typed, or that a config changed from their defaults.
 
     Without `resolve`, interpolations and escapes stay as they were written.
     """
     tree: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), resolve=resolve
+        OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
+        resolve=resolve,
     )
     own, usual = tree.pop("own", {}), dict(defaults(command))
     typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
@@ -42,13 +47,16 @@ def to_options(config: DictConfig, hydra: Any, command: str, resolve: bool = Tru
         if name := hydra.runtime.choices.get(group):
             refuse_unimplemented(group, name)
             values[group] = member(hydra, group, name)
-            usual |= {f"{group}.{key}": value for key, value in choose(group, values[group]).settings}
+            usual |= {
+                f"{group}.{key}": value for key, value in choose(group, values[group]).settings
+            }
     for reserved in ("_target_", "_partial_", "default_lr"):
         values.pop(f"optimizer.{reserved}", None)
     options = {
         key: value
         for key, value in values.items()
-        if key in typed or usual.get(key, ()) != (tuple(value) if isinstance(usual.get(key), tuple) else value)
+        if key in typed
+        or usual.get(key, ()) != (tuple(value) if isinstance(usual.get(key), tuple) else value)
     }
     if options.get("epochs") is not None and _experiment_sets(hydra, "steps"):
         options["steps"] = values["steps"]  # even at its default, it conflicts

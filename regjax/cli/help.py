@@ -1,7 +1,7 @@
 """The text of --help."""
 
-from regjax.configs import choose, defaults, shipped
-from regjax.options import COMMANDS, OPTIONS
+from regjax.config.groups import choose, defaults, shipped
+from regjax.config.options import COMMANDS, OPTIONS
 
 _EXAMPLES = {
     "train": """Train a model and judge it against the exact answer. With -m, sweep a grid.
@@ -35,9 +35,13 @@ def help_text(command: str) -> str:
     values = defaults(command)
     for group in ("data", "model", "loss", "schedule"):
         values = {
-            f"{group}.{key}": value for name in shipped(group) for key, value in choose(group, name).settings
+            f"{group}.{key}": value
+            for name in shipped(group)
+            for key, value in choose(group, name).settings
         } | values
-    texts = {key: OPTIONS[key].help for key in COMMANDS[command]} | (_IN_COMPARE if command == "compare" else {})
+    texts = {key: OPTIONS[key].help for key in COMMANDS[command]} | (
+        _IN_COMPARE if command == "compare" else {}
+    )
     lines = [_EXAMPLES[command], "", "Options, as key=value, with their defaults:"]
     lines += [f"  {f'{key}={_shown(values.get(key))}':<26} {text}" for key, text in texts.items()]
     if "lr" in texts:
@@ -45,11 +49,22 @@ def help_text(command: str) -> str:
         for name in shipped("optimizer"):
             lines.append(
                 f"  {name:<10} "
-                + " ".join(f"{key}={_shown(value)}" for key, value in choose("optimizer", name).settings)
+                + " ".join(
+                    f"{key}={_shown(value)}" for key, value in choose("optimizer", name).settings
+                )
             )
-        lines += ["", f"experiment=NAME applies a set of options: {', '.join(shipped('experiment'))}."]
-    lines += ["", "Hydra's own flags, such as --config-dir and --cfg job, work too: see --hydra-help."]
+        lines += [
+            "",
+            f"experiment=NAME applies a set of options: {', '.join(shipped('experiment'))}.",
+        ]
+    lines += [
+        "",
+        "Hydra's own flags, such as --config-dir and --cfg job, work too: see --hydra-help.",
+    ]
     return "\n".join(
         line.rstrip()
-        for line in [*lines, "Exit codes: 0 it ran; 1 a check failed or a single run diverged; 2 bad input."]
+        for line in [
+            *lines,
+            "Exit codes: 0 it ran; 1 a check failed or a single run diverged; 2 bad input.",
+        ]
     )

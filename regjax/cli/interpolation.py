@@ -8,11 +8,11 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from regjax.configs import choose, defaults, literal
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, check_size, grid_point
+from regjax.config.groups import choose, defaults, literal
+from regjax.config.options import GROUPS
 from regjax.errors import InputError
-from regjax.jobs import OUTPUT_KEYS
-from regjax.options import GROUPS
-from regjax.study.grid import NOTHING_DERIVED, Axis, Derived, check_size, grid_point
+from regjax.studies import OUTPUT_KEYS
 
 _UNESCAPED = re.compile(r"(?<!\\)(\\\\)*\$\{")
 
@@ -42,7 +42,9 @@ def defer(value: Any) -> Any:
     return _resolved({"value": value}, ["value"], OmegaConf.create({}))["value"]
 
 
-def _resolved(written: Mapping[str, Any], keys: Sequence[str], memory: DictConfig) -> dict[str, Any]:
+def _resolved(
+    written: Mapping[str, Any], keys: Sequence[str], memory: DictConfig
+) -> dict[str, Any]:
     """The values of these keys, in a config of the flat options.
 
     `memory` carries the resolvers' answers from call to call, so that ${now:...} is one moment.
@@ -78,7 +80,11 @@ def _resolve_point(point: Mapping[str, Any], words: set[str], memory: DictConfig
 
 
 def _pending_in(axis: Axis) -> list[Pending]:
-    values = axis.values if axis.key else [value for _, bundle in axis.values for value in bundle.values()]
+    values = (
+        axis.values
+        if axis.key
+        else [value for _, bundle in axis.values for value in bundle.values()]
+    )
     return [value for value in values if isinstance(value, Pending)]
 
 
@@ -106,6 +112,8 @@ def derive(options: Mapping[str, Any], axes: Sequence[Axis]) -> tuple[dict[str, 
         if key in options and key not in fixed:
             first, *others = (values.pop(key, None) for values in found)
             if any(other != first for other in others):
-                raise InputError(f"{key} applies to the whole sweep, so it cannot follow a swept value: {options[key]}")
+                raise InputError(
+                    f"{key} applies to the whole sweep, so it cannot follow a swept value: {options[key]}"
+                )
             fixed[key] = first
     return fixed, Derived(positions, found)

@@ -14,10 +14,10 @@ from regjax.errors import InputError
 
 # By name, so that each command imports only what it needs.
 _JOBS = {
-    "train": "regjax.jobs.fit:fit",
-    "compare": "regjax.jobs.compare:compare",
-    "describe": "regjax.jobs.describe:describe",
-    "predict": "regjax.jobs.saved:predict",
+    "train": "regjax.studies.fit:fit",
+    "compare": "regjax.studies.compare:compare",
+    "describe": "regjax.studies.describe:describe",
+    "predict": "regjax.studies.saved:predict",
 }
 _typed: list[str] = []  # the arguments before they are rewritten for Hydra
 
@@ -30,9 +30,11 @@ def show(result: Any) -> None:
 
 
 def make_request(options: dict[str, Any], command: str) -> Any:
-    from regjax.jobs import Request
+    from regjax.studies import Request
 
-    typed = shlex.join(["python", "-m", f"regjax.{command}", *(a for a in _typed if not a.startswith("out="))])
+    typed = shlex.join(
+        ["python", "-m", f"regjax.{command}", *(a for a in _typed if not a.startswith("out="))]
+    )
     return Request(options, command=typed, save=True, show=show)
 
 
@@ -64,7 +66,7 @@ def _task(command: str, config: Any) -> None:
     from regjax.cli.config import to_options
 
     if "part" in config:  # a launcher's job
-        from regjax.jobs.sweep import work
+        from regjax.studies.sweep import work
 
         sys.path.append(config.part.cwd)  # where the user's own modules are
         return work(Path(config.part.folder), config.part.number)
@@ -80,7 +82,7 @@ def _run(command: str) -> None:
     from yaml import YAMLError
 
     from regjax.cli.arguments import rewrite
-    from regjax.configs import CONF
+    from regjax.config.groups import CONF
 
     def task(config: Any) -> None:
         _task(command, config)
@@ -89,8 +91,14 @@ def _run(command: str) -> None:
     try:
         hydra.main(str(CONF), command, "1.3")(task)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        lines = [line for line in str(error).strip().split("\n\n")[0].splitlines() if not line.startswith("See http")]
-        hint = ". Install regjax with its `joblib` or `submitit` extra." * ("hydra/launcher" in str(error))
+        lines = [
+            line
+            for line in str(error).strip().split("\n\n")[0].splitlines()
+            if not line.startswith("See http")
+        ]
+        hint = ". Install regjax with its `joblib` or `submitit` extra." * (
+            "hydra/launcher" in str(error)
+        )
         raise InputError(f"Cannot read the options: {' '.join(lines[:2])}{hint}") from None
 
 
@@ -104,8 +112,12 @@ def main(command: str) -> None:
         show(help_text(command))
         return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would catch each error and exit with 1
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take most of a GPU at once
-    gc.set_threshold(200_000)  # importing makes many objects and no garbage, so scanning them is waste
+    os.environ.setdefault(
+        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
+    )  # JAX would take most of a GPU at once
+    gc.set_threshold(
+        200_000
+    )  # importing makes many objects and no garbage, so scanning them is waste
     with _exit_codes():
         _run(command)
     gc.freeze()  # spares the last scan, at exit

@@ -19,7 +19,9 @@ class Behaviour(NamedTuple):
     moves: bool = True  # whether a gradient makes it step at all
     ascends: bool = False  # whether it steps along the gradient, as when a minus sign is missing
     decays: bool = False  # whether it pulls the parameters even where the gradient is 0
-    momentum: float = 0.0  # the share of a step that the next one repeats, where steps are linear in gradients
+    momentum: float = (
+        0.0  # the share of a step that the next one repeats, where steps are linear in gradients
+    )
     stable_limit: float | None = None  # and then the largest stable rate × curvature
 
     @property
@@ -32,9 +34,13 @@ class _Searched(Exception):
     """Ends a trace at the first call of `value_fn`."""
 
 
-def first_update(build: Callable[..., Any], value_fn: Callable[..., Any], params: Any, numbers: dict[str, Any]) -> Any:
+def first_update(
+    build: Callable[..., Any], value_fn: Callable[..., Any], params: Any, numbers: dict[str, Any]
+) -> Any:
     optimizer = optax.with_extra_args_support(build(**numbers))
-    return optimizer.update(params, optimizer.init(params), params, value=params.sum(), grad=params, value_fn=value_fn)
+    return optimizer.update(
+        params, optimizer.init(params), params, value=params.sum(), grad=params, value_fn=value_fn
+    )
 
 
 @lru_cache(maxsize=256)
@@ -44,18 +50,24 @@ def searches(build: Callable[..., Any], settings: tuple[str, ...]) -> bool:
 
     numbers = dict.fromkeys(["learning_rate", *settings], np.ones(()))
     try:
-        jax.eval_shape(lambda *arguments: first_update(build, value_fn, *arguments), np.ones(2), numbers)
+        jax.eval_shape(
+            lambda *arguments: first_update(build, value_fn, *arguments), np.ones(2), numbers
+        )
     except _Searched:
         return True
     return False
 
 
 @compiled(static=1)
-def _updates(build: Callable[..., Any], numbers: dict[str, Any], params: Any, gradients: Any) -> jax.Array:
+def _updates(
+    build: Callable[..., Any], numbers: dict[str, Any], params: Any, gradients: Any
+) -> jax.Array:
     optimizer = optax.with_extra_args_support(build(**numbers))
 
     def step(state: Any, gradient: jax.Array) -> tuple[Any, jax.Array]:
-        update, state = optimizer.update(gradient, state, params, value=gradient @ gradient, grad=gradient)
+        update, state = optimizer.update(
+            gradient, state, params, value=gradient @ gradient, grad=gradient
+        )
         return state, update[0]
 
     return jax.lax.scan(step, optimizer.init(params), gradients)[1]
@@ -66,15 +78,24 @@ def observe(build: Callable[..., Any], settings: tuple[tuple[str, float], ...]) 
     if searches(build, tuple(dict(settings))):
         return Behaviour(searches=True)
 
-    def response(gradient: float, delay: int = 0, rate: float = 1.0, params: float = 0.0) -> np.ndarray:
+    def response(
+        gradient: float, delay: int = 0, rate: float = 1.0, params: float = 0.0
+    ) -> np.ndarray:
         """The steps downhill after a single gradient."""
         gradients = np.zeros((_STEPS, 2))
         gradients[delay] = gradient
-        return -np.asarray(_updates(build, {"learning_rate": rate, **dict(settings)}, np.full(2, params), gradients))
+        return -np.asarray(
+            _updates(
+                build, {"learning_rate": rate, **dict(settings)}, np.full(2, params), gradients
+            )
+        )
 
     def ever_moves() -> bool:
         numbers, gradients = {"learning_rate": 1.0, **dict(settings)}, np.ones((_WARM_UP, 2))
-        return any(np.asarray(_updates(build, numbers, np.ones(2), sign * gradients)).any() for sign in (1, -1))
+        return any(
+            np.asarray(_updates(build, numbers, np.ones(2), sign * gradients)).any()
+            for sign in (1, -1)
+        )
 
     def same(first: np.ndarray, second: np.ndarray) -> bool:
         return np.allclose(first, second, rtol=1e-12, atol=0)

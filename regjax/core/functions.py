@@ -34,10 +34,14 @@ def _constants(program: Any) -> Iterator[Any]:
 
 def fingerprint(function: Callable[..., Any], *args: Any) -> Hashable:
     """What a function computes now, so that a changed global or closure never meets a stale compile."""
-    program = jax.make_jaxpr(lambda *inner: function(*inner))(*args)  # a new lambda, or JAX would reuse its trace
+    program = jax.make_jaxpr(lambda *inner: function(*inner))(
+        *args
+    )  # a new lambda, or JAX would reuse its trace
     digest = hashlib.sha256()
     for constant in _constants(program):
-        is_key = isinstance(constant, jax.Array) and jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+        is_key = isinstance(constant, jax.Array) and jnp.issubdtype(
+            constant.dtype, jax.dtypes.prng_key
+        )
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return str(program), digest.hexdigest()
 

@@ -36,7 +36,9 @@ def sample_loss(loss: Callable[..., Array], sample: Sample, prediction: Array) -
     return padded if sample.mask is None else padded / jnp.mean(sample.mask, dtype=float)
 
 
-def row_derivatives(loss: Callable[..., Array], sample: Sample, prediction: Array) -> tuple[Array, Array]:
+def row_derivatives(
+    loss: Callable[..., Array], sample: Sample, prediction: Array
+) -> tuple[Array, Array]:
     """The slope of each row's loss by its prediction, and the size of its curvature.
 
     Random signs pick out the Hessian's diagonal, even from a loss that ties its rows together.
@@ -62,9 +64,13 @@ def _secants(loss: Callable[..., Array], sample: Sample, prediction: Array, slop
         return tries + 1, distance * _GROWTH, halved_at
 
     sizes = jnp.array([jnp.abs(prediction).mean(), jnp.abs(sample.y).mean(), 1.0])
-    nearest = 1e-3 * jnp.min(jnp.where(sizes > 0, sizes, 1.0))  # under any likely unit of the predictions
+    nearest = 1e-3 * jnp.min(
+        jnp.where(sizes > 0, sizes, 1.0)
+    )  # under any likely unit of the predictions
     start = (jnp.zeros((), int), nearest, jnp.full_like(slopes, jnp.inf))
-    halved_at = jax.lax.while_loop(lambda state: (state[0] < _MAX_TRIES) & jnp.isinf(state[2]).any(), further, start)[2]
+    halved_at = jax.lax.while_loop(
+        lambda state: (state[0] < _MAX_TRIES) & jnp.isinf(state[2]).any(), further, start
+    )[2]
     return jnp.abs(slopes) / (2 * halved_at)
 
 

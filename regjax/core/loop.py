@@ -71,7 +71,9 @@ class Stretch(NamedTuple):
     rest: Any = None  # a squared gradient this small counts as zero
 
 
-def mean_loss(loss: Callable[..., Array], prediction: Array, y: Array, mask: Array | None, **settings: Any) -> Array:
+def mean_loss(
+    loss: Callable[..., Array], prediction: Array, y: Array, mask: Array | None, **settings: Any
+) -> Array:
     """The mean over all rows, of which the padding adds 0."""
     if mask is None:
         return loss(prediction, y, **settings)
@@ -83,7 +85,9 @@ def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
     blocks = (rows.x, rows.y, rows.mask)
     if len(rows.y) == 1:
         return function(*jax.tree.map(lambda array: array[0], blocks))
-    return jax.tree.map(lambda each: each.sum(0), jax.lax.map(lambda block: function(*block), blocks))
+    return jax.tree.map(
+        lambda each: each.sum(0), jax.lax.map(lambda block: function(*block), blocks)
+    )
 
 
 def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[Runs, Array, Array]:
@@ -116,18 +120,32 @@ def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[
         # A line search gets the same blockwise gradient, and gets it from a branch, which XLA never inlines.
         # An inlined slope may be computed twice with different rounding. Near the optimum the two can disagree
         # on whether optax's zoom search is over, and then it never ends.
-        value, grads = jax.lax.cond(stretch.count > 0, value_and_grad, lambda at: (at[0], at), primals[0])
+        value, grads = jax.lax.cond(
+            stretch.count > 0, value_and_grad, lambda at: (at[0], at), primals[0]
+        )
         return value, grads @ tangents[0]
 
     value, grads = value_and_grad(run.params)
-    if stretch.rest is not None:  # a finished run would hold up its batch's line search with rounding noise
+    if (
+        stretch.rest is not None
+    ):  # a finished run would hold up its batch's line search with rounding noise
         grads = jnp.where(grads @ grads <= stretch.rest, 0.0, grads)
     optimizer = optax.with_extra_args_support(program.optimizer(**run.numbers))
-    updates, state = optimizer.update(grads, run.state, run.params, value=value, grad=grads, value_fn=searched_loss)
-    now = jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(())) if program.sparse else score()
+    updates, state = optimizer.update(
+        grads, run.state, run.params, value=value, grad=grads, value_fn=searched_loss
+    )
+    now = (
+        jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(()))
+        if program.sparse
+        else score()
+    )
     searched = optax.tree.get(state, "num_linesearch_steps", 0)
     record = jnp.concat([jnp.stack([now, searched]), placed(run.params)])
-    return run._replace(params=run.params + stretch.shares[index] * updates, state=state), grads, record
+    return (
+        run._replace(params=run.params + stretch.shares[index] * updates, state=state),
+        grads,
+        record,
+    )
 
 
 def _start(optimizer: Callable[..., Any], params: Array, numbers: dict[str, Array]) -> Tree:
@@ -147,7 +165,9 @@ def _storable(state: Tree) -> Tree:
 def blank_state(optimizer: Callable[..., Any], size: int, numbers: tuple[str, ...]) -> Tree:
     """Zeros in the shape of one run's optimizer state. `advance` fills them in, which saves a compile."""
     shapes = jax.eval_shape(
-        lambda *args: _storable(_start(optimizer, *args)), np.zeros(size), dict.fromkeys(numbers, np.ones(()))
+        lambda *args: _storable(_start(optimizer, *args)),
+        np.zeros(size),
+        dict.fromkeys(numbers, np.ones(())),
     )
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
@@ -177,12 +197,20 @@ def advance(program: Program, runs: Runs, stretch: Stretch) -> Advanced:
         index, going, runs, _, records = carry
         runs, gradient, record = _each(partial(_step, program, stretch, index), runs)
         going &= ~stretch.scored[index] | ((record[:, 0] > stretch.goal) & (record[:, 0] < jnp.inf))
-        return index + 1, going, runs, gradient, jax.lax.dynamic_update_index_in_dim(records, record, index, 0)
+        return (
+            index + 1,
+            going,
+            runs,
+            gradient,
+            jax.lax.dynamic_update_index_in_dim(records, record, index, 0),
+        )
 
     started = jax.vmap(partial(_start, program.optimizer))(runs.params, runs.numbers)
     runs = runs._replace(state=jax.tree.map(resumed, started, runs.state))
     width, size = runs.params.shape
     records = jnp.zeros((program.span, width, 2 + size))
     carry = (jnp.zeros((), int), jnp.ones(width, bool), runs, jnp.zeros((width, size)), records)
-    taken, _, runs, gradient, records = jax.lax.while_loop(lambda c: (c[0] < stretch.count) & c[1].any(), body, carry)
+    taken, _, runs, gradient, records = jax.lax.while_loop(
+        lambda c: (c[0] < stretch.count) & c[1].any(), body, carry
+    )
     return Advanced(taken, runs.params, _storable(runs.state), gradient, records)

@@ -9,12 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.configs import Choice, import_function, shipped
+from regjax.config.groups import Choice, import_function, shipped
 from regjax.core.behaviour import Behaviour, first_update, observe, searches
 from regjax.core.functions import Keyed, fingerprint
 from regjax.errors import InputError
 
-_TESTED = ["sgd", "adam", "adamw", "nadam", "amsgrad", "adamax", "adabelief", "rmsprop", "adagrad", "lion", "lbfgs"]
+_TESTED = [
+    "sgd",
+    "adam",
+    "adamw",
+    "nadam",
+    "amsgrad",
+    "adamax",
+    "adabelief",
+    "rmsprop",
+    "adagrad",
+    "lion",
+    "lbfgs",
+]
 
 
 def numeric_settings(choice: Choice) -> dict[str, float]:
@@ -24,15 +36,22 @@ def numeric_settings(choice: Choice) -> dict[str, float]:
 
 def structure(choice: Choice) -> Choice:
     """The choice with its numeric settings blanked: equal for runs that share a compile."""
-    return choice._replace(settings=tuple((k, 0.5 if isinstance(v, float) else v) for k, v in choice.settings))
+    return choice._replace(
+        settings=tuple((k, 0.5 if isinstance(v, float) else v) for k, v in choice.settings)
+    )
 
 
 def is_shipped(choice: Choice) -> bool:
     """Whether it is one of the tested ones. A file added to conf/optimizer/ is treated as the user's own."""
-    return choice.given in shipped("optimizer") and str(choice.factory).removeprefix("optax.") in _TESTED
+    return (
+        choice.given in shipped("optimizer")
+        and str(choice.factory).removeprefix("optax.") in _TESTED
+    )
 
 
-def _build(factory: Callable[..., Any], fixed: dict[str, Any], learning_rate: Array, **numbers: Array) -> Any:
+def _build(
+    factory: Callable[..., Any], fixed: dict[str, Any], learning_rate: Array, **numbers: Array
+) -> Any:
     return factory(learning_rate, **fixed, **numbers)
 
 
@@ -45,7 +64,9 @@ def with_default_rate(choice: Choice) -> Choice:
     if choice.default_lr:
         return choice
     with jax.enable_x64(True):
-        return choice._replace(default_lr=1.0 if has_line_search(make_optimizer(choice), choice) else 0.1)
+        return choice._replace(
+            default_lr=1.0 if has_line_search(make_optimizer(choice), choice) else 0.1
+        )
 
 
 def behaviour(optimizer: Keyed, choice: Choice) -> Behaviour:

@@ -70,7 +70,9 @@ def _is_real_by_row(value: Any, nested: bool) -> bool:
 
 def _guarded_program(program: ClosedJaxpr, nested: bool) -> ClosedJaxpr:
     def guarded_setting(setting: object) -> object:
-        return _guarded_program(setting, nested=True) if isinstance(setting, ClosedJaxpr) else setting
+        return (
+            _guarded_program(setting, nested=True) if isinstance(setting, ClosedJaxpr) else setting
+        )
 
     at_risk, equations = _at_risk(program.jaxpr, nested), []
     for equation in program.eqns:
@@ -79,7 +81,9 @@ def _guarded_program(program: ClosedJaxpr, nested: bool) -> ClosedJaxpr:
         if singular and _is_real_by_row(equation.outvars[0].aval, nested):
             equations.append(_guarded_equation(equation))
         else:  # it may hold programs of its own, as `jit`, `scan` and `cond` do
-            equations.append(equation.replace(params=jax.tree.map(guarded_setting, equation.params)))
+            equations.append(
+                equation.replace(params=jax.tree.map(guarded_setting, equation.params))
+            )
     return ClosedJaxpr(program.jaxpr.replace(eqns=equations), program.consts)
 
 

@@ -35,19 +35,27 @@ def first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-def _output_shape(function: Callable[..., Any], name: str, wanted: str, *arguments: np.ndarray) -> object:
+def _output_shape(
+    function: Callable[..., Any], name: str, wanted: str, *arguments: np.ndarray
+) -> object:
     try:
         output = jax.eval_shape(lambda *inner: function(*inner), *arguments)
     except jax.errors.TracerBoolConversionError:
-        raise InputError(f"{name} uses `if` on an array, which JAX cannot trace. Use jax.numpy.where.") from None
+        raise InputError(
+            f"{name} uses `if` on an array, which JAX cannot trace. Use jax.numpy.where."
+        ) from None
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
-        raise InputError(f"{name} uses NumPy or math where JAX is needed. Use jax.numpy: jnp.exp for np.exp.") from None
+        raise InputError(
+            f"{name} uses NumPy or math where JAX is needed. Use jax.numpy: jnp.exp for np.exp."
+        ) from None
     except Exception as error:
         raise InputError(f"{name} failed ({first_line(error)}). It must {wanted}.") from error
     if not isinstance(output, jax.ShapeDtypeStruct):
         return type(output).__name__
     if not jnp.issubdtype(output.dtype, jnp.floating):
-        raise InputError(f"{name} returned {output.dtype} values, which have no gradient. It must {wanted}.")
+        raise InputError(
+            f"{name} returned {output.dtype} values, which have no gradient. It must {wanted}."
+        )
     if output.dtype != jnp.float64:
         raise InputError(
             f"{name} returned {output.dtype}, whose rounding hides the optimum. Keep its arrays in float64."
@@ -59,7 +67,9 @@ def _taken(function: Callable[..., Array], name: str, *arguments: np.ndarray) ->
     return UserFunction(name, Keyed(function, fingerprint(function, *arguments)))
 
 
-def take_model(model: Callable[..., Any], name: str, init: np.ndarray, x: np.ndarray) -> UserFunction:
+def take_model(
+    model: Callable[..., Any], name: str, init: np.ndarray, x: np.ndarray
+) -> UserFunction:
     """`model` takes a flat vector of parameters, and (columns, rows) x."""
     wanted = "take (params, x) and return one prediction a row; params is like init, and x is (n,) or (n, k)"
     if (shape := _output_shape(model, name, wanted, init, x)) != x.shape[1:]:
@@ -68,7 +78,9 @@ def take_model(model: Callable[..., Any], name: str, init: np.ndarray, x: np.nda
         with np.errstate(all="ignore"):
             jax.eval_shape(lambda: model(init, x))
     except IndexError as error:
-        raise InputError(f"{name} reads past the end of init or of x's columns ({error}). Lengthen it.") from None
+        raise InputError(
+            f"{name} reads past the end of init or of x's columns ({error}). Lengthen it."
+        ) from None
     except (AttributeError, TypeError):
         pass  # it uses what only JAX arrays have, such as .at
     return _taken(model, name, init, x)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from regjax.config.options import MAX_TERMS
+from regjax.config.settings import Source
 from regjax.data.cells import Values, is_numeric, parse
 from regjax.data.sentinels import find_sentinel
 from regjax.data.table import Column, Table, fold
 from regjax.data.variables import Variable, make_variable
 from regjax.errors import InputError, listed
-from regjax.options import MAX_TERMS
-from regjax.settings import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,11 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """x and y at these rows, which are distinct and in order."""
-        return (self.x, self.y) if len(rows) == len(self.y) else (self.x.T.take(rows, axis=1).T, self.y[rows])
+        return (
+            (self.x, self.y)
+            if len(rows) == len(self.y)
+            else (self.x.T.take(rows, axis=1).T, self.y[rows])
+        )
 
     @property
     def names(self) -> list[str]:
@@ -48,7 +52,11 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
     xs = [] if every else [table.find(name) for name in source.x]
     y = None if source.y is None else table.find(source.y)
     if not xs or y is None:
-        rest = [column for column in table.columns if column not in [*xs, y] and is_numeric(column, source)]
+        rest = [
+            column
+            for column in table.columns
+            if column not in [*xs, y] and is_numeric(column, source)
+        ]
         if not rest or (not (every and y) and len(rest) != (not xs) + (y is None)):
             raise InputError(
                 "Name the columns with data.x and data.y; data.x=all takes every other numeric one. "
@@ -61,7 +69,9 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
     return xs, y
 
 
-def marked(names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None) -> list[Column]:
+def marked(
+    names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None
+) -> list[Column]:
     """The used columns that data.log or data.categorical names."""
     roles = {"x": xs, "y": [y] if y else []}
     used = {fold(column.name) for column in xs + roles["y"]}
@@ -80,13 +90,19 @@ def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> di
     def spread(values: np.ndarray) -> dict[str, float]:
         values = values[~np.isnan(values)]
         return (
-            {"mean": values.mean(), "std": values.std(ddof=1)} if len(values) > 1 else {"mean": np.nan, "std": np.nan}
+            {"mean": values.mean(), "std": values.std(ddof=1)}
+            if len(values) > 1
+            else {"mean": np.nan, "std": np.nan}
         )
 
     if not table.matches:
         return None
     shifts = [
-        {"column": column.name, "before": spread(found.values), "after": spread(column.in_table(found.values))}
+        {
+            "column": column.name,
+            "before": spread(found.values),
+            "after": spread(column.in_table(found.values)),
+        }
         for column, found in zip(columns, parsed)
         if found.kind == "number"
     ]
@@ -124,18 +140,34 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         marked(source.categorical, "data.categorical", table, xs, None),
     )
     columns = [*xs, y]
-    whole = [parse(c, source, "number" if c is y else "label" if c in labelled else None) for c in columns]
-    sentinels = [note for column, found in zip(columns, whole) for note in _sentinel_notes(column, found, source)]
-    parsed = [found._replace(values=column.in_table(found.values)) for column, found in zip(columns, whole)]
+    whole = [
+        parse(c, source, "number" if c is y else "label" if c in labelled else None)
+        for c in columns
+    ]
+    sentinels = [
+        note
+        for column, found in zip(columns, whole)
+        for note in _sentinel_notes(column, found, source)
+    ]
+    parsed = [
+        found._replace(values=column.in_table(found.values))
+        for column, found in zip(columns, whole)
+    ]
     missing, negative = np.zeros(table.rows, bool), np.zeros(table.rows, bool)
     for column, found in zip(columns, parsed):
         missing |= np.isnan(found.values)
         if column in logged and found.kind == "number":
             negative |= found.values <= 0
     rows = np.flatnonzero(~(missing | negative))
-    counts = {"read": table.rows, "missing": int(missing.sum()), "not_positive": int((negative & ~missing).sum())}
+    counts = {
+        "read": table.rows,
+        "missing": int(missing.sum()),
+        "not_positive": int((negative & ~missing).sum()),
+    }
     if not len(rows):
-        if table.rows and (empty := [c.name for c, found in zip(columns, parsed) if np.isnan(found.values).all()]):
+        if table.rows and (
+            empty := [c.name for c, found in zip(columns, parsed) if np.isnan(found.values).all()]
+        ):
             raise InputError(f"Too few rows: every value of {listed(map(repr, empty))} is missing.")
         raise InputError(
             f"Too few rows: of {table.rows} read, {counts['missing']} have a missing value "
@@ -149,14 +181,29 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         baseline = intercept or any(variable.kind == "label" for variable in variables)
         variables.append(make_variable(column.name, found, column in logged, baseline))
     if (inputs := sum(len(variable.names) for variable in variables[:-1])) > MAX_TERMS:
-        raise InputError(f"The text columns give {inputs:,} terms, more than the limit of {MAX_TERMS:,}.")
+        raise InputError(
+            f"The text columns give {inputs:,} terms, more than the limit of {MAX_TERMS:,}."
+        )
     encoded = np.ascontiguousarray(
         np.concatenate([v.encode(found, c) for v, found, c in zip(variables, parsed, columns)])
     )
     notes = table.notes + [note for found in whole for note in found.notes] + sentinels
     notes += [variable.meaning for variable in variables if variable.meaning]
     notes += [doubt for variable in variables for doubt in variable.doubts]
-    if _takes_all(table, source) and (unused := [c.name for c in table.columns if c not in columns]):
-        notes.append(f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns.")
+    if _takes_all(table, source) and (
+        unused := [c.name for c in table.columns if c not in columns]
+    ):
+        notes.append(
+            f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns."
+        )
     report = join_report(table, columns, whole)
-    return Dataset(encoded[:-1].T, encoded[-1], tuple(variables[:-1]), variables[-1], rows, counts, notes, report)
+    return Dataset(
+        encoded[:-1].T,
+        encoded[-1],
+        tuple(variables[:-1]),
+        variables[-1],
+        rows,
+        counts,
+        notes,
+        report,
+    )

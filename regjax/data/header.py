@@ -38,18 +38,28 @@ def names_in(line: Line, row: Line, shape: str, hints: Hints) -> list[str]:
     ways = [names]
     if hints.spaced:  # a name may hold a space
         text = line.text.strip().lstrip("#% ") if line.comment else line.text.strip()
-        ways = [*([] if line.comment else ways), re.split(r"\s+(?![(\[\s])", text), re.split(r"\s{2,}|\t", text)]
+        ways = [
+            *([] if line.comment else ways),
+            re.split(r"\s+(?![(\[\s])", text),
+            re.split(r"\s{2,}|\t", text),
+        ]
     for way in ways:
         if len(way) == width or (len(way) > width and not hints.spaced):
             return way
     one_short = len(names) == width - 1 > 1 and not (line.comment or (line.apart and row.apart))
-    return ["", *names] if one_short and VALUE not in line.shape and _has_row_labels(row, hints) else []
+    return (
+        ["", *names]
+        if one_short and VALUE not in line.shape and _has_row_labels(row, hints)
+        else []
+    )
 
 
 def count_wanted(names: Sequence[str], hints: Hints) -> int:
     """A number that may be a position is no name, even where a line holds it."""
     folded, positions = set(map(fold, names)), max(len(names), 100)
-    return sum(name in folded for name in hints.wanted if not (name.isdecimal() and int(name) < positions))
+    return sum(
+        name in folded for name in hints.wanted if not (name.isdecimal() and int(name) < positions)
+    )
 
 
 def _merit(names: list[str]) -> tuple[bool, int]:
@@ -63,29 +73,50 @@ def is_header(line: Line, row: Line, shape: str, hints: Hints) -> bool:
     names = names_in(line, row, shape, hints)
     enough = len(set(filter(None, names))) >= min(2, len(shape.strip()) - (names[:1] == [""]))
     if hints.spaced and len(line.cells) != len(shape):
-        return enough and VALUE not in line.shape[: 1 + line.comment] and line.shape.count(VALUE) < len(names) / 2
-    return bool(names) and enough and TEXT in line.shape and (VALUE, VALUE) not in zip(line.shape, shape)
+        return (
+            enough
+            and VALUE not in line.shape[: 1 + line.comment]
+            and line.shape.count(VALUE) < len(names) / 2
+        )
+    return (
+        bool(names)
+        and enough
+        and TEXT in line.shape
+        and (VALUE, VALUE) not in zip(line.shape, shape)
+    )
 
 
 def _is_rule(line: Line) -> bool:
     """Dashes under the names, or a bare comment sign."""
-    return not any(character.isalnum() for cell in line.cells for character in str(cell)) and not all(
-        _UNITS.fullmatch(as_name(cell)) for cell in line.cells if cell != ""
-    )
+    return not any(
+        character.isalnum() for cell in line.cells for character in str(cell)
+    ) and not all(_UNITS.fullmatch(as_name(cell)) for cell in line.cells if cell != "")
 
 
 def find_header(above: Sequence[Line], row: Line, shape: str, hints: Hints) -> Line | None:
     """The header of the rows that start with `row`. It may be that row itself, if it has the names asked for."""
     nearest_first = [*reversed(above[-REACH:])]
-    named = max([*nearest_first, row], key=lambda line: count_wanted(names_in(line, row, shape, hints), hints))
+    named = max(
+        [*nearest_first, row],
+        key=lambda line: count_wanted(names_in(line, row, shape, hints), hints),
+    )
     if count_wanted(names_in(named, row, shape, hints), hints):
         return named
 
     spoken = [line for line in nearest_first if not _is_rule(line)]
-    block: list[Line] = []  # the lines of the header, which may have units under the names or groups over them
+    block: list[
+        Line
+    ] = []  # the lines of the header, which may have units under the names or groups over them
     for line in (line for line in spoken if not line.comment):
-        if not (is_header(line, row, shape, hints) or (VALUE not in line.shape and line.shape[0] == EMPTY)):
-            if not block and VALUE not in line.shape and not _merit(list(map(as_name, line.cells)))[0]:
+        if not (
+            is_header(line, row, shape, hints)
+            or (VALUE not in line.shape and line.shape[0] == EMPTY)
+        ):
+            if (
+                not block
+                and VALUE not in line.shape
+                and not _merit(list(map(as_name, line.cells)))[0]
+            ):
                 continue  # units, with none for some columns
             break
         block.append(line)

@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from regjax.config.settings import Source
 from regjax.data.cells import parse
 from regjax.data.table import Column, Table, fold
 from regjax.errors import InputError, listed
-from regjax.settings import Source
 
 
 def _holds_whole_numbers(column: Column) -> bool:
     """And none is missing, or too long for an int64."""
-    return not column.cells.hasnans and column.cells.astype(str).str.fullmatch(r"-?[0-9]{1,18}").all()
+    return (
+        not column.cells.hasnans and column.cells.astype(str).str.fullmatch(r"-?[0-9]{1,18}").all()
+    )
 
 
 def _rows_by_key(column: Column, source: Source, whole: bool) -> pd.Series:
@@ -31,14 +33,18 @@ def _rows_by_key(column: Column, source: Source, whole: bool) -> pd.Series:
     if rows.index.has_duplicates:
         row = rows[rows.index.duplicated()].iloc[0]
         raise column.error(
-            row, column.cells.iloc[row], "is a duplicate key, which would multiply rows. Keep one row a key."
+            row,
+            column.cells.iloc[row],
+            "is a duplicate key, which would multiply rows. Keep one row a key.",
         )
     return rows
 
 
 def join(tables: list[Table], source: Source) -> Table:
     if len(source.key) not in (1, len(tables)):
-        raise InputError(f"Joining {len(tables)} tables needs data.key: one column name, or one for each table.")
+        raise InputError(
+            f"Joining {len(tables)} tables needs data.key: one column name, or one for each table."
+        )
     keys = []
     for table, key in zip(tables, source.key * len(tables)):
         try:
@@ -55,7 +61,9 @@ def join(tables: list[Table], source: Source) -> Table:
         raise InputError(f"No key is in every table: {examples}. Check data.key.")
 
     labels = [Path(key.origin.label).stem if not source.sheet else key.origin.label for key in keys]
-    labels = [label if labels.count(label) == 1 else f"{label}{i + 1}" for i, label in enumerate(labels)]
+    labels = [
+        label if labels.count(label) == 1 else f"{label}{i + 1}" for i, label in enumerate(labels)
+    ]
     kept = [[c for c in table.columns if c not in keys[1:]] for table in tables]
     uses = Counter(name for columns in kept for name in {fold(column.name) for column in columns})
     joined = Table([], len(shared), [note for table in tables for note in table.notes])
@@ -64,5 +72,7 @@ def join(tables: list[Table], source: Source) -> Table:
         taken = each.loc[shared].to_numpy()
         for column in columns:
             name = f"{label}.{column.name}" if uses[fold(column.name)] > 1 else column.name
-            joined.columns.append(Column(name, column.cells, replace(column.origin, label=label), taken))
+            joined.columns.append(
+                Column(name, column.cells, replace(column.origin, label=label), taken)
+            )
     return joined

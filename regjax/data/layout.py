@@ -62,10 +62,22 @@ class _Candidate(NamedTuple):
         """Between two separators for the same lines, the right one leaves the most in whole values."""
         sample = self.run.rows[:20]
         whole = sum(
-            len(str(cell).strip()) for row in sample for cell, kind in zip(row.cells, row.shape) if kind == VALUE
+            len(str(cell).strip())
+            for row in sample
+            for cell, kind in zip(row.cells, row.shape)
+            if kind == VALUE
         )
-        commented = bool(self.run.header and self.run.header.comment)  # its names are often set apart by blanks
-        return self.wanted, self.run.matching > 1, self.likeness, self.run.matching, whole, commented
+        commented = bool(
+            self.run.header and self.run.header.comment
+        )  # its names are often set apart by blanks
+        return (
+            self.wanted,
+            self.run.matching > 1,
+            self.likeness,
+            self.run.matching,
+            whole,
+            commented,
+        )
 
     def is_apart_from(self, other: "_Candidate") -> bool:
         return self.run.span[1] < other.run.span[0] or other.run.span[1] < self.run.span[0]
@@ -78,17 +90,29 @@ def _candidates(lines: list[Line], separator: str, hints: Hints) -> list[_Candid
     header = next((line for line in lines if line.number == hints.header), None)
     found = []
     for run in find_runs([line for line in lines if first <= line.number <= last], hints):
-        before = [line for line in lines if line.number < run.rows[0].number][-1:] if hints.span else []
+        before = (
+            [line for line in lines if line.number < run.rows[0].number][-1:] if hints.span else []
+        )
         if hints.header is None and not run.header and before and VALUE not in before[0].shape:
-            run.names = names_in(before[0], run.rows[0], run.shape, hints)  # the lines given start under the header
+            run.names = names_in(
+                before[0], run.rows[0], run.shape, hints
+            )  # the lines given start under the header
             run.header = before[0] if run.names else None
         if header:
             run.header = header
-            run.names = names_in(header, run.rows[0], run.shape, hints) or list(map(as_name, header.cells))
-        named = count_wanted(run.names or [as_name(cell) for line in run.above[-1:] for cell in line.cells], hints)
+            run.names = names_in(header, run.rows[0], run.shape, hints) or list(
+                map(as_name, header.cells)
+            )
+        named = count_wanted(
+            run.names or [as_name(cell) for line in run.above[-1:] for cell in line.cells], hints
+        )
         # Under a header that was given, the table is the one that starts nearest to it.
         found.append(
-            _Candidate(separator, run, named + bool(header and all(VALUE not in each.shape for each in run.above)))
+            _Candidate(
+                separator,
+                run,
+                named + bool(header and all(VALUE not in each.shape for each in run.above)),
+            )
         )
     return found
 
@@ -106,7 +130,11 @@ def _other_tables(main: _Candidate, candidates: list[_Candidate]) -> list[_Candi
 def _choose(candidates: list[_Candidate], place: Place) -> tuple[_Candidate, list[_Candidate]]:
     """The main table, and the others. Where nothing tells two tables apart, the user must."""
     main = max(candidates, key=lambda candidate: candidate.merit)
-    twins = [each for each in _other_tables(main, candidates) if main.run.names and each.run.names == main.run.names]
+    twins = [
+        each
+        for each in _other_tables(main, candidates)
+        if main.run.names and each.run.names == main.run.names
+    ]
     main = min([main, *twins], key=lambda candidate: candidate.run.span)
     others = _other_tables(main, candidates)
     for other in others:
@@ -155,18 +183,26 @@ def _spans(lines: list[Line], chosen: set[int]) -> list[tuple[int, int]]:
     return spans
 
 
-def _notes(lines: list[Line], run: Run, left_out: list[Line], others: list[_Candidate], place: Place) -> list[str]:
+def _notes(
+    lines: list[Line], run: Run, left_out: list[Line], others: list[_Candidate], place: Place
+) -> list[str]:
     notes = []
     if not run.header:
         notes.append(f"{place.label} has no header, so its columns are numbered from 0.")
     elif VALUE in run.header.shape and not run.header.comment:
-        notes.append(f"Took {place.spans([(run.header.number,) * 2])} of {place.label} for the names, numbers and all.")
+        notes.append(
+            f"Took {place.spans([(run.header.number,) * 2])} of {place.label} for the names, numbers and all."
+        )
     if left_out:
         spans = place.spans(_spans(lines, {line.number for line in left_out}))
-        notes.append(f"Left out {spans} of {place.label}, as not rows of the table. data.lines=FROM:TO picks the rows.")
+        notes.append(
+            f"Left out {spans} of {place.label}, as not rows of the table. data.lines=FROM:TO picks the rows."
+        )
     for other in others[:3]:
         first, last = other.run.span
-        notes.append(f"Another table is in {place.spans([other.run.span])}: data.lines={first}:{last} reads it.")
+        notes.append(
+            f"Another table is in {place.spans([other.run.span])}: data.lines={first}:{last} reads it."
+        )
     if strays := {row.number for row in run.rows if row.stray_quote}:
         notes.append(f"Read the lone quote in {place.spans(_spans(lines, strays))} as a character.")
     return notes
@@ -174,7 +210,9 @@ def _notes(lines: list[Line], run: Run, left_out: list[Line], others: list[_Cand
 
 def _decimal_mark(rows: list[Line]) -> str | None:
     cells = (cell for row in rows for cell, kind in zip(row.cells, row.shape) if kind == VALUE)
-    marks = set(marks_shown(numeral(cell.strip()) for cell in islice(cells, 200) if isinstance(cell, str)))
+    marks = set(
+        marks_shown(numeral(cell.strip()) for cell in islice(cells, 200) if isinstance(cell, str))
+    )
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -182,9 +220,18 @@ def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> L
     """`ways` holds the file's lines as each possible separator splits them. The first wins a tie."""
     if not any(ways.values()):
         raise InputError(f"{place.label} is empty.")
-    if hints.header and not any(line.number == hints.header for lines in ways.values() for line in lines):
-        raise InputError(f"data.header={hints.header}, but {place.unit} {hints.header} of {place.label} is empty.")
-    candidates = [each for separator, lines in ways.items() if lines for each in _candidates(lines, separator, hints)]
+    if hints.header and not any(
+        line.number == hints.header for lines in ways.values() for line in lines
+    ):
+        raise InputError(
+            f"data.header={hints.header}, but {place.unit} {hints.header} of {place.label} is empty."
+        )
+    candidates = [
+        each
+        for separator, lines in ways.items()
+        if lines
+        for each in _candidates(lines, separator, hints)
+    ]
     if not candidates:
         given = " in data.lines" if hints.span else " under data.header" if hints.header else ""
         raise InputError(f"{place.label} has no data rows{given}.")

@@ -14,8 +14,12 @@ VALUE, TEXT, MISSING, EMPTY = "v", "t", "m", " "
 BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
 
 _LONGEST_VALUE = 400  # characters
-_MAX_CELL_LINES = 1000  # a quote that is still open after this many lines was not meant to open a cell
-_DIGITS_ALIKE = str.maketrans("23456789", "1" * 8)  # so that a few shapes, once found, serve every line
+_MAX_CELL_LINES = (
+    1000  # a quote that is still open after this many lines was not meant to open a cell
+)
+_DIGITS_ALIKE = str.maketrans(
+    "23456789", "1" * 8
+)  # so that a few shapes, once found, serve every line
 _COMMENT = re.compile(r"#(\s|#|$)|% ")
 
 
@@ -80,7 +84,10 @@ def _split_quoted(texts: Sequence[str], start: int, separator: str) -> tuple[lis
     except EOFError:
         return None
     if reader.line_num > 1:  # a ditto mark or an inch sign would swallow whole rows
-        own, *swallowed = (shape_of(_split_plain(text, separator)) for text in texts[start : start + reader.line_num])
+        own, *swallowed = (
+            shape_of(_split_plain(text, separator))
+            for text in texts[start : start + reader.line_num]
+        )
         is_ditto = any(cell.strip() == '"' for cell in _split_plain(texts[start], separator))
         wider = any(shape.count(VALUE) > max(own.count(VALUE), 1) for shape in swallowed[:-1])
         if (VALUE in own and own in swallowed) or (is_ditto and VALUE in swallowed[0]) or wider:
@@ -110,7 +117,11 @@ def split_lines(texts: Sequence[str], numbers: Sequence[int], separator: str) ->
             else:
                 cells, stray_quote = _split_plain(text, separator), '"' in text and not comment
                 short = len(text) < _LONGEST_VALUE
-                shape = _plain_shape(text.translate(_DIGITS_ALIKE), separator) if short else shape_of(cells)
+                shape = (
+                    _plain_shape(text.translate(_DIGITS_ALIKE), separator)
+                    if short
+                    else shape_of(cells)
+                )
             if separator == BLANKS and "#" in text:
                 comment = comment or (start[:1] == "#" and shape[0] == TEXT)
                 cells, shape = (cells, shape) if comment else _without_remark(cells, shape)

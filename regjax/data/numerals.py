@@ -13,7 +13,9 @@ _BASE_UNIT = (
     r"|USD|EUR|GBP|min|sec|hr?|ft|in|lbs?|oz|mi|mph|rpm|cc|hp|sq ?ft|ppm|ppb|days?|years?)"
 )
 UNIT = rf"{_BASE_UNIT}(?:\^?[23²³])?(?:/{_BASE_UNIT}(?:\^?[23²³])?)?"  # the common ones
-_MEASURE = re.compile(rf"(?P<number>[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s?(?P<unit>{UNIT}|[^\W\d_][^\d\s]{{0,11}})")
+_MEASURE = re.compile(
+    rf"(?P<number>[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s?(?P<unit>{UNIT}|[^\W\d_][^\d\s]{{0,11}})"
+)
 _NUMERAL = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−–])?\s*(?P<before>{_SYMBOL})?\s*(?(sign)|(?P<inner>[-+−–])?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*[\d.,])?)(?P<exponent>[eE][-+]?\d+|[dD][-+]\d+)?"
@@ -24,7 +26,9 @@ _FORMS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,(\d+))?"),
 }
 _INFINITE = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
-_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type ASCII
+_FULL_WIDTH = {
+    code + 0xFEE0: code for code in range(0x21, 0x7F)
+}  # as East Asian keyboards type ASCII
 _FLAGS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 
 
@@ -47,9 +51,16 @@ def numeral(text: str) -> Numeral | None:
     values: list[float | None] = []
     for form in _FORMS.values():
         parts = form.fullmatch(match["digits"])
-        digits = parts and f"{'-' if negative else ''}{''.join(filter(str.isdecimal, parts[1]))}.{parts[2] or 0}"
+        digits = (
+            parts
+            and f"{'-' if negative else ''}{''.join(filter(str.isdecimal, parts[1]))}.{parts[2] or 0}"
+        )
         values.append(float(digits + exponent) if digits else None)
-    return None if values == [None, None] else Numeral(values[0], values[1], match["before"] or match["after"] or "")
+    return (
+        None
+        if values == [None, None]
+        else Numeral(values[0], values[1], match["before"] or match["after"] or "")
+    )
 
 
 def measure(text: str) -> Numeral | None:

@@ -12,7 +12,9 @@ from regjax.data.lines import EMPTY, MISSING, TEXT, VALUE, Line
 
 _TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne)"
 # These could be a row's own label, so they mark a summary only beside a total or a mean.
-_STATISTIC = r"min(imum)?|max(imum)?|median|count|n|sd|se|sem|cv|variance|(std?|standard)\W*(dev\w*|err\w*)?"
+_STATISTIC = (
+    r"min(imum)?|max(imum)?|median|count|n|sd|se|sem|cv|variance|(std?|standard)\W*(dev\w*|err\w*)?"
+)
 _SUMMARY = re.compile(rf"(?:(?P<total>{_TOTAL})|{_STATISTIC})\W*", re.IGNORECASE)
 
 
@@ -24,7 +26,9 @@ class Run:
     header: Line | None = None
     names: list[str] = field(default_factory=list)
     above: list[Line] = field(default_factory=list)  # the lines just above the rows
-    interruptions: int = 0  # other lines among the rows, apart from comments and repeats of the header
+    interruptions: int = (
+        0  # other lines among the rows, apart from comments and repeats of the header
+    )
 
     @property
     def span(self) -> tuple[int, int]:
@@ -63,7 +67,11 @@ def _is_row_within(line: Line, shape: str, hints: Hints) -> bool:
     if line.comment or (line.text.startswith("#") and line.shape[0] == TEXT):
         return False
     full = len(line.shape) == len(shape) and len(line.shape.strip()) > min(1, len(shape) - 1)
-    return full or _is_like_a_row(line, shape, hints) or (VALUE in line.shape and line.shape[0] != TEXT)
+    return (
+        full
+        or _is_like_a_row(line, shape, hints)
+        or (VALUE in line.shape and line.shape[0] != TEXT)
+    )
 
 
 def _start_run(lines: list[Line], first: int, floor: int, shape: str, hints: Hints) -> Run:
@@ -71,7 +79,11 @@ def _start_run(lines: list[Line], first: int, floor: int, shape: str, hints: Hin
     row, start = lines[first], first
     while start > floor and not lines[start].apart and VALUE in lines[start - 1].shape:
         line = lines[start - 1]
-        if line.comment or is_header(line, row, shape, hints) or count_wanted(names_in(line, row, shape, hints), hints):
+        if (
+            line.comment
+            or is_header(line, row, shape, hints)
+            or count_wanted(names_in(line, row, shape, hints), hints)
+        ):
             break
         if not (_is_like_a_row(line, shape, hints) or len(line.shape) == len(shape)):
             break
@@ -83,19 +95,32 @@ def _start_run(lines: list[Line], first: int, floor: int, shape: str, hints: Hin
     elif header is None and hints.header is None:
         # With no header to close it, the run holds only what is plainly a row. Names may hold numbers.
         start = first
-        while start > floor and not lines[start].apart and len(lines[start - 1].shape) == len(shape):
+        while (
+            start > floor and not lines[start].apart and len(lines[start - 1].shape) == len(shape)
+        ):
             if not _is_like_a_row(lines[start - 1], shape, hints):
                 header = (
-                    None if lines[start - 1].comment or not lines[start - 1].shape.count(VALUE) else lines[start - 1]
+                    None
+                    if lines[start - 1].comment or not lines[start - 1].shape.count(VALUE)
+                    else lines[start - 1]
                 )
                 break
             start -= 1
         above = lines[max(floor, start - REACH) : start]
     if header:  # a row of nothing but missing values may stand between
         skipped = [line for line in above if line.number > header.number]
-        start -= sum(not line.shape.strip(MISSING + EMPTY) and "-" not in line.text for line in skipped[-1:])
+        start -= sum(
+            not line.shape.strip(MISSING + EMPTY) and "-" not in line.text for line in skipped[-1:]
+        )
     rows = lines[start : first + 1]
-    return Run(shape, rows, int(bool(rows)), header, names_in(header, row, shape, hints) if header else [], above)
+    return Run(
+        shape,
+        rows,
+        int(bool(rows)),
+        header,
+        names_in(header, row, shape, hints) if header else [],
+        above,
+    )
 
 
 def _repeats_header(line: Line, run: Run) -> bool:
@@ -105,10 +130,14 @@ def _repeats_header(line: Line, run: Run) -> bool:
 
 def _ends_before(run: Run, between: list[Line], row: Line, hints: Hints) -> bool:
     """Whether the lines between a run and the next row of its shape start another table."""
-    spoken = [line for line in between if not line.comment or is_header(line, row, run.shape, hints)]
+    spoken = [
+        line for line in between if not line.comment or is_header(line, row, run.shape, hints)
+    ]
     repeated = [line for line in spoken if _repeats_header(line, run)]
     others = [line for line in spoken if line not in repeated and not line.comment]
-    titled = any(not _is_row_within(line, run.shape, hints) and TEXT in line.shape for line in others)
+    titled = any(
+        not _is_row_within(line, run.shape, hints) and TEXT in line.shape for line in others
+    )
     # A further table of the same kind runs through the same times, doses or names again.
     firsts = [each.cells[0] for each in run.rows[:1000]]
     starts_over = len(set(firsts)) == len(firsts) > 2 and row.cells[0] == firsts[0]
@@ -132,7 +161,9 @@ def _summary_rows(rows: list[Line]) -> int:
     labels = list(takewhile(bool, map(_summary_label, reversed(rows[1:]))))
     totals = {label.string for label in labels if label and label["total"]}
     others = rows[: len(rows) - len(labels)] if totals else []
-    is_a_level = any(not totals.isdisjoint(map(as_name, row.cells)) for row in others if TEXT in row.shape)
+    is_a_level = any(
+        not totals.isdisjoint(map(as_name, row.cells)) for row in others if TEXT in row.shape
+    )
     return len(labels) if totals and not is_a_level else 0
 
 
@@ -143,7 +174,9 @@ def _without_summary(rows: list[Line]) -> list[Line]:
     for gap in gaps[:1]:
         shapes = ({row.shape for row in part} for part in (rows[:gap], rows[gap:]))
         above, below = ([set(kinds) for kinds in zip(*each)] for each in shapes)
-        if gap > 1 and any(EMPTY not in ours and theirs == {EMPTY} for ours, theirs in zip(above, below)):
+        if gap > 1 and any(
+            EMPTY not in ours and theirs == {EMPTY} for ours, theirs in zip(above, below)
+        ):
             return rows[:gap]
     return rows
 
@@ -179,7 +212,9 @@ def _runs_of(lines: list[Line], shape: str, hints: Hints) -> Iterator[Run]:
         if run is None:
             run = _start_run(lines, index, last + 1, shape, hints)
         else:
-            others = [each for each in between if not each.comment and not _repeats_header(each, run)]
+            others = [
+                each for each in between if not each.comment and not _repeats_header(each, run)
+            ]
             run.rows += [each for each in others if _is_row_within(each, shape, hints)]
             run.interruptions += len(others)
             run.rows.append(line)
@@ -196,13 +231,21 @@ def _wordy_run(lines: list[Line], hints: Hints) -> Run:
     header = lines[first] if hints.header is None else None
     rows = lines[first + bool(header) :]
     matching = sum(len(line.shape) == width and VALUE not in line.shape for line in rows)
-    return Run(TEXT * width, rows, matching, header, [as_name(cell) for cell in header.cells] if header else [])
+    return Run(
+        TEXT * width,
+        rows,
+        matching,
+        header,
+        [as_name(cell) for cell in header.cells] if header else [],
+    )
 
 
 def find_runs(lines: list[Line], hints: Hints) -> list[Run]:
     """The runs of the commonest shapes, and of the commonest that hold several values."""
     counts = Counter(line.shape for line in lines if VALUE in line.shape and not line.comment)
-    numeric = sorted(counts, key=lambda shape: (shape.count(VALUE) < 2, TEXT in shape, -counts[shape]))
+    numeric = sorted(
+        counts, key=lambda shape: (shape.count(VALUE) < 2, TEXT in shape, -counts[shape])
+    )
     shapes = dict.fromkeys([*(shape for shape, _ in counts.most_common(4)), *numeric[:6]])
     runs = [run for shape in shapes for run in _runs_of(lines, shape, hints)]
     return [run for run in [*runs, *([_wordy_run(lines, hints)] if lines else [])] if run.rows]

@@ -20,7 +20,11 @@ def find_sentinel(values: np.ndarray) -> int | None:
         return None
     others = np.unique(values[~np.isnan(values)]).tolist()
     for end in (0, -1):  # a file may have several codes
-        while others and _is_nines(others[end]) and abs(others[end]) > _FAR * abs(others[len(others) // 2]):
+        while (
+            others
+            and _is_nines(others[end])
+            and abs(others[end]) > _FAR * abs(others[len(others) // 2])
+        ):
             others.pop(end)
     others = [value for value in others if value not in suspects]
     for suspect in suspects if len(others) > 1 else ():

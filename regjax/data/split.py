@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.data.dataset import Dataset
 from regjax.data.statistics import fences
 from regjax.errors import InputError
-from regjax.settings import Settings
 
 
 class Split(NamedTuple):
@@ -51,7 +51,9 @@ class Splits:
         self.data, self.outliers, rows = data, run.outliers, len(data.y)
         held = int(np.ceil(round(run.test_size * rows, 9)))
         if held >= rows or run.folds > rows - held:
-            raise InputError(f"Too few rows: {rows} cannot serve test_size={run.test_size:g} and folds={run.folds}.")
+            raise InputError(
+                f"Too few rows: {rows} cannot serve test_size={run.test_size:g} and folds={run.folds}."
+            )
         self.pool, self.test, self.folds = np.arange(rows), np.arange(0), []
         self.unscored: list[int] = []  # rows that always train, because their level has no other
         if held or run.folds:
@@ -59,12 +61,16 @@ class Splits:
             self.test = self._scorable(np.sort(order[:held]), categories)
             self.pool = np.delete(self.pool, self.test)
             folds = np.array_split(order[held:], run.folds) if run.folds else []
-            self.folds = [kept for fold in folds if len(kept := self._scorable(np.sort(fold), categories))]
+            self.folds = [
+                kept for fold in folds if len(kept := self._scorable(np.sort(fold), categories))
+            ]
 
     def _scorable(self, held_out: np.ndarray, categories: list[np.ndarray]) -> np.ndarray:
         """These rows, less one of each level that the rest of the pool lacks: no fit could predict that level."""
         for levels in categories:
-            left = np.bincount(levels[self.pool], minlength=256) - np.bincount(levels[held_out], minlength=256)
+            left = np.bincount(levels[self.pool], minlength=256) - np.bincount(
+                levels[held_out], minlength=256
+            )
             present, firsts = np.unique(levels[held_out], return_index=True)
             needed = firsts[left[present] == 0]
             self.unscored += held_out[needed].tolist()
@@ -79,4 +85,6 @@ class Splits:
         if index == 0:
             return _split(self.data, self.pool, self.test, self.outliers)
         fold = self.folds[index - 1]
-        return _split(self.data, np.delete(self.pool, np.searchsorted(self.pool, fold)), fold, self.outliers)
+        return _split(
+            self.data, np.delete(self.pool, np.searchsorted(self.pool, fold)), fold, self.outliers
+        )

@@ -41,7 +41,10 @@ def summarize_column(
         "upper_fence": upper,
         "outliers": int(np.sum((ordered < lower) | (ordered > upper))),
         **{f"p{share:g}": value for share, value in zip(percentiles, asked)},
-        **{f"rank_of_{value:g}": 100 * np.searchsorted(ordered, value) / max(count, 1) for value in rank_of},
+        **{
+            f"rank_of_{value:g}": 100 * np.searchsorted(ordered, value) / max(count, 1)
+            for value in rank_of
+        },
     }
 
 
@@ -59,5 +62,7 @@ def correlations(columns: np.ndarray) -> np.ndarray:
     matrix, gaps = _pearson(columns), ~present.all(axis=1)
     for pair in [*combinations(range(len(columns)), 2), *((i, i) for i in range(len(columns)))]:
         if gaps[list(pair)].any() and (both := present[pair[0]] & present[pair[1]]).any():
-            matrix[pair] = matrix[pair[::-1]] = _pearson(np.stack([columns[i][both] for i in pair]))[0, 1]
+            matrix[pair] = matrix[pair[::-1]] = _pearson(
+                np.stack([columns[i][both] for i in pair])
+            )[0, 1]
     return matrix

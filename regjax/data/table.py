@@ -35,8 +35,12 @@ class Column:
     joined: np.ndarray | None = None  # after a join, the cells that the table's rows hold
 
     def error(self, index: int, value: object, problem: str) -> InputError:
-        place = ", ".join(filter(None, [self.origin.label, self.origin.locate(index), f"column '{self.name}'"]))
-        return InputError(f"{place[0].upper() + place[1:] if not self.origin.label else place}: '{value}' {problem}")
+        place = ", ".join(
+            filter(None, [self.origin.label, self.origin.locate(index), f"column '{self.name}'"])
+        )
+        return InputError(
+            f"{place[0].upper() + place[1:] if not self.origin.label else place}: '{value}' {problem}"
+        )
 
     def in_table(self, values: Any) -> Any:
         return values if self.joined is None else values.take(self.joined)
@@ -63,9 +67,13 @@ def pick(names: list[str], wanted: str | int, what: str) -> int:
             )
         return wanted
     if len(found) > 1:
-        raise InputError(f"'{wanted}' names the {what}s at positions {listed(found)}. Give a position instead.")
+        raise InputError(
+            f"'{wanted}' names the {what}s at positions {listed(found)}. Give a position instead."
+        )
     if not found:
-        raise unknown(what, wanted, names, f"The {what}s, from position 0, are {listed(names, 20)}.")
+        raise unknown(
+            what, wanted, names, f"The {what}s, from position 0, are {listed(names, 20)}."
+        )
     return found[0]
 
 
@@ -74,15 +82,21 @@ class Table:
     columns: list[Column]
     rows: int
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed in reading
-    matches: list[dict[str, Any]] = field(default_factory=list)  # for each joined table: its rows, and those matched
+    matches: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # for each joined table: its rows, and those matched
 
     def find(self, wanted: str | int) -> Column:
         """A column by position or name. After a join, a name that two tables share is `table.name`."""
         names = [column.name for column in self.columns]
         if self.matches and fold(str(wanted)) not in map(fold, names):
-            shared = [c.name for c in self.columns if fold(c.name) == fold(f"{c.origin.label}.{wanted}")]
+            shared = [
+                c.name for c in self.columns if fold(c.name) == fold(f"{c.origin.label}.{wanted}")
+            ]
             if shared:
-                raise InputError(f"'{wanted}' is in more than one table. Choose from {listed(map(repr, shared))}.")
+                raise InputError(
+                    f"'{wanted}' is in more than one table. Choose from {listed(map(repr, shared))}."
+                )
             for column in self.columns:
                 if fold(f"{column.origin.label}.{column.name}") == fold(str(wanted)):
                     return column
@@ -90,5 +104,9 @@ class Table:
             return self.columns[pick(names, wanted, "column")]
         except InputError as error:  # how the file was read may be why
             laid_out = any(column.origin.laid_out for column in self.columns)
-            cure = ["If these are wrong, set data.header, data.separator or data.lines."] if laid_out else []
+            cure = (
+                ["If these are wrong, set data.header, data.separator or data.lines."]
+                if laid_out
+                else []
+            )
             raise InputError(" ".join([str(error), *self.notes, *cure])) from None

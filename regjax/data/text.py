@@ -25,7 +25,10 @@ from regjax.data.lines import BLANKS, TEXT, VALUE, split_lines
 from regjax.data.table import Table
 from regjax.errors import InputError
 
-SAMPLES = (2**12, 2**20)  # bytes from the top of a large file; the second is for a long preamble or wide rows
+SAMPLES = (
+    2**12,
+    2**20,
+)  # bytes from the top of a large file; the second is for a long preamble or wide rows
 _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
 _WORDS_ALONE = re.compile(rb"[ \t]*#|[^0-9]+$")  # a comment, a title or a row of bare separators
 
@@ -40,9 +43,17 @@ class Reading(NamedTuple):
 
     def layout(self, lines: Sequence[bytes], numbers: Sequence[int]) -> Layout:
         texts = [line.decode().removeprefix("\ufeff") for line in lines]
-        characters = set("".join(texts).replace("\t", "\t ") + ";")  # a semicolon leaves a single column whole
-        separators = [self.separator] if self.separator else [each for each in _SEPARATORS if each in characters]
-        layout = find_layout({each: split_lines(texts, numbers, each) for each in separators}, self.hints, self.place)
+        characters = set(
+            "".join(texts).replace("\t", "\t ") + ";"
+        )  # a semicolon leaves a single column whole
+        separators = (
+            [self.separator]
+            if self.separator
+            else [each for each in _SEPARATORS if each in characters]
+        )
+        layout = find_layout(
+            {each: split_lines(texts, numbers, each) for each in separators}, self.hints, self.place
+        )
         columns.refuse_ragged(layout, self.place)
         return layout
 
@@ -50,13 +61,19 @@ class Reading(NamedTuple):
         lines = content[:].splitlines()
         return self.layout(lines, range(1, len(lines) + 1))
 
-    def sampled_layout(self, lines: Sequence[bytes], numbers: Sequence[int], top: int, tail: int) -> Layout | None:
+    def sampled_layout(
+        self, lines: Sequence[bytes], numbers: Sequence[int], top: int, tail: int
+    ) -> Layout | None:
         """None unless the table runs from the first `top` lines into the last `tail`."""
         try:
             layout = self.layout(lines, numbers)
         except InputError:  # it may be the sample's fault
             return None
-        through = 0 < tail <= len(numbers) and layout.rows[0].number < top and layout.rows[-1].number > numbers[-tail]
+        through = (
+            0 < tail <= len(numbers)
+            and layout.rows[0].number < top
+            and layout.rows[-1].number > numbers[-tail]
+        )
         return layout if through and not any(row.stray_quote for row in layout.rows) else None
 
 
@@ -68,7 +85,9 @@ def _every_row_has_a_value(frame: pd.DataFrame, shape: str) -> bool:
         if cells.dtype.kind in "biuf":
             doubtful &= cells.isna().to_numpy()
         else:
-            doubtful[doubtful] = ~cells[doubtful].astype(str).str.match(r"\W*\d", na=False).to_numpy()
+            doubtful[doubtful] = (
+                ~cells[doubtful].astype(str).str.match(r"\W*\d", na=False).to_numpy()
+            )
         if not doubtful.any():
             return True
     return False
@@ -113,9 +132,17 @@ def _parse(
         return None
     labels = [frame[index] for index, kind in enumerate(layout.shape) if kind == TEXT]
     if not as_text and not all(isinstance(cells.dtype, pd.StringDtype) for cells in labels):
-        return _parse(content, path, skipped, layout, as_text=True)  # it took a stretch of labels for numbers
-    ragged = (spaced and frame[width - 1].hasnans) or any(frame[index].notna().any() for index in range(named, width))
-    if ragged or not _every_row_has_a_value(frame, layout.shape) or _has_a_comment_or_a_line_break(frame, content):
+        return _parse(
+            content, path, skipped, layout, as_text=True
+        )  # it took a stretch of labels for numbers
+    ragged = (spaced and frame[width - 1].hasnans) or any(
+        frame[index].notna().any() for index in range(named, width)
+    )
+    if (
+        ragged
+        or not _every_row_has_a_value(frame, layout.shape)
+        or _has_a_comment_or_a_line_break(frame, content)
+    ):
         return None
     return [frame[index] for index in range(named)]
 
@@ -125,8 +152,12 @@ def _read_straight(
 ) -> list[pd.Series] | None:
     """Only from a path does pandas read on several cores. It can skip a preamble there, but nothing else."""
     first = layout.rows[0].number
-    nothing_else = layout.rows[-1].number == end and all(line.number < first for line in layout.left_out)
-    countable = all(line.count(b'"') % 2 == 0 and not line.endswith(b"\r") for line in head[: first - 1])
+    nothing_else = layout.rows[-1].number == end and all(
+        line.number < first for line in layout.left_out
+    )
+    countable = all(
+        line.count(b'"') % 2 == 0 and not line.endswith(b"\r") for line in head[: first - 1]
+    )
     return _parse(content, path, first - 1, layout, as_text) if nothing_else and countable else None
 
 
@@ -137,9 +168,16 @@ def _read_around_words(
     lines = content[:].splitlines()
     header = lines[ends.header - 1].removeprefix("\ufeff".encode()) if ends.header else None
     odd = [index for index, line in enumerate(lines) if _WORDS_ALONE.match(line) or line == header]
-    near = {index + offset for index in odd for offset in range(-2, 3) if 0 <= index + offset < len(lines)}
+    near = {
+        index + offset
+        for index in odd
+        for offset in range(-2, 3)
+        if 0 <= index + offset < len(lines)
+    }
     sample = sorted({*range(top), *near, *range(len(lines) - tail, len(lines))})
-    layout = reading.sampled_layout([lines[index] for index in sample], [index + 1 for index in sample], top, tail)
+    layout = reading.sampled_layout(
+        [lines[index] for index in sample], [index + 1 for index in sample], top, tail
+    )
     if not layout:
         return None
     for line in layout.left_out:
@@ -149,7 +187,9 @@ def _read_around_words(
     return (layout, found) if found else None
 
 
-def read_text(content: bytes | mmap, path: Path | None, reload: Callable[[], bytes], reading: Reading) -> Table:
+def read_text(
+    content: bytes | mmap, path: Path | None, reload: Callable[[], bytes], reading: Reading
+) -> Table:
     """`content` is UTF-8, and `path` is its file if that is too."""
     place = reading.place
     # Only an error needs the line numbers of a large file.
@@ -157,12 +197,19 @@ def read_text(content: bytes | mmap, path: Path | None, reload: Callable[[], byt
     for size in SAMPLES if not reading.hints.span else ():
         if len(content) <= 2 * size:
             break
-        head, tail = content[:size].splitlines(keepends=True)[:-1], content[-size // 4 :].splitlines()[1:]
+        head, tail = (
+            content[:size].splitlines(keepends=True)[:-1],
+            content[-size // 4 :].splitlines()[1:],
+        )
         sample = [line.rstrip(b"\r\n") for line in head] + tail
-        if not (ends := reading.sampled_layout(sample, range(1, len(sample) + 1), len(head), len(tail))):
+        if not (
+            ends := reading.sampled_layout(sample, range(1, len(sample) + 1), len(head), len(tail))
+        ):
             continue
         reading = reading._replace(separator=ends.separator)
-        if path and (found := _read_straight(content, path, head, ends, len(sample), reading.as_text)):
+        if path and (
+            found := _read_straight(content, path, head, ends, len(sample), reading.as_text)
+        ):
             return columns.make_table(found, ends, place, lambda row: numbers()[row], False)
         if both := _read_around_words(content, ends, len(head), len(tail), reading):
             return columns.make_table(both[1], both[0], place, lambda row: numbers()[row], False)
@@ -170,5 +217,9 @@ def read_text(content: bytes | mmap, path: Path | None, reload: Callable[[], byt
     layout = reading.scan(content)
     scanned = [row.number for row in layout.rows]
     return columns.make_table(
-        columns.cells_by_column(layout), layout, place, scanned.__getitem__, bool(reading.hints.span)
+        columns.cells_by_column(layout),
+        layout,
+        place,
+        scanned.__getitem__,
+        bool(reading.hints.span),
     )

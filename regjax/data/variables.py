@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regjax.config.options import MAX_LEVELS
+from regjax.config.settings import Source
 from regjax.data.cells import Values, parse
 from regjax.data.numerals import numeral
 from regjax.data.table import Column, fold
 from regjax.errors import InputError, listed
-from regjax.options import MAX_LEVELS
-from regjax.settings import Source
 
 _UNITS = {"days": 86_400e6, "hours": 3_600e6, "seconds": 1e6}  # in microseconds
 
@@ -40,7 +40,11 @@ class Variable:
         if self.kind == "label" and self.baseline:
             return f"The indicators of {self.name} are measured from '{self.levels[0]}'."
         if self.kind == "date":
-            moment = str(np.datetime64(int(self.start), "us")).removesuffix(".000000").removesuffix("T00:00:00")
+            moment = (
+                str(np.datetime64(int(self.start), "us"))
+                .removesuffix(".000000")
+                .removesuffix("T00:00:00")
+            )
             return f"{self.name} is in {self.unit} since {moment.replace('T', ' ')}."
         return f"{self.name} is in {self.unit} since 00:00:00." if self.kind == "time" else None
 
@@ -62,7 +66,9 @@ class Variable:
         first_year = np.datetime64(int(self.start), "us").astype(object).year - 10
         found = parse(column, source, self.kind, not self.as_in_format_1, first_year)
         if found.unit and self.written_unit and found.unit != self.written_unit:
-            raise InputError(f"'{column.name}' is in {found.unit}, but the training data were in {self.written_unit}.")
+            raise InputError(
+                f"'{column.name}' is in {found.unit}, but the training data were in {self.written_unit}."
+            )
         return self.encode(found, column)
 
     def _level(self, name: str) -> int:
@@ -86,9 +92,15 @@ class Variable:
             if (codes < 0).any():
                 row = int(np.argmax(codes < 0))
                 raise column.error(
-                    row, found.levels[int(values[row])], f"was not in the training data: {listed(self.levels)}."
+                    row,
+                    found.levels[int(values[row])],
+                    f"was not in the training data: {listed(self.levels)}.",
                 )
-            return np.where(np.isnan(codes), np.nan, codes == np.arange(self.baseline, len(self.levels))[:, None])
+            return np.where(
+                np.isnan(codes),
+                np.nan,
+                codes == np.arange(self.baseline, len(self.levels))[:, None],
+            )
         if self.kind != "number":
             values = (values - self.start) / _UNITS[self.unit]
         return (np.log(np.where(values > 0, values, np.nan)) if self.log else values)[None]
@@ -115,5 +127,9 @@ def make_variable(name: str, found: Values, log: bool, baseline: bool) -> Variab
         return Variable(name, "label", levels=levels, baseline=baseline)
     if found.kind == "number":
         return Variable(name, log=log, written_unit=found.unit)
-    unit = next((unit for unit, size in _UNITS.items() if np.ptp(found.values) >= 2 * size), "seconds")
-    return Variable(name, found.kind, start=float(found.values.min()) * (found.kind == "date"), unit=unit)
+    unit = next(
+        (unit for unit, size in _UNITS.items() if np.ptp(found.values) >= 2 * size), "seconds"
+    )
+    return Variable(
+        name, found.kind, start=float(found.values.min()) * (found.kind == "date"), unit=unit
+    )

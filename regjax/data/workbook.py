@@ -25,9 +25,16 @@ def _lines(book: CalamineWorkbook, index: int) -> list[Line]:
 def _first_with_values(book: CalamineWorkbook) -> tuple[int, list[Line]]:
     """A cover sheet is passed over, and a hidden one is the last resort."""
     sheets = [
-        (index, sheet) for index, sheet in enumerate(book.sheets_metadata) if sheet.typ == SheetTypeEnum.WorkSheet
+        (index, sheet)
+        for index, sheet in enumerate(book.sheets_metadata)
+        if sheet.typ == SheetTypeEnum.WorkSheet
     ]
-    order = [index for index, sheet in sorted(sheets, key=lambda pair: pair[1].visible != SheetVisibleEnum.Visible)]
+    order = [
+        index
+        for index, sheet in sorted(
+            sheets, key=lambda pair: pair[1].visible != SheetVisibleEnum.Visible
+        )
+    ]
     for index in order:
         lines = _lines(book, index)
         if sum(VALUE in line.shape for line in lines) > 1:
@@ -49,7 +56,9 @@ def read_sheet(content: bytes, name: str, sheet: str | int | None, hints: Hints)
     place = Place(name if sheet is None else sheets[index], "row")
     layout = find_layout({"": lines}, hints, place)
     if sheet is None and len(sheets) > 1:
-        layout.notes.append(f"Read the sheet {sheets[index]}; data.sheet chooses from {listed(sheets)}.")
+        layout.notes.append(
+            f"Read the sheet {sheets[index]}; data.sheet chooses from {listed(sheets)}."
+        )
     found, numbers = (
         [cells.infer_objects() for cells in columns.cells_by_column(layout)],
         [row.number for row in layout.rows],

@@ -22,18 +22,26 @@ class Design:
     With a ridge penalty they are the mean instead, since the penalty is defined on centred powers.
     """
 
-    def __init__(self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1) -> None:
+    def __init__(
+        self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1
+    ) -> None:
         self.x, self.terms, self.names, self.rows = x, terms, names, len(x)
         self.intercept = terms[0] == ()
         degrees = [1] * x.shape[1]
         for term in filter(None, terms):
             degrees[term[0]] = max(degrees[term[0]], term.count(term[0]))
-        self.factors = [self._factors(column, degree, bool(l2)) for column, degree in zip(x.T, degrees)]
-        self.linear = slice(int(self.intercept), self.intercept + x.shape[1])  # the terms of degree 1
+        self.factors = [
+            self._factors(column, degree, bool(l2)) for column, degree in zip(x.T, degrees)
+        ]
+        self.linear = slice(
+            int(self.intercept), self.intercept + x.shape[1]
+        )  # the terms of degree 1
         self.roots, self.scales = np.transpose([factors[:1] for factors in self.factors], (2, 0, 1))
         self.higher, self.parts = list(self._higher_terms()), slices(self.rows, len(terms))
         self.spread = self._spread(ddof) if l2 else np.zeros(len(terms))
-        self.penalty = np.sqrt(l2 * self.rows) * self.spread  # the diagonal of the rows that a ridge adds
+        self.penalty = (
+            np.sqrt(l2 * self.rows) * self.spread
+        )  # the diagonal of the rows that a ridge adds
         self.r = triangle(self._with_penalty)
         self._refuse_dependent(degrees, l2)
         self.inverse = np.linalg.inv(self.r)
@@ -57,7 +65,12 @@ class Design:
         """For each term above degree 1: its index, its parent's, and the factor that it adds."""
         index = {term: i for i, term in enumerate(self.terms)}
         for term in self.terms[self.linear.stop :]:
-            yield index[term], index[term[:-1]], term[-1], *self.factors[term[-1]][term.count(term[-1]) - 1]
+            yield (
+                index[term],
+                index[term[:-1]],
+                term[-1],
+                *self.factors[term[-1]][term.count(term[-1]) - 1],
+            )
 
     def block(self, rows: slice) -> np.ndarray:
         x = self.x[rows].T
@@ -76,7 +89,9 @@ class Design:
         for part, values in zip(both, twofold.add(x, -self.roots)):
             np.multiply(values, self.scales, out=part[self.linear])
         for i, parent, column, root, scale in self.higher:
-            both[:, i] = twofold.multiply(twofold.add(x[column], np.array(-root)), (high[parent], low[parent]))
+            both[:, i] = twofold.multiply(
+                twofold.add(x[column], np.array(-root)), (high[parent], low[parent])
+            )
             both[:, i] *= scale
         return high, low
 
@@ -88,8 +103,15 @@ class Design:
     def _spread(self, ddof: int) -> np.ndarray:
         """Each feature's standard deviation; about 0 when there is no intercept to centre with."""
         parts = self.parts
-        mean = sum(self.block(rows).sum(axis=1, keepdims=True) for rows in parts) / self.rows * self.intercept
-        return np.sqrt(sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts) / max(self.rows - ddof, 1))
+        mean = (
+            sum(self.block(rows).sum(axis=1, keepdims=True) for rows in parts)
+            / self.rows
+            * self.intercept
+        )
+        return np.sqrt(
+            sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts)
+            / max(self.rows - ddof, 1)
+        )
 
     def _refuse_dependent(self, degrees: list[int], l2: float) -> None:
         norms = np.linalg.norm(self.r, axis=0)
@@ -120,8 +142,14 @@ class Design:
                 f"The powers of {listed(repr(self.names[c]) for c in dict.fromkeys(term))} are dependent on the other "
                 f"terms: the highest degree that the data determine is {len(term) - 1}. Use that, or {cure}."
             )
-        shares = np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first])) * norms[:first] / norms[first]
-        involved = [self.terms[i][0] for i in np.flatnonzero(shares > 1e-5) if self.terms[i]] + [term[0]]
+        shares = (
+            np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first]))
+            * norms[:first]
+            / norms[first]
+        )
+        involved = [self.terms[i][0] for i in np.flatnonzero(shares > 1e-5) if self.terms[i]] + [
+            term[0]
+        ]
         raise Undetermined(
             f"The columns {listed(repr(self.names[c]) for c in involved)} are collinear, so they do not determine "
             f"the fit. Leave one out, or {cure}."
@@ -129,21 +157,33 @@ class Design:
 
     def to_user(self, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients of plain powers, found in rationals, and the matrix of that change in floats."""
-        expanded: list[list[list[Fraction]]] = []  # for each column and power: the coefficients of 1, x, x², ...
+        expanded: list[
+            list[list[Fraction]]
+        ] = []  # for each column and power: the coefficients of 1, x, x², ...
         for factors in self.factors:
             powers = [[Fraction(1)]]
             for root, scale in factors:
                 last, shift, gain = powers[-1], Fraction(root), Fraction(scale)
-                powers.append([(a - shift * b) * gain for a, b in zip([Fraction(), *last], [*last, Fraction()])])
+                powers.append(
+                    [
+                        (a - shift * b) * gain
+                        for a, b in zip([Fraction(), *last], [*last, Fraction()])
+                    ]
+                )
             expanded.append(powers)
         index = {term: i for i, term in enumerate(self.terms)}
         totals: list[Fraction] = [Fraction(0)] * len(index)
         matrix = np.zeros((len(index), len(index)))
         for term, j in index.items():
-            weight, columns = Fraction(weights[0][j]) + Fraction(weights[1][j]), list(dict.fromkeys(term))
+            weight, columns = (
+                Fraction(weights[0][j]) + Fraction(weights[1][j]),
+                list(dict.fromkeys(term)),
+            )
             for parts in product(*(enumerate(expanded[c][term.count(c)]) for c in columns)):
                 if share := Fraction(math.prod([value for _, value in parts])):
-                    i = index[tuple(c for c, (power, _) in zip(columns, parts) for _ in range(power))]
+                    i = index[
+                        tuple(c for c, (power, _) in zip(columns, parts) for _ in range(power))
+                    ]
                     totals[i] += share * weight
                     matrix[i, j] = float(share)
         return np.array(totals, float), matrix

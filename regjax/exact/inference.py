@@ -1,11 +1,35 @@
 """The uncertainty of an exact least-squares fit."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 
+from regjax.arrays import Floats, Params
 from regjax.exact.losses import Loss
 from regjax.exact.squares import Influence, held_out
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Standard errors, with their two-sided t tests and 95% intervals."""
+
+    stderr: Params
+    t: Params
+    p: Params
+    interval: Annotated[Floats, "parameters 2"]
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    dof: int
+    sigma: float  # the noise's standard deviation
+    t95: float
+    classical: Errors
+    robust: Errors  # HC3
+    uneven_p: float  # of the Breusch-Pagan test
+    uneven: bool  # whether the robust errors are the ones to trust
+    adjusted_r2: float | None
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:
@@ -18,7 +42,9 @@ def leave_one_out(loss: Loss, residuals: np.ndarray, found: Influence) -> tuple[
     return mean_and_error(loss.each(held_out(residuals, found.leverage)))
 
 
-def uncertainty(coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool) -> dict[str, Any]:
+def uncertainty(
+    coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool
+) -> dict[str, Any]:
     """Classical and HC3 standard errors, with two-sided t tests and 95% intervals.
 
     `intercept` says that the model is known to have a constant term. If not, its features decide.

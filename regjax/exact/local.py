@@ -67,7 +67,9 @@ class Optimum(NamedTuple):
     confirmed: bool  # whether this is a local optimum, by the first- and second-order conditions
 
 
-def _own_loss_sizes(objective: Objective, fitted: np.ndarray, loss: float, found: Derivatives) -> tuple[float, float]:
+def _own_loss_sizes(
+    objective: Objective, fitted: np.ndarray, loss: float, found: Derivatives
+) -> tuple[float, float]:
     """The spread and the unit. Under a squared loss these would be y's standard deviation and variance."""
     curvature = found.curvatures.mean()
     noise = np.mean(found.slopes**2) / curvature**2  # the mean squared Newton step of a row alone
@@ -94,7 +96,9 @@ def measure(objective: Objective, params: np.ndarray) -> Point:
     else:
         found = objective.derivatives(params)
         slopes, curvatures = found.slopes, np.nan_to_num(found.curvatures, posinf=0.0)
-        spread, unit = _own_loss_sizes(objective, fitted, loss, found._replace(curvatures=curvatures))
+        spread, unit = _own_loss_sizes(
+            objective, fitted, loss, found._replace(curvatures=curvatures)
+        )
     rounding = EPS * (np.abs(fitted) + np.abs(jacobian) @ np.abs(params))
     loss_rounding = EPS * abs(loss) + np.mean(np.abs(slopes) * rounding)
     return Point(params, loss, fitted, jacobian, curvatures, spread, unit, rounding, loss_rounding)
@@ -164,7 +168,9 @@ def _newton(objective: Objective, start: Point) -> tuple[np.ndarray, bool]:
     return best, least <= SETTLED * start.unit + start.distance(4 * start.rounding)
 
 
-def _linear_programs(objective: Objective, loss: Loss, params: np.ndarray) -> tuple[np.ndarray, bool]:
+def _linear_programs(
+    objective: Objective, loss: Loss, params: np.ndarray
+) -> tuple[np.ndarray, bool]:
     """Gauss-Newton for a kinked loss: solve the linearized fit exactly, and halve the step until the loss falls."""
     for _ in range(200):
         point = measure(objective, params)
@@ -174,7 +180,11 @@ def _linear_programs(objective: Objective, loss: Loss, params: np.ndarray) -> tu
         step = frame @ robust.minimize((point.jacobian @ frame).T, r, loss)[0]
         promised = -loss.change(r, point.jacobian @ step)
         lengths = 0.5 ** np.arange(40)
-        falls = (t for t in lengths if loss.change(r, objective.predict(params + t * step) - point.fitted) < 0)
+        falls = (
+            t
+            for t in lengths
+            if loss.change(r, objective.predict(params + t * step) - point.fitted) < 0
+        )
         length = next(falls, 0.0)
         params = params + length * step
         if promised <= 1e-12 * point.unit or not length:
@@ -185,7 +195,9 @@ def _linear_programs(objective: Objective, loss: Loss, params: np.ndarray) -> tu
 def _descend_residuals(objective: Objective, loss: Loss, start: np.ndarray) -> np.ndarray:
     """Trust-region least squares, with a kink smoothed."""
     size, kinked = loss.spread(objective.y), loss.high < np.inf
-    rounded = min(loss.high / size, 1e9) if loss.bend else 0.01  # where the kink is smoothed, in spreads
+    rounded = (
+        min(loss.high / size, 1e9) if loss.bend else 0.01
+    )  # where the kink is smoothed, in spreads
     return least_squares(
         lambda params: (objective.predict(params) - objective.y) / size,
         start,
@@ -205,7 +217,9 @@ def _descend_own_loss(objective: Objective, start: np.ndarray) -> np.ndarray:
     jacobian, fitted = objective.jacobian(start), objective.predict(start)
     norms = np.sqrt(np.mean(jacobian**2, axis=0))
     norms = np.where(norms > 0, norms, 1.0)
-    _, sizes, directions = np.linalg.svd(np.linalg.qr(jacobian / norms / np.sqrt(len(fitted)), mode="r"))
+    _, sizes, directions = np.linalg.svd(
+        np.linalg.qr(jacobian / norms / np.sqrt(len(fitted)), mode="r")
+    )
     frame = (fitted.std() or 1.0) * directions.T / np.maximum(sizes, DEPENDENT) / norms[:, None]
     scale = np.linalg.norm(frame.T @ objective.derivatives(start).gradient)
     if not 0 < scale < np.inf:
@@ -225,7 +239,14 @@ def _descend_own_loss(objective: Objective, start: np.ndarray) -> np.ndarray:
         return np.nan_to_num(found, posinf=0.0, neginf=0.0)
 
     options = {"gtol": 1e-10, "maxiter": 200, "max_trust_radius": np.inf}
-    found = minimize(value, np.zeros(len(start)), method="trust-exact", jac=gradient, hess=hessian, options=options)
+    found = minimize(
+        value,
+        np.zeros(len(start)),
+        method="trust-exact",
+        jac=gradient,
+        hess=hessian,
+        options=options,
+    )
     return start + frame @ found.x
 
 
@@ -257,7 +278,9 @@ def local_optimum(objective: Objective, start: np.ndarray, search: bool = True) 
     with np.errstate(all="ignore"):
         if not search:
             return _polish(objective, start)
-        for _ in range(5):  # a solver's coordinates suit its start, so from far away it must start anew
+        for _ in range(
+            5
+        ):  # a solver's coordinates suit its start, so from far away it must start anew
             params = min(_descend(objective, start), start, key=objective.value)
             optimum = _polish(objective, params)
             if optimum.confirmed or objective.loss or np.array_equal(params, start):

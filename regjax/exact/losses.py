@@ -39,13 +39,17 @@ class Loss(NamedTuple):
 
     def change(self, r: np.ndarray, shift: np.ndarray) -> float:
         """How much a kinked loss rises when the predictions shift. A wild outlier does not drown it."""
-        reach = np.abs(shift) + self.bend * self.high  # beyond this, a row stays on one straight line
+        reach = (
+            np.abs(shift) + self.bend * self.high
+        )  # beyond this, a row stays on one straight line
         r = np.clip(r, -reach, reach)
         return float(np.mean(self.each(r - shift) - self.each(r)))
 
     def spread(self, y: np.ndarray) -> float:
         """How far y varies, in the sense that matters to this loss. A constant y gives its size."""
-        varies = y.std() if self.high == np.inf and y.min() < y.max() else typical_size(y - np.median(y))
+        varies = (
+            y.std() if self.high == np.inf and y.min() < y.max() else typical_size(y - np.median(y))
+        )
         return float(varies or abs(y[0]) or 1.0)
 
     def gap_unit(self, y: np.ndarray, residuals: np.ndarray) -> float:

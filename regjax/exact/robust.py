@@ -16,10 +16,16 @@ CERTIFIED = 1e-10
 EPS = np.finfo(float).eps
 
 
-def _interior_point(q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def _interior_point(
+    q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Mehrotra's predictor-corrector. Gives the step in the weights, and the duals a."""
     size, box = np.abs(r).mean() or 1.0, loss.high - loss.low
-    r, bend, low = r / size, loss.bend * box / size, loss.low / box  # now a runs from low to low + 1
+    r, bend, low = (
+        r / size,
+        loss.bend * box / size,
+        loss.low / box,
+    )  # now a runs from low to low + 1
     step, tolerance = np.zeros(len(q)), tolerance / size * len(r)
     slack = np.stack([np.full(len(r), -low), np.full(len(r), 1 + low)])  # a - low, high - a
     price = np.stack([np.maximum(-r, 0), np.maximum(r, 0)]) + 0.5  # their multipliers
@@ -43,7 +49,10 @@ def _interior_point(q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float) 
             price_change = aim - price - ratio * change
             length = reach(change, price_change)
             if not corrector:
-                centre = gap * (np.vdot(slack + length * change, price + length * price_change) / gap) ** 3
+                centre = (
+                    gap
+                    * (np.vdot(slack + length * change, price + length * price_change) / gap) ** 3
+                )
                 aim = (centre / slack.size - length * change * price_change) / slack
                 pull = miss + aim[0] - aim[1]
         slack += length * change
@@ -57,7 +66,9 @@ def _solve_doubtful(
 ) -> tuple[np.ndarray, np.ndarray]:
     """All other rows keep their side of the fit, so they act as two rows: their sums above and below."""
     duals = np.where(r > 0, loss.high, loss.low)
-    sides = np.array([side for side in (~doubtful & (r > 0), ~doubtful & (r <= 0)) if side.any()], float)
+    sides = np.array(
+        [side for side in (~doubtful & (r > 0), ~doubtful & (r <= 0)) if side.any()], float
+    )
     sides = sides.reshape(-1, len(r))
     rows, values = np.hstack([q[:, doubtful], q @ sides.T]), np.append(r[doubtful], sides @ r)
     step, found = _interior_point(rows, values, loss, tolerance)
@@ -73,19 +84,27 @@ def _rounding(y: np.ndarray, weights: np.ndarray) -> float:
     return 16 * EPS * (np.abs(weights).sum() + typical_size(y))
 
 
-def violation(q: np.ndarray, y: np.ndarray, weights: np.ndarray, duals: np.ndarray, loss: Loss) -> float:
+def violation(
+    q: np.ndarray, y: np.ndarray, weights: np.ndarray, duals: np.ndarray, loss: Loss
+) -> float:
     """How far the weights are from optimal: the larger of the duals' imbalance and the relative duality gap."""
     r, box, duals = y - weights @ q, loss.high - loss.low, np.clip(duals, loss.low, loss.high)
     gap = np.mean(loss.each(r) - duals * (r - loss.bend / 2 * duals))
     rounding = _rounding(y, weights)
     far = 100 * typical_size(r, rounding)
     size = loss.mean(np.clip(r, -far, far))
-    pull = min(box, np.abs(y).max() / loss.bend) if loss.bend else box  # the most that a dual can be
+    pull = (
+        min(box, np.abs(y).max() / loss.bend) if loss.bend else box
+    )  # the most that a dual can be
     imbalance = np.abs(q @ duals).max() / len(y) / (pull or 1.0)
-    return float(max(imbalance, gap / (size + pull * rounding / CERTIFIED) if gap > 0 and pull else 0.0))
+    return float(
+        max(imbalance, gap / (size + pull * rounding / CERTIFIED) if gap > 0 and pull else 0.0)
+    )
 
 
-def _newton(q: np.ndarray, y: np.ndarray, weights: np.ndarray, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+def _newton(
+    q: np.ndarray, y: np.ndarray, weights: np.ndarray, loss: Loss
+) -> tuple[np.ndarray, np.ndarray]:
     """Huber's loss is quadratic while no row crosses delta, so from close by Newton's method ends exactly."""
     inner = np.zeros(len(y), bool)
     for _ in range(8):
@@ -137,7 +156,9 @@ def minimize(q: np.ndarray, y: np.ndarray, loss: Loss) -> tuple[np.ndarray, floa
         step, duals = _solve_doubtful(q, np.clip(r, -far, far), doubtful, loss, tolerance)
         moved = weights + step
         duals = np.where(np.abs(y - moved @ q) > far / 2, loss.slope(r), duals)
-        snapped = _newton(q, y, moved, loss)[0] if loss.bend else _vertex(q, y, moved, 1e-8 * typical)
+        snapped = (
+            _newton(q, y, moved, loss)[0] if loss.bend else _vertex(q, y, moved, 1e-8 * typical)
+        )
         for candidate in (snapped, moved):
             if (found := violation(q, y, candidate, duals, loss)) <= CERTIFIED:
                 return candidate, found
@@ -155,6 +176,8 @@ def robust_fit(design: Design, y: np.ndarray, loss: Loss) -> Solution:
     level[0] = np.median(y[:: len(y) // 20_000 + 1]) * design.intercept
     weights, found = minimize(q, y - level[0], loss)
     if not found <= CERTIFIED:
-        raise InputError("The exact solution could not be certified on these data, so no run can be judged.")
+        raise InputError(
+            "The exact solution could not be certified on these data, so no run can be judged."
+        )
     coefficients, fitted = design.to_user((to_design @ weights, level))[0], weights @ q
     return Solution(coefficients, level[0], fitted, (y - level[0]) - fitted, found)

@@ -30,11 +30,15 @@ class Solution(NamedTuple):
     fitted: np.ndarray  # less the level
     residuals: np.ndarray
     certificate: float  # how far the optimality conditions are from holding, without units
-    penalized: np.ndarray = np.zeros(0)  # with a ridge: the coefficients of the standardized features
+    penalized: np.ndarray = np.zeros(
+        0
+    )  # with a ridge: the coefficients of the standardized features
     influence: Influence | None = None
 
 
-def _normal_residual(design: Design, y: np.ndarray, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
+def _normal_residual(
+    design: Design, y: np.ndarray, weights: twofold.Pair
+) -> tuple[np.ndarray, np.ndarray]:
     """r = y - A w and Aᵀr, with 20 bits more than float64.
 
     Each array is split into leading bits, whose products BLAS sums without error, and a small rest.
@@ -85,10 +89,14 @@ def least_squares(design: Design, y: np.ndarray) -> Solution:
     found = influence(blocks(), change @ inverse, np.abs(residuals).max() or 1.0)
     certificate = float(np.linalg.norm(inverse.T @ balance) / (np.linalg.norm(y) or 1.0))
     fitted = (y - level[0]) - residuals
-    return Solution(coefficients, level[0], fitted, residuals, certificate, design.spread * weights[0], found)
+    return Solution(
+        coefficients, level[0], fitted, residuals, certificate, design.spread * weights[0], found
+    )
 
 
-def influence(blocks: Iterable[tuple[np.ndarray, np.ndarray]], root: np.ndarray, noise: float) -> Influence:
+def influence(
+    blocks: Iterable[tuple[np.ndarray, np.ndarray]], root: np.ndarray, noise: float
+) -> Influence:
     """From blocks of orthonormal features and their residuals. `root` takes their weights to coefficients."""
     leverages, moments = [], np.zeros((2, len(root)))
     meat, pinned = np.zeros_like(root), np.zeros_like(root)

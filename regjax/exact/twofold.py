@@ -24,7 +24,9 @@ def multiply(a: Pair, b: Pair) -> Pair:
     """Dekker's error-free product, with the inputs' low parts to first order."""
     product = a[0] * b[0]
     (a1, a2), (b1, b2) = _halves(a[0]), _halves(b[0])
-    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2 + (a[0] * b[1] + a[1] * b[0])
+    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2 + (
+        a[0] * b[1] + a[1] * b[0]
+    )
 
 
 def power_above(value: float) -> float:

@@ -18,13 +18,19 @@ class Curve:
     exact: np.ndarray  # the exact fit's weights
     level: float = 0.0
     basis: Basis | None = None
-    root: np.ndarray | None = None  # a point's leverage is |features @ root|², where that has a meaning
+    root: np.ndarray | None = (
+        None  # a point's leverage is |features @ root|², where that has a meaning
+    )
     shapes: tuple[tuple[str, int | None], ...] = ()
     function: Callable[..., Any] | None = None  # never saved
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # a diverged run has weights that are not finite
-            return self.level + self.basis.evaluate(self.weights, x) if self.basis else self._custom(x, False)
+            return (
+                self.level + self.basis.evaluate(self.weights, x)
+                if self.basis
+                else self._custom(x, False)
+            )
 
     def _custom(self, x: np.ndarray, jacobian: bool) -> np.ndarray:
         from regjax.models.user import evaluate
@@ -42,7 +48,9 @@ class Curve:
             else [self.exact_curve()._custom(x, True)]
         )
         with np.errstate(all="ignore"):
-            return np.concatenate([[], *(np.sum((block @ self.root) ** 2, axis=1) for block in blocks)])
+            return np.concatenate(
+                [[], *(np.sum((block @ self.root) ** 2, axis=1) for block in blocks)]
+            )
 
     def saved(self) -> dict[str, Any]:
         fields = {key: value for key, value in vars(self).items() if key != "function"}
@@ -55,7 +63,17 @@ class Curve:
 
         basis, root = saved["basis"], saved["root"]
         if basis:
-            basis = Basis(tuple(map(tuple, basis["terms"])), array(basis["nodes"]), array(basis["scales"]))
+            basis = Basis(
+                tuple(map(tuple, basis["terms"])), array(basis["nodes"]), array(basis["scales"])
+            )
         shapes = tuple((key, size) for key, size in saved["shapes"])
         root = None if root is None else array(root)
-        return cls(array(saved["weights"]), array(saved["exact"]), float(saved["level"]), basis, root, shapes, function)
+        return cls(
+            array(saved["weights"]),
+            array(saved["exact"]),
+            float(saved["level"]),
+            basis,
+            root,
+            shapes,
+            function,
+        )

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 Array = Any  # a NumPy or a JAX array
-Terms = tuple[tuple[int, ...], ...]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
+Terms = tuple[
+    tuple[int, ...], ...
+]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
 
 
 def count_terms(columns: int, degree: int, interactions: bool) -> int:
@@ -19,13 +21,21 @@ def count_terms(columns: int, degree: int, interactions: bool) -> int:
 
 
 def make_terms(
-    columns: int, degree: int = 1, interactions: bool = False, intercept: bool = True, flat: Sequence[int] = ()
+    columns: int,
+    degree: int = 1,
+    interactions: bool = False,
+    intercept: bool = True,
+    flat: Sequence[int] = (),
 ) -> Terms:
     """The terms in order of degree. Columns in `flat` are indicators: they get no powers or cross terms."""
     curved = [column for column in range(columns) if column not in flat]
     terms: list[tuple[int, ...]] = [()] * intercept + [(column,) for column in range(columns)]
     for power in range(2, degree + 1):
-        terms += combinations_with_replacement(curved, power) if interactions else [(c,) * power for c in curved]
+        terms += (
+            combinations_with_replacement(curved, power)
+            if interactions
+            else [(c,) * power for c in curved]
+        )
     return tuple(terms)
 
 
@@ -49,7 +59,8 @@ def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
             return columns[column] if power == 1 else f"{columns[column]}^{power}"
 
         return [
-            "*".join(factor(c, term.count(c)) for c in dict.fromkeys(term)) if term else "intercept" for term in terms
+            "*".join(factor(c, term.count(c)) for c in dict.fromkeys(term)) if term else "intercept"
+            for term in terms
         ]
 
     columns = distinct(names)
@@ -64,7 +75,9 @@ def _levels(terms: Terms) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     levels = []
     for _, group in groupby(filter(None, terms), len):
         level = list(group)
-        parents, columns, powers = np.array([(below[t[:-1]], t[-1], t.count(t[-1]) - 1) for t in level], np.int32).T
+        parents, columns, powers = np.array(
+            [(below[t[:-1]], t[-1], t.count(t[-1]) - 1) for t in level], np.int32
+        ).T
         levels.append((parents, columns, powers))
         below = {term: index for index, term in enumerate(level)}
     return levels
@@ -89,7 +102,9 @@ def features(x: Array, terms: Terms, nodes: Array = None, scales: Array = None) 
 def combine(params: Array, rows: Array) -> Array:
     """The weighted sum of (terms, rows) features: what the training loop differentiates."""
     if params.shape != rows.shape[:1]:
-        raise ValueError(f"the model has {rows.shape[0]} coefficients, but params has shape {params.shape}")
+        raise ValueError(
+            f"the model has {rows.shape[0]} coefficients, but params has shape {params.shape}"
+        )
     return params @ rows
 
 

@@ -11,7 +11,9 @@ from regjax.core.compiled import compiled
 from regjax.core.functions import Keyed, differentiable_fingerprint, fingerprint
 from regjax.core.singular import guard_singularities
 
-Shapes = tuple[tuple[str, int | None], ...]  # each key of a dict of parameters, and its length; None for a scalar
+Shapes = tuple[
+    tuple[str, int | None], ...
+]  # each key of a dict of parameters, and its length; None for a scalar
 
 
 def flatten_init(init: tuple[Any, ...]) -> tuple[np.ndarray, Shapes, list[str]]:
@@ -19,7 +21,9 @@ def flatten_init(init: tuple[Any, ...]) -> tuple[np.ndarray, Shapes, list[str]]:
     if not isinstance(init[0], tuple):
         return np.array(init), (), [f"p[{i}]" for i in range(len(init))]
     shapes = tuple((key, len(value) if isinstance(value, tuple) else None) for key, value in init)
-    names = [key if size is None else f"{key}[{i}]" for key, size in shapes for i in range(size or 1)]
+    names = [
+        key if size is None else f"{key}[{i}]" for key, size in shapes for i in range(size or 1)
+    ]
     return np.hstack([value for _, value in init]), shapes, names
 
 
@@ -35,7 +39,9 @@ def call(function: Callable[..., Any], shapes: Shapes, params: Any, x: Any) -> A
 def _evaluate(model: Keyed, jacobian: bool, params: Any, x: Any) -> jax.Array:
     if jacobian:
         return jax.jacfwd(guard_singularities(model))(params, x)
-    return model(params, x) if params.ndim == 1 else jax.lax.map(lambda each: model(each, x), params)
+    return (
+        model(params, x) if params.ndim == 1 else jax.lax.map(lambda each: model(each, x), params)
+    )
 
 
 def evaluate(
@@ -47,5 +53,7 @@ def evaluate(
     """
     model = partial(call, function, shapes)
     with jax.enable_x64(True):
-        key = (differentiable_fingerprint if jacobian else fingerprint)(model, np.atleast_2d(params)[0], x.T)
+        key = (differentiable_fingerprint if jacobian else fingerprint)(
+            model, np.atleast_2d(params)[0], x.T
+        )
         return np.asarray(_evaluate(Keyed(model, key), jacobian, params, x.T))

@@ -8,9 +8,9 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from regjax.configs import plain
+from regjax.config.groups import plain
+from regjax.config.settings import full_key
 from regjax.errors import InputError
-from regjax.settings import full_key
 
 _CALLS = {"train": "fit", "sweep": "sweep", "compare": "rank_optimizers", "describe": "summarize"}
 
@@ -37,7 +37,9 @@ def _keyword(key: str, value: Any, command: str) -> str:
     return f"**{{{key!r}: {value!r}}}"
 
 
-def repeat(command: str, options: Mapping[str, Any], with_table: bool, in_python: bool = False) -> str:
+def repeat(
+    command: str, options: Mapping[str, Any], with_table: bool, in_python: bool = False
+) -> str:
     """A table that came from Python has no file for a command to name, so it is always repeated in Python."""
     if in_python or with_table:
         arrays = with_table and options.get("data.y") == -1
@@ -54,7 +56,12 @@ def repeat(command: str, options: Mapping[str, Any], with_table: bool, in_python
         if key.startswith("data.") and isinstance(value, list) and len(value) == 1
     }
     return shlex.join(
-        ["python", "-m", f"regjax.{command}", *(f"{k}={typed(v)}" for k, v in {**options, **single}.items())]
+        [
+            "python",
+            "-m",
+            f"regjax.{command}",
+            *(f"{k}={typed(v)}" for k, v in {**options, **single}.items()),
+        ]
     )
 
 

@@ -22,15 +22,27 @@ def _digits(record: Record) -> int:
         return 7
     reach = [max(abs(low), abs(high)) for low, high in zip(model["low"], model["high"])]
     largest = max(
-        abs(c) * math.prod(reach[i] for i in term) for c, term in zip(record["coefficients"], curve["basis"]["terms"])
+        abs(c) * math.prod(reach[i] for i in term)
+        for c, term in zip(record["coefficients"], curve["basis"]["terms"])
     )
-    return min(max(7, 6 + int(math.log10(min(largest / (max(map(abs, curve["weights"])) or 1.0), 1e20) or 1.0))), 17)
+    return min(
+        max(
+            7,
+            6
+            + int(math.log10(min(largest / (max(map(abs, curve["weights"])) or 1.0), 1e20) or 1.0)),
+        ),
+        17,
+    )
 
 
 def _with_digits(record: Record, values: Sequence[float | None], least: int) -> list[str]:
     """A value for each term, with more than the least digits where its error is that small."""
     exact = record["exact"]
-    errors = exact["robust_stderr" if exact["uneven"] else "stderr"] if exact["stderr"] else [None] * len(values)
+    errors = (
+        exact["robust_stderr" if exact["uneven"] else "stderr"]
+        if exact["stderr"]
+        else [None] * len(values)
+    )
     return [number(value, digits_for(value, error, least)) for value, error in zip(values, errors)]
 
 
@@ -46,8 +58,13 @@ def equation(record: Record) -> str:
         return f"{target_name(record)} = {record['settings']['model.function']}(p, {inputs})"
     values = _with_digits(record, record["coefficients"], _digits(record))
     factors = record["model"]["curve"]["basis"]["terms"]  # the intercept has none
-    parts = [f"{value} {name}" if term else value for value, name, term in zip(values, record["terms"], factors)]
-    return f"{target_name(record)} = " + " + ".join(parts[:12] + ["..."] * (len(parts) > 12)).replace("+ -", "- ")
+    parts = [
+        f"{value} {name}" if term else value
+        for value, name, term in zip(values, record["terms"], factors)
+    ]
+    return f"{target_name(record)} = " + " + ".join(
+        parts[:12] + ["..."] * (len(parts) > 12)
+    ).replace("+ -", "- ")
 
 
 def verdict(record: Record) -> str:
@@ -101,19 +118,22 @@ def _coefficients(record: Record, full: bool) -> Grid:
 def _scores(record: Record) -> list[str]:
     settings, exact = record["settings"], record["exact"]
     # Leaving one out is worked out for the optimum, so it is the run's score only if it got there.
-    labels = {"cv": "cv_loss", "loo": "loo_loss" if record["status"] == "converged" else "the optimum's loo_loss"}
+    labels = {
+        "cv": "cv_loss",
+        "loo": "loo_loss" if record["status"] == "converged" else "the optimum's loo_loss",
+    }
     held_out = "".join(
         f"; {label} {number(record[f'{key}_loss'])} ± {number(record[f'{key}_se'], 2)}"
         for key, label in labels.items()
         if record.get(f"{key}_loss") is not None
     )
     name = settings["loss"] + " + penalty" * bool(settings["l2"])
-    lines = [f"Loss ({name}) {number(record['loss'], 8)}, against {number(exact['loss'], 8)} at the optimum{held_out}"]
+    lines = [
+        f"Loss ({name}) {number(record['loss'], 8)}, against {number(exact['loss'], 8)} at the optimum{held_out}"
+    ]
     for part, found in record["metrics"].items():
         if found:
-            line = (
-                f"{part.capitalize()}: MSE {number(found['mse'])}, MAE {number(found['mae'])}, R² {number(found['r2'])}"
-            )
+            line = f"{part.capitalize()}: MSE {number(found['mse'])}, MAE {number(found['mae'])}, R² {number(found['r2'])}"
             if "r2_uncentred" in found:
                 line += f" about the mean, {number(found['r2_uncentred'])} about zero (uncentred)"
             elif part == "train" and exact.get("adjusted_r2") is not None:
@@ -123,8 +143,12 @@ def _scores(record: Record) -> list[str]:
         lines.append(
             f"The residuals' spread is uneven (Breusch-Pagan p = {number(exact['uneven_p'], 2)}): trust the HC3 errors."
         )
-        if lacking := [term for term, error in zip(record["terms"], exact["robust_stderr"]) if error is None]:
-            lines.append(f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown.")
+        if lacking := [
+            term for term, error in zip(record["terms"], exact["robust_stderr"]) if error is None
+        ]:
+            lines.append(
+                f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."
+            )
     elif not exact["stderr"] and settings["loss"] in ("mse", "half_mse"):
         lines.append(f"No standard errors: {exact['no_stderr']}.")
     return lines
@@ -142,12 +166,17 @@ def method(record: Record) -> str:
 def join_blocks(join: Record | None) -> list[Block]:
     if not join:
         return []
-    matched = ", ".join(f"{t['matched']:,} of {t['rows']:,} in {t['table']}" for t in join["tables"])
+    matched = ", ".join(
+        f"{t['matched']:,} of {t['rows']:,} in {t['table']}" for t in join["tables"]
+    )
     rows = [
         [c["column"], *(c[when][what] for what in ("mean", "std") for when in ("before", "after"))]
         for c in join["columns"]
     ]
-    return [f"Joined rows: {matched}", Grid(["column", "mean before", "after", "std before", "after"], rows, 5)]
+    return [
+        f"Joined rows: {matched}",
+        Grid(["column", "mean before", "after", "std before", "after"], rows, 5),
+    ]
 
 
 def data_blocks(record: Record) -> list[Block]:
@@ -157,10 +186,19 @@ def data_blocks(record: Record) -> list[Block]:
         "not_positive": "left out as not positive",
         "test": "held out",
     }
-    counts = [f"{rows['read']:,} read", *(f"{rows[key]:,} {why}" for key, why in reasons.items() if rows[key])]
+    counts = [
+        f"{rows['read']:,} read",
+        *(f"{rows[key]:,} {why}" for key, why in reasons.items() if rows[key]),
+    ]
     if rows["outliers"]:
-        counts.append(f"{rows['outliers']:,} dropped as outliers (data rows {listed(record['outlier_rows'], 8)})")
-    return [*join_blocks(record["join"]), f"Rows: {', '.join(counts)}, {rows['train']:,} trained on", *record["notes"]]
+        counts.append(
+            f"{rows['outliers']:,} dropped as outliers (data rows {listed(record['outlier_rows'], 8)})"
+        )
+    return [
+        *join_blocks(record["join"]),
+        f"Rows: {', '.join(counts)}, {rows['train']:,} trained on",
+        *record["notes"],
+    ]
 
 
 def checks(record: Record) -> str:
@@ -178,13 +216,20 @@ def checks(record: Record) -> str:
 
 
 def fit_blocks(record: Record, full: bool = False) -> list[Block]:
-    blocks: list[Block] = [verdict(record), equation(record), _coefficients(record, full), *_scores(record)]
+    blocks: list[Block] = [
+        verdict(record),
+        equation(record),
+        _coefficients(record, full),
+        *_scores(record),
+    ]
     if "optima" in record:
         rows = [
             [o["starts"], number(o["loss"], 8), listed((number(c) for c in o["coefficients"]), 6)]
             for o in record["optima"]
         ]
-        elsewhere = record["settings"]["starts"] - sum(found["starts"] for found in record["optima"])
+        elsewhere = record["settings"]["starts"] - sum(
+            found["starts"] for found in record["optima"]
+        )
         blocks += [f"Distinct local optima: {len(rows)}. Starts that ended elsewhere: {elsewhere}."]
         blocks += [Grid(["starts", "loss", "parameters"], rows, 5)] if rows else []
     if target := record["settings"]["target"]:
@@ -192,8 +237,11 @@ def fit_blocks(record: Record, full: bool = False) -> list[Block]:
         said = (
             "never reached"
             if hit is None
-            else f"first reached at step {hit:,}, " + ("not held" if settled is None else f"held from step {settled:,}")
+            else f"first reached at step {hit:,}, "
+            + ("not held" if settled is None else f"held from step {settled:,}")
         )
         blocks.append(f"Target gap {number(target)}: {said}")
     blocks += [*data_blocks(record), method(record), checks(record)]
-    return blocks + [Code(line) if line.startswith("Run again") else line for line in record["advice"]]
+    return blocks + [
+        Code(line) if line.startswith("Run again") else line for line in record["advice"]
+    ]

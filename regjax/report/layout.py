@@ -37,7 +37,11 @@ def number(value: Any, digits: int = 6) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     text = f"{value + 0.0:.{digits}g}"
-    return f"{float(text):.0f}" if "e+" in text and abs(value) < 1e9 else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
+    return (
+        f"{float(text):.0f}"
+        if "e+" in text and abs(value) < 1e9
+        else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
+    )
 
 
 def digits_for(value: float | None, error: float | None, least: int) -> int:
@@ -48,7 +52,10 @@ def digits_for(value: float | None, error: float | None, least: int) -> int:
 
 
 def _is_text(grid: Grid, column: int) -> bool:
-    return any(isinstance(row[column], str) and row[column][:1].isalpha() for row in grid.rows) or column == 0
+    return (
+        any(isinstance(row[column], str) and row[column][:1].isalpha() for row in grid.rows)
+        or column == 0
+    )
 
 
 def as_text(blocks: Sequence[Block]) -> str:
@@ -58,23 +65,39 @@ def as_text(blocks: Sequence[Block]) -> str:
             lines += (
                 [block]
                 if isinstance(block, Code)
-                else textwrap.wrap(block, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+                else textwrap.wrap(
+                    block,
+                    100,
+                    subsequent_indent="  ",
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
             )
             continue
-        cells = [[number(cell) for cell in row] for row in (block.header, *block.rows[: block.most])]
-        formats = [
-            f"{'<' if _is_text(block, i) else '>'}{max(map(len, column))}" for i, column in enumerate(zip(*cells))
+        cells = [
+            [number(cell) for cell in row] for row in (block.header, *block.rows[: block.most])
         ]
-        lines += [""] * (lines[-1:] != [""]) + ["  ".join(map(format, row, formats)).rstrip() for row in cells]
+        formats = [
+            f"{'<' if _is_text(block, i) else '>'}{max(map(len, column))}"
+            for i, column in enumerate(zip(*cells))
+        ]
+        lines += [""] * (lines[-1:] != [""]) + [
+            "  ".join(map(format, row, formats)).rstrip() for row in cells
+        ]
         lines += [*block.remainder(block.most), ""]
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines).strip())  # a name must not steer the terminal
+    return re.sub(
+        r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines).strip()
+    )  # a name must not steer the terminal
 
 
 def as_html(blocks: Sequence[Block]) -> str:
     def row(grid: Grid, cells: Sequence[Any], tag: str) -> str:
         return (
             "<tr>"
-            + "".join(f'<{tag} style="text-align:{sides[i]}">{escape(number(c))}</{tag}>' for i, c in enumerate(cells))
+            + "".join(
+                f'<{tag} style="text-align:{sides[i]}">{escape(number(c))}</{tag}>'
+                for i, c in enumerate(cells)
+            )
             + "</tr>"
         )
 
@@ -83,7 +106,9 @@ def as_html(blocks: Sequence[Block]) -> str:
         if isinstance(block, Grid):
             sides = ["left" if _is_text(block, i) else "right" for i in range(len(block.header))]
             body = "".join(row(block, cells, "td") for cells in block.rows)
-            parts.append(f'<div class="grid"><table>{row(block, block.header, "th")}{body}</table></div>')
+            parts.append(
+                f'<div class="grid"><table>{row(block, block.header, "th")}{body}</table></div>'
+            )
             parts += [f"<p>{line}</p>" for line in block.remainder(len(block.rows))]
         else:
             tag = "pre" if isinstance(block, Code) else "p" if parts else "h3"
@@ -105,7 +130,11 @@ img { width: 100%; max-width: 46rem }
 
 
 def as_page(
-    title: str, blocks: Sequence[Block], images: Mapping[str, bytes], command: str, versions: Mapping[str, str]
+    title: str,
+    blocks: Sequence[Block],
+    images: Mapping[str, bytes],
+    command: str,
+    versions: Mapping[str, str],
 ) -> str:
     """One file that needs no network."""
     figures = "".join(

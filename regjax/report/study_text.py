@@ -9,21 +9,33 @@ from regjax.report.layout import Block, Code, Grid, number
 
 def _failures(table: list[dict[str, Any]]) -> list[Block]:
     failed = sum(bool(row.get("failed_checks")) for row in table)
-    return [f"CHECK FAILED in {failed:,} runs: see failed_checks in the table. They cannot be trusted."] * bool(failed)
+    return [
+        f"CHECK FAILED in {failed:,} runs: see failed_checks in the table. They cannot be trusted."
+    ] * bool(failed)
 
 
 def sweep_blocks(record: Record, best: Record) -> list[Block]:
     table = record["table"]
-    counts = ", ".join(f"{count:,} {status}" for status, count in Counter(row["status"] for row in table).most_common())
-    scores = [key for key in ("cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss") if key in table[0]]
+    counts = ", ".join(
+        f"{count:,} {status}"
+        for status, count in Counter(row["status"] for row in table).most_common()
+    )
+    scores = [
+        key for key in ("cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss") if key in table[0]
+    ]
     scores = [key for key in scores if key != "loo_se" or "cv_se" not in scores]
     columns = [*record["swept"], "status", "steps_taken", "gap", "final_loss", *scores]
     digits = {"gap": 2, "cv_se": 2, "loo_se": 2} | dict.fromkeys(record["swept"], 4)
-    rows = [[number(table[run][key], digits.get(key, 7)) for key in columns] for run in record["leaders"][:100]]
+    rows = [
+        [number(table[run][key], digits.get(key, 7)) for key in columns]
+        for run in record["leaders"][:100]
+    ]
     undetermined = [row["cause"] for row in table if row["status"] == "undetermined"][:1]
     whose_score = []
     if "exact_loo_loss" in table[0]:
-        whose_score = ["Only converged runs have a loo_loss. The full table has each model's as exact_loo_loss."]
+        whose_score = [
+            "Only converged runs have a loo_loss. The full table has each model's as exact_loo_loss."
+        ]
     return [
         f"{len(table):,} runs: {counts}",
         Grid(columns, rows, 10, total=len(table)),
@@ -39,7 +51,11 @@ def sweep_blocks(record: Record, best: Record) -> list[Block]:
 
 
 def _span(low: Any, high: Any, missing: str = "-") -> str:
-    return "-" if low is None else f"{number(low, 2)} to {missing if high is None else number(high, 2)}"
+    return (
+        "-"
+        if low is None
+        else f"{number(low, 2)} to {missing if high is None else number(high, 2)}"
+    )
 
 
 def ranking_blocks(record: Record, winner: Record) -> list[Block]:
@@ -50,7 +66,11 @@ def ranking_blocks(record: Record, winner: Record) -> list[Block]:
         "optimizer": lambda r: r["optimizer"],
         "best lr": lambda r: number(r["lr"], 3) + "*" * r["on_edge"],
         "steps": lambda r: number(r["steps"]) if r["steps"] is not None else "(miss)",
-        **({"over seeds": lambda r: _span(r["steps_min"], r["steps_max"], "miss")} if seeds > 1 else {}),
+        **(
+            {"over seeds": lambda r: _span(r["steps_min"], r["steps_max"], "miss")}
+            if seeds > 1
+            else {}
+        ),
         "first hit": lambda r: r["first_hit"],
         "final gap": lambda r: number(r["final_gap"], 1),
         "grads": lambda r: r["evaluations"],
@@ -67,7 +87,11 @@ def ranking_blocks(record: Record, winner: Record) -> list[Block]:
     if first:
         winners = f"{' and '.join(first)} {'tie' if len(first) > 1 else 'wins'}"
         headline = f"{winners}, holding {goal} from step {table[0]['steps']:,}"
-    condition = f" (condition number {number(winner['condition_number'], 4)})" if winner["condition_number"] else ""
+    condition = (
+        f" (condition number {number(winner['condition_number'], 4)})"
+        if winner["condition_number"]
+        else ""
+    )
     blocks: list[Block] = [
         headline,
         Grid(list(columns), [[cell(row) for cell in columns.values()] for row in table], 30),
@@ -82,7 +106,9 @@ def ranking_blocks(record: Record, winner: Record) -> list[Block]:
             f"{name} {number(found['factor'], 5)} a step, or {found['steps']:,} steps"
             for name, found in record["theory"].items()
         )
-        blocks.append(f"Theory's best factor on the error at this condition number: {'; '.join(rates)}.")
+        blocks.append(
+            f"Theory's best factor on the error at this condition number: {'; '.join(rates)}."
+        )
     if any(row["on_edge"] for row in table):
         blocks.append("* The best rate lies on the edge even of the extended grid.")
     return [
@@ -101,7 +127,9 @@ def summary_blocks(record: Record) -> list[Block]:
         part = table[start : start + 5]
         blocks.append(
             Grid(
-                ["", *names[start : start + 5]], [[key, *(row[key] for row in part)] for key in list(table[0])[1:]], 60
+                ["", *names[start : start + 5]],
+                [[key, *(row[key] for row in part)] for key in list(table[0])[1:]],
+                60,
             )
         )
     if len(table) > 15:
@@ -121,6 +149,11 @@ def summary_blocks(record: Record) -> list[Block]:
     if pairs:
         strongest = sorted(pairs, key=lambda pair: -abs(pair[2]))[:100]
         blocks.append(
-            Grid(["column", "with", "correlation"], [[b, a, f"{r:.4f}"] for a, b, r in strongest], 5, total=len(pairs))
+            Grid(
+                ["column", "with", "correlation"],
+                [[b, a, f"{r:.4f}"] for a, b, r in strongest],
+                5,
+                total=len(pairs),
+            )
         )
     return [*blocks, *join_blocks(record["join"]), *record["notes"]]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from regjax.errors import InputError, unknown
-from regjax.report import files
 from regjax.report.layout import Block, as_html, as_page, as_text
+from regjax.results import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,7 +69,9 @@ class Result(ABC):
             for name, draw in self._drawings().items():
                 images[name] = png(styled(draw))
                 files.write(folder / f"{name}.png", images[name])
-        page = as_page(self.title, self._blocks(True), images, self.record["command"], self.record["versions"])
+        page = as_page(
+            self.title, self._blocks(True), images, self.record["command"], self.record["versions"]
+        )
         files.write(folder / "report.html", page)
         self.folder = folder
         return folder

@@ -9,17 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from regjax.config.settings import source
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.errors import InputError
 from regjax.exact.squares import held_out
 from regjax.models.functions import distinct
-from regjax.report import files
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
+from regjax.results import files
 from regjax.results.base import Result, frame
-from regjax.results.prediction import Predictor, beside_inputs, encode, interval_kind, match_columns, row_labels
-from regjax.settings import source
+from regjax.results.prediction import (
+    Predictor,
+    beside_inputs,
+    encode,
+    interval_kind,
+    match_columns,
+    row_labels,
+)
 
 
 def _field(key: str, doc: str) -> Any:
@@ -40,7 +47,9 @@ class Fit(Result):
     advice = _field("advice", "Sentences on why the run failed.")
     remedy = _field("remedy", "The options to change so that it converges.")
     gradient_error = _field("gradient_error", "How far jax.grad is from an independent derivative.")
-    failed_checks = _field("failed_checks", "Empty unless the gradient check or the optimum check failed.")
+    failed_checks = _field(
+        "failed_checks", "Empty unless the gradient check or the optimum check failed."
+    )
     optima = _field("optima", "With `starts`: the distinct local optima.")
 
     def __init__(
@@ -51,10 +60,17 @@ class Fit(Result):
         training: tuple[Dataset, Split] | None = None,
     ) -> None:
         self.record, self._training = record, training
-        self._history = {key: np.array(values, int if key == "step" else float) for key, values in history.items()}
+        self._history = {
+            key: np.array(values, int if key == "step" else float)
+            for key, values in history.items()
+        }
         self.predictor = Predictor(record, function)
         self.coefficients = np.array(record["coefficients"], float)
-        lists = {key: np.array(value, float) for key, value in record["exact"].items() if isinstance(value, list)}
+        lists = {
+            key: np.array(value, float)
+            for key, value in record["exact"].items()
+            if isinstance(value, list)
+        }
         self.exact = SimpleNamespace(**record["exact"] | lists)
 
     @property
@@ -75,7 +91,9 @@ class Fit(Result):
     def _encode(self, x: Any) -> tuple[list[tuple[str, Any]], np.ndarray]:
         columns = match_columns(self.predictor.inputs, x)
         reading = source({"data.dayfirst": self.record["settings"]["data.dayfirst"]})
-        return [(column.name, column.cells) for column in columns], encode(self.predictor.inputs, columns, reading)
+        return [(column.name, column.cells) for column in columns], encode(
+            self.predictor.inputs, columns, reading
+        )
 
     def predict(self, x: Any, interval: bool | str = False) -> Any:
         """Predictions in y's units. A table's columns are matched by name, an array's by position.
@@ -94,7 +112,9 @@ class Fit(Result):
         return frame(found) if labels is None else frame(found).set_axis(labels)
 
     def _at(self) -> tuple[list[tuple[str, Any]], dict[str, np.ndarray]] | None:
-        if not self.record["settings"].get("at") or not (self.predictor.curve.basis or self.predictor.curve.function):
+        if not self.record["settings"].get("at") or not (
+            self.predictor.curve.basis or self.predictor.curve.function
+        ):
             return None
         inputs, x = self._encode(self.record["settings"]["at"])
         return inputs, self.predictor.predict(x)
@@ -110,12 +130,19 @@ class Fit(Result):
         data, split = self._training
         (x, y), curve = data.take(split.train), self.predictor.curve.exact_curve()
         fitted = curve(x)
-        found = {"row": data.rows[split.train] + 1, "actual": y, "fitted": fitted, "residual": y - fitted}
+        found = {
+            "row": data.rows[split.train] + 1,
+            "actual": y,
+            "fitted": fitted,
+            "residual": y - fitted,
+        }
         if curve.root is not None:
             found["leverage"] = leverage = curve.leverage(x)
             if self.record["exact"].get("sigma"):
                 found["cooks_distance"] = (
-                    (held_out(y - fitted, leverage) / self.exact.sigma) ** 2 * leverage / len(self.terms)
+                    (held_out(y - fitted, leverage) / self.exact.sigma) ** 2
+                    * leverage
+                    / len(self.terms)
                 )
         return found
 
@@ -124,7 +151,9 @@ class Fit(Result):
         return frame(self._diagnostics())
 
     def _blocks(self, full: bool) -> list[Block]:
-        return fit_blocks(self.record, full) + (self.predictor.blocks(*found) if (found := self._at()) else [])
+        return fit_blocks(self.record, full) + (
+            self.predictor.blocks(*found) if (found := self._at()) else []
+        )
 
     def _landscape(self) -> Any:
         from regjax.results.landscape import landscape
@@ -151,17 +180,26 @@ class Fit(Result):
             files.write_csv(folder / "diagnostics.csv", self._diagnostics().items())
 
     @classmethod
-    def load(cls, folder: Path, function: Callable[..., Any] | None, with_history: bool = True) -> "Fit":
+    def load(
+        cls, folder: Path, function: Callable[..., Any] | None, with_history: bool = True
+    ) -> "Fit":
         record, path = files.read_record(folder / cls.file), folder / "history.csv"
         table = np.empty((0, 3))
         if with_history and path.exists():
             try:
                 with path.open(encoding="utf-8", newline="") as file:
-                    table = np.array([[cell or "nan" for cell in row] for row in csv.reader(file)][1:], float)
+                    table = np.array(
+                        [[cell or "nan" for cell in row] for row in csv.reader(file)][1:], float
+                    )
                 table = table.reshape(len(table), 3 + len(record["terms"]))
             except (ValueError, KeyError) as error:
                 raise files.damaged(path, error) from None
-        history = {"step": table[:, 0], "loss": table[:, 1], "gap": table[:, 2], "coefficients": table[:, 3:]}
+        history = {
+            "step": table[:, 0],
+            "loss": table[:, 1],
+            "gap": table[:, 2],
+            "coefficients": table[:, 3:],
+        }
         fit = cls(record, history, function)
         fit.folder = folder
         return fit

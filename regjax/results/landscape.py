@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from regjax.blocks import triangle
+from regjax.config.settings import SQUARED
 from regjax.exact.losses import make_loss, monomials
 from regjax.models.curve import Curve
 from regjax.report.figures.cost import Landscape
-from regjax.settings import SQUARED
 
 
 def _local_factor(curve: Curve, best: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -17,16 +17,27 @@ def _local_factor(curve: Curve, best: np.ndarray, x: np.ndarray) -> np.ndarray:
     steps = 1e-6 * np.where(best == 0, 1, np.abs(best))
     with np.errstate(all="ignore"):
         fitted = replace(curve, weights=best)(x)
-        slopes = [(replace(curve, weights=best + move)(x) - fitted) / move.sum() for move in np.diag(steps)]
+        slopes = [
+            (replace(curve, weights=best + move)(x) - fitted) / move.sum()
+            for move in np.diag(steps)
+        ]
         return np.linalg.qr(np.transpose(slopes) / np.sqrt(len(x))).R
 
 
-def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray) -> Landscape | None:
-    settings, names, best = (record["settings"], record["terms"], np.array(record["exact"]["coefficients"], float))
+def landscape(
+    record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
+) -> Landscape | None:
+    settings, names, best = (
+        record["settings"],
+        record["terms"],
+        np.array(record["exact"]["coefficients"], float),
+    )
     name = settings["loss"]
     if len(names) > 2 or name == "custom" or settings["l2"]:
         return None
-    loss = make_loss(name, **{key[5:]: value for key, value in settings.items() if key.startswith("loss.")})
+    loss = make_loss(
+        name, **{key[5:]: value for key, value in settings.items() if key.startswith("loss.")}
+    )
     some, turn = slice(None, None, len(y) // 5000 + 1), np.eye(len(names))
     if not curve.basis:
 
@@ -40,10 +51,16 @@ def landscape(record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
 
     def linear_cost(points: np.ndarray) -> np.ndarray:
         if name in SQUARED:
-            return record["exact"]["loss"] + SQUARED[name] * np.sum(((points - best) @ factor.T) ** 2, axis=1)
+            return record["exact"]["loss"] + SQUARED[name] * np.sum(
+                ((points - best) @ factor.T) ** 2, axis=1
+            )
         return np.array([loss.mean(y[some] - point @ features[:, some]) for point in points])
 
-    labels = [f"slope of {label}" if term else label for label, term in zip(names, curve.basis.terms)]
-    if curve.basis.terms[0] == () and settings["scaling"] != "none":  # training centred x, so show what it saw
+    labels = [
+        f"slope of {label}" if term else label for label, term in zip(names, curve.basis.terms)
+    ]
+    if (
+        curve.basis.terms[0] == () and settings["scaling"] != "none"
+    ):  # training centred x, so show what it saw
         turn[0, 1], labels[0] = x.mean(), f"fit at the mean {names[1]}"
     return Landscape(linear_cost, best, labels, name, turn, factor)

@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from regjax.report import files
 from regjax.report.layout import Block
 from regjax.report.study_text import ranking_blocks, sweep_blocks
+from regjax.results import files
 from regjax.results.base import Result, frame
 from regjax.results.fit import Fit
 
 
 class Study(Result):
-    def __init__(self, record: dict[str, Any], best: Fit, histories: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, record: dict[str, Any], best: Fit, histories: dict[str, Any] | None = None
+    ) -> None:
         self.record, self.best, self._histories = record, best, histories or {}
 
     @property

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from regjax.errors import InputError
-from regjax.report import files
 from regjax.report.layout import Block
 from regjax.report.study_text import summary_blocks
+from regjax.results import files
 from regjax.results.base import Result, frame
 
 
@@ -26,12 +26,21 @@ class Summary(Result):
 
     @property
     def correlations(self) -> Any:
-        return frame(np.array(self.record["correlations"], float)).set_axis(self._names).set_axis(self._names, axis=1)
+        return (
+            frame(np.array(self.record["correlations"], float))
+            .set_axis(self._names)
+            .set_axis(self._names, axis=1)
+        )
 
     def _rows(self) -> list[tuple[str, np.ndarray]]:
         if self._values is None:
-            raise InputError("The z-scores need the data, which a loaded summary lacks. They are in its rows.csv.")
-        columns, flagged = ([("row", np.arange(1, self._values.shape[1] + 1))], np.zeros(self._values.shape[1], bool))
+            raise InputError(
+                "The z-scores need the data, which a loaded summary lacks. They are in its rows.csv."
+            )
+        columns, flagged = (
+            [("row", np.arange(1, self._values.shape[1] + 1))],
+            np.zeros(self._values.shape[1], bool),
+        )
         for stats, values in zip(self.record["table"], self._values):
             if stats["count"]:
                 outside = (values < stats["lower_fence"]) | (values > stats["upper_fence"])
@@ -56,7 +65,8 @@ class Summary(Result):
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_rows(folder / "summary.csv", self.record["table"])
         files.write_csv(
-            folder / "correlations.csv", [("column", self._names), *zip(self._names, self.record["correlations"])]
+            folder / "correlations.csv",
+            [("column", self._names), *zip(self._names, self.record["correlations"])],
         )
         if self._values is not None:
             files.write_csv(folder / "rows.csv", self._rows())

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 from decimal import ROUND_DOWN, Context
 from typing import Any, NamedTuple
 
-from regjax.configs import Choice, choose, defaults
+from regjax.config.groups import Choice, choose, defaults
+from regjax.config.options import MAX_STEPS
+from regjax.config.settings import Settings, as_options, changed_options
 from regjax.core.behaviour import Behaviour
 from regjax.core.optimizers import with_default_rate
-from regjax.options import MAX_STEPS
-from regjax.settings import Settings, as_options, changed_options
 from regjax.study import causes
 from regjax.study.causes import Symptoms, condition_number, stable_rate
 
-Rehearse = Callable[[Settings], bool | None]  # whether these settings converge; None if they cannot be tried
+Rehearse = Callable[
+    [Settings], bool | None
+]  # whether these settings converge; None if they cannot be tried
 
 _BLOWN = "The rate is too large: the loss blew up."
 _SENTENCES = {
@@ -59,7 +61,9 @@ def _plain_descent(run: Settings, limit: float, seen: Symptoms) -> tuple[float, 
     return lr, e_folds / -math.log1p(-shrink)
 
 
-def _with_optimizer(run: Settings, optimizer: Choice, schedule: str = "auto", factor: float = 1.0) -> Settings:
+def _with_optimizer(
+    run: Settings, optimizer: Choice, schedule: str = "auto", factor: float = 1.0
+) -> Settings:
     lr = float(f"{optimizer.default_lr * factor:.6g}")
     return run._replace(optimizer=optimizer, lr=lr, schedule=choose("schedule", schedule))
 
@@ -92,23 +96,39 @@ def _with_reliable_optimizer(safe: Settings) -> list[Settings]:
     return [_with_optimizer(safe, with_default_rate(choose("optimizer", name))) for name in names]
 
 
-def _safe_settings(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehearse: Rehearse) -> Settings:
+def _safe_settings(
+    run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehearse: Rehearse
+) -> Settings:
     """Settings that converge, with the run's own optimizer if any that were tried do."""
-    safe = run._replace(scaling="whiten", batch_size=None, steps=defaults("train")["steps"], epochs=None)
+    safe = run._replace(
+        scaling="whiten", batch_size=None, steps=defaults("train")["steps"], epochs=None
+    )
     if cause == causes.ROUNDING:
         safe = safe._replace(tol="auto")
-    if run.model.name != "custom" and not (seen.start_gap <= 1 and seen.confirmed):  # the default start does better
+    if run.model.name != "custom" and not (
+        seen.start_gap <= 1 and seen.confirmed
+    ):  # the default start does better
         safe = safe._replace(init=())
     more_starts = max(64, run.starts)
-    if cause in (causes.LOCAL, causes.UNCONFIRMED, causes.WEAK):  # the start is at fault, not the optimizer
+    if cause in (
+        causes.LOCAL,
+        causes.UNCONFIRMED,
+        causes.WEAK,
+    ):  # the start is at fault, not the optimizer
         if more_starts == run.starts and safe.init == run.init:
             return run
-        return (next(_with_own_optimizer(safe, behaviour), None) or safe)._replace(starts=more_starts)
+        return (next(_with_own_optimizer(safe, behaviour), None) or safe)._replace(
+            starts=more_starts
+        )
 
     reliable = _with_reliable_optimizer(safe)
     if run.custom and not run.smooth:
         return reliable[0]._replace(starts=more_starts)
-    candidates = [each for each in dict.fromkeys([*_with_own_optimizer(safe, behaviour), *reliable]) if each != run]
+    candidates = [
+        each
+        for each in dict.fromkeys([*_with_own_optimizer(safe, behaviour), *reliable])
+        if each != run
+    ]
     for candidate in candidates:
         # A whitened squared loss has the curvature 2 or 1 in every direction, so theory needs no rehearsal.
         limit = behaviour.stable_limit if seen.curvature and not behaviour.momentum else None
@@ -121,7 +141,9 @@ def _safe_settings(run: Settings, behaviour: Behaviour, cause: str, seen: Sympto
             return candidate
     if cause == causes.ROUNDING:
         return run
-    return reliable[len(reliable) // 2]._replace(steps=min(10 * max(seen.steps, safe.steps), MAX_STEPS))
+    return reliable[len(reliable) // 2]._replace(
+        steps=min(10 * max(seen.steps, safe.steps), MAX_STEPS)
+    )
 
 
 def _changes(run: Settings, cure: Settings) -> dict[str, Any]:
@@ -131,16 +153,24 @@ def _changes(run: Settings, cure: Settings) -> dict[str, Any]:
     changes |= {key: None for key in changed_options(run) if key not in wanted}
     if run.epochs is not None and cure.epochs is None:
         changes["steps"] = cure.steps
-    if "optimizer" in changes:  # `lr` may have been typed, or may have been the old optimizer's default
+    if (
+        "optimizer" in changes
+    ):  # `lr` may have been typed, or may have been the old optimizer's default
         changes["lr"] = cure.lr
     return changes
 
 
-def advise(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehearse: Rehearse) -> Advice:
+def advise(
+    run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehearse: Rehearse
+) -> Advice:
     limit, kappa = stable_rate(behaviour, seen.curvature), condition_number(seen.curvature)
     name = run.optimizer.name
-    conditioned = f"The condition number is {kappa:.2g}" if kappa else "The features are not whitened"
-    opening = _BLOWN if seen.status == "diverged" and cause == causes.TOO_LARGE else _SENTENCES[cause]
+    conditioned = (
+        f"The condition number is {kappa:.2g}" if kappa else "The features are not whitened"
+    )
+    opening = (
+        _BLOWN if seen.status == "diverged" and cause == causes.TOO_LARGE else _SENTENCES[cause]
+    )
     sentences = [opening.format(conditioned=conditioned, weak=", ".join(seen.weak), optimizer=name)]
     if limit and cause == causes.TOO_LARGE:
         method = f"With this momentum, {name}" if behaviour.momentum else "Plain descent"
@@ -166,10 +196,15 @@ def advise(run: Settings, behaviour: Behaviour, cause: str, seen: Symptoms, rehe
 
     remedy = _changes(run, cure)
     if "optimizer" in remedy and cause not in (causes.STILL, causes.UPHILL):
-        sentences.append(f"No settings were found that bring {name} to this optimum, so these use another optimizer.")
+        sentences.append(
+            f"No settings were found that bring {name} to this optimum, so these use another optimizer."
+        )
     if "init" in remedy:
         sentences.append("This init is worse than the default start.")
     if remedy:
-        typed = (f"{key}={'null' if value is None else str(value).lower()}" for key, value in remedy.items())
+        typed = (
+            f"{key}={'null' if value is None else str(value).lower()}"
+            for key, value in remedy.items()
+        )
         sentences.append(f"Run again with: {' '.join(typed)}")
     return Advice(sentences, remedy)

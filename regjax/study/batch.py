@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.core.optimizers import behaviour
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split, Splits
 from regjax.errors import Undetermined, listed
 from regjax.exact.inference import leave_one_out, mean_and_error
 from regjax.exact.losses import make_loss
-from regjax.settings import Settings
 from regjax.study.causes import Symptoms, find_cause, stable_rate
 from regjax.study.choice import merit
 from regjax.study.custom import Custom
@@ -33,9 +33,19 @@ class Outcome:
     """The runs of a batch after training, each with the state that it reports."""
 
     def __init__(
-        self, problem: Problem, runs: list[Settings], optimizer: Any, tracker: Tracker, gradient_check: GradientCheck
+        self,
+        problem: Problem,
+        runs: list[Settings],
+        optimizer: Any,
+        tracker: Tracker,
+        gradient_check: GradientCheck,
     ) -> None:
-        self.problem, self.runs, self.tracker, self.gradient_check = problem, runs, tracker, gradient_check
+        self.problem, self.runs, self.tracker, self.gradient_check = (
+            problem,
+            runs,
+            tracker,
+            gradient_check,
+        )
         self.optimizer, run = optimizer, runs[0]
         self.threshold = problem.converged_gap(run)
         # A kinked loss does not fall at each step, and Adam can leave an optimum that it has reached.
@@ -65,7 +75,11 @@ class Outcome:
         tracker, score = self.tracker, self.scores[lane]
         if found.gap <= _threshold(run, found) and found.exact.confirmed:
             return "converged"
-        start, best, halfway = max(tracker.start[lane], 1.0), tracker.best.score[lane], tracker.halfway[lane]
+        start, best, halfway = (
+            max(tracker.start[lane], 1.0),
+            tracker.best.score[lane],
+            tracker.halfway[lane],
+        )
         rising, curvature = score >= tracker.worst[lane] and score > best, self.problem.curvature
         limit = curvature and stable_rate(behaviour(self.optimizer, run.optimizer), curvature)
         unstable = (
@@ -75,9 +89,18 @@ class Outcome:
             and not run.batch_size
             and run.schedule.name in ("auto", "constant")
         )
-        if tracker.blown[lane] or not score < 1e6 * start or (rising and score > 2 * start) or unstable:
+        if (
+            tracker.blown[lane]
+            or not score < 1e6 * start
+            or (rising and score > 2 * start)
+            or unstable
+        ):
             return "diverged"
-        if tracker.last.step[lane] < run.budget(self.problem.count) or found.exact.weak or tracker.is_noisy(lane):
+        if (
+            tracker.last.step[lane] < run.budget(self.problem.count)
+            or found.exact.weak
+            or tracker.is_noisy(lane)
+        ):
             return "stalled"
         if tracker.last.step[lane] == 0:
             return "unfinished"
@@ -86,10 +109,19 @@ class Outcome:
 
     def symptoms(self, run: Settings, lane: int, status: str, found: Judgement) -> Symptoms:
         problem, exact = self.problem, found.exact
-        start_gap = (self.tracker.start[lane] * problem.unit + (problem.base_loss - exact.loss)) / found.unit
+        start_gap = (
+            self.tracker.start[lane] * problem.unit + (problem.base_loss - exact.loss)
+        ) / found.unit
         steps, noisy = run.budget(problem.count), self.tracker.is_noisy(lane)
         return Symptoms(
-            status, found.gap, float(start_gap), steps, noisy, problem.curvature, exact.weak, exact.confirmed
+            status,
+            found.gap,
+            float(start_gap),
+            steps,
+            noisy,
+            problem.curvature,
+            exact.weak,
+            exact.confirmed,
         )
 
     def held_out_loss(self, index: int, found: Judgement, x: np.ndarray, y: np.ndarray) -> float:
@@ -104,7 +136,9 @@ class Outcome:
     def history(self, index: int, row: Row, unit: float) -> dict[str, np.ndarray]:
         problem, lane = self.problem, self.lanes[index]
         steps, scores, params = self.tracker.history(lane, self.end(lane, row["status"]))
-        gaps = np.maximum(scores + (problem.base_loss - row["exact_loss"]) / problem.unit, 0) * (problem.unit / unit)
+        gaps = np.maximum(scores + (problem.base_loss - row["exact_loss"]) / problem.unit, 0) * (
+            problem.unit / unit
+        )
         gaps[steps == row.get("reported_step", steps[-1])] = row["gap"]
         return {
             "step": steps,
@@ -121,7 +155,9 @@ def _rows(outcome: Outcome, judgements: list[Judgement]) -> list[Row]:
     shared["step_seconds"] = tracker.seconds / (tracker.last.step + 1).sum()
     coefficients, rows = problem.coefficients(outcome.params[outcome.lanes]).tolist(), []
     left_out: dict[int, Row] = {}
-    for run, lane, found, values in zip(outcome.runs, outcome.lanes.tolist(), judgements, coefficients):
+    for run, lane, found, values in zip(
+        outcome.runs, outcome.lanes.tolist(), judgements, coefficients
+    ):
         status, exact = outcome.status(run, lane, found), found.exact
         row: Row = shared | {
             "status": status,
@@ -132,12 +168,15 @@ def _rows(outcome: Outcome, judgements: list[Judgement]) -> list[Row]:
             "threshold": _threshold(run, found),
             "coefficients": values,
             "cause": None,
-            "failed_checks": ["gradient"] * (not gradient_agrees) + ["optimum"] * (not found.consistent),
+            "failed_checks": ["gradient"] * (not gradient_agrees)
+            + ["optimum"] * (not found.consistent),
             "reached": int(tracker.first_hit[lane]),
         }
         if status != "converged":
             row["symptoms"] = outcome.symptoms(run, lane, status, found)
-            row["cause"] = find_cause(run, behaviour(outcome.optimizer, run.optimizer), row["symptoms"])
+            row["cause"] = find_cause(
+                run, behaviour(outcome.optimizer, run.optimizer), row["symptoms"]
+            )
         if outcome.use_best[lane] and tracker.best.step[lane] != row["steps_taken"]:
             row["reported_step"] = int(tracker.best.step[lane])
         if exact.influence and id(exact) not in left_out:
@@ -145,7 +184,10 @@ def _rows(outcome: Outcome, judgements: list[Judgement]) -> list[Row]:
             left_out[id(exact)] = dict(zip(("loo_loss", "loo_se"), loo))
         if run.target:
             hit, settled = int(tracker.first_hit[lane]), int(tracker.settled[lane])
-            row |= {"first_hit": hit if hit >= 0 else None, "settled_step": settled if settled >= 0 else None}
+            row |= {
+                "first_hit": hit if hit >= 0 else None,
+                "settled_step": settled if settled >= 0 else None,
+            }
             row["evaluations"] = int(tracker.evaluations[lane]) if settled >= 0 else None
         rows.append(row | left_out.get(id(exact), {}))
     return rows
@@ -165,7 +207,9 @@ def train_batch(
 
     def train(index: int) -> Outcome:
         problem = problem_for(index)
-        trained = descend(problem, runs, optimizer, devices, lambda done: tick((index + done) / len(splits)))
+        trained = descend(
+            problem, runs, optimizer, devices, lambda done: tick((index + done) / len(splits))
+        )
         return Outcome(problem, runs, optimizer, *trained)
 
     def held_out(outcome: Outcome, judgements: list[Judgement], split: Split) -> list[float]:
@@ -180,10 +224,14 @@ def train_batch(
             row["test_loss"] = loss
     if splits.unscored:
         named = listed(np.sort(data.rows[splits.unscored] + 1), 8)
-        notes.append(f"Never held out, since no other training row has their level: data rows {named}.")
+        notes.append(
+            f"Never held out, since no other training row has their level: data rows {named}."
+        )
     if runs[0].folds:
         try:
-            folds = [held_out(fold := train(i), fold.judge(), splits[i]) for i in range(1, len(splits))]
+            folds = [
+                held_out(fold := train(i), fold.judge(), splits[i]) for i in range(1, len(splits))
+            ]
         except Undetermined as error:
             notes.append(f"No cv_loss, since a fold's rows do not determine the model. {error}")
             folds = []
@@ -197,7 +245,9 @@ def train_batch(
         lanes = slice(best * runs[0].starts, (best + 1) * runs[0].starts)
         rows[best]["optima"] = problem.optima(outcome.params[lanes], outcome.scores[lanes])
     params = outcome.params[outcome.lanes[best]]
-    rows[best]["record"] = make_record(runs[best], problem, data, splits[0], rows[best], params, judgements[best].exact)
+    rows[best]["record"] = make_record(
+        runs[best], problem, data, splits[0], rows[best], params, judgements[best].exact
+    )
     rows[best]["record"]["notes"] += notes
     rows[best].pop("optima", None)
     return rows

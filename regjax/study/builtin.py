@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.core import losses
 from regjax.core.loop import Rows
 from regjax.exact.losses import make_loss, typical_size
 from regjax.models import functions
 from regjax.models.curve import Curve
-from regjax.settings import Settings
 from regjax.study.factored import Factored
 from regjax.study.gradient import GradientCheck, against_calculus
 from regjax.study.problem import Exact, Judgement, Problem
@@ -33,7 +33,9 @@ class BuiltIn(Problem):
         self.base_loss = self.exact_loss.mean(factored.solution.residuals)
 
     @abstractmethod
-    def _gaps(self, weights: np.ndarray, scores: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _gaps(
+        self, weights: np.ndarray, scores: np.ndarray, rounding: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The gaps in NumPy, and whether the scores agree, given how far rounding can move the predictions."""
 
     def starts(self, run: Settings) -> np.ndarray:
@@ -49,8 +51,15 @@ class BuiltIn(Problem):
             x[rows] = self.scaling.features(self.factored.x[rows]).T
         return x
 
-    def mini_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
-        return self._by_row.take(order, axis=0).swapaxes(1, 2), self.y[order], self.weight, self.penalty
+    def mini_batches(
+        self, order: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
+        return (
+            self._by_row.take(order, axis=0).swapaxes(1, 2),
+            self.y[order],
+            self.weight,
+            self.penalty,
+        )
 
     def coefficients(self, params: np.ndarray) -> np.ndarray:
         return self.scaling.coefficients(params[..., : len(self.names)])
@@ -89,8 +98,12 @@ class BuiltIn(Problem):
         params, rows = np.zeros(self.size), self.scoring
         sizes = np.abs(rows.x[0, : len(self.names)]).max(axis=1)
         draws = np.random.default_rng(0).uniform(-1, 1, len(sizes))
-        params[: len(sizes)] = draws * (typical_size(rows.y[0]) or 1.0) / np.where(sizes > 0, sizes, np.inf)
+        params[: len(sizes)] = (
+            draws * (typical_size(rows.y[0]) or 1.0) / np.where(sizes > 0, sizes, np.inf)
+        )
         return params
 
     def check_gradient(self, found: np.ndarray, params: np.ndarray, rows: Rows) -> GradientCheck:
-        return against_calculus(found, params, rows, make_loss(self.run.loss.name, **self.loss_settings))
+        return against_calculus(
+            found, params, rows, make_loss(self.run.loss.name, **self.loss_settings)
+        )

@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from regjax.options import GROUPS
-from regjax.settings import Settings
-from regjax.study.grid import Axis
+from regjax.config.grid import Axis
+from regjax.config.options import GROUPS
+from regjax.config.settings import Settings
 
 Row = dict[str, Any]
 _MODEL_KEYS = (
@@ -19,8 +19,23 @@ _MODEL_KEYS = (
     "data.log",
     "data.categorical",
 )
-_FLOORS = {"model.degree": 1, "l2": 0, "batch_size": 1}  # nothing lies beyond these, so they are no edge
-_UNTUNED = ("seed", "steps", "epochs", "tol", "target", "ddof", "folds", "test_size", "loss.q", "loss.delta")
+_FLOORS = {
+    "model.degree": 1,
+    "l2": 0,
+    "batch_size": 1,
+}  # nothing lies beyond these, so they are no edge
+_UNTUNED = (
+    "seed",
+    "steps",
+    "epochs",
+    "tol",
+    "target",
+    "ddof",
+    "folds",
+    "test_size",
+    "loss.q",
+    "loss.delta",
+)
 
 
 def _finite(value: float | None) -> float:
@@ -35,7 +50,11 @@ def merit(row: Row) -> tuple[float, ...]:
 
 
 def describe(label: dict[str, Any]) -> str:
-    return " ".join(f"{k}={f'{v:.4g}' if isinstance(v, float) else v}" for k, v in label.items() if v is not None)
+    return " ".join(
+        f"{k}={f'{v:.4g}' if isinstance(v, float) else v}"
+        for k, v in label.items()
+        if v is not None
+    )
 
 
 def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, list[str]]:
@@ -52,7 +71,11 @@ def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, 
     score = "cv" if all("cv_loss" in row for row in usable) else "loo"
     scored = [row for row in usable if _finite(row.get(f"{score}_loss")) < math.inf]
     if not scored:
-        cure = "no model has a cv_loss" if runs[usable[0]["run"]].folds else "add folds=5 for a held-out score"
+        cure = (
+            "no model has a cv_loss"
+            if runs[usable[0]["run"]].folds
+            else "add folds=5 for a held-out score"
+        )
         return usable[0], [
             f"No model is chosen, since training loss always favours the largest: {cure}. "
             f"The simplest, {name(usable[0])}, stands in as the best."
@@ -69,22 +92,32 @@ def _contest(leaders: list[Row], runs: list[Settings], name: Any) -> tuple[Row, 
     return best, notes
 
 
-def _edges(best: Row, rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], chose_model: bool) -> list[str]:
+def _edges(
+    best: Row, rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], chose_model: bool
+) -> list[str]:
     notes = []
     for axis in axes:
         value = labels[best["run"]][axis.name]
         tried = {
             v
             for row in rows
-            if type(v := labels[row["run"]][axis.name]) in (int, float) and row["status"] != "undetermined"
+            if type(v := labels[row["run"]][axis.name]) in (int, float)
+            and row["status"] != "undetermined"
         }
         skip = (
             axis.key in (*_UNTUNED, *GROUPS)
             or str(axis.key).startswith("data.")
             or (axis.key in _MODEL_KEYS and not chose_model)
         )
-        if not skip and len(tried) > 1 and value in (min(tried), max(tried)) and value != _FLOORS.get(str(axis.key)):
-            notes.append(f"The best {axis.name}, {value:g}, lies on the edge of the grid: a better one may lie beyond.")
+        if (
+            not skip
+            and len(tried) > 1
+            and value in (min(tried), max(tried))
+            and value != _FLOORS.get(str(axis.key))
+        ):
+            notes.append(
+                f"The best {axis.name}, {value:g}, lies on the edge of the grid: a better one may lie beyond."
+            )
     return notes
 
 
@@ -104,14 +137,18 @@ def choose_best(
     winners, others, notes = [], [], []
     for models in contests.values():
         # Of equal runs, take one that its batch kept the record of.
-        leaders = [min(each, key=lambda row: (merit(row), "record" not in row)) for each in models.values()]
+        leaders = [
+            min(each, key=lambda row: (merit(row), "record" not in row)) for each in models.values()
+        ]
         best, said = _contest(leaders, runs, name)
         winners.append(best)
         if len(winners) == 1:
             notes = said + _edges(best, rows, labels, axes, len(said) > 1)
         rest = leaders if len(leaders) > 1 else sorted(next(iter(models.values())), key=merit)[:12]
         by_score = (
-            sorted(rest, key=lambda row: _finite(row.get("cv_loss", row.get("loo_loss")))) if len(leaders) > 1 else rest
+            sorted(rest, key=lambda row: _finite(row.get("cv_loss", row.get("loo_loss"))))
+            if len(leaders) > 1
+            else rest
         )
         others += [row for row in by_score if row is not best]
     if len(winners) > 1:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from regjax.configs import function_name, import_function
+from regjax.config.groups import function_name, import_function
+from regjax.config.settings import SQUARED, Settings
 from regjax.core import losses
 from regjax.core.compiled import compiled
 from regjax.core.geometry import Geometry, Sample, row_derivatives, sample_loss, survey
@@ -18,7 +19,6 @@ from regjax.exact.losses import make_loss
 from regjax.exact.squares import influence
 from regjax.models import functions, user
 from regjax.models.curve import Curve
-from regjax.settings import SQUARED, Settings
 from regjax.study.gradient import GradientCheck, against_differences
 from regjax.study.problem import Exact, Judgement, Problem
 from regjax.study.scaling import Scaling
@@ -66,7 +66,9 @@ def _padded(sample: Sample) -> Sample:
 
 
 def _refuse_start(name: str, where: str = "") -> InputError:
-    return InputError(f"{name} is NaN or infinite at the start{where}. Give an init where it is finite.")
+    return InputError(
+        f"{name} is NaN or infinite at the start{where}. Give an init where it is finite."
+    )
 
 
 class Custom(Problem):
@@ -75,9 +77,13 @@ class Custom(Problem):
     def __init__(self, x: np.ndarray, y: np.ndarray, run: Settings, linear: Scaling | None) -> None:
         self.run, self.y, self.linear, self.count = run, y, linear, len(y)
         self.loss_settings = {} if run.loss.name == "custom" else dict(run.loss.settings)
-        self.exact_loss = None if run.loss.name == "custom" else make_loss(run.loss.name, **self.loss_settings)
+        self.exact_loss = (
+            None if run.loss.name == "custom" else make_loss(run.loss.name, **self.loss_settings)
+        )
         self.squared = run.loss.name in SQUARED
-        self.threshold = SQUARED_GAP if self.squared else KINKED_GAP if self.exact_loss else OWN_LOSS_GAP
+        self.threshold = (
+            SQUARED_GAP if self.squared else KINKED_GAP if self.exact_loss else OWN_LOSS_GAP
+        )
         own_model = None if linear else self._take_model(x)
         if linear:
             self._take_features(x, linear)
@@ -94,25 +100,39 @@ class Custom(Problem):
         self.rowwise = self._is_rowwise()
         if not self.rowwise:
             self._train_on(self.plain)
-        self._check_start(own_model.name if own_model else "The model", own_loss.name if own_loss else "The loss")
+        self._check_start(
+            own_model.name if own_model else "The model", own_loss.name if own_loss else "The loss"
+        )
 
         # Training's own sizes. A user's loss has them afresh at each survey.
-        self.sizes = self.exact_loss and (self.exact_loss.spread(y), self.exact_loss.gap_unit(y, 0 * y))
+        self.sizes = self.exact_loss and (
+            self.exact_loss.spread(y),
+            self.exact_loss.gap_unit(y, 0 * y),
+        )
         self.weight = SQUARED.get(run.loss.name, 1.0) if run.scaling != "none" else 1.0
         self.rows = None if run.batch_size else self._as_rows(self.weight)
 
     def _take_features(self, x: np.ndarray, linear: Scaling) -> None:
-        self.x, self.names = linear.features(x), functions.term_names(linear.factored.terms, linear.factored.names)
+        self.x, self.names = (
+            linear.features(x),
+            functions.term_names(linear.factored.terms, linear.factored.names),
+        )
         self.init = np.zeros(len(self.names))
         if self.run.init:
-            self.init = np.array(self.run.init) if linear.name == "none" else linear.unscaled_params(self.run.init)
+            self.init = (
+                np.array(self.run.init)
+                if linear.name == "none"
+                else linear.unscaled_params(self.run.init)
+            )
 
     def _take_model(self, x: np.ndarray) -> UserFunction:
         self.function = import_function(self.run.model.get("function"))
         self.init, self.shapes, self.names = user.flatten_init(self.run.init)
         self.x = np.ascontiguousarray(x.T)
         if len(self.init) > self.count:
-            raise Undetermined(f"Too few rows: {self.count} cannot determine {len(self.init)} parameters.")
+            raise Undetermined(
+                f"Too few rows: {self.count} cannot determine {len(self.init)} parameters."
+            )
         model = partial(user.call, self.function, self.shapes)
         return take_model(model, function_name(self.function), self.init, self.x)
 
@@ -140,10 +160,15 @@ class Custom(Problem):
         for params, sample in [(self.init, self.plain), (moved, scattered)]:
             prediction, loss = map(np.asarray, _evaluate(*self.written, params, sample))
             try:
-                padded, padded_loss = map(np.asarray, _evaluate(self.model, self.loss, params, _padded(sample)))
+                padded, padded_loss = map(
+                    np.asarray, _evaluate(self.model, self.loss, params, _padded(sample))
+                )
             except Exception:  # or on a single row
                 return False
-            found, expected = np.append(padded[: self.count], padded_loss), np.append(prediction, loss)
+            found, expected = (
+                np.append(padded[: self.count], padded_loss),
+                np.append(prediction, loss),
+            )
             if not np.allclose(found, expected, rtol=1e-12, atol=0, equal_nan=True):
                 return False
         return True
@@ -195,7 +220,9 @@ class Custom(Problem):
 
     def _as_rows(self, weight: float) -> Rows:
         x, y, mask, _ = jax.tree.map(np.asarray, self.sample)
-        return Rows(x[None], y[None], weight * len(y) / self.count, None if mask is None else mask[None])
+        return Rows(
+            x[None], y[None], weight * len(y) / self.count, None if mask is None else mask[None]
+        )
 
     def predict(self, params: np.ndarray) -> np.ndarray:
         return np.asarray(_evaluate(self.model, self.loss, params, self.sample)[0])[: self.count]
@@ -204,7 +231,11 @@ class Custom(Problem):
         return float(_evaluate(self.model, self.loss, params, self.sample)[1])
 
     def jacobian(self, params: np.ndarray) -> np.ndarray:
-        return self.x.T if self.linear else np.asarray(_jacobian(self.model, params, self.sample.x))[: self.count]
+        return (
+            self.x.T
+            if self.linear
+            else np.asarray(_jacobian(self.model, params, self.sample.x))[: self.count]
+        )
 
     def derivatives(self, params: np.ndarray) -> "Derivatives":
         from regjax.exact.local import Derivatives
@@ -215,7 +246,9 @@ class Custom(Problem):
         return Derivatives(gradient, hessian, slopes[: self.count], curvatures[: self.count])
 
     def geometry(self, points: np.ndarray) -> Geometry:
-        return jax.tree.map(np.asarray, survey(self.model, self.loss, points, self.sample, self.sizes))
+        return jax.tree.map(
+            np.asarray, survey(self.model, self.loss, points, self.sample, self.sizes)
+        )
 
     def _loss_of(self, prediction: np.ndarray) -> float:
         padded = np.pad(prediction, (0, len(self.sample.y) - self.count), "edge")
@@ -265,22 +298,30 @@ class Custom(Problem):
 
     def allowed_gap(self, best: "Point") -> float:
         """Under `tol=auto`. A kinked loss must also come within 0.1% of the least."""
-        if self.run.smooth:  # no fit is closer than its parameters' rounding allows, but it must be close
+        if (
+            self.run.smooth
+        ):  # no fit is closer than its parameters' rounding allows, but it must be close
             return max(self.threshold, min(best.distance(4 * best.rounding) / best.unit, 1e-8))
         return min(self.threshold, max(1e-3 * best.loss / best.unit, 1e-12))
 
     def nearest_best(self, params: np.ndarray, scores: np.ndarray) -> int:
         """Of the starts with the least loss, the one that ended nearest to `init`: a wave has many aliases."""
         scores = np.nan_to_num(scores, nan=np.inf)
-        tied = np.flatnonzero(scores <= scores.min() + 1e-11 * abs(scores.min() + self.baseline) + 1e-24)
-        distances = np.abs(params[tied] - self.init) / np.where(self.init == 0, 1, np.abs(self.init))
+        tied = np.flatnonzero(
+            scores <= scores.min() + 1e-11 * abs(scores.min() + self.baseline) + 1e-24
+        )
+        distances = np.abs(params[tied] - self.init) / np.where(
+            self.init == 0, 1, np.abs(self.init)
+        )
         return int(tied[np.nan_to_num(distances.sum(axis=1), nan=np.inf).argmin()])
 
     def starts(self, run: Settings) -> np.ndarray:
         """`init`, and then each parameter times a log-normal factor; one that is 0 gets a normal value."""
         draws = np.random.default_rng([run.seed, 2]).standard_normal((run.starts, len(self.init)))
         draws[0] = 0
-        if self.linear and run.starts > 1:  # its parameters are regjax's own, so they move the fit by its spread
+        if (
+            self.linear and run.starts > 1
+        ):  # its parameters are regjax's own, so they move the fit by its spread
             spread = np.nan_to_num(self.geometry(self.init[None]).spread[0], nan=1.0)
             reach = np.exp(2 * np.roll(draws[:, :1], 1))  # some stay near, and some go far
             return self.init + draws * reach * spread / np.sqrt(np.mean(self.x**2, axis=1))
@@ -300,7 +341,13 @@ class Custom(Problem):
             found = influence([(q.T, residuals)], np.linalg.inv(r), np.abs(residuals).max() or 1.0)
         weak = tuple(self.names[index] for index in optimum.weak)
         return Exact(
-            self.coefficients(point.params), point.loss, residuals, found, weak, optimum.confirmed, point.params
+            self.coefficients(point.params),
+            point.loss,
+            residuals,
+            found,
+            weak,
+            optimum.confirmed,
+            point.params,
         )
 
     def _best_optimum(self, params: np.ndarray, score: float) -> "Optimum":
@@ -309,7 +356,11 @@ class Custom(Problem):
         if not score < 1e12 * max(1.0, (self.value(self.init) - self.base_loss) / self.unit):
             return first
         nearby = self.optimum_from(params)
-        tie = 1e-12 * abs(first.point.loss) + 1e-24 * self.unit + 16 * np.nan_to_num(first.point.loss_rounding)
+        tie = (
+            1e-12 * abs(first.point.loss)
+            + 1e-24 * self.unit
+            + 16 * np.nan_to_num(first.point.loss_rounding)
+        )
         handicap = tie if nearby.confirmed >= first.confirmed else -tie
         return nearby if nearby.point.loss <= first.point.loss + handicap else first
 
@@ -319,7 +370,10 @@ class Custom(Problem):
         shift = prediction - best.fitted
         if self.exact_loss and not self.squared:
             return max(self.exact_loss.change(self.y - best.fitted, shift) / best.unit, 0.0)
-        distance, hidden = best.distance(shift), CANCELLING_GAP * best.unit + 1e3 * best.loss_rounding
+        distance, hidden = (
+            best.distance(shift),
+            CANCELLING_GAP * best.unit + 1e3 * best.loss_rounding,
+        )
         near = optimum.confirmed and (distance <= hidden or rise <= hidden)
         return (distance if near else max(rise, 0.0)) / best.unit
 
@@ -329,55 +383,91 @@ class Custom(Problem):
             prediction, found = _evaluate(*self.written, point, self.plain)
             optimum, loss = self._best_optimum(point, score), float(found)
             gap, best = self._gap(np.asarray(prediction), loss, optimum), optimum.point
-            slack = 1e-8 * (self.unit + abs(loss) + abs(self.base_loss)) + 100 * np.nan_to_num(best.loss_rounding)
+            slack = 1e-8 * (self.unit + abs(loss) + abs(self.base_loss)) + 100 * np.nan_to_num(
+                best.loss_rounding
+            )
             agree = abs(score * self.unit + self.base_loss - loss) <= slack or not gap < 1e12
             judgements.append(
-                Judgement(gap, loss, self._exact(optimum), bool(agree), best.unit, self.allowed_gap(best))
+                Judgement(
+                    gap, loss, self._exact(optimum), bool(agree), best.unit, self.allowed_gap(best)
+                )
             )
         return judgements
 
     def curve(self, params: np.ndarray, exact: Exact) -> Curve:
         if self.linear:
-            return Curve(self.linear.mix @ params, self.linear.mix @ exact.params, 0.0, self.linear.factored.basis)
-        root = np.linalg.inv(np.linalg.qr(self.jacobian(exact.coefficients), mode="r")) if exact.influence else None
-        return Curve(params, exact.coefficients, root=root, shapes=self.shapes, function=self.function)
+            return Curve(
+                self.linear.mix @ params,
+                self.linear.mix @ exact.params,
+                0.0,
+                self.linear.factored.basis,
+            )
+        root = (
+            np.linalg.inv(np.linalg.qr(self.jacobian(exact.coefficients), mode="r"))
+            if exact.influence
+            else None
+        )
+        return Curve(
+            params, exact.coefficients, root=root, shapes=self.shapes, function=self.function
+        )
 
     def _steps(self, params: np.ndarray) -> np.ndarray:
         """For each parameter, a move that shifts the fit by a tenth of its spread, unless it has no effect."""
         effects = np.sqrt(np.mean(self.jacobian(params) ** 2, axis=0))
-        most = np.where((params == 0) | bool(self.linear), np.where(effects > 0, np.inf, 1.0), np.abs(params))
+        most = np.where(
+            (params == 0) | bool(self.linear), np.where(effects > 0, np.inf, 1.0), np.abs(params)
+        )
         return np.fmin(self.first.point.spread / effects, most) / 10
 
     def probe(self) -> np.ndarray:
         """Beside the optimum: at the start a parameter may have no effect, and at the optimum the gradient is 0."""
         centre = self.first.point.params if self.first.confirmed else self.init
-        shifted = centre + self._steps(centre) * np.random.default_rng(0).uniform(0.5, 1, len(centre))
+        shifted = centre + self._steps(centre) * np.random.default_rng(0).uniform(
+            0.5, 1, len(centre)
+        )
         return shifted if np.isfinite(self.value(shifted)) else self.init
 
     def check_gradient(self, found: np.ndarray, params: np.ndarray, rows: Rows) -> GradientCheck:
         value: Callable[[np.ndarray], float] = self.value
         weight = self.weight
         if self.run.batch_size:
-            batch = Sample(rows.x[0], rows.y[0], None, self.loss_settings)  # the first batch is always full
+            batch = Sample(
+                rows.x[0], rows.y[0], None, self.loss_settings
+            )  # the first batch is always full
 
             def value(at: np.ndarray) -> float:
                 return float(_evaluate(self.model, self.loss, at, batch)[1])
 
         slopes = self.derivatives(params).slopes
-        rounding = np.finfo(float).eps * (abs(value(params)) + np.mean(np.abs(slopes * self.predict(params))))
+        rounding = np.finfo(float).eps * (
+            abs(value(params)) + np.mean(np.abs(slopes * self.predict(params)))
+        )
         return against_differences(found / weight, params, value, self._steps(params), rounding)
 
-    def optima(self, params: np.ndarray, scores: np.ndarray, most: int = 10) -> list[dict[str, Any]]:
+    def optima(
+        self, params: np.ndarray, scores: np.ndarray, most: int = 10
+    ) -> list[dict[str, Any]]:
         """The distinct local optima where these runs ended, best first. Equal losses count as one optimum."""
         order = np.argsort(scores)[: np.isfinite(scores).sum()]
-        apart = np.diff(scores[order]) > (1e-9 if self.squared else 2e-6) * (1 + np.abs(scores[order][1:]))
+        apart = np.diff(scores[order]) > (1e-9 if self.squared else 2e-6) * (
+            1 + np.abs(scores[order][1:])
+        )
         groups = np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
         found = []
         for group in groups[:1] + sorted(groups[1:], key=len, reverse=True)[: most - 1]:
-            optimum = self.optimum_from(params[group[self.nearest_best(params[group], scores[group])]], search=False)
+            optimum = self.optimum_from(
+                params[group[self.nearest_best(params[group], scores[group])]], search=False
+            )
             point = optimum.point
-            if optimum.confirmed and abs(point.loss / self.unit - self.baseline - scores[group[0]]) <= 2e-6:
+            if (
+                optimum.confirmed
+                and abs(point.loss / self.unit - self.baseline - scores[group[0]]) <= 2e-6
+            ):
                 found.append(
-                    {"loss": point.loss, "starts": len(group), "coefficients": self.coefficients(point.params)}
+                    {
+                        "loss": point.loss,
+                        "starts": len(group),
+                        "coefficients": self.coefficients(point.params),
+                    }
                 )
         return sorted(found, key=lambda optimum: optimum["loss"])

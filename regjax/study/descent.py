@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.core.loop import Runs, blank_state
 from regjax.core.optimizers import has_line_search, numeric_settings
-from regjax.settings import Settings
 from regjax.study.custom import Custom
 from regjax.study.engine import Devices, Engine, take
 from regjax.study.gradient import GradientCheck
@@ -27,25 +27,39 @@ def _goal(problem: Problem, run: Settings) -> float:
 def _first_state(problem: Problem, runs: list[Settings], optimizer: Any) -> Runs:
     params = np.concatenate([problem.starts(run) for run in runs])
     settings = [{"learning_rate": run.lr, **numeric_settings(run.optimizer)} for run in runs]
-    numbers = {key: np.repeat([each[key] for each in settings], runs[0].starts) for key in settings[0]}
+    numbers = {
+        key: np.repeat([each[key] for each in settings], runs[0].starts) for key in settings[0]
+    }
     blank = blank_state(optimizer, params.shape[1], tuple(numbers))
-    return Runs(params, jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank), numbers)
+    return Runs(
+        params,
+        jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank),
+        numbers,
+    )
 
 
 def descend(
-    problem: Problem, runs: list[Settings], optimizer: Any, devices: Devices, tick: Callable[[float], None]
+    problem: Problem,
+    runs: list[Settings],
+    optimizer: Any,
+    devices: Devices,
+    tick: Callable[[float], None],
 ) -> tuple[Tracker, GradientCheck]:
     """Train runs that differ only in numbers. `tick` hears what share of the steps is done."""
     run, state = runs[0], _first_state(problem, runs, optimizer)
     (lanes, size), steps = state.params.shape, run.budget(problem.count)
     goal, threshold = _goal(problem, run), problem.converged_gap(run)
-    tracker = Tracker(lanes, size, steps, goal, run.target or threshold, bool(run.target), bool(run.batch_size))
+    tracker = Tracker(
+        lanes, size, steps, goal, run.target or threshold, bool(run.target), bool(run.batch_size)
+    )
     surveyor = (
         Surveyor(problem, run, tracker, has_line_search(optimizer, run.optimizer))
         if isinstance(problem, Custom)
         else None
     )
-    engine = Engine(problem, run, optimizer, (lanes, size), surveyor.length if surveyor else 512, devices)
+    engine = Engine(
+        problem, run, optimizer, (lanes, size), surveyor.length if surveyor else 512, devices
+    )
     active, step = np.arange(lanes), 0
     while step <= steps:
         fresh = step == 0

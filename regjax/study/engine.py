@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.core.loop import Advanced, Frame, Program, Runs, Stretch, advance
 from regjax.core.optimizers import has_line_search
 from regjax.core.schedules import share
 from regjax.errors import InputError
-from regjax.settings import Settings
 from regjax.study.gradient import GradientCheck
 from regjax.study.problem import Problem
 from regjax.study.shuffle import Shuffler
 from regjax.study.tracker import Tracker
 
 HEAVY = 20_000  # from this many numbers in a run's step, arithmetic outweighs the loop's overhead
-CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16)
-ACCELERATED = 2_000_000  # from this many numbers in a batch's step, an accelerator pays for launching it
+CORES = min(
+    len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16
+)
+ACCELERATED = (
+    2_000_000  # from this many numbers in a batch's step, an accelerator pays for launching it
+)
 
 
 class Devices(NamedTuple):
@@ -39,7 +43,9 @@ def find_devices() -> Devices:
     try:
         best = jax.devices()[0]
     except (RuntimeError, AssertionError) as error:
-        raise InputError(f"JAX has no device to run on. Check JAX_PLATFORMS and JAX's installation. {error}") from None
+        raise InputError(
+            f"JAX has no device to run on. Check JAX_PLATFORMS and JAX's installation. {error}"
+        ) from None
     try:
         return Devices(jax.devices("cpu")[0], best)
     except RuntimeError:  # as under JAX_PLATFORMS=cuda
@@ -56,7 +62,13 @@ def take(runs: Runs, indices: np.ndarray) -> Runs:
 
 class Engine:
     def __init__(
-        self, problem: Problem, run: Settings, optimizer: Any, shape: tuple[int, ...], longest: int, devices: Devices
+        self,
+        problem: Problem,
+        run: Settings,
+        optimizer: Any,
+        shape: tuple[int, ...],
+        longest: int,
+        devices: Devices,
     ) -> None:
         self.problem, self.run, self.optimizer, self.longest = problem, run, optimizer, longest
         lanes, self.size = shape
@@ -97,12 +109,16 @@ class Engine:
         elif step >= 4096 and self.width > 32:
             self.width = self._width(max(runs, 2))
 
-    def stretch(self, step: int, steps: int, fresh: bool, goal: float, rest: float | None) -> Stretch:
+    def stretch(
+        self, step: int, steps: int, fresh: bool, goal: float, rest: float | None
+    ) -> Stretch:
         """The next steps. They end at a multiple of a power of two, so stopping rules meet the same steps."""
         run, problem = self.run, self.problem
         numbers = max(self.width * (self.size + 2), self.size * (run.batch_size or 0))
         span = _power_below(2**19 / numbers, 1, self.longest)
-        length = _power_below(2e9 / (self.work * self.width), 1, span)  # short enough for Ctrl-C and the bar
+        length = _power_below(
+            2e9 / (self.work * self.width), 1, span
+        )  # short enough for Ctrl-C and the bar
         count, at = min(length - step % length, steps + 1 - step), step + np.arange(span)
         return Stretch(
             rows=self.rows,
@@ -120,7 +136,13 @@ class Engine:
 
     def _call(self, state: Runs, first: int, stretch: Stretch) -> tuple[Advanced, float]:
         """Advance `width` runs from the first on, with the last repeated to fill the call. Also gives the seconds."""
-        program = Program(self.problem.model, self.problem.loss, self.optimizer, len(stretch.shares), self.every > 1)
+        program = Program(
+            self.problem.model,
+            self.problem.loss,
+            self.optimizer,
+            len(stretch.shares),
+            self.every > 1,
+        )
         group = take(state, np.minimum(np.arange(first, first + self.width), len(state.params) - 1))
         with jax.enable_x64(True), jax.default_device(self.device):
             began = time.perf_counter()
@@ -144,16 +166,29 @@ class Engine:
         rows = self.problem.rows or jax.tree.map(lambda array: array[0], stretch.batches)
         return self.problem.check_gradient(found.gradient[0], probe, rows)
 
-    def advance(self, state: Runs, active: np.ndarray, step: int, stretch: Stretch, tracker: Tracker) -> Runs:
+    def advance(
+        self, state: Runs, active: np.ndarray, step: int, stretch: Stretch, tracker: Tracker
+    ) -> Runs:
         """Take the active runs through a stretch, a group of `width` at a time."""
         starts, results = range(0, len(active), self.width), []
         with ThreadPoolExecutor(CORES) as pool:
-            threads = self.run.starts > 1 and len(starts) > 1  # other runs are spread over the cores by batch
-            calls = (pool.map if threads else map)(lambda start: self._call(state, start, stretch), starts)
+            threads = (
+                self.run.starts > 1 and len(starts) > 1
+            )  # other runs are spread over the cores by batch
+            calls = (pool.map if threads else map)(
+                lambda start: self._call(state, start, stretch), starts
+            )
             for start, (found, seconds) in zip(starts, calls):
                 runs = active[start : start + self.width]
-                tracker.update(runs, step, found.records[: found.taken, : len(runs)], stretch.scored[: found.taken])
+                tracker.update(
+                    runs,
+                    step,
+                    found.records[: found.taken, : len(runs)],
+                    stretch.scored[: found.taken],
+                )
                 tracker.seconds += seconds
                 results.append((found.params, found.state))
-        params, states = jax.tree.map(lambda *groups: np.concatenate(groups)[: len(active)], *results)
+        params, states = jax.tree.map(
+            lambda *groups: np.concatenate(groups)[: len(active)], *results
+        )
         return state._replace(params=params, state=states)

@@ -17,17 +17,29 @@ from regjax.models.functions import Terms
 def refuse_extremes(x: np.ndarray, y: np.ndarray, terms: Terms, names: Sequence[str]) -> None:
     """Squares of these sizes would leave the range of float64."""
     degrees = [max(term.count(column) for term in terms) for column in range(x.shape[1])]
-    for name, values, degree, most in [*zip(names, x.T, degrees, [140] * len(names)), ("y", y, 1, 70)]:
+    for name, values, degree, most in [
+        *zip(names, x.T, degrees, [140] * len(names)),
+        ("y", y, 1, 70),
+    ]:
         size = max(values.max(), -values.min())
         if size and degree * abs(np.log10(size)) > most:
-            raise InputError(f"'{name}' reaches {size:.3g}, too extreme for its power {degree} in float64. Rescale it.")
+            raise InputError(
+                f"'{name}' reaches {size:.3g}, too extreme for its power {degree} in float64. Rescale it."
+            )
 
 
 class Factored:
     """With N the features in `basis`, and any ridge rows under them, NᵀN / n = rᵀr."""
 
     def __init__(
-        self, x: np.ndarray, y: np.ndarray, terms: Terms, names: Sequence[str], loss: Loss, l2: float, ddof: int
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        terms: Terms,
+        names: Sequence[str],
+        loss: Loss,
+        l2: float,
+        ddof: int,
     ) -> None:
         self.x, self.y, self.terms, self.names, self.ddof = x, y, terms, names, ddof
         self.intercept, self.squared = terms[0] == (), loss.high == np.inf
@@ -47,7 +59,9 @@ class Factored:
         self.inverse = np.linalg.inv(self.r)
         self.centre = 0.0
         if self.intercept:
-            self.centre = y[0] if y.min() == y.max() else float(y.mean() if self.squared else np.median(y))
+            self.centre = (
+                y[0] if y.min() == y.max() else float(y.mean() if self.squared else np.median(y))
+            )
         self.exact_fit = self.solution.fitted + (self.solution.level - self.centre)
         self.weights, self.remainders = self._project(l2)
         size = np.mean(self.exact_fit**2) + self.unit * self.squared
@@ -65,7 +79,9 @@ class Factored:
     def moments(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means and standard deviations of the features N @ change, read off the factor."""
         factor, rows = self.unpenalized @ change, len(self.y)
-        deviations = np.linalg.norm(factor[int(self.intercept) :], axis=0) * np.sqrt(rows / max(rows - self.ddof, 1))
+        deviations = np.linalg.norm(factor[int(self.intercept) :], axis=0) * np.sqrt(
+            rows / max(rows - self.ddof, 1)
+        )
         return factor[0] * self.intercept, deviations
 
     def _project(self, l2: float) -> tuple[np.ndarray, np.ndarray]:
@@ -74,14 +90,20 @@ class Factored:
         The second remainder compares the features with the exact fit on every original row.
         """
         weights, rows = np.zeros((2, len(self.terms))), len(self.y)
-        for _ in range(2):  # the second pass refines, and measures what is left without cancellation
+        for _ in range(
+            2
+        ):  # the second pass refines, and measures what is left without cancellation
             moments, squares = np.zeros_like(weights), np.zeros(2)
             for part, block in zip(self.parts, self._features()):
-                left = np.stack([self.y[part] - self.centre, self.exact_fit[part]]) - weights @ block
+                left = (
+                    np.stack([self.y[part] - self.centre, self.exact_fit[part]]) - weights @ block
+                )
                 moments += left @ block.T / rows
                 squares += np.einsum("ij,ij->i", left, left) / rows
             if self.penalty is not None:
-                left = np.sqrt(l2) * np.outer([0, 1], self.solution.penalized) - weights @ self.penalty
+                left = (
+                    np.sqrt(l2) * np.outer([0, 1], self.solution.penalized) - weights @ self.penalty
+                )
                 moments += left @ self.penalty
                 squares += np.sum(left**2, axis=1)
             turned = moments @ self.inverse

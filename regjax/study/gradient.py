@@ -19,9 +19,14 @@ class GradientCheck(NamedTuple):
     passed: bool
 
 
-def against_calculus(found: np.ndarray, params: np.ndarray, rows: Rows, loss: Loss) -> GradientCheck:
+def against_calculus(
+    found: np.ndarray, params: np.ndarray, rows: Rows, loss: Loss
+) -> GradientCheck:
     """For a model that is linear in its parameters: -Xᵀ loss'(r) / n, and any penalty's gradient."""
-    expected, summed = np.zeros(len(params)), np.zeros(len(params))  # and the size of the terms in it
+    expected, summed = (
+        np.zeros(len(params)),
+        np.zeros(len(params)),
+    )  # and the size of the terms in it
     for index, (x, y) in enumerate(zip(rows.x, rows.y)):
         slopes = loss.slope(y - params @ x) * rows.weight / len(y)
         if rows.mask is not None:
@@ -35,7 +40,9 @@ def against_calculus(found: np.ndarray, params: np.ndarray, rows: Rows, loss: Lo
     return GradientCheck(error, error <= ANALYTIC_TOLERANCE)
 
 
-def _difference_error(value: Callable[[float], float], at: float, slope: float, step: float, rounding: float) -> float:
+def _difference_error(
+    value: Callable[[float], float], at: float, slope: float, step: float, rounding: float
+) -> float:
     """The least relative error over ever shorter central differences; NaN if none can be trusted."""
     errors, steady, estimates = [], [], []
     for _ in range(20):
@@ -50,11 +57,17 @@ def _difference_error(value: Callable[[float], float], at: float, slope: float, 
         if errors[-1] < DIFFERENCE_TOLERANCE / 1000:
             return errors[-1]
     # Differences that never settle can bear a derivative out, but they cannot refute it.
-    return min(steady or [error for error in errors if error <= DIFFERENCE_TOLERANCE], default=np.nan)
+    return min(
+        steady or [error for error in errors if error <= DIFFERENCE_TOLERANCE], default=np.nan
+    )
 
 
 def against_differences(
-    found: np.ndarray, params: np.ndarray, value: Callable[[np.ndarray], float], steps: np.ndarray, rounding: float
+    found: np.ndarray,
+    params: np.ndarray,
+    value: Callable[[np.ndarray], float],
+    steps: np.ndarray,
+    rounding: float,
 ) -> GradientCheck:
     """`steps` are the longest to try, and `rounding` is that of the loss."""
 

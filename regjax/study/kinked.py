@@ -3,9 +3,9 @@
 import numpy as np
 
 from regjax.blocks import slices
+from regjax.config.settings import Settings
 from regjax.core.loop import Rows
 from regjax.exact.losses import typical_size
-from regjax.settings import Settings
 from regjax.study.builtin import BuiltIn
 from regjax.study.factored import Factored
 
@@ -24,7 +24,9 @@ class Kinked(BuiltIn):
         typical = typical_size(y) or abs(factored.centre) or 1.0
         # A wild outlier pulls as hard from a million spreads away, and from there its loss drowns no other row's.
         far = 1e6 * max(typical, typical_size(residuals)) + 2 * run.loss.get("delta", 0.0)
-        self.near_y = y = np.where(np.abs(residuals) > far, factored.exact_fit + far * np.sign(residuals), y)
+        self.near_y = y = np.where(
+            np.abs(residuals) > far, factored.exact_fit + far * np.sign(residuals), y
+        )
         # Steps are measured in y's spread, which outliers must not inflate unless x has as long a tail.
         spread = float(np.sqrt(np.mean(y**2))) or typical
         if spread > 1e4 * typical:
@@ -43,11 +45,15 @@ class Kinked(BuiltIn):
 
         if loss.bend:
             self.loss_settings = {"delta": loss.high / scaling.scale}
-            if scaling.name != "none":  # or the gradient, and with it every step, would shrink with delta
+            if (
+                scaling.name != "none"
+            ):  # or the gradient, and with it every step, would shrink with delta
                 self.weight = 1 / min(1.0, self.loss_settings["delta"])
         self.y = (y + (factored.centre - scaling.offset)) / scaling.scale
         blocks = self._blocks()
-        self.scoring = blocks._replace(weight=blocks.weight * scaling.scale ** (2 if loss.bend else 1) / self.unit)
+        self.scoring = blocks._replace(
+            weight=blocks.weight * scaling.scale ** (2 if loss.bend else 1) / self.unit
+        )
         self.rows = None if run.batch_size else blocks._replace(weight=blocks.weight * self.weight)
 
     def _blocks(self) -> Rows:
@@ -56,13 +62,19 @@ class Kinked(BuiltIn):
         y = np.pad(self.y, (0, -self.count % width)).reshape(-1, width)
         x = np.zeros((len(y), self.size, width))
         for block, start in zip(x, range(0, self.count, width)):
-            block[:, : self.count - start] = self.scaling.features(self.factored.x[start : start + width])
+            block[:, : self.count - start] = self.scaling.features(
+                self.factored.x[start : start + width]
+            )
         return Rows(x, y, width / self.count)
 
-    def _gaps(self, weights: np.ndarray, scores: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _gaps(
+        self, weights: np.ndarray, scores: np.ndarray, rounding: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         factored, loss, totals = self.factored, self.exact_loss, np.zeros(len(weights))
         for rows in slices(self.count, 16 * len(weights)):
-            totals += loss.each(self.near_y[rows] - weights @ factored.basis.features(factored.x[rows])).sum(axis=1)
+            totals += loss.each(
+                self.near_y[rows] - weights @ factored.basis.features(factored.x[rows])
+            ).sum(axis=1)
         gaps = totals / self.count / self.unit - self.baseline
         steepest = np.minimum(loss.high - loss.low, 1e14 * rounding) if loss.bend else 1.0
         slack = 1e-9 * (1 + np.abs(gaps)) + 1e-13 * self.baseline + rounding * steepest / self.unit

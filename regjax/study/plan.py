@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from regjax.configs import Choice, plain
+from regjax.config.groups import Choice, plain
+from regjax.config.settings import SQUARED, Settings, Source
 from regjax.core.optimizers import has_line_search, is_shipped, make_optimizer, structure
 from regjax.data.dataset import Dataset, make_dataset
 from regjax.data.load import load_table
 from regjax.data.table import Table
 from regjax.errors import InputError, Undetermined, listed
 from regjax.models.functions import term_names
-from regjax.settings import SQUARED, Settings, Source
 from regjax.study.batch import Row, train_batch
 from regjax.study.engine import CORES, HEAVY, find_devices
 from regjax.study.subject import Subject, subject_key
@@ -34,7 +34,9 @@ class Stopped(Exception):
 def _batch_key(run: Settings, optimizer: Choice) -> Settings:
     """The run without the numbers that may vary within a batch. A custom fit's reference depends on its init."""
     random = bool(run.batch_size or run.test_size or run.folds or run.starts > 1)
-    return run._replace(lr=0, optimizer=optimizer, init=run.init * run.custom, seed=run.seed * random)
+    return run._replace(
+        lr=0, optimizer=optimizer, init=run.init * run.custom, seed=run.seed * random
+    )
 
 
 def dataset_key(run: Settings) -> tuple[Source, bool]:
@@ -52,7 +54,9 @@ class Shared(NamedTuple):
 class Plan:
     """A validated set of runs, in batches whose runs differ only in numbers."""
 
-    def __init__(self, runs: list[Settings], table: Table | None, shared: Shared | None = None) -> None:
+    def __init__(
+        self, runs: list[Settings], table: Table | None, shared: Shared | None = None
+    ) -> None:
         self.table, self.keeps = table, shared is not None
         self.datasets, subjects = shared or Shared({}, {})
         self.runs, self.devices = list(runs), find_devices()
@@ -63,24 +67,36 @@ class Plan:
             if run.batch_size and run.batch_size >= (1 - run.test_size) * len(self.dataset(run).y):
                 run = self.runs[index] = run._replace(batch_size=None)
             alike[_batch_key(run, shape_of(run.optimizer))].append(index)
-        with jax.enable_x64(True), jax.default_device(self.devices.light), np.errstate(all="ignore"):
+        with (
+            jax.enable_x64(True),
+            jax.default_device(self.devices.light),
+            np.errstate(all="ignore"),
+        ):
             for run, indices in alike.items():
                 key = subject_key(run)
                 subject = subjects[key] = subjects.get(key) or Subject(run, self.dataset(run))
                 self._validate(subject, [self.runs[index] for index in indices])
-                for part in np.array_split(indices, -(-len(indices) // self._batch_size(run, subject))):
+                for part in np.array_split(
+                    indices, -(-len(indices) // self._batch_size(run, subject))
+                ):
                     self.batches.append((subject, part.tolist()))
                     subject.batches_left += 1
         order = {subject: position for position, subject in enumerate(subjects.values())}
-        self.batches.sort(key=lambda batch: order[batch[0]])  # so that each subject's arrays are soon released
-        self.largest = max((subject.size for subject in subjects.values() if subject.size <= 32), default=0)
+        self.batches.sort(
+            key=lambda batch: order[batch[0]]
+        )  # so that each subject's arrays are soon released
+        self.largest = max(
+            (subject.size for subject in subjects.values() if subject.size <= 32), default=0
+        )
 
     def dataset(self, run: Settings) -> Dataset:
         """Each file is read once, and each choice of columns is made once."""
         key = dataset_key(run)
         if key not in self.datasets:
             read: Source = run.data._replace(x=(), y=None, log=(), categorical=(), dayfirst=None)
-            read = read._replace(categorical=(0,) if run.data.categorical else ())  # then all cells stay text
+            read = read._replace(
+                categorical=(0,) if run.data.categorical else ()
+            )  # then all cells stay text
             self.datasets[read] = self.table or self.datasets.get(read) or load_table(run.data)
             self.datasets[key] = make_dataset(self.datasets[read], *key)
         return self.datasets[key]
@@ -105,10 +121,25 @@ class Plan:
 
     def checksum(self) -> int:
         """Of the data, the optimizers and the user's functions, so that a resumed sweep notices a change."""
-        arrays = (a for data in self.datasets.values() if isinstance(data, Dataset) for a in (data.x.T, data.y))
-        optimizers = [plain(choice.settings) for choice in dict.fromkeys(run.optimizer for run in self.runs)]
-        functions = [each.key for each in self.optimizers.values()] + [subject.functions for subject, _ in self.batches]
-        text = repr(([zlib.crc32(array.data) for array in arrays], optimizers, list(dict.fromkeys(functions))))
+        arrays = (
+            a
+            for data in self.datasets.values()
+            if isinstance(data, Dataset)
+            for a in (data.x.T, data.y)
+        )
+        optimizers = [
+            plain(choice.settings) for choice in dict.fromkeys(run.optimizer for run in self.runs)
+        ]
+        functions = [each.key for each in self.optimizers.values()] + [
+            subject.functions for subject, _ in self.batches
+        ]
+        text = repr(
+            (
+                [zlib.crc32(array.data) for array in arrays],
+                optimizers,
+                list(dict.fromkeys(functions)),
+            )
+        )
         return zlib.crc32(re.sub(r" at 0x\w+", "", text).encode())
 
     def regroup(self, batches: list[list[int]]) -> None:
@@ -123,9 +154,17 @@ class Plan:
         # A zero feature never moves under these optimizers, so small models share the largest one's compile.
         optimizer = self.optimizers[structure(run.optimizer)]
         bitwise = bool(run.target) or has_line_search(optimizer, run.optimizer)
-        padded = is_shipped(run.optimizer) and run.loss.name in SQUARED and not (run.batch_size or bitwise)
+        padded = (
+            is_shipped(run.optimizer)
+            and run.loss.name in SQUARED
+            and not (run.batch_size or bitwise)
+        )
         try:
-            with jax.enable_x64(True), jax.default_device(self.devices.light), np.errstate(all="ignore"):
+            with (
+                jax.enable_x64(True),
+                jax.default_device(self.devices.light),
+                np.errstate(all="ignore"),
+            ):
                 rows = train_batch(
                     runs,
                     subject.data,
@@ -138,13 +177,26 @@ class Plan:
                 )
                 scored = zlib.crc32(subject.data.take(subject.splits()[0].train)[1].data)
         except Undetermined as error:
-            rows, scored = ([{"status": "undetermined", "cause": str(error), "failed_checks": []} for _ in runs], 0)
+            rows, scored = (
+                [
+                    {"status": "undetermined", "cause": str(error), "failed_checks": []}
+                    for _ in runs
+                ],
+                0,
+            )
         if not self.keeps:
             subject.release()
-        return [row | {"run": index, "terms": subject.size, "scored": scored} for index, row in zip(indices, rows)]
+        return [
+            row | {"run": index, "terms": subject.size, "scored": scored}
+            for index, row in zip(indices, rows)
+        ]
 
     def train_all(
-        self, numbers: Iterable[int], all_histories: bool, tick: Tick, keep: Callable[[int, list[Row]], None]
+        self,
+        numbers: Iterable[int],
+        all_histories: bool,
+        tick: Tick,
+        keep: Callable[[int, list[Row]], None],
     ) -> None:
         """Train these batches. `keep` gets each one's rows as it finishes."""
         numbers, stop = list(numbers), threading.Event()

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.core.loop import Rows
 from regjax.exact.squares import Influence
 from regjax.models.curve import Curve
-from regjax.settings import Settings
 from regjax.study.gradient import GradientCheck
 
 
@@ -31,7 +31,9 @@ class Judgement(NamedTuple):
     gap: float
     loss: float
     exact: Exact
-    consistent: bool  # whether this agrees with what the loop saw, and the run is not beyond the optimum
+    consistent: (
+        bool  # whether this agrees with what the loop saw, and the run is not beyond the optimum
+    )
     unit: float  # the loss that is a gap of 1
     threshold: float  # the gap that counts as converged, unless `tol` says otherwise
 
@@ -53,7 +55,9 @@ class Problem(ABC):
     goal: float  # the gap at which the loop stops
     compressed: bool = False
     rowwise: bool = True  # whether the loss is a mean of terms that each depend on one row
-    curvature: tuple[float, float] | None = None  # the Hessian's least and largest eigenvalue, if it is constant
+    curvature: tuple[float, float] | None = (
+        None  # the Hessian's least and largest eigenvalue, if it is constant
+    )
 
     def converged_gap(self, run: Settings) -> float:
         return float(run.tol if run.tol != "auto" and run.tol > 0 else self.threshold)
@@ -63,7 +67,9 @@ class Problem(ABC):
         """(starts, parameters)"""
 
     @abstractmethod
-    def mini_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
+    def mini_batches(
+        self, order: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
         """For (steps, rows) indices: x as (steps, features, rows), y, the loss's weight, and any penalty."""
 
     @abstractmethod

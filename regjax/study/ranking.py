@@ -6,8 +6,8 @@ from collections.abc import Callable
 from statistics import median_low
 from typing import Any, NamedTuple
 
-from regjax.options import MAX_RUNS
-from regjax.settings import Settings
+from regjax.config.options import MAX_RUNS
+from regjax.config.settings import Settings
 from regjax.study.batch import Row
 
 EXTENSIONS = 3  # times that an optimizer's grid may grow, by four rates each
@@ -22,7 +22,9 @@ class Trial(NamedTuple):
     @property
     def steps(self) -> list[float]:
         """A miss is infinitely many steps, never the step limit."""
-        return [math.inf if row["settled_step"] is None else row["settled_step"] for row in self.rows]
+        return [
+            math.inf if row["settled_step"] is None else row["settled_step"] for row in self.rows
+        ]
 
     @property
     def merit(self) -> tuple[float, float, float]:
@@ -43,7 +45,10 @@ def _trials(runs: list[Settings], rows: list[Row]) -> dict[str, list[Trial]]:
         trial = trials[run.optimizer.name].setdefault((run.lr, run.optimizer), Trial([], []))
         trial.runs.append(run)
         trial.rows.append(row)
-    return {name: sorted(found.values(), key=lambda trial: trial.runs[0].lr) for name, found in trials.items()}
+    return {
+        name: sorted(found.values(), key=lambda trial: trial.runs[0].lr)
+        for name, found in trials.items()
+    }
 
 
 def _best(trials: list[Trial]) -> Trial:
@@ -113,7 +118,8 @@ def rank(
             break
         runs, rows = runs + list(more), rows + train(list(more))
     entries = sorted(
-        (_entry(name, trials) for name, trials in _trials(runs, rows).items()), key=lambda entry: entry["merit"]
+        (_entry(name, trials) for name, trials in _trials(runs, rows).items()),
+        key=lambda entry: entry["merit"],
     )
     merits = [entry.pop("merit") for entry in entries]
     for entry, merit in zip(entries, merits):

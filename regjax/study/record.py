@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from regjax.configs import plain
+from regjax.config.groups import plain
+from regjax.config.settings import SQUARED, Settings, as_options
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.exact.inference import uncertainty
-from regjax.settings import SQUARED, Settings, as_options
 from regjax.study.builtin import BuiltIn
 from regjax.study.causes import condition_number
 from regjax.study.problem import Exact, Problem
@@ -36,7 +36,9 @@ def _uncertainty(run: Settings, exact: Exact, y: np.ndarray, split: Split) -> di
     assert exact.influence
     intercept = run.model.name in ("linear", "poly")
     found = uncertainty(exact.coefficients, exact.residuals, exact.influence, intercept)
-    return found | {"adjusted_r2": 1 - found["sigma"] ** 2 / y.var(ddof=1) if y.min() < y.max() else None}
+    return found | {
+        "adjusted_r2": 1 - found["sigma"] ** 2 / y.var(ddof=1) if y.min() < y.max() else None
+    }
 
 
 def _idle_settings(run: Settings, data: Dataset, exact: Exact) -> list[str]:
@@ -59,7 +61,13 @@ def _idle_settings(run: Settings, data: Dataset, exact: Exact) -> list[str]:
 
 
 def make_record(
-    run: Settings, problem: Problem, data: Dataset, split: Split, row: dict[str, Any], params: np.ndarray, exact: Exact
+    run: Settings,
+    problem: Problem,
+    data: Dataset,
+    split: Split,
+    row: dict[str, Any],
+    params: np.ndarray,
+    exact: Exact,
 ) -> dict[str, Any]:
     curve, origin = problem.curve(params, exact), run.model.name == "origin"
     (x, y), (x_test, y_test) = data.take(split.train), data.take(split.held_out)
@@ -87,7 +95,12 @@ def make_record(
         "gradient_error": row["gradient_error"],
         "failed_checks": row["failed_checks"],
         "rows": data.counts
-        | {"used": len(data.y), "train": len(y), "test": len(y_test), "outliers": len(split.outliers)},
+        | {
+            "used": len(data.y),
+            "train": len(y),
+            "test": len(y_test),
+            "outliers": len(split.outliers),
+        },
         "metrics": {
             "train": _metrics(curve(x), y, origin),
             "test": _metrics(curve(x_test), y_test, origin) if len(y_test) else None,
@@ -113,5 +126,8 @@ def make_record(
     if isinstance(problem, BuiltIn) and run.scaling == "standard":
         scaling = problem.scaling
         best = np.linalg.solve(scaling.mix, curve.exact + curve.level * scaling.first)
-        record["standardized"] = {"coefficients": scaling.scale * params[: len(best)], "exact": best}
+        record["standardized"] = {
+            "coefficients": scaling.scale * params[: len(best)],
+            "exact": best,
+        }
     return dict(plain(record))

@@ -22,10 +22,19 @@ class Scaling:
             if factored.intercept:
                 means[0], deviations[0] = 0.0, 1.0
             standardize = np.diag(1 / deviations) - np.outer(np.eye(size)[0], means / deviations)
-            self.offset, self.scale, self.mix = (0.0, float(np.sqrt(y @ y / len(y))) or 1.0, change @ standardize)
+            self.offset, self.scale, self.mix = (
+                0.0,
+                float(np.sqrt(y @ y / len(y))) or 1.0,
+                change @ standardize,
+            )
             self.to_user = z.into(self.raw) @ standardize
         else:
-            self.offset, self.scale, self.mix, self.to_user = 0.0, 1.0, self.raw.into(basis), np.eye(size)
+            self.offset, self.scale, self.mix, self.to_user = (
+                0.0,
+                1.0,
+                self.raw.into(basis),
+                np.eye(size),
+            )
         self.first = np.eye(size)[0]  # the intercept's place
 
     def coefficients(self, params: np.ndarray) -> np.ndarray:
@@ -42,7 +51,11 @@ class Scaling:
         return np.linalg.solve(self.mix, self.raw.into(self.factored.basis) @ coefficients)
 
     def features(self, x: np.ndarray) -> np.ndarray:
-        return self.raw.features(x) if self.name == "none" else self.mix.T @ self.factored.basis.features(x)
+        return (
+            self.raw.features(x)
+            if self.name == "none"
+            else self.mix.T @ self.factored.basis.features(x)
+        )
 
     def weights(self, params: np.ndarray) -> np.ndarray:
         """In the factored basis, less the centre."""

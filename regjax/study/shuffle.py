@@ -20,11 +20,18 @@ class Shuffler:
             epochs = self.rng.permuted(np.tile(np.arange(rows), (4096 // rows + 1, 1)), axis=1)
             epochs = np.pad(epochs, ((0, 0), (0, -rows % self.size)), constant_values=-1)
             self.waiting = np.vstack([self.waiting, epochs.reshape(-1, self.size)])
-        order, self.waiting = np.pad(self.waiting[:steps], ((0, span - steps), (0, 0))), self.waiting[steps:]
+        order, self.waiting = (
+            np.pad(self.waiting[:steps], ((0, span - steps), (0, 0))),
+            self.waiting[steps:],
+        )
         # A short batch is filled with other rows. They count only if the loss cannot leave rows out.
         mask = order >= 0
-        x, y, weight, penalty = self.problem.mini_batches(np.where(mask, order, np.arange(self.size)))
+        x, y, weight, penalty = self.problem.mini_batches(
+            np.where(mask, order, np.arange(self.size))
+        )
         penalty = None if penalty is None else np.broadcast_to(penalty, (span, *penalty.shape))
         if not self.problem.rowwise:
             return Rows(x[:, None], y[:, None], np.full(span, weight), None, penalty)
-        return Rows(x[:, None], y[:, None], weight * self.size / mask.sum(axis=1), mask[:, None], penalty)
+        return Rows(
+            x[:, None], y[:, None], weight * self.size / mask.sum(axis=1), mask[:, None], penalty
+        )

@@ -6,8 +6,8 @@ same model, loss and `jax.grad` run on those rows, so a step's cost does not dep
 
 import numpy as np
 
+from regjax.config.settings import SQUARED, Settings
 from regjax.core.loop import Rows
-from regjax.settings import SQUARED, Settings
 from regjax.study.builtin import BuiltIn
 from regjax.study.factored import Factored
 
@@ -25,7 +25,9 @@ class Squared(BuiltIn):
 
         x = np.pad((factored.r @ scaling.mix).T, ((0, 0), (0, 1)))
         weights = factored.weights + (factored.centre - scaling.offset) * scaling.first
-        y, best = np.column_stack([weights @ factored.r.T, np.sqrt(factored.remainders)]) / scaling.scale
+        y, best = (
+            np.column_stack([weights @ factored.r.T, np.sqrt(factored.remainders)]) / scaling.scale
+        )
         self.rows = None if run.batch_size else self._padded(x, y, 1.0)
         self.scoring = self._padded(x, best, scaling.scale**2 / self.unit)
         sizes = np.linalg.svd(x, compute_uv=False)
@@ -38,12 +40,19 @@ class Squared(BuiltIn):
     def _padded(self, x: np.ndarray, y: np.ndarray, weight: float) -> Rows:
         """One block, with zeros up to `size` parameters, so that smaller models share a compile."""
         extra = self.size - len(x)
-        return Rows(np.pad(x, (0, extra))[None], np.pad(y, (0, extra))[None], weight * (self.size + 1))
+        return Rows(
+            np.pad(x, (0, extra))[None], np.pad(y, (0, extra))[None], weight * (self.size + 1)
+        )
 
-    def _gaps(self, weights: np.ndarray, scores: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _gaps(
+        self, weights: np.ndarray, scores: np.ndarray, rounding: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """From the difference of the two fits, so that nothing cancels."""
         factored = self.factored
-        distance = np.sum(((weights - factored.weights[1]) @ factored.r.T) ** 2, axis=1) + factored.remainders[1]
+        distance = (
+            np.sum(((weights - factored.weights[1]) @ factored.r.T) ** 2, axis=1)
+            + factored.remainders[1]
+        )
         gaps = distance * self.factor / self.unit
         slack = 1e-9 * (1 + np.sqrt(gaps)) + rounding / np.sqrt(self.unit)
         return gaps, np.abs(np.sqrt(np.abs(scores)) - np.sqrt(gaps)) <= slack

@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
+from regjax.config.options import MAX_TERMS
+from regjax.config.settings import SQUARED, Settings
 from regjax.data.dataset import Dataset
 from regjax.data.split import Splits
 from regjax.errors import InputError, Undetermined
 from regjax.exact.losses import make_loss
 from regjax.models.functions import Terms, count_terms, make_terms
-from regjax.options import MAX_TERMS
-from regjax.settings import SQUARED, Settings
 from regjax.study.custom import Custom
 from regjax.study.factored import Factored, refuse_extremes
 from regjax.study.kinked import Kinked
@@ -41,7 +41,9 @@ class Subject:
             with suppress(Undetermined):
                 problem = self.problem(run, 0, 0)
                 self.functions = (
-                    tuple(getattr(f, "key", None) for f in (problem.model, problem.loss)) if problem else ()
+                    tuple(getattr(f, "key", None) for f in (problem.model, problem.loss))
+                    if problem
+                    else ()
                 )
 
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
@@ -71,7 +73,10 @@ class Subject:
 
     def problem(self, run: Settings, index: int, size: int) -> Problem:
         """The run's problem on a split."""
-        keep = index == 0 or len(self.splits()) * (self.data.x.size + 8 * len(self.data.y)) <= _KEPT_FOLDS
+        keep = (
+            index == 0
+            or len(self.splits()) * (self.data.x.size + 8 * len(self.data.y)) <= _KEPT_FOLDS
+        )
 
         def once(key: Any, make: Callable[[], Any]) -> Any:
             return self._once(key, make) if keep else make()
@@ -103,5 +108,18 @@ def _terms(run: Settings, data: Dataset) -> Terms:
 
 def subject_key(run: Settings) -> Hashable:
     """Equal for runs that have the same rows and the same exact solution."""
-    rows = (run.data, run.outliers, run.test_size, run.folds, run.seed if run.test_size or run.folds else 0)
-    return rows, run.model, None if run.loss.name in SQUARED else run.loss, run.l2, run.ddof, run.init
+    rows = (
+        run.data,
+        run.outliers,
+        run.test_size,
+        run.folds,
+        run.seed if run.test_size or run.folds else 0,
+    )
+    return (
+        rows,
+        run.model,
+        None if run.loss.name in SQUARED else run.loss,
+        run.l2,
+        run.ddof,
+        run.init,
+    )

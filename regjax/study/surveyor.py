@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from regjax.config.settings import Settings
 from regjax.core.geometry import Geometry
 from regjax.core.loop import Frame, Runs
-from regjax.settings import Settings
 from regjax.study.custom import Custom
 from regjax.study.tracker import Tracker
 
@@ -31,9 +31,13 @@ class Surveyor:
     def _measure(self, points: np.ndarray) -> Geometry:
         padded = np.pad(points, ((0, -len(points) % self.width), (0, 0)), mode="edge")
         parts = map(self.problem.geometry, np.split(padded, len(padded) // self.width))
-        found = Geometry(*(_finite(np.concatenate(arrays)[: len(points)]) for arrays in zip(*parts)))
+        found = Geometry(
+            *(_finite(np.concatenate(arrays)[: len(points)]) for arrays in zip(*parts))
+        )
         known = (found.spread > 0) & (found.unit > 0)  # a perfect flat fit, for one, shows no sizes
-        return found._replace(spread=np.where(known, found.spread, 1.0), unit=np.where(known, found.unit, 1.0))
+        return found._replace(
+            spread=np.where(known, found.spread, 1.0), unit=np.where(known, found.unit, 1.0)
+        )
 
     def _frames(self, points: np.ndarray, found: Geometry) -> np.ndarray:
         """For each point, a matrix M such that a unit step in u, at point + M u, moves the fit by its spread."""
@@ -53,7 +57,9 @@ class Surveyor:
         sizes = most if self.problem.linear else np.clip(np.abs(points), least, most)
         sizes = np.where(reach > 0, sizes, 0.0)
         squares, directions = np.linalg.eigh(_finite(gram * sizes[:, None] * sizes[:, :, None]))
-        damped = np.maximum(squares, 0) + _DAMPING * misfit[:, None] + 1e-15 * squares[:, -1:] + 1e-300
+        damped = (
+            np.maximum(squares, 0) + _DAMPING * misfit[:, None] + 1e-15 * squares[:, -1:] + 1e-300
+        )
         return sizes[:, :, None] * directions * (spread / np.sqrt(2 * damped))[:, None]
 
     def _arrived(self, runs: np.ndarray, found: Geometry) -> np.ndarray:
@@ -64,7 +70,9 @@ class Surveyor:
         system = gram / reach[:, None] / reach[:, :, None] + 1e-13 * np.eye(gram.shape[1])
         promised = np.sum(slope * np.linalg.solve(system, slope[..., None])[..., 0], axis=1)
         level = self.score[runs] - score <= 1e-14 * np.abs(score + problem.baseline)
-        stuck = level & (promised >= self.promised[runs] * 0.99) & (self.searches | (promised <= 1e-20))
+        stuck = (
+            level & (promised >= self.promised[runs] * 0.99) & (self.searches | (promised <= 1e-20))
+        )
         self.promised[runs], self.score[runs] = promised, score
         near_enough = False if tol == "auto" else (promised <= tol / 100) & (score <= 0.9 * tol)
         return stuck | near_enough | (promised <= 1e-24)
@@ -80,7 +88,11 @@ class Surveyor:
     def _hopeless(self, runs: np.ndarray) -> np.ndarray:
         """Starts that closed under 1% of their distance to a finished start while their step count doubled."""
         tracker, scores = self.tracker, self.tracker.best.score[runs]
-        finished = np.where(tracker.done, tracker.best.score, np.inf).reshape(-1, self.run.starts).min(axis=1)
+        finished = (
+            np.where(tracker.done, tracker.best.score, np.inf)
+            .reshape(-1, self.run.starts)
+            .min(axis=1)
+        )
         gained, self.earlier[runs] = self.earlier[runs] - scores, scores
         return gained < 0.01 * (scores - finished[runs // self.run.starts] - 1e-9)
 
@@ -100,7 +112,13 @@ class Surveyor:
         # A line search loses nothing by starting afresh. Other optimizers do, so they restart ever less often.
         if step and not (run.scaling == "whiten" and (self.searches or doubled)):
             return state, False
-        now = state.frame.origin + np.einsum("rij,rj->ri", state.frame.matrix, state.params) if state.frame else points
+        now = (
+            state.frame.origin + np.einsum("rij,rj->ri", state.frame.matrix, state.params)
+            if state.frame
+            else points
+        )
         # One weight for any units of the loss: it falls by about 1 as the fit goes from flat to perfect.
         weight = np.ones(len(now)) if run.scaling == "none" else 1 / found.unit
-        return state._replace(params=np.zeros_like(now), frame=Frame(now, self._frames(points, found), weight)), True
+        return state._replace(
+            params=np.zeros_like(now), frame=Frame(now, self._frames(points, found), weight)
+        ), True

@@ -15,7 +15,11 @@ class State:
     """A moment of each run."""
 
     def __init__(self, runs: int, size: int) -> None:
-        self.step, self.score, self.params = (np.zeros(runs, int), np.full(runs, np.inf), np.zeros((runs, size)))
+        self.step, self.score, self.params = (
+            np.zeros(runs, int),
+            np.full(runs, np.inf),
+            np.zeros((runs, size)),
+        )
 
     def set(self, runs: np.ndarray, steps: np.ndarray, records: np.ndarray) -> None:
         self.step[runs], self.score[runs], self.params[runs] = steps, records[:, 0], records[:, 2:]
@@ -23,17 +27,33 @@ class State:
 
 class Tracker:
     def __init__(
-        self, runs: int, size: int, budget: int, goal: float, level: float, settling: bool, random: bool = False
+        self,
+        runs: int,
+        size: int,
+        budget: int,
+        goal: float,
+        level: float,
+        settling: bool,
+        random: bool = False,
     ) -> None:
         self.random = random
         self.budget, self.goal, self.level, self.settling = budget, goal, level, settling
         self.best, self.last = State(runs, size), State(runs, size)
         self.done, self.blown = np.zeros(runs, bool), np.zeros(runs, bool)
-        self.start, self.worst, self.halfway = np.zeros(runs), np.full(runs, -np.inf), np.full(runs, np.inf)
+        self.start, self.worst, self.halfway = (
+            np.zeros(runs),
+            np.full(runs, -np.inf),
+            np.full(runs, np.inf),
+        )
         self.first_hit = np.full(runs, -1)  # the first step at or under `level`
         self.settled = np.full(runs, -1)  # the step from which the run stays there
-        self.searches, self.evaluations = (np.zeros(runs), np.zeros(runs))  # by line searches; in all, when settled
-        self._late = np.zeros((2, 3, runs))  # over the last two quarters of the steps: n, Σ log gap, Σ (log gap)²
+        self.searches, self.evaluations = (
+            np.zeros(runs),
+            np.zeros(runs),
+        )  # by line searches; in all, when settled
+        self._late = np.zeros(
+            (2, 3, runs)
+        )  # over the last two quarters of the steps: n, Σ log gap, Σ (log gap)²
         self.seconds = self.compile_seconds = 0.0
         self._history: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
@@ -42,7 +62,10 @@ class Tracker:
         steps, lanes = first + np.flatnonzero(scored), np.arange(len(runs))
         if self.settling:
             searches = self.searches[runs] + np.cumsum(records[:, :, 1], axis=0)
-            self.searches[runs], spent = searches[-1], (searches - records[:, :, 1])[scored] + steps[:, None]
+            self.searches[runs], spent = (
+                searches[-1],
+                (searches - records[:, :, 1])[scored] + steps[:, None],
+            )
         if not len(steps):
             return
         records = records if scored.all() else records[scored]
@@ -88,7 +111,11 @@ class Tracker:
         quarters = 4 * steps // (self.budget + 1)
         for sums, quarter in zip(self._late, (2, 3)):
             logs = np.log(np.maximum(scores[quarters == quarter], 1e-300))
-            sums[:, runs] += [np.full(len(runs), len(logs)), logs.sum(axis=0), np.sum(logs**2, axis=0)]
+            sums[:, runs] += [
+                np.full(len(runs), len(logs)),
+                logs.sum(axis=0),
+                np.sum(logs**2, axis=0),
+            ]
 
     def is_noisy(self, run: int) -> bool:
         """Whether the gap scatters by more than it falls. A steady fall is 3.5 times its own scatter."""
@@ -102,7 +129,9 @@ class Tracker:
     def history(self, run: int, end: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A run's steps, scores and parameters, up to and with that state."""
         parts = [
-            (steps, records[:, lane]) for runs, steps, records in self._history for lane in np.flatnonzero(runs == run)
+            (steps, records[:, lane])
+            for runs, steps, records in self._history
+            for lane in np.flatnonzero(runs == run)
         ]
         steps, records = (np.concatenate(arrays) for arrays in zip(*parts))
         before = steps < end.step[run]

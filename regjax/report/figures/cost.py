@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from regjax.report.figures.style import BLUE, ORANGE, Picture, axes, ink, line_styles, short, side_legend, tick_label
+from regjax.report.figures.style import (
+    BLUE,
+    ORANGE,
+    Picture,
+    axes,
+    ink,
+    line_styles,
+    short,
+    side_legend,
+    tick_label,
+)
 
 _NARROW = 5  # a valley this many times longer than wide is too thin for an upright grid
 
@@ -27,13 +37,16 @@ class Landscape(NamedTuple):
         gone[:40] |= ~(costs <= 30 * costs[0])
         return points[: max(gone.argmax(), 2)] if gone.any() else points
 
-    def grid(self, start: np.ndarray, points: np.ndarray, size: int) -> tuple[list[np.ndarray], np.ma.MaskedArray]:
+    def grid(
+        self, start: np.ndarray, points: np.ndarray, size: int
+    ) -> tuple[list[np.ndarray], np.ma.MaskedArray]:
         """The cost on a grid about the optimum that holds the start, and the points as far as they stay near."""
         centre = self.turn @ self.optimum
         reach = np.abs(start - centre)
         least = 0.25 * np.abs(centre) + (centre == 0)
         reach = 1.15 * np.maximum(
-            np.minimum(np.nanmax(np.abs(points - centre), axis=0), 2 * np.maximum(reach, least)), reach
+            np.minimum(np.nanmax(np.abs(points - centre), axis=0), 2 * np.maximum(reach, least)),
+            reach,
         )
         reach = np.where(reach > 1e-6 * least, reach, least)
         mesh = np.meshgrid(*np.linspace(centre - reach, centre + reach, size).T)
@@ -43,7 +56,9 @@ class Landscape(NamedTuple):
         costs = self.cost(np.linalg.solve(self.turn, np.reshape(mesh, (len(mesh), -1))).T)
         return mesh, np.ma.masked_invalid(costs.reshape(mesh[0].shape))
 
-    def valley_grid(self, box: list[np.ndarray]) -> tuple[list[np.ndarray], np.ma.MaskedArray] | None:
+    def valley_grid(
+        self, box: list[np.ndarray]
+    ) -> tuple[list[np.ndarray], np.ma.MaskedArray] | None:
         """The cost on a grid that covers the box and runs along the valley, if that is narrow.
 
         A narrow valley slips between the points of an upright grid, and shows as a string of pits.
@@ -78,7 +93,10 @@ def bowl(land: Landscape, path: np.ndarray) -> Figure:
 def contours(land: Landscape, paths: Mapping[str, np.ndarray]) -> Figure:
     several = len(paths) > 1
     figure, ax = axes(
-        f"Contours of the cost ({land.loss}), and the path{'s' * several} down", land.names[0], land.names[1], several
+        f"Contours of the cost ({land.loss}), and the path{'s' * several} down",
+        land.names[0],
+        land.names[1],
+        several,
     )
     shown = {name: land.shown(path) for name, path in paths.items()}
     points = np.vstack(list(shown.values()))
@@ -104,7 +122,9 @@ def surface(land: Landscape, path: np.ndarray) -> Figure:
     mesh, costs = land.grid(points[0], points, 25)
     ax.plot_surface(*mesh, costs.filled(np.nan), cmap="cividis", alpha=0.6, linewidth=0)
     points = points[np.unique(np.geomspace(1, len(points), 150).astype(int)) - 1]
-    points = points[np.all([(m.min() <= p) & (p <= m.max()) for m, p in zip(mesh, points.T)], axis=0)]
+    points = points[
+        np.all([(m.min() <= p) & (p <= m.max()) for m, p in zip(mesh, points.T)], axis=0)
+    ]
     ax.plot(*points.T, land.cost(np.linalg.solve(land.turn, points.T).T), ".-", color=ink(), lw=1.2)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize=8)

@@ -41,7 +41,11 @@ class Scene(NamedTuple):
 
 
 def _points(ax: Any, scene: Scene, x: np.ndarray, y: np.ndarray) -> None:
-    kinds = [("training rows", BLUE, "o"), ("held out", GREEN, "^"), ("dropped outliers", PINK, "x")]
+    kinds = [
+        ("training rows", BLUE, "o"),
+        ("held out", GREEN, "^"),
+        ("dropped outliers", PINK, "x"),
+    ]
     for rows, (label, colour, marker) in zip(scene.split, kinds):
         if len(rows):
             cloud(ax, x[rows], y[rows], label, colour, marker)
@@ -50,7 +54,9 @@ def _points(ax: Any, scene: Scene, x: np.ndarray, y: np.ndarray) -> None:
 def fitted_curve(record: Record, scene: Scene) -> Figure:
     data, (variable,), curve = scene.data, scene.data.inputs, scene.predictor.curve
     figure, ax = axes(
-        f"{data.target.name} against {variable.name}: {record['status']}", variable.name, data.target.name
+        f"{data.target.name} against {variable.name}: {record['status']}",
+        variable.name,
+        data.target.name,
     )
     shown_x = variable.decode if variable.kind != "time" else np.asarray
     shown_y = data.target.decode
@@ -60,16 +66,32 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
     along, best = shown_x(grid[:, 0]), curve.exact_curve()(grid)
     if len(scene.at):
         ax.plot(
-            shown_x(scene.at[:, 0]), shown_y(curve(scene.at)), "D", color=RED, mec="white", ms=8, zorder=5, label="at"
+            shown_x(scene.at[:, 0]),
+            shown_y(curve(scene.at)),
+            "D",
+            color=RED,
+            mec="white",
+            ms=8,
+            zorder=5,
+            label="at",
         )
     # The data set the range, so that a diverged or wildly swinging curve cannot flatten them.
     values = np.concatenate([[data.y.min(), data.y.max()], curve.exact_curve()(scene.at)])
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.15 * (high - low) or 0.1 * abs(high) or 1.0
     if band := scene.predictor.interval(grid):
-        ax.fill_between(along, *map(shown_y, band), color=ink(), alpha=tint(), lw=0, label="95% prediction interval")
+        ax.fill_between(
+            along,
+            *map(shown_y, band),
+            color=ink(),
+            alpha=tint(),
+            lw=0,
+            label="95% prediction interval",
+        )
     trained = curve(grid)
-    hidden = " (off the scale)" * (not np.mean((trained > low - margin) & (trained < high + margin)) > 0.05)
+    hidden = " (off the scale)" * (
+        not np.mean((trained > low - margin) & (trained < high + margin)) > 0.05
+    )
     ax.plot(
         along,
         shown_y(np.clip(trained, low - 50 * margin, high + 50 * margin)),
@@ -78,7 +100,12 @@ def fitted_curve(record: Record, scene: Scene) -> Figure:
         label="trained" + hidden,
     )
     ax.plot(
-        along, shown_y(best), "--", color=ink(), lw=1.2, label="local optimum" if record["exact"]["local"] else "exact"
+        along,
+        shown_y(best),
+        "--",
+        color=ink(),
+        lw=1.2,
+        label="local optimum" if record["exact"]["local"] else "exact",
     )
     ax.set_ylim(*shown_y(np.array([low - margin, high + margin])))
     for which, each in (("x", variable), ("y", data.target)):
@@ -102,9 +129,17 @@ def _predictions(record: Record, scene: Scene) -> tuple[np.ndarray, str]:
 
 def predicted_against_actual(record: Record, scene: Scene) -> Figure:
     (predicted, whose), name = _predictions(record, scene), target_name(record)
-    figure, ax = axes(f"Predictions{whose} against actual values", f"actual {name}", f"predicted {name}")
+    figure, ax = axes(
+        f"Predictions{whose} against actual values", f"actual {name}", f"predicted {name}"
+    )
     _points(ax, scene, scene.data.y, predicted)
-    ax.plot(*[[scene.data.y.min(), scene.data.y.max()]] * 2, "--", color=ink(), lw=1, label="a perfect fit")
+    ax.plot(
+        *[[scene.data.y.min(), scene.data.y.max()]] * 2,
+        "--",
+        color=ink(),
+        lw=1,
+        label="a perfect fit",
+    )
     if len(scene.at) and not whose:
         values = scene.predictor.curve(scene.at)
         ax.plot(values, values, "D", color=RED, mec="white", ms=8, label="at")
@@ -123,7 +158,11 @@ def residuals(record: Record, scene: Scene) -> Figure:
 
 
 def residual_quantiles(record: Record, scene: Scene) -> Figure:
-    figure, ax = axes("Are the optimum's residuals normal?", "normal quantile", f"residual of {target_name(record)}")
+    figure, ax = axes(
+        "Are the optimum's residuals normal?",
+        "normal quantile",
+        f"residual of {target_name(record)}",
+    )
     x, y = scene.data.take(scene.split.train)
     normal_quantiles(ax, y - scene.predictor.curve.exact_curve()(x))
     return figure
@@ -143,7 +182,10 @@ def gap_curve(record: Record, history: Mapping[str, Any]) -> Figure:
 
 def cost_curve(record: Record, history: Mapping[str, Any]) -> Figure:
     figure, ax = axes("Cost against step", "step", f"cost ({record['settings']['loss']})")
-    costs, least = np.minimum(np.nan_to_num(history["loss"], nan=np.inf), 1e200), record["exact"]["loss"]
+    costs, least = (
+        np.minimum(np.nan_to_num(history["loss"], nan=np.inf), 1e200),
+        record["exact"]["loss"],
+    )
     ax.plot(history["step"], costs, ".-" if len(costs) < 30 else "-", color=BLUE, label="trained")
     ax.axhline(least, color=ink(), ls="--", lw=1, label="at the optimum")
     if costs.min() > 0 and costs.max() > 1e3 * costs[0]:
@@ -160,10 +202,18 @@ def drawings(record: Record, history: Mapping[str, Any], scene: Scene | None) ->
     found: Drawings = {}
     if scene:
         is_curve = scene.data.x.shape[1] == 1 and not scene.data.indicators
-        found["fit"] = partial(fitted_curve if is_curve else predicted_against_actual, record, scene)
-    found |= {"gap": partial(gap_curve, record, history), "cost": partial(cost_curve, record, history)}
+        found["fit"] = partial(
+            fitted_curve if is_curve else predicted_against_actual, record, scene
+        )
+    found |= {
+        "gap": partial(gap_curve, record, history),
+        "cost": partial(cost_curve, record, history),
+    }
     if scene:
-        found |= {"residuals": partial(residuals, record, scene), "qq": partial(residual_quantiles, record, scene)}
+        found |= {
+            "residuals": partial(residuals, record, scene),
+            "qq": partial(residual_quantiles, record, scene),
+        }
         land, path = scene.landscape, history["coefficients"]
         if land and len(land.optimum) == 1:
             found["bowl"] = partial(cost.bowl, land, path)

@@ -12,7 +12,9 @@ NOTE = "No installed font has some characters of these names. Install one, such 
 
 def _lacking(path: str, characters: frozenset[str]) -> frozenset[str]:
     font = font_manager.get_font(path)
-    return frozenset(character for character in characters if not font.get_char_index(ord(character)))
+    return frozenset(
+        character for character in characters if not font.get_char_index(ord(character))
+    )
 
 
 @lru_cache(maxsize=64)
@@ -25,12 +27,17 @@ def _fallbacks(characters: frozenset[str]) -> tuple[list[str], frozenset[str]]:
         try:
             family = font_manager.get_font(path).family_name
             # Last Resort has a placeholder for every character.
-            if family.replace(" ", "").startswith("LastResort") or _lacking(path, characters) == characters:
+            if (
+                family.replace(" ", "").startswith("LastResort")
+                or _lacking(path, characters) == characters
+            ):
                 continue
             if path not in known:
                 fontManager.addfont(path)
             # The family's regular face is what gets drawn, and it may lack what this one has.
-            regular = font_manager.findfont(FontProperties(family=[family]), fallback_to_default=False)
+            regular = font_manager.findfont(
+                FontProperties(family=[family]), fallback_to_default=False
+            )
             left = _lacking(regular, characters)
         except (OSError, RuntimeError, ValueError):  # a font that matplotlib cannot use
             continue
@@ -47,7 +54,9 @@ def cover_names(figure: Figure) -> None:
     uncovered = False
     for text in figure.findobj(Text):
         unusual = frozenset(c for c in text.get_text() if not c.isascii() and c.isprintable())
-        if unusual and (missing := _lacking(font_manager.findfont(text.get_fontproperties()), unusual)):
+        if unusual and (
+            missing := _lacking(font_manager.findfont(text.get_fontproperties()), unusual)
+        ):
             families, left = _fallbacks(missing)
             text.set_fontfamily([*text.get_fontfamily(), *families])
             uncovered = uncovered or bool(left)

@@ -98,16 +98,27 @@ def short(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def axes(title: str, x: str, y: str, legend_room: bool = False, **options: Any) -> tuple[Figure, Any]:
+def axes(
+    title: str, x: str, y: str, legend_room: bool = False, **options: Any
+) -> tuple[Figure, Any]:
     """Fixed margins, since an automatic layout draws everything twice."""
     figure = Picture((8.2 if legend_room else 6.6, 4.4))
-    ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77), **options)
+    ax = figure.add_axes(
+        (0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77), **options
+    )
     ax.set(title=short(title, 70), xlabel=short(x, 60), ylabel=short(y, 50))
     return figure, ax
 
 
 def side_legend(ax: Axes, title: str | None = None) -> None:
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1.02), frameon=False, title=title, alignment="left", fontsize=8)
+    ax.legend(
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1.02),
+        frameon=False,
+        title=title,
+        alignment="left",
+        fontsize=8,
+    )
 
 
 def line_styles() -> Iterable[dict[str, Any]]:
@@ -132,7 +143,11 @@ def logarithmic(ax: Axes, which: str, **options: Any) -> None:
 
 
 def tick_label(value: float, position: int) -> str:
-    return number(float(value), 4) if abs(value) < 1e6 else f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
+    return (
+        number(float(value), 4)
+        if abs(value) < 1e6
+        else f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
+    )
 
 
 def step_axis(ax: Axes) -> None:
@@ -146,11 +161,19 @@ def shown_gaps(gaps: Any) -> np.ndarray:
 
 
 def cloud(
-    ax: Axes, x: np.ndarray, y: np.ndarray, label: str | None = None, colour: str = BLUE, marker: str = "o"
+    ax: Axes,
+    x: np.ndarray,
+    y: np.ndarray,
+    label: str | None = None,
+    colour: str = BLUE,
+    marker: str = "o",
 ) -> None:
     """Points. Of very many: an even sample, and one from each spot that holds any, so no outlier is lost."""
     if len(x) > 5000:
-        spots = [np.nan_to_num((v - v.min()) / (np.ptp(v) or 1) * 80).astype(int) for v in (x.astype(float), y)]
+        spots = [
+            np.nan_to_num((v - v.min()) / (np.ptp(v) or 1) * 80).astype(int)
+            for v in (x.astype(float), y)
+        ]
         one_each = np.zeros(81 * 81, int)
         one_each[spots[0] * 81 + spots[1]] = np.arange(len(x))
         kept = np.union1d(one_each, np.random.default_rng(0).integers(len(x), size=5000))
@@ -165,8 +188,12 @@ def normal_quantiles(ax: Axes, values: np.ndarray) -> None:
     """A Q-Q plot, with the line through the quartiles. Of many values, the tails and an even sample."""
     ordered, count = np.sort(values), len(values)
     tails = np.arange(min(count, 100))
-    ranks = np.unique(np.concatenate([tails, count - 1 - tails, np.linspace(0, count - 1, 600).astype(int)]))
+    ranks = np.unique(
+        np.concatenate([tails, count - 1 - tails, np.linspace(0, count - 1, 600).astype(int)])
+    )
     expected = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in ranks])
     cloud(ax, expected, ordered[ranks])
     q1, q3 = np.quantile(ordered, [0.25, 0.75])
-    ax.plot(expected[[0, -1]], (q1 + q3) / 2 + expected[[0, -1]] * (q3 - q1) / 1.349, color=ink(), lw=1)
+    ax.plot(
+        expected[[0, -1]], (q1 + q3) / 2 + expected[[0, -1]] * (q3 - q1) / 1.349, color=ink(), lw=1
+    )

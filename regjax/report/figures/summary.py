@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from regjax.report.figures.style import BLUE, ORANGE, SKY, Drawings, Picture, cloud, ink, normal_quantiles, short
+from regjax.report.figures.style import (
+    BLUE,
+    ORANGE,
+    SKY,
+    Drawings,
+    Picture,
+    cloud,
+    ink,
+    normal_quantiles,
+    short,
+)
 
 MOST = 12  # panels in a figure
 Stats = Mapping[str, Any]
@@ -35,7 +45,13 @@ def _box(ax: Any, stats: Stats, values: np.ndarray) -> None:
     inside = values[(values >= stats["lower_fence"]) & (values <= stats["upper_fence"])]
     outside = np.sort(values[(values < stats["lower_fence"]) | (values > stats["upper_fence"])])
     fliers = outside[np.linspace(0, len(outside) - 1, min(len(outside), 500)).round().astype(int)]
-    box = {"med": stats["median"], "q1": stats["q1"], "q3": stats["q3"], "whislo": inside.min(), "whishi": inside.max()}
+    box = {
+        "med": stats["median"],
+        "q1": stats["q1"],
+        "q3": stats["q3"],
+        "whislo": inside.min(),
+        "whishi": inside.max(),
+    }
     looks = {"medianprops": {"color": ORANGE, "lw": 2}, "flierprops": {"mec": BLUE, "ms": 4}}
     ax.bxp([box | {"fliers": fliers}], orientation="horizontal", widths=0.5, **looks)
     ax.set(xlabel=short(stats["column"], 32), yticks=[])
@@ -52,16 +68,26 @@ def _scatter(target: str, y: np.ndarray, ax: Any, stats: Stats, values: np.ndarr
     ax.set(xlabel=short(stats["column"], 32), ylabel=short(target, 24))
 
 
-def _panels(title: str, draw: Callable[..., None], columns: list[tuple[Stats, np.ndarray]]) -> Figure:
+def _panels(
+    title: str, draw: Callable[..., None], columns: list[tuple[Stats, np.ndarray]]
+) -> Figure:
     shown = columns[:MOST]
     across = min(len(shown), 2 if len(shown) == 4 else 3)
     down = -(-len(shown) // across)
     width, height = max(3.6 * across, 6.6), max(2.6 * down + 0.5, 4.0)
     figure = Picture((width, height))
-    margins = {"left": 0.95 / width, "right": 1 - 0.25 / width, "bottom": 0.6 / height, "top": 1 - 0.55 / height}
+    margins = {
+        "left": 0.95 / width,
+        "right": 1 - 0.25 / width,
+        "bottom": 0.6 / height,
+        "top": 1 - 0.55 / height,
+    }
     grid = figure.add_gridspec(down, across, wspace=0.42, hspace=0.42, **margins)
     figure.suptitle(
-        title + f" (the first {MOST} of {len(columns)} columns)" * (len(columns) > MOST), x=0.02, ha="left", size=11
+        title + f" (the first {MOST} of {len(columns)} columns)" * (len(columns) > MOST),
+        x=0.02,
+        ha="left",
+        size=11,
     )
     for place, column in enumerate(shown):
         ax = figure.add_subplot(grid[place])
@@ -78,8 +104,14 @@ def drawings(table: list[Stats], values: np.ndarray) -> Drawings:
         "box": ("Box plots", _box),
         "qq": ("Normal Q-Q plots", _quantiles),
     }
-    found: Drawings = {name: partial(_panels, title, draw, columns) for name, (title, draw) in kinds.items() if columns}
+    found: Drawings = {
+        name: partial(_panels, title, draw, columns)
+        for name, (title, draw) in kinds.items()
+        if columns
+    }
     if len(columns) > 1:
         name, y = columns[-1][0]["column"], columns[-1][1]
-        found["scatter"] = partial(_panels, f"{short(name)} against each x", partial(_scatter, name, y), columns[:-1])
+        found["scatter"] = partial(
+            _panels, f"{short(name)} against each x", partial(_scatter, name, y), columns[:-1]
+        )
     return found

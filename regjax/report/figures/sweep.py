@@ -41,7 +41,9 @@ def _gap(row: Mapping[str, Any]) -> float:
     return np.inf if row["gap"] is None else row["gap"]
 
 
-def curves(histories: Mapping[str, Mapping[str, Any]], key: str, title: str, target: float | None = None) -> Figure:
+def curves(
+    histories: Mapping[str, Mapping[str, Any]], key: str, title: str, target: float | None = None
+) -> Figure:
     figure, ax = axes(title, "step", key, legend_room=True)
     for (name, history), style in zip(histories.items(), line_styles()):
         values = (
@@ -52,9 +54,15 @@ def curves(histories: Mapping[str, Mapping[str, Any]], key: str, title: str, tar
         ax.plot(history["step"], values, lw=1.2, label=short(name, 36), **style)
     if target:
         ax.axhline(target, color=ink(), lw=0.8, label="target")
-    low, start = (min(np.nanmin(h[key]) for h in histories.values()), max(h[key][0] for h in histories.values()))
+    low, start = (
+        min(np.nanmin(h[key]) for h in histories.values()),
+        max(h[key][0] for h in histories.values()),
+    )
     if low > 0 or key == "gap":
-        ax.set_ylim(target * 1e-6 if target else max(low, 1e-12 * start) / 1.3, 10 * start + 1e-300 if start else 1)
+        ax.set_ylim(
+            target * 1e-6 if target else max(low, 1e-12 * start) / 1.3,
+            10 * start + 1e-300 if start else 1,
+        )
         logarithmic(ax, "y")
     step_axis(ax)
     side_legend(ax)
@@ -63,7 +71,10 @@ def curves(histories: Mapping[str, Mapping[str, Any]], key: str, title: str, tar
 
 def gap_against_rate(rows: Rows, scope: str) -> Figure:
     figure, ax = axes(
-        f"Final gap against rate{scope}", "learning rate", "gap (diverged runs at the top)", legend_room=True
+        f"Final gap against rate{scope}",
+        "learning rate",
+        "gap (diverged runs at the top)",
+        legend_room=True,
     )
     for (name, runs), style in zip(_grouped(rows, "optimizer").items(), line_styles()):
         best = {lr: min(map(_gap, each)) for lr, each in sorted(_grouped(runs, "lr").items())}
@@ -94,33 +105,56 @@ def heat_map(rows: Rows, scope: str) -> Figure:
     }
     shades = np.full((len(degrees), len(rates)), np.nan)
     for place, row in best.items():
-        shades[place] = np.nan if row["status"] == "undetermined" else np.log10(shown_gaps(_gap(row)))
+        shades[place] = (
+            np.nan if row["status"] == "undetermined" else np.log10(shown_gaps(_gap(row)))
+        )
     image = ax.imshow(shades, cmap="cividis", vmin=-16, vmax=2, origin="lower", aspect="auto")
     for status, marker in _MARKS.items():
         if places := [place for place, row in best.items() if row["status"] == status]:
-            ax.plot(*np.transpose(places)[::-1], marker, color="black", mfc="white", mew=0.8, ms=6, label=status)
+            ax.plot(
+                *np.transpose(places)[::-1],
+                marker,
+                color="black",
+                mfc="white",
+                mew=0.8,
+                ms=6,
+                label=status,
+            )
     for axis, values in ((ax.xaxis, rates), (ax.yaxis, degrees)):
         every = -(-len(values) // (6 if values is rates else 15))
-        axis.set_ticks(range(0, len(values), every), [number(value, 2) for value in values[::every]])
+        axis.set_ticks(
+            range(0, len(values), every), [number(value, 2) for value in values[::every]]
+        )
     ax.grid(False)
     side_legend(ax)
-    figure.colorbar(image, figure.add_axes((0.75, 0.12, 0.02, 0.45)), label="log10 gap", extend="both")
+    figure.colorbar(
+        image, figure.add_axes((0.75, 0.12, 0.02, 0.45)), label="log10 gap", extend="both"
+    )
     return figure
 
 
 def error_against_degree(rows: Rows, loss: str) -> Figure:
     figure, ax = axes("Training and held-out error", "degree", f"loss ({loss})")
     best = {d: min(each, key=_gap) for d, each in sorted(_grouped(rows, "degree").items())}
-    best = {degree: row for degree, row in best.items() if row["status"] not in ("diverged", "undetermined")}
+    best = {
+        degree: row
+        for degree, row in best.items()
+        if row["status"] not in ("diverged", "undetermined")
+    }
     held_out = ("cv", "cross-validated") if "cv_loss" in rows[0] else ("loo", "leave-one-out")
     if held_out[0] == "loo" and "exact_loo_loss" in rows[0]:
         held_out = ("exact_loo", "leave-one-out of the exact fit")
-    series = [("final", "training", BLUE, "o-"), (*held_out, ORANGE, "s-"), ("test", "test", GREEN, "^:")]
+    series = [
+        ("final", "training", BLUE, "o-"),
+        (*held_out, ORANGE, "s-"),
+        ("test", "test", GREEN, "^:"),
+    ]
     shown = []
     for key, label, colour, style in series:
         if f"{key}_loss" in rows[0]:
             values, errors = (
-                np.array([row.get(f"{key}_{part}") for row in best.values()], float) for part in ("loss", "se")
+                np.array([row.get(f"{key}_{part}") for row in best.values()], float)
+                for part in ("loss", "se")
             )
             bars = None if np.isnan(errors).all() else np.minimum(errors, 0.99 * values)
             ax.errorbar(
@@ -145,15 +179,21 @@ def sweep_drawings(record: Record, histories: Mapping[str, Any], loss: str) -> D
     """Each figure holds the runs that share the best run's loss and rows."""
     rows = [row | facts for row, facts in zip(record["table"], record["facts"]) if facts["rival"]]
     best, found = record["facts"][record["leaders"][0]], {}
-    several = {key: len({row[key] for row in rows} - {None}) > 1 for key in ("lr", "degree", "optimizer")}
+    several = {
+        key: len({row[key] for row in rows} - {None}) > 1 for key in ("lr", "degree", "optimizer")
+    }
     degrees = [row for row in rows if row["degree"]]
     if several["degree"]:
         found["degrees"] = partial(error_against_degree, degrees, loss)
     if several["lr"]:
         same = [row for row in rows if row["degree"] == best["degree"]]
-        found["rates"] = partial(gap_against_rate, same, f", at degree {best['degree']}" * several["degree"])
+        found["rates"] = partial(
+            gap_against_rate, same, f", at degree {best['degree']}" * several["degree"]
+        )
     if several["lr"] and several["degree"]:
-        by_optimizer = sorted(_grouped(degrees, "optimizer").items(), key=lambda pair: pair[0] != best["optimizer"])
+        by_optimizer = sorted(
+            _grouped(degrees, "optimizer").items(), key=lambda pair: pair[0] != best["optimizer"]
+        )
         for place, (name, same) in enumerate(by_optimizer[:4], 1):
             found["heatmap" + f"_{place}" * (place > 1)] = partial(heat_map, same, f", for {name}")
     if histories:
@@ -162,15 +202,25 @@ def sweep_drawings(record: Record, histories: Mapping[str, Any], loss: str) -> D
 
 
 def steps_against_rate(record: Record) -> Figure:
-    figure, ax = axes("Steps to hold the target (a miss leaves a break)", "learning rate", "steps", legend_room=True)
+    figure, ax = axes(
+        "Steps to hold the target (a miss leaves a break)",
+        "learning rate",
+        "steps",
+        legend_room=True,
+    )
     for entry, style in zip(record["table"], line_styles()):
         steps = {}
         for lr, runs in sorted(
-            _grouped([row for row in record["runs"] if row["optimizer"] == entry["optimizer"]], "lr").items()
+            _grouped(
+                [row for row in record["runs"] if row["optimizer"] == entry["optimizer"]], "lr"
+            ).items()
         ):
             trials = _grouped(runs, *record["tuned"]).values() if record["tuned"] else [runs]
             steps[lr] = np.fmin.reduce(
-                [np.median(np.array([row["settled_step"] for row in each], float)) for each in trials]
+                [
+                    np.median(np.array([row["settled_step"] for row in each], float))
+                    for each in trials
+                ]
             )
         ax.plot(
             list(steps),
@@ -188,13 +238,19 @@ def steps_against_rate(record: Record) -> Figure:
     return figure
 
 
-def ranking_drawings(record: Record, histories: Mapping[str, Any], land: cost.Landscape | None) -> Drawings:
+def ranking_drawings(
+    record: Record, histories: Mapping[str, Any], land: cost.Landscape | None
+) -> Drawings:
     found: Drawings = {}
     if histories:
-        found["curves"] = partial(curves, histories, "gap", "Each optimizer at its best rate", record["target"])
+        found["curves"] = partial(
+            curves, histories, "gap", "Each optimizer at its best rate", record["target"]
+        )
     found["rates"] = partial(steps_against_rate, record)
     if histories and land and len(land.optimum) == 2:
         found["paths"] = partial(
-            cost.contours, land, {name: history["coefficients"] for name, history in histories.items()}
+            cost.contours,
+            land,
+            {name: history["coefficients"] for name, history in histories.items()},
         )
     return found

@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
-from regjax.report.files import check_out, damaged, make_folder, saving, write
+from regjax.results.files import check_out, damaged, make_folder, saving, write
 
 _CHANGES = {
     "version": "another version of regjax",
@@ -38,7 +38,9 @@ class Parts:
         saved = self.plan()
         for key, what in _CHANGES.items():
             if key in plan and saved.get(key) != plan[key]:
-                raise InputError(f"{self.folder} holds a sweep with {what}. Choose another out, or remove it.")
+                raise InputError(
+                    f"{self.folder} holds a sweep with {what}. Choose another out, or remove it."
+                )
 
     def _file(self, number: int) -> Path:
         return self.plan_file.with_name(f"{number:05}.json")
@@ -86,8 +88,12 @@ def open_parts(out: str | None, plan: dict[str, Any]) -> Iterator[Parts]:
             make_folder(parts.plan_file.parent)
             write(parts.plan_file, json.dumps(plan))
     try:
-        lock = FileLock(parts.plan_file.with_name("lock")).acquire(timeout=0)  # the system frees it after a kill
+        lock = FileLock(parts.plan_file.with_name("lock")).acquire(
+            timeout=0
+        )  # the system frees it after a kill
     except Timeout:
-        raise InputError(f"Another sweep is running in {parts.folder}. Wait for it, or choose another out.") from None
+        raise InputError(
+            f"Another sweep is running in {parts.folder}. Wait for it, or choose another out."
+        ) from None
     with lock:
         yield parts

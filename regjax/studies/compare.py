@@ -3,40 +3,57 @@
 from collections.abc import Mapping
 from typing import Any
 
-from regjax.configs import Choice, choose, defaults, plain
+from regjax.config.grid import Axis, expand, is_axis, spread_out
+from regjax.config.groups import Choice, choose, defaults, plain
+from regjax.config.options import checked, is_list
+from regjax.config.settings import SQUARED, Settings, as_options
 from regjax.errors import InputError
-from regjax.jobs import Request
-from regjax.jobs.fit import make_fit, refuse_undetermined, run_command, train
-from regjax.jobs.sweep import results_table
-from regjax.options import checked, is_list
 from regjax.report.commands import versions
 from regjax.results import Ranking
-from regjax.settings import SQUARED, Settings, as_options
+from regjax.studies import Request
+from regjax.studies.fit import make_fit, refuse_undetermined, run_command, train
+from regjax.studies.sweep import results_table
 from regjax.study.batch import Row
-from regjax.study.grid import Axis, expand, is_axis, spread_out
 from regjax.study.plan import Plan, Shared
 from regjax.study.ranking import rank, theory
 
 
 def _optimizers(given: Any) -> list[Choice]:
     if isinstance(given, Mapping):
-        return [choose("optimizer", value)._replace(name=str(name)) for name, value in given.items()]
-    choices = list(dict.fromkeys(choose("optimizer", value) for value in (given if is_list(given) else [given])))
+        return [
+            choose("optimizer", value)._replace(name=str(name)) for name, value in given.items()
+        ]
+    choices = list(
+        dict.fromkeys(
+            choose("optimizer", value) for value in (given if is_list(given) else [given])
+        )
+    )
     if len({choice.name for choice in choices}) < len(choices):
-        raise InputError("Two optimizers have one name. Rename one, or give them as a dict of names.")
+        raise InputError(
+            "Two optimizers have one name. Rename one, or give them as a dict of names."
+        )
     return choices
 
 
 def _grid(request: Request) -> tuple[list[Settings], list[str]]:
     """Every run, and the names of the optimizer settings that are tuned."""
-    shared = {key: defaults("compare")[key] for key in ("optimizers", "lr", "steps", "scaling", "seeds")}
-    shared["lr"] = [float(f"{lr:.3g}") for lr in spread_out(shared["lr"])]  # rates that are easy to type again
+    shared = {
+        key: defaults("compare")[key] for key in ("optimizers", "lr", "steps", "scaling", "seeds")
+    }
+    shared["lr"] = [
+        float(f"{lr:.3g}") for lr in spread_out(shared["lr"])
+    ]  # rates that are easy to type again
     if request.options.get("epochs") is not None:
         del shared["steps"]
     options = shared | request.run_options
     rates, seeds = options.pop("lr"), checked("seeds", options.pop("seeds"))
-    axes = [Axis("optimizer", "optimizer", _optimizers(options.pop("optimizers"))), Axis("lr", "lr", spread_out(rates))]
-    tuned = [key for key, value in options.items() if key.startswith("optimizer.") and is_axis(value)]
+    axes = [
+        Axis("optimizer", "optimizer", _optimizers(options.pop("optimizers"))),
+        Axis("lr", "lr", spread_out(rates)),
+    ]
+    tuned = [
+        key for key, value in options.items() if key.startswith("optimizer.") and is_axis(value)
+    ]
     axes += [Axis(key, key, spread_out(options.pop(key))) for key in tuned]
     if random := options.get("batch_size"):
         first = checked("seed", options.pop("seed", 0))
@@ -79,8 +96,15 @@ def compare(request: Request) -> Ranking:
         | ({"seed": each.seed} if each.batch_size else {})
         for each in runs
     ]
-    start, applies = best._history["gap"][0], run.loss.name in SQUARED and condition and not run.batch_size
-    settings = {key: value for key, value in as_options(run).items() if not key.startswith(("optimizer", "lr"))}
+    start, applies = (
+        best._history["gap"][0],
+        run.loss.name in SQUARED and condition and not run.batch_size,
+    )
+    settings = {
+        key: value
+        for key, value in as_options(run).items()
+        if not key.startswith(("optimizer", "lr"))
+    }
     record = {
         "target": run.target,
         "steps": run.budget(best.rows["train"]),

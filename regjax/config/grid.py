@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regjax.configs import plain
+from regjax.config.groups import plain
+from regjax.config.options import GROUPS, MAX_RUNS, checked, is_list
+from regjax.config.settings import Options, Settings, group_keys, refuse_unused, resolve
 from regjax.core.optimizers import structure, with_default_rate
 from regjax.errors import InputError, listed
-from regjax.options import GROUPS, MAX_RUNS, checked, is_list
-from regjax.settings import Options, Settings, group_keys, refuse_unused, resolve
 
 
 class Axis(NamedTuple):
@@ -41,8 +41,15 @@ def log_range(text: str) -> list[float]:
     """The values of log:FROM:TO:COUNT."""
     try:
         _, first, last, count = text.split(":")
-        if 0 < float(first) < math.inf and 0 < float(last) < math.inf and 1 <= int(count) <= MAX_RUNS:
-            return [float(f"{value:.12g}") for value in np.geomspace(float(first), float(last), int(count))]
+        if (
+            0 < float(first) < math.inf
+            and 0 < float(last) < math.inf
+            and 1 <= int(count) <= MAX_RUNS
+        ):
+            return [
+                float(f"{value:.12g}")
+                for value in np.geomspace(float(first), float(last), int(count))
+            ]
     except ValueError:
         pass
     raise InputError(
@@ -60,7 +67,10 @@ def is_axis(value: Any) -> bool:
 
 def spread_out(values: Any) -> list[Any]:
     """The values of an axis, with each log range written out."""
-    ranges = (log_range(value) if _is_range(value) else [value] for value in (values if is_list(values) else [values]))
+    ranges = (
+        log_range(value) if _is_range(value) else [value]
+        for value in (values if is_list(values) else [values])
+    )
     return [value for each in ranges for value in each]
 
 
@@ -69,7 +79,9 @@ def check_size(axes: Sequence[Axis]) -> None:
         if not len(axis.values):
             raise InputError(f"{axis.name} has no values to try.")
     if math.prod(len(axis.values) for axis in axes) > MAX_RUNS:
-        raise InputError(f"The grid has more than the limit of {MAX_RUNS:,} runs. Sweep fewer values.")
+        raise InputError(
+            f"The grid has more than the limit of {MAX_RUNS:,} runs. Sweep fewer values."
+        )
 
 
 def expand(
@@ -78,7 +90,14 @@ def expand(
     """Each distinct run, and its swept values. A setting that its choice lacks is None there."""
     check_size(axes)
     # The rate is most of a large grid and depends on nothing else, so the rest is resolved once for all rates.
-    rates = next((i for i, axis in enumerate(axes) if axis.key == "lr" and "auto" not in map(str, axis.values)), None)
+    rates = next(
+        (
+            i
+            for i, axis in enumerate(axes)
+            if axis.key == "lr" and "auto" not in map(str, axis.values)
+        ),
+        None,
+    )
     if rates in derived.axes:
         rates = None
     lrs = [checked("lr", value) for value in axes[rates].values] if rates is not None else []
@@ -92,21 +111,34 @@ def expand(
             applied: set[str] = set()
             run = resolve(point, applied)
             default_lr = rated(structure(run.optimizer)).default_lr
-            run = run._replace(optimizer=run.optimizer._replace(default_lr=default_lr), lr=run.lr or default_lr)
+            run = run._replace(
+                optimizer=run.optimizer._replace(default_lr=default_lr), lr=run.lr or default_lr
+            )
             idle = group_keys(point) - applied
-            resolved[rest] = (run, {name: None if key in idle else value for name, (key, value) in label.items()})
+            resolved[rest] = (
+                run,
+                {name: None if key in idle else value for name, (key, value) in label.items()},
+            )
             given |= group_keys(point)
             used |= applied
         run, shown = resolved[rest]
         if rates is not None:
-            run, shown = run._replace(lr=lrs[indices[rates]]), shown | {axes[rates].name: lrs[indices[rates]]}
+            run, shown = (
+                run._replace(lr=lrs[indices[rates]]),
+                shown | {axes[rates].name: lrs[indices[rates]]},
+            )
         runs.setdefault(run, shown)
     firsts = [run for run, _ in resolved.values()]
     names = {
-        g: dict.fromkeys((run.data.builtin if g == "data" else getattr(run, g)).name for run in firsts) for g in GROUPS
+        g: dict.fromkeys(
+            (run.data.builtin if g == "data" else getattr(run, g)).name for run in firsts
+        )
+        for g in GROUPS
     }
     refuse_unused(
-        dict.fromkeys(given, True), used, {group: f"{group}={listed(found)}" for group, found in names.items()}
+        dict.fromkeys(given, True),
+        used,
+        {group: f"{group}={listed(found)}" for group, found in names.items()},
     )
     return list(runs), list(runs.values())
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from regjax.configs import import_function
+from regjax.config.grid import expand
+from regjax.config.groups import import_function
+from regjax.config.settings import Settings, changed_options
 from regjax.data.split import Splits
 from regjax.errors import InputError
-from regjax.jobs import Request
 from regjax.report.commands import repeat, versions
 from regjax.report.progress import progress
 from regjax.results import Fit
 from regjax.results.prediction import encode, match_columns
-from regjax.settings import Settings, changed_options
+from regjax.studies import Request
 from regjax.study.batch import Row
-from regjax.study.grid import expand
 from regjax.study.plan import Plan
 from regjax.study.rehearsal import rehearsed_advice
 
@@ -27,7 +27,10 @@ def make_plan(runs: list[Settings], request: Request) -> Plan:
 
 
 def train(
-    plan: Plan, numbers: Iterable[int], histories: bool, keep: Callable[[int, list[Row]], None] | None = None
+    plan: Plan,
+    numbers: Iterable[int],
+    histories: bool,
+    keep: Callable[[int, list[Row]], None] | None = None,
 ) -> list[Row]:
     """The rows of these batches, in the order of the plan's runs."""
     sizes, rows = {number: len(plan.batches[number][1]) for number in numbers}, []
@@ -54,12 +57,17 @@ def run_command(run: Settings, request: Request, **more: Any) -> str:
 def make_fit(row: Row, run: Settings, plan: Plan, request: Request) -> Fit:
     outputs = request.outputs()
     extras = {key: outputs[key] for key in ("at", "diagnostics") if outputs[key]}
-    record = row["record"] | {"command": run_command(run, request, **extras), "versions": versions()}
+    record = row["record"] | {
+        "command": run_command(run, request, **extras),
+        "versions": versions(),
+    }
     record["settings"] = record["settings"] | dict(outputs)
     if row["status"] != "converged":
         record["advice"], record["remedy"] = rehearsed_advice(row, run, plan)
     function, data = run.model.get("function"), plan.dataset(run)
-    return Fit(record, row["history"], function and import_function(function), (data, Splits(data, run)[0]))
+    return Fit(
+        record, row["history"], function and import_function(function), (data, Splits(data, run)[0])
+    )
 
 
 def fit(request: Request) -> Fit:

@@ -6,17 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from regjax.configs import plain
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, expand
+from regjax.config.groups import plain
+from regjax.config.settings import as_options
 from regjax.errors import InputError
-from regjax.jobs import Request
-from regjax.jobs.fit import make_fit, make_plan, refuse_undetermined, train
 from regjax.report.commands import versions
-from regjax.report.parts import Parts, open_parts, resumable
 from regjax.results import Sweep
-from regjax.settings import as_options
+from regjax.results.parts import Parts, open_parts, resumable
+from regjax.studies import Request
+from regjax.studies.fit import make_fit, make_plan, refuse_undetermined, train
 from regjax.study.batch import Row
 from regjax.study.choice import choose_best, describe
-from regjax.study.grid import NOTHING_DERIVED, Axis, Derived, expand
 from regjax.study.plan import Plan
 
 SMALL = 24  # up to this many runs, every loss curve is kept and drawn
@@ -42,10 +42,14 @@ def results_table(rows: list[Row], labels: list[dict[str, Any]]) -> list[dict[st
     columns.append("cause")
     if any(row["failed_checks"] for row in rows):
         columns.append("failed_checks")
-    return [label | {key: plain(row.get(key)) for key in columns} for row, label in zip(rows, labels)]
+    return [
+        label | {key: plain(row.get(key)) for key in columns} for row, label in zip(rows, labels)
+    ]
 
 
-def _result(rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], plan: Plan, request: Request) -> Sweep:
+def _result(
+    rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], plan: Plan, request: Request
+) -> Sweep:
     leaders, notes = choose_best(rows, plan.runs, labels, axes)
     best, run = rows[leaders[0]], plan.runs[leaders[0]]
     # What the figures group by, and whether a run shares the best one's loss and rows.
@@ -70,8 +74,16 @@ def _result(rows: list[Row], labels: list[dict[str, Any]], axes: list[Axis], pla
         "table": results_table(rows, labels),
         "facts": facts,
     }
-    drawn = [(label, row) for label, row, fact in zip(labels, rows, facts) if fact["rival"] and "history" in row]
-    histories = {describe(label) or "the run": row["history"] for label, row in drawn} if len(rows) <= SMALL else {}
+    drawn = [
+        (label, row)
+        for label, row, fact in zip(labels, rows, facts)
+        if fact["rival"] and "history" in row
+    ]
+    histories = (
+        {describe(label) or "the run": row["history"] for label, row in drawn}
+        if len(rows) <= SMALL
+        else {}
+    )
     return Sweep(record, make_fit(best, run, plan, request), histories)
 
 
@@ -90,11 +102,16 @@ def _gather(plan: Plan, parts: Parts | None, launch: Launch | None) -> list[Row]
             )
     elif missing:
         rows = train(plan, missing, small, parts.save)
-    return sorted(rows + [row for found in saved.values() for row in found or ()], key=lambda row: row["run"])
+    return sorted(
+        rows + [row for found in saved.values() for row in found or ()], key=lambda row: row["run"]
+    )
 
 
 def sweep(
-    request: Request, axes: list[Axis], launch: Launch | None = None, derived: Derived = NOTHING_DERIVED
+    request: Request,
+    axes: list[Axis],
+    launch: Launch | None = None,
+    derived: Derived = NOTHING_DERIVED,
 ) -> Sweep:
     for axis in axes:
         if axis.key in request.outputs():
@@ -102,14 +119,23 @@ def sweep(
     runs, labels = expand(request.run_options, axes, derived)
     out, saving = request.output("out"), request.save or request.output("out")
     identity = (
-        {"version": versions()["regjax"], "options": plain(request.run_options), "axes": plain(axes)} if saving else {}
+        {
+            "version": versions()["regjax"],
+            "options": plain(request.run_options),
+            "axes": plain(axes),
+        }
+        if saving
+        else {}
     )
     if saving:
         identity["derived"] = plain(derived)
         resumable(out, identity)
     plan = make_plan(runs, request)
     if saving:
-        identity |= {"checksum": plan.checksum(), "batches": [indices for _, indices in plan.batches]}
+        identity |= {
+            "checksum": plan.checksum(),
+            "batches": [indices for _, indices in plan.batches],
+        }
     with open_parts(out, identity) if saving else nullcontext() as parts:
         if parts:
             plan.regroup(parts.plan()["batches"])

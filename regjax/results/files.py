@@ -18,17 +18,35 @@ import numpy as np
 import orjson
 
 from regjax.blocks import slices
-from regjax.configs import literal
+from regjax.config.groups import literal
+from regjax.config.options import GROUPS
 from regjax.errors import InputError
-from regjax.options import GROUPS
 
 FORMAT = 2
 _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 _OURS = {
-    *("config.yaml", "report.html", "result.json", "sweep.json", "compare.json", "describe.json", "parts", "best"),
+    *(
+        "config.yaml",
+        "report.html",
+        "result.json",
+        "sweep.json",
+        "compare.json",
+        "describe.json",
+        "parts",
+        "best",
+    ),
     *(
         f"{name}.csv"
-        for name in ["history", "predictions", "diagnostics", "results", "ranking", "summary", "rows", "correlations"]
+        for name in [
+            "history",
+            "predictions",
+            "diagnostics",
+            "results",
+            "ranking",
+            "summary",
+            "rows",
+            "correlations",
+        ]
     ),
 }
 _written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
@@ -41,9 +59,13 @@ def check_out(out: str | None) -> None:
     elif (folder := Path(out).expanduser()).is_dir():
         for file in folder.iterdir():
             if file.name in _OURS or file.suffix == ".png":
-                raise InputError(f"{out} already holds results ({file.name}). Choose another out, or remove it.")
+                raise InputError(
+                    f"{out} already holds results ({file.name}). Choose another out, or remove it."
+                )
     existing = next(
-        path for path in (Path(out).expanduser(), *Path(out).expanduser().absolute().parents) if path.exists()
+        path
+        for path in (Path(out).expanduser(), *Path(out).expanduser().absolute().parents)
+        if path.exists()
     )
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(
@@ -56,7 +78,11 @@ def claim(out: str | None) -> Path:
     check_out(out)
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in count(1):
-        folder = Path(out).expanduser() if out else Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
+        folder = (
+            Path(out).expanduser()
+            if out
+            else Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
+        )
         try:
             folder.mkdir(parents=True, exist_ok=bool(out))
             (folder / "config.yaml").touch(exist_ok=False)
@@ -110,19 +136,27 @@ def _atomic(path: Path) -> Iterator[Path]:
 
 def write(path: Path, content: str | bytes) -> None:
     with _atomic(path) as partial:
-        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        partial.write_bytes(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value  # the apostrophe keeps it text in a spreadsheet
-    return json.dumps(value) if isinstance(value, list | dict) else None if value != value else value
+        return (
+            "'" + value if _FORMULA.match(value) else value
+        )  # the apostrophe keeps it text in a spreadsheet
+    return (
+        json.dumps(value) if isinstance(value, list | dict) else None if value != value else value
+    )
 
 
 def _cells(values: Any) -> Iterable[Any]:
     if not isinstance(values, np.ndarray):
         return map(_cell, values)
-    if values.dtype == np.float64:  # orjson prints the shortest exact digits ten times faster than Python does
+    if (
+        values.dtype == np.float64
+    ):  # orjson prints the shortest exact digits ten times faster than Python does
         text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
         return text[1:-1].replace(b"null", b"").decode().split(",")
     return values.tolist() if values.dtype.kind in "biu" else map(_cell, values.tolist())
@@ -131,7 +165,10 @@ def _cells(values: Any) -> Iterable[Any]:
 def write_csv(path: Path, columns: Iterable[tuple[str, Any]]) -> None:
     """Write (name, values) pairs. A number that is missing or not finite is an empty cell."""
     names, values = zip(*columns)
-    with _atomic(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with (
+        _atomic(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, names))
         for rows in slices(len(values[0]), len(values)):
@@ -153,7 +190,9 @@ def write_config(folder: Path, options: Mapping[str, Any]) -> None:
             tree.setdefault(group, {})[name or "name"] = value
         else:
             tree[key] = value
-    write(folder / "config.yaml", yaml.safe_dump(literal(tree), sort_keys=False, allow_unicode=True))
+    write(
+        folder / "config.yaml", yaml.safe_dump(literal(tree), sort_keys=False, allow_unicode=True)
+    )
 
 
 def _checksum(record: Mapping[str, Any]) -> int:
@@ -163,7 +202,9 @@ def _checksum(record: Mapping[str, Any]) -> int:
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
     """Strict JSON, a key a line. A checksum guards the part that predictions are made from."""
     record = {"format": FORMAT, **record, "checksum": _checksum(record)}
-    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items())
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
+    )
     write(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
@@ -193,4 +234,6 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def damaged(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or train again.")
+    return InputError(
+        f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or train again."
+    )

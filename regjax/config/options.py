@@ -25,7 +25,11 @@ class Kind(NamedTuple):
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, str | Mapping)
+        and getattr(value, "ndim", 1) > 0
+    )
 
 
 def _require(ok: bool, value: Any) -> Any:
@@ -50,7 +54,9 @@ def whole(low: int, high: int) -> Kind:
 
 
 def one_of(*words: Any) -> Kind:
-    says = " or ".join(str(word).lower() if isinstance(word, bool) else repr(word) for word in words)
+    says = " or ".join(
+        str(word).lower() if isinstance(word, bool) else repr(word) for word in words
+    )
     return Kind(says, lambda value: words[words.index(value)])
 
 
@@ -65,7 +71,9 @@ def many(kind: Kind) -> Kind:
     """One value or a list of them, as a tuple. Null is the empty tuple."""
 
     def convert(value: Any) -> tuple[Any, ...]:
-        return () if value is None else tuple(map(kind.convert, value if is_list(value) else [value]))
+        return (
+            () if value is None else tuple(map(kind.convert, value if is_list(value) else [value]))
+        )
 
     return Kind(f"{kind.says}, or a list of them", convert)
 
@@ -73,7 +81,9 @@ def many(kind: Kind) -> Kind:
 def _init(value: Any) -> tuple[Any, ...]:
     """Numbers, or (name, numbers) pairs for a dict."""
     if isinstance(value, Mapping):
-        return tuple((str(k), NUMBERS.convert(v) if is_list(v) else _float(v)) for k, v in value.items())
+        return tuple(
+            (str(k), NUMBERS.convert(v) if is_list(v) else _float(v)) for k, v in value.items()
+        )
     return NUMBERS.convert(value)
 
 
@@ -86,12 +96,18 @@ def _point(value: Any) -> Any:
 def _lines(value: Any) -> str:
     text = ":".join(map(str, value)) if is_list(value) else value
     match = re.fullmatch(r"([1-9][0-9]*)?:([1-9][0-9]*)?", text)
-    return _require(bool(match) and not (match and all(match.groups()) and int(match[1]) > int(match[2])), text)
+    return _require(
+        bool(match) and not (match and all(match.groups()) and int(match[1]) > int(match[2])), text
+    )
 
 
 def _marks(value: Any) -> tuple[str, ...]:
-    marks = [f"{name}:{mark}" for name, mark in value.items()] if isinstance(value, Mapping) else value
-    return many(Kind("", lambda text: _require(bool(re.fullmatch(r"(.+:)?[.,]", text)), text))).convert(marks)
+    marks = (
+        [f"{name}:{mark}" for name, mark in value.items()] if isinstance(value, Mapping) else value
+    )
+    return many(
+        Kind("", lambda text: _require(bool(re.fullmatch(r"(.+:)?[.,]", text)), text))
+    ).convert(marks)
 
 
 POSITIVE = number("a number above 0", lambda v: v > 0)
@@ -99,8 +115,12 @@ NOT_NEGATIVE = number("a number, 0 or more", lambda v: v >= 0)
 BELOW_ONE = number("a number from 0 to under 1", lambda v: 0 <= v < 1)
 NUMBERS = many(number("a finite number"))
 FLAG = one_of(True, False)
-TEXT = Kind("text", lambda v: str(_require(isinstance(v, str | Integral | os.PathLike) and v != "", v)))
-NAME = Kind("a name or a position", lambda v: int(v) if isinstance(v, Integral) else TEXT.convert(v))
+TEXT = Kind(
+    "text", lambda v: str(_require(isinstance(v, str | Integral | os.PathLike) and v != "", v))
+)
+NAME = Kind(
+    "a name or a position", lambda v: int(v) if isinstance(v, Integral) else TEXT.convert(v)
+)
 FUNCTION = Kind("a function, as module.name", lambda v: _require(callable(v) or "." in v, v))
 ANYTHING = Kind("anything", lambda value: value)
 
@@ -172,10 +192,23 @@ _OPTIMIZER_SETTINGS = {**_RATES, **_SIZES, "memory_size": whole(1, 1000), "neste
 
 _READING = [
     f"data.{key}"
-    for key in ["path", "sheet", "key", "missing", "decimal", "encoding", "separator", "header", "lines", "dayfirst"]
+    for key in [
+        "path",
+        "sheet",
+        "key",
+        "missing",
+        "decimal",
+        "encoding",
+        "separator",
+        "header",
+        "lines",
+        "dayfirst",
+    ]
 ]
 _DATA = [key for key in OPTIONS if key.partition(".")[0] == "data"]
-_TRAIN = [key for key in OPTIONS if key not in ("optimizers", "seeds", "run", "percentiles", "rank_of")]
+_TRAIN = [
+    key for key in OPTIONS if key not in ("optimizers", "seeds", "run", "percentiles", "rank_of")
+]
 _NOT_COMPARED = ("optimizer", "tol", "starts", "folds", "at", "diagnostics")
 COMMANDS = {
     "train": _TRAIN,
@@ -191,12 +224,20 @@ COMMANDS = {
     ],
 }
 GROUPS = ("data", "model", "loss", "optimizer", "schedule")
-LIST_KEYS = ("init", "at", *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]))
+LIST_KEYS = (
+    "init",
+    "at",
+    *(f"data.{key}" for key in ["path", "x", "sheet", "key", "log", "categorical", "missing"]),
+)
 
 
 def checked(key: str, value: Any) -> Any:
     """The value in plain Python form, or an error that says what the key takes."""
-    kind = OPTIONS[key].kind if key in OPTIONS else _OPTIMIZER_SETTINGS.get(key.partition(".")[2], ANYTHING)
+    kind = (
+        OPTIONS[key].kind
+        if key in OPTIONS
+        else _OPTIMIZER_SETTINGS.get(key.partition(".")[2], ANYTHING)
+    )
     try:
         return kind.convert(value)
     except (ValueError, TypeError, OverflowError):

@@ -7,24 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from regjax.configs import import_function, plain
+from regjax.config.groups import import_function, plain
+from regjax.config.options import checked
+from regjax.config.settings import source
 from regjax.data.load import load_table
 from regjax.errors import InputError
-from regjax.jobs import Request
-from regjax.options import checked
-from regjax.report import files
 from regjax.report.layout import as_text
-from regjax.results import Fit, Ranking, Summary, Sweep
+from regjax.results import Fit, Ranking, Summary, Sweep, files
 from regjax.results.prediction import beside_inputs, encode, find_columns, match_columns
-from regjax.settings import source
+from regjax.studies import Request
 
 
 def load(
-    path: str | os.PathLike[str], function: str | Callable[..., Any] | None = None, with_history: bool = True
+    path: str | os.PathLike[str],
+    function: str | Callable[..., Any] | None = None,
+    with_history: bool = True,
 ) -> Any:
     folder = Path(path).expanduser()
     folder = folder.parent if folder.suffix == ".json" and folder.is_file() else folder
-    kind = next((kind for kind in (Fit, Sweep, Ranking, Summary) if (folder / kind.file).is_file()), None)
+    kind = next(
+        (kind for kind in (Fit, Sweep, Ranking, Summary) if (folder / kind.file).is_file()), None
+    )
     if not kind:
         raise InputError(
             f"{path} holds no saved result. Give the folder that a command printed, which has a result.json."
@@ -38,7 +41,9 @@ def load(
         elif kind is Summary:
             result = Summary(files.read_record(folder / kind.file))
         else:
-            result = kind(files.read_record(folder / kind.file), load(folder / "best", model, with_history))
+            result = kind(
+                files.read_record(folder / kind.file), load(folder / "best", model, with_history)
+            )
         repr(result)  # reads every part of the record
     except InputError:
         raise
@@ -49,7 +54,11 @@ def load(
 
 
 def _as_array(cells: Any) -> np.ndarray:
-    return cells.to_numpy() if cells.dtype == np.float64 else cells.astype(object).to_numpy(na_value=None)
+    return (
+        cells.to_numpy()
+        if cells.dtype == np.float64
+        else cells.astype(object).to_numpy(na_value=None)
+    )
 
 
 def predict(request: Request) -> Path:
@@ -58,7 +67,9 @@ def predict(request: Request) -> Path:
     run, function = (checked(key, options.get(key)) for key in ("run", "model.function"))
     reading = source({key: value for key, value in options.items() if key.startswith("data.")})
     if not run or bool(reading.path) == bool(request.output("at")):
-        raise InputError("Give run=FOLDER, and either data.path=FILE or at=[...] for the points to predict.")
+        raise InputError(
+            "Give run=FOLDER, and either data.path=FILE or at=[...] for the points to predict."
+        )
     request.check()
     saved = load(run, function, with_history=False)
     if isinstance(saved, Summary):
@@ -74,7 +85,11 @@ def predict(request: Request) -> Path:
         columns = match_columns(predictor.inputs, request.output("at"))
         copied = [(column.name, column.cells) for column in columns]
     found = predictor.predict(encode(predictor.inputs, columns, reading))
-    request.show(as_text([*predictor.blocks([(c.name, c.in_table(c.cells)) for c in columns], found), *notes]))
+    request.show(
+        as_text(
+            [*predictor.blocks([(c.name, c.in_table(c.cells)) for c in columns], found), *notes]
+        )
+    )
     with files.saving(request.output("out")) as folder:
         files.write_config(folder, plain(options))
         files.write_csv(folder / "predictions.csv", beside_inputs(copied, found))

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from regjax.configs import Choice, choose, defaults, plain, refuse_unimplemented, shipped
+from regjax.config.groups import Choice, choose, defaults, plain, refuse_unimplemented, shipped
+from regjax.config.options import COMMANDS, GROUPS, OPTIONS, checked
 from regjax.errors import InputError, listed, unknown
-from regjax.options import COMMANDS, GROUPS, OPTIONS, checked
 
 SQUARED = {"mse": 1.0, "half_mse": 0.5}  # the squared losses, as multiples of mean r²
 
@@ -84,7 +84,11 @@ class Settings(NamedTuple):
 
     def budget(self, rows: int) -> int:
         """The most steps, on this many training rows."""
-        return self.steps if self.epochs is None else self.epochs * -(-rows // (self.batch_size or rows))
+        return (
+            self.steps
+            if self.epochs is None
+            else self.epochs * -(-rows // (self.batch_size or rows))
+        )
 
 
 def full_key(key: str, command: str) -> str:
@@ -99,18 +103,26 @@ def full_key(key: str, command: str) -> str:
             return full
     if key in OPTIONS:
         instead = {"tol": " Use target.", "optimizer": " Use optimizers."}.get(key, "")
-        raise InputError(f"{key} is not an option of {command}.{instead if command == 'compare' else ''}")
+        raise InputError(
+            f"{key} is not an option of {command}.{instead if command == 'compare' else ''}"
+        )
     raise unknown("option", key, keys, f"python -m regjax.{command} --help lists the options.")
 
 
 @cache
 def _optimizer_keys() -> list[str]:
-    return [f"optimizer.{key}" for name in shipped("optimizer") for key, _ in choose("optimizer", name).settings]
+    return [
+        f"optimizer.{key}"
+        for name in shipped("optimizer")
+        for key, _ in choose("optimizer", name).settings
+    ]
 
 
 def group_keys(options: Options) -> set[str]:
     """The keys that only some members of a group have."""
-    typed = (key for key, value in options.items() if value is not None)  # null takes a setting back
+    typed = (
+        key for key, value in options.items() if value is not None
+    )  # null takes a setting back
     return {key for key in typed if "." in key and key.removeprefix("data.") not in Source._fields}
 
 
@@ -122,9 +134,13 @@ def _configured(group: str, value: Any, options: Options, used: set[str]) -> Cho
         if options.get(key := f"{group}.{name}") is not None:
             used.add(key)
             value = checked(key, options[key])
-            settings[name] = float(value) if isinstance(default, float) and type(value) is int else value
+            settings[name] = (
+                float(value) if isinstance(default, float) and type(value) is int else value
+            )
     if choice.name == "custom" and settings.get("function", "") is None:
-        raise InputError(f"{group}=custom needs {group}.function, such as {group}.function=curves.decay.")
+        raise InputError(
+            f"{group}=custom needs {group}.function, such as {group}.function=curves.decay."
+        )
     return choice._replace(settings=tuple(settings.items()))
 
 
@@ -132,20 +148,28 @@ def refuse_unused(options: Options, used: set[str], choices: Mapping[str, Any]) 
     """A setting that no chosen member has would be ignored, so it is an error."""
     for key in sorted(group_keys(options) - used):
         group, _, name = key.partition(".")
-        owners = [member for member in shipped(group) if name in dict(choose(group, member).settings)]
+        owners = [
+            member for member in shipped(group) if name in dict(choose(group, member).settings)
+        ]
         if not owners:
             known = [*OPTIONS, *_optimizer_keys()]
             raise unknown("option", key, known, "An optimizer has the settings in its YAML file.")
-        raise InputError(f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}.")
+        raise InputError(
+            f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}."
+        )
 
 
 def source(options: Options, used: set[str] | None = None) -> Source:
-    values = {name: checked(f"data.{name}", options.get(f"data.{name}")) for name in Source._fields[1:]}
+    values = {
+        name: checked(f"data.{name}", options.get(f"data.{name}")) for name in Source._fields[1:]
+    }
     if values["path"] and "data" in options:
         raise InputError("Give data or data.path, not both.")
     builtin = options.get("data", defaults("train")["data"])
     taken = set() if used is None else used
-    result = Source(Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values)
+    result = Source(
+        Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values
+    )
     if used is None:
         refuse_unused(options, taken, {"data": result.builtin.name})
     return result
@@ -160,9 +184,17 @@ def resolve(options: Options, used: set[str]) -> Settings:
         merged["steps"] = defaults("train")["steps"]  # stands unused
     values: dict[str, Any] = {"data": source(options, used)}
     for key in Settings._fields[1:]:
-        if key == "optimizer" and key not in options and "custom" in (values["model"].name, values["loss"].name):
+        if (
+            key == "optimizer"
+            and key not in options
+            and "custom" in (values["model"].name, values["loss"].name)
+        ):
             merged[key] = "lbfgs"
-        values[key] = _configured(key, merged[key], options, used) if key in GROUPS else checked(key, merged[key])
+        values[key] = (
+            _configured(key, merged[key], options, used)
+            if key in GROUPS
+            else checked(key, merged[key])
+        )
     if values["lr"] == "auto":
         values["lr"] = values["optimizer"].default_lr
     run = Settings(**values)
@@ -180,7 +212,9 @@ def _refuse_conflicts(run: Settings) -> None:
     if run.model.name != "custom" and run.init and isinstance(run.init[0], tuple):
         raise InputError("init must be a list for a built-in model.")
     if run.starts > 1 and not run.custom:
-        raise InputError("starts is for a custom model or loss; the built-in ones have a single optimum.")
+        raise InputError(
+            "starts is for a custom model or loss; the built-in ones have a single optimum."
+        )
 
 
 def as_options(run: Settings) -> dict[str, Any]:
@@ -189,22 +223,32 @@ def as_options(run: Settings) -> dict[str, Any]:
     for key, value in run._asdict().items():
         choice = value.builtin if key == "data" else value
         if not isinstance(choice, Choice):
-            flat[key] = dict(value) if key == "init" and value and isinstance(value[0], tuple) else value
+            flat[key] = (
+                dict(value) if key == "init" and value and isinstance(value[0], tuple) else value
+            )
         elif choice.given is not None:
             flat |= {key: choice.given} | {f"{key}.{name}": item for name, item in choice.settings}
     if run.epochs is not None:
         flat["steps"] = None
     flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
-    return {key: None if value == () and key != "data.missing" else plain(value) for key, value in flat.items()}
+    return {
+        key: None if value == () and key != "data.missing" else plain(value)
+        for key, value in flat.items()
+    }
 
 
 def changed_options(run: Settings) -> dict[str, Any]:
     """The fewest options that resolve to `run`."""
-    usual = {**defaults("train"), "lr": run.optimizer.default_lr} | ({"optimizer": "lbfgs"} if run.custom else {})
+    usual = {**defaults("train"), "lr": run.optimizer.default_lr} | (
+        {"optimizer": "lbfgs"} if run.custom else {}
+    )
     if run.epochs is not None:
         usual["steps"] = None
     for group in GROUPS:
         choice = run.data.builtin if group == "data" else getattr(run, group)
         if choice.given is not None:
-            usual |= {f"{group}.{name}": plain(value) for name, value in choose(group, choice.given).settings}
+            usual |= {
+                f"{group}.{name}": plain(value)
+                for name, value in choose(group, choice.given).settings
+            }
     return {key: value for key, value in as_options(run).items() if value != usual[key]}

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from regjax.configs import defaults, plain
+from regjax.config.groups import defaults, plain
+from regjax.config.options import checked
 from regjax.data.table import Table
-from regjax.options import checked
-from regjax.report.files import check_out
+from regjax.results.files import check_out
 
 OUTPUT_KEYS = ("out", "plots", "at", "diagnostics")
 
@@ -16,7 +16,9 @@ class Request(NamedTuple):
     table: Table | None = None  # data that came from Python
     command: str = ""  # what repeats it
     save: bool = False  # whether to save even without `out`
-    show: Callable[[Any], None] = lambda result: None  # hears the result before any file or figure is made
+    show: Callable[[Any], None] = lambda result: (
+        None
+    )  # hears the result before any file or figure is made
 
     def output(self, key: str) -> Any:
         return checked(key, self.options.get(key, defaults("train")[key]))

@@ -8,11 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from regjax.config.options import GROUPS, is_list
 from regjax.errors import InputError, listed, unknown
-from regjax.options import GROUPS, is_list
 
-_PACKAGE = Path(__file__).parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+_PACKAGE = Path(__file__).parents[1]
+CONF = (
+    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+)  # installed, or a checkout
 # The members that have code behind their names. Only an optimizer's file names its own code.
 _IMPLEMENTED = {
     "data": ("house", "synthetic"),
@@ -39,7 +41,10 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     from omegaconf import OmegaConf
 
     try:
-        return {str(key): value for key, value in dict(OmegaConf.to_object(OmegaConf.load(path))).items()}  # type: ignore[arg-type]
+        return {
+            str(key): value
+            for key, value in dict(OmegaConf.to_object(OmegaConf.load(path))).items()
+        }  # type: ignore[arg-type]
     except Exception as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
 
@@ -50,7 +55,11 @@ _read_shipped = cache(_read_yaml)
 def literal(value: Any) -> Any:
     """The value with its text escaped, so that OmegaConf does not interpolate a ${...} in it."""
     if isinstance(value, list | dict):
-        return [*map(literal, value)] if isinstance(value, list) else {k: literal(v) for k, v in value.items()}
+        return (
+            [*map(literal, value)]
+            if isinstance(value, list)
+            else {k: literal(v) for k, v in value.items()}
+        )
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
@@ -59,7 +68,9 @@ def flatten(tree: Mapping[Any, Any]) -> dict[str, Any]:
     flat = {}
     for key, value in tree.items():
         nested = key in GROUPS and isinstance(value, Mapping)
-        flat.update({f"{key}.{name}": item for name, item in value.items()} if nested else {key: value})
+        flat.update(
+            {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}
+        )
     return flat
 
 
@@ -118,7 +129,9 @@ def choose(group: str, value: Any) -> Choice:
     if callable(value) and group in ("model", "loss"):
         return Choice("custom", (("function", value),), given="custom")
     if hasattr(value, "update") and hasattr(value, "init"):
-        raise InputError("Give the optimizer's factory, such as optax.adam, so that regjax can set its rate.")
+        raise InputError(
+            "Give the optimizer's factory, such as optax.adam, so that regjax can set its rate."
+        )
     if group == "optimizer" and str(value).endswith((".yaml", ".yml")):
         name, tree = Path(value).stem, _read_yaml(Path(value))
         if "_target_" not in tree:
@@ -134,7 +147,9 @@ def choose(group: str, value: Any) -> Choice:
     factory, default_lr = tree.pop("_target_", None), tree.pop("default_lr", 0.0)
     tree.pop("_partial_", None)
     given = os.fspath(value) if isinstance(value, os.PathLike) else value
-    settings = tuple((key, tuple(item) if isinstance(item, list) else item) for key, item in tree.items())
+    settings = tuple(
+        (key, tuple(item) if isinstance(item, list) else item) for key, item in tree.items()
+    )
     return Choice(name, settings, factory, default_lr, given)
 
 
@@ -144,7 +159,11 @@ def plain(value: Any) -> Any:
         return float(value) if abs(value) < float("inf") else None
     if isinstance(value, str | int | None):
         return value
-    if type(value).__name__ == "ndarray" and value.dtype.kind in "if" and abs(value).max(initial=0) < float("inf"):
+    if (
+        type(value).__name__ == "ndarray"
+        and value.dtype.kind in "if"
+        and abs(value).max(initial=0) < float("inf")
+    ):
         return value.tolist()
     if isinstance(value, Choice):
         return value.name

@@ -1,0 +1,32 @@
+"""How a run can end, and why. Each is also its own text, so `fit.status == "converged"` holds."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    CONVERGED = "converged"  # the fit agrees with the reference's
+    UNFINISHED = "unfinished"  # still improving when the steps ran out
+    STALLED = "stalled"  # no longer improving, and short of the optimum
+    DIVERGED = "diverged"  # the loss blew up, or grows at a rate above the stable limit
+    UNDETERMINED = "undetermined"  # in a sweep: the data do not determine the model
+
+
+class Cause(StrEnum):
+    TOO_LARGE = "rate too large"
+    TOO_SMALL = "rate too small"
+    TOO_FEW = "too few steps"
+    NOISE = "noise floor of mini-batches"
+    CONDITION = "condition number"
+    ROUNDING = "rounding"
+    MOMENTUM = "too much momentum"
+    DECAY = "weight decay"
+    STILL = "the run does not move"
+    UPHILL = "steps uphill"
+    WEAK = "parameters not determined"
+    LOCAL = "worse local optimum"
+    UNCONFIRMED = "no optimum found"
+
+
+class Check(StrEnum):
+    GRADIENT = "gradient"  # the loop's gradient matches an independent one
+    OPTIMUM = "optimum"  # the loop and the reference agree about the loss
