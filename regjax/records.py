@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from regjax.arrays import Floats, Indices, Params, Path, PerStep
+from regjax.data.join_report import JoinReport
 from regjax.data.variables import Variable
 from regjax.exact.inference import Uncertainty
 from regjax.models.curve import Curve
@@ -139,7 +140,7 @@ class FitRecord:
     condition_number: float | None
     schedule: str
     notes: tuple[str, ...]
-    join: Mapping[str, object] | None
+    join: JoinReport | None
     settings: Options
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)

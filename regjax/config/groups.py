@@ -4,6 +4,7 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -167,6 +168,8 @@ def plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, Choice):
         return value.name
+    if is_dataclass(value) and not isinstance(value, type):
+        return plain(vars(value))
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple) or is_list(value):

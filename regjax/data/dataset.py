@@ -1,13 +1,14 @@
 """Chooses the x and y columns of a table, and keeps the rows that are complete."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regjax.arrays import Indices, PerRow
 from regjax.config.options import MAX_TERMS
 from regjax.config.settings import Source
 from regjax.data.cells import Values, is_numeric, parse
+from regjax.data.join_report import JoinReport, Moments, Shift
 from regjax.data.sentinels import find_sentinel
 from regjax.data.table import Column, Table, fold
 from regjax.data.variables import Variable, make_variable
@@ -23,7 +24,16 @@ class Dataset:
     rows: np.ndarray  # each row's position in the table
     counts: dict[str, int]  # rows read, and left out for each reason
     notes: list[str]
-    join: dict[str, Any] | None
+    join: JoinReport | None
+    weights: PerRow | None = None  # of each row in the loss, all above 0; None if they are equal
+
+    def subset(self, rows: Indices) -> "Dataset":
+        """These rows, which are distinct and in order."""
+        if len(rows) == len(self.y):
+            return self
+        x, y = self.take(rows)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, x=x, y=y, weights=weights, rows=self.rows[rows])
 
     def take(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """x and y at these rows, which are distinct and in order."""
@@ -84,29 +94,21 @@ def marked(
     return found
 
 
-def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> dict[str, Any] | None:
-    """A join can keep an unusual subset, so give each column's mean and spread before and after."""
-
-    def spread(values: np.ndarray) -> dict[str, float]:
+def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> JoinReport | None:
+    def moments(values: PerRow) -> Moments:
         values = values[~np.isnan(values)]
-        return (
-            {"mean": values.mean(), "std": values.std(ddof=1)}
-            if len(values) > 1
-            else {"mean": np.nan, "std": np.nan}
-        )
+        if len(values) < 2:
+            return Moments(np.nan, np.nan)
+        return Moments(float(values.mean()), float(values.std(ddof=1)))
 
     if not table.matches:
         return None
-    shifts = [
-        {
-            "column": column.name,
-            "before": spread(found.values),
-            "after": spread(column.in_table(found.values)),
-        }
+    shifts = (
+        Shift(column.name, moments(found.values), moments(column.in_table(found.values)))
         for column, found in zip(columns, parsed)
         if found.kind == "number"
-    ]
-    return {"tables": table.matches, "columns": shifts}
+    )
+    return JoinReport(tuple(table.matches), tuple(shifts))
 
 
 def sentinel_row(column: Column, found: Values) -> int | None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from regjax.config.settings import Source
 from regjax.data.cells import parse
+from regjax.data.join_report import Match
 from regjax.data.table import Column, Table, fold
 from regjax.errors import InputError, listed
 
@@ -68,7 +69,7 @@ def join(tables: list[Table], source: Source) -> Table:
     uses = Counter(name for columns in kept for name in {fold(column.name) for column in columns})
     joined = Table([], len(shared), [note for table in tables for note in table.notes])
     for table, columns, label, each in zip(tables, kept, labels, rows):
-        joined.matches.append({"table": label, "rows": table.rows, "matched": len(shared)})
+        joined.matches.append(Match(label, table.rows, len(shared)))
         taken = each.loc[shared].to_numpy()
         for column in columns:
             name = f"{label}.{column.name}" if uses[fold(column.name)] > 1 else column.name

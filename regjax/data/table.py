@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from regjax.data.join_report import Match
 from regjax.errors import InputError, listed, unknown
 
 
@@ -82,7 +83,7 @@ class Table:
     columns: list[Column]
     rows: int
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed in reading
-    matches: list[dict[str, Any]] = field(
+    matches: list[Match] = field(
         default_factory=list
     )  # for each joined table: its rows, and those matched
 
