@@ -1,4 +1,4 @@
-"""Runs the `sh` and `python` blocks of the README and docs/, in order, each page in a folder of its own.
+"""Runs the `sh` and `python` blocks of the README and docs/, each page in a folder of its own.
 
 `console` blocks are not run: they install, need a cluster, or take many minutes.
 """

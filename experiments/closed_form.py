@@ -9,7 +9,8 @@ for ax, (name, options) in zip(axes, {"A line": {}, "A cubic": {"model": "poly"}
     fit = regjax.fit(scaling="standard", **options)
     difference = abs(fit.coefficients - fit.exact.coefficients).max()
     print(
-        f"{name}: {fit.status} in {fit.steps} steps; the coefficients differ by at most {difference:.1e}"
+        f"{name}: {fit.status} in {fit.steps} steps; "
+        f"the coefficients differ by at most {difference:.1e}"
     )
     for term, exact in zip(fit.terms, fit.exact.coefficients):
         print(f"  {term:<9} descent {fit.params[term]:13.10f}   closed form {exact:13.10f}")

@@ -1,4 +1,4 @@
-"""As conditioning worsens, plain descent needs steps in proportion, momentum their root, and L-BFGS few more."""
+"""Plain descent needs steps in proportion to the condition number, and momentum to its root."""
 
 import numpy as np
 import pandas as pd

@@ -2,8 +2,9 @@
 
 Usage: diabetes.py diabetes.csv obesity.csv
 
-The files hold 2018 county percentages from the CDC's US Diabetes Surveillance System (public domain),
-https://gis.cdc.gov/grasp/diabetes/DiabetesAtlas.html, with the columns FIPS and `% DIABETIC` or `% OBESE`.
+The files hold 2018 county percentages from the CDC's US Diabetes Surveillance System (public
+domain), https://gis.cdc.gov/grasp/diabetes/DiabetesAtlas.html, with the columns FIPS and
+`% DIABETIC` or `% OBESE`.
 """
 
 from common import files, save

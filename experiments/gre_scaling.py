@@ -28,7 +28,8 @@ for name, options in {
     chances = fit.predict(at)
     print(f"{name}: {fit.status}, condition number {fit.record['condition_number']:.2g}")
     print(
-        f"  test R² {fit.metrics['test']['r2']:.3f}; chance {chances[0]:.3f} at {at[0]}, {chances[1]:.3f} at {at[1]}"
+        f"  test R² {fit.metrics['test']['r2']:.3f}; "
+        f"chance {chances[0]:.3f} at {at[0]}, {chances[1]:.3f} at {at[1]}"
     )
     ax.plot(at, chances, "D-", lw=2.5, label=f"{name}: {fit.status}")
 ax.set(

@@ -1,4 +1,4 @@
-"""The price of 1,800 square feet: by the per-point update, and by a quartic that fits five homes perfectly."""
+"""The price of 1,800 square feet: by the per-point update, and by a quartic through five homes."""
 
 import warnings
 
@@ -29,7 +29,8 @@ for degree in (1, 2, 3, 4):
         else "undefined, as every home is needed"
     )
     print(
-        f"degree {degree}: 1,800 sq ft cost {fit.predict([1800])[0]:,.0f}; MSE {fit.loss:.3g}; left-out MSE {held_out}"
+        f"degree {degree}: 1,800 sq ft cost {fit.predict([1800])[0]:,.0f}; "
+        f"MSE {fit.loss:.3g}; left-out MSE {held_out}"
     )
     if degree in (1, 4):
         (line,) = right.plot(sizes, fit.predict(sizes), label=f"degree {degree}")

@@ -1,7 +1,7 @@
 """Regression by gradient descent, with every run judged against the exact answer."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from regjax.api import fit, load, rank_optimizers, summarize, sweep
@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """Import on first use, so that `--help` does not wait for NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'regjax' has no attribute {name!r}")

@@ -1,22 +1,26 @@
 """The Python interface. Each function takes the command line's options as keywords.
 
-A key's last part is enough: `degree=3` is `model.degree=3`, and `path="a.csv"` is `data.path=a.csv`.
+A key's last part is enough: `degree=3` is `model.degree=3`, and `path="a.csv"` is
+`data.path=a.csv`. So it is for a setting in a config file of your own.
 """
 
 import os
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from regjax.config.options import LIST_KEYS, MAX_RUNS, is_list
-from regjax.config.settings import full_key
+from regjax.config.grid import Axis, is_axis, spread_out
+from regjax.config.groups import choose, is_config_file
+from regjax.config.kinds import Kind, is_list
+from regjax.config.options import GROUPS, KINDS, MAX_RUNS
+from regjax.config.settings import full_key, setting_kind
 from regjax.data.load import as_table, is_named, pair_table
 from regjax.data.table import Table
 from regjax.errors import InputError
 from regjax.report.commands import repeat
 from regjax.results import Fit, Ranking, Summary, Sweep
-from regjax.studies import Request
+from regjax.studies.request import Request
 
 __all__ = [
     "Fit",
@@ -32,112 +36,161 @@ __all__ = [
 ]
 
 
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str | Integral | None)
+class _Data(NamedTuple):
+    """The table that was given in Python, if one was, and what names the x and y columns."""
+
+    table: Table | None
+    x: object
+    y: object
 
 
-def _split_data(
-    x: Any, y: Any, options: dict[str, Any], sweeping: bool
-) -> tuple[Table | None, Any, Any]:
-    """The table that was given in Python, if one was, and what names its x and y columns."""
+class _Call(NamedTuple):
+    request: Request
+    names: Mapping[str, str]  # for each key, the keyword that gave it
+    kinds: Mapping[str, Kind]  # of the keys, with those of the user's own config files
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str | Integral | None) or is_config_file(value)
+
+
+def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool) -> _Data:
+    """Tell tables from names. A table given as `data` is taken out of the options."""
     if is_named(x) and _is_name(y) and "data" not in options:  # fit(frame, "price")
-        return as_table(x), None if y is None or "data.x" in options else "all", y
-    if not _is_name(data := options.get("data")) and not (sweeping and isinstance(data, list)):
-        return as_table(options.pop("data")), x, y
-    if _is_name(y) and (
-        _is_name(x) or (isinstance(x, list | tuple) and {"data", "data.path"} & set(options))
-    ):
-        return None, x, y
+        uses_other_columns = y is not None and "data.x" not in options
+        return _Data(as_table(x), "all" if uses_other_columns else None, y)
+
+    data = options.get("data")
+    is_swept = sweeping and isinstance(data, list)
+    if not _is_name(data) and not is_swept:  # fit("size", "price", data=frame)
+        return _Data(as_table(options.pop("data")), x, y)
+
+    has_source = "data" in options or "data.path" in options
+    x_names_columns = _is_name(x) or (has_source and isinstance(x, list | tuple))
+    if x_names_columns and _is_name(y):
+        return _Data(None, x, y)
     if _is_name(x) or _is_name(y):
         raise InputError("x and y must both be arrays, or both name columns of `data` or `path`.")
+
     table = pair_table(x, y)
-    return (
-        table,
-        tuple(range(-len(table.columns), -1)),
-        -1,
-    )  # counted from the end, which no name can clash with
+    x_positions = tuple(range(-len(table.columns), -1))  # from the end, so that no name can clash
+    return _Data(table, x_positions, -1)
 
 
-def _request(
-    command: str, x: Any, y: Any, keywords: Mapping[str, Any]
-) -> tuple[Request, dict[str, str]]:
-    """The request, and the name that each key was given by."""
-    options: dict[str, Any] = {}
+def _config_files(value: object) -> list[object]:
+    """Those that a group's value names, alone or among others."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    members = value if isinstance(value, list | tuple) else [value]
+    return [member for member in members if is_config_file(member)]
+
+
+def _own_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
+    """The settings of the config files that a call names, by their full keys."""
+    found = {}
+    for keyword, value in keywords.items():
+        group = "optimizer" if keyword == "optimizers" else keyword
+        if group not in GROUPS:
+            continue
+        for file in _config_files(value):
+            choice = choose(group, file)
+            for name, _ in choice.settings:
+                found[f"{group}.{name}"] = setting_kind(group, choice, name)
+    return found
+
+
+def _listed(value: object) -> object:
+    """An iterator may be endless, so only one value more than a sweep can take is read."""
+    return list(islice(value, MAX_RUNS + 1)) if isinstance(value, range | Iterator) else value
+
+
+def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object]) -> _Call:
+    sweeping = command == "sweep"
+    keywords = {name: _listed(value) for name, value in keywords.items()}
+    own = _own_settings(keywords)
+    options: dict[str, object] = {}
     names = {"data.x": "x", "data.y": "y"}
     for name, value in keywords.items():
-        if (key := full_key(name, "train" if command == "sweep" else command)) in options:
+        key = full_key(name, "train" if sweeping else command, own)
+        if key in options:
             raise InputError(f"{key} is given twice, as {names[key]} and as {name}.")
-        options[key] = (
-            list(islice(value, MAX_RUNS + 1)) if isinstance(value, range | Iterator) else value
-        )
+        options[key] = value
         names[key] = name
-    table, x, y = _split_data(x, y, options, command == "sweep")
-    options = {
-        key: value for key, value in (("data.x", x), ("data.y", y)) if value is not None
-    } | options
+
+    data = _take_data(x, y, options, sweeping)
+    columns = {"data.x": data.x, "data.y": data.y}
+    options = {key: value for key, value in columns.items() if value is not None} | options
     for key in ("data", "data.path", "data.sheet", "data.key"):
-        if table and options.get(key) is not None:
+        if data.table and options.get(key) is not None:
             raise InputError(
                 f"{key} names other data than the ones given in Python. Give one or the other."
             )
-    return Request(
-        options, table, repeat(command, options, table is not None, in_python=True)
-    ), names
+    repeated = repeat(command, options, with_table=data.table is not None, in_python=True)
+    return _Call(Request(options, data.table, repeated), names, KINDS | own)
 
 
-def _is_nested(value: Any) -> bool:
-    return is_list(value) and any(is_list(item) or isinstance(item, Mapping) for item in value)
+def _is_swept(key: str, value: object, kind: Kind | None) -> bool:
+    if key == "at":  # a list of lists is points with several x
+        return False
+    if kind and kind.is_list:
+        return is_list(value) and any(is_list(item) or isinstance(item, Mapping) for item in value)
+    return is_axis(value)
 
 
-def fit(x: Any = None, y: Any = None, **options: Any) -> Fit:
+def fit(x: object = None, y: object = None, **options: object) -> Fit:
     """Train one model and judge it against the exact answer.
 
-    x and y are arrays, lists, Series or DataFrames; or names of columns in `data` (a DataFrame) or `path`.
-    Nothing is written unless `out` is given.
+    x and y are arrays, lists, Series or DataFrames; or names of columns in `data` (a DataFrame)
+    or `path`. Nothing is written unless `out` is given.
 
     >>> fit([1, 2, 3, 4], [3, 5, 7, 9], lr=0.2).status
     'converged'
     """
     from regjax.studies import fit as job
 
-    return job.fit(_request("train", x, y, options)[0])
+    return job.fit(_read_call("train", x, y, options).request)
 
 
-def sweep(x: Any = None, y: Any = None, **options: Any) -> Sweep:
+def sweep(x: object = None, y: object = None, **options: object) -> Sweep:
     """Train a grid of runs: each option given as a list, or as "log:FROM:TO:COUNT", is an axis.
 
     An option that is itself a list, such as `init`, is an axis when given as a list of lists.
     With `out`, the same call resumes an interrupted sweep.
     """
-    from regjax.config.grid import Axis, is_axis, spread_out
     from regjax.studies import sweep as job
 
-    request, names = _request("sweep", x, y, options)
+    request, names, kinds = _read_call("sweep", x, y, options)
     axes = []
     for key, value in list(request.options.items()):
-        if key != "at" and (_is_nested(value) if key in LIST_KEYS else is_axis(value)):
-            axes.append(Axis(names[key], key, spread_out(request.options.pop(key))))
+        if _is_swept(key, value, kinds.get(key)):
+            axes.append(Axis(names[key], key, spread_out(value)))
+            del request.options[key]
     return job.sweep(request, axes)
 
 
-def rank_optimizers(x: Any = None, y: Any = None, **options: Any) -> Ranking:
-    """Give each of `optimizers` the same grid of rates, and rank them by the steps to hold `target`."""
+def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ranking:
+    """Give each of `optimizers` the same grid of rates, and rank them by steps to hold `target`."""
     from regjax.studies.compare import compare
 
-    return compare(_request("compare", x, y, options)[0])
+    return compare(_read_call("compare", x, y, options).request)
 
 
-def summarize(data: Any = None, x: Any = None, y: Any = None, **options: Any) -> Summary:
-    """Describe the numeric columns of a DataFrame, an array or `path`; or only the columns x and y."""
+def summarize(
+    data: object = None, x: object = None, y: object = None, **options: object
+) -> Summary:
+    """Describe the numeric columns of a DataFrame, an array or `path`; or only x and y."""
     from regjax.studies.describe import describe
 
-    return describe(
-        _request("describe", x, y, options if data is None else {"data": data, **options})[0]
-    )
+    if data is not None:
+        options = {"data": data, **options}
+    return describe(_read_call("describe", x, y, options).request)
 
 
 def load(path: str | os.PathLike[str], model: str | Callable[..., Any] | None = None) -> Any:
-    """Open a saved Fit, Sweep, Ranking or Summary. No code is run, so a custom `model` must be given again."""
-    from regjax.studies import saved
+    """Open a saved Fit, Sweep, Ranking or Summary, whichever the folder holds.
 
-    return saved.load(path, model)
+    No code is run, so a custom `model` must be given again.
+    """
+    from regjax.results import loading
+
+    return loading.load(path, model)

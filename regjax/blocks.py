@@ -8,21 +8,45 @@ from functools import reduce
 
 import numpy as np
 
+from regjax.arrays import Features, Square
+
+Blocks = Callable[[], Iterable[Features]]  # each call starts a pass over the rows
+
+BLOCK_VALUES = 2**20  # 8 MB of float64, which a cache holds
+FEWEST_ROWS = 512  # with fewer, the calls cost more than the arithmetic
+MOST_ROWS = 8192  # the error-free sums in exact/squares.py have 13 bits to spare for the rows
+# Cholesky is several times faster than QR, and as good while the columns are far from dependent:
+# while no eigenvalue of the Gram matrix, scaled to a diagonal of ones, is under this.
+FAR_FROM_DEPENDENT = 1e-3
+
 
 def slices(rows: int, terms: int) -> list[slice]:
-    """At most 8,192 rows a block, which the exact sums in exact/ rely on, and at most about 8 MB."""
-    size = min(max(2**20 // terms, 512), 8192)
+    """The rows of each block."""
+    size = min(max(BLOCK_VALUES // terms, FEWEST_ROWS), MOST_ROWS)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def triangle(blocks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
-    """The square R factor of the matrix made of these blocks, with a diagonal that is not negative."""
-    gram: np.ndarray = reduce(np.add, (block @ block.T for block in blocks()))
-    norms = np.sqrt(np.diag(gram))
-    # Cholesky is several times faster than QR, and as good while the columns are far from dependent.
-    if norms.all() and np.linalg.eigvalsh(gram / np.outer(norms, norms))[0] > 1e-3:
-        return np.linalg.cholesky(gram).T
+def triangle(blocks: Blocks) -> Square:
+    """The upper triangular R with RᵀR = Σ block blockᵀ, and no negative value on its diagonal."""
+    gram: Square = reduce(np.add, (block @ block.T for block in blocks()))
+    return triangle_from_gram(gram, blocks)
+
+
+def triangle_from_gram(gram: Square, blocks: Blocks) -> Square:
+    """`triangle`, given gram = Σ block blockᵀ. Only nearly dependent columns need the blocks."""
+    if _is_far_from_dependent(gram):
+        return np.asarray(np.linalg.cholesky(gram)).T
     r = np.zeros_like(gram)
     for block in blocks():
-        r = np.asarray(np.linalg.qr(np.hstack([r.T, block]).T, mode="r"))
-    return r * np.where(np.diag(r) < 0, -1.0, 1.0)[:, None]
+        stacked = np.hstack([r.T, block]).T
+        r = np.asarray(np.linalg.qr(stacked, mode="r"))
+    signs = np.where(np.diag(r) < 0, -1.0, 1.0)
+    return r * signs[:, None]
+
+
+def _is_far_from_dependent(gram: Square) -> bool:
+    norms = np.sqrt(np.diag(gram))
+    if not norms.all():
+        return False
+    cosines = gram / np.outer(norms, norms)
+    return bool(np.linalg.eigvalsh(cosines)[0] > FAR_FROM_DEPENDENT)

@@ -12,6 +12,12 @@ class Undetermined(InputError):
     """The data do not determine this model. In a sweep that is a row, not the end."""
 
 
+def first_line(error: Exception) -> str:
+    """Of somebody else's error, to quote in one of ours."""
+    message, _, _ = str(error).strip().partition("\n")
+    return f"{type(error).__name__}: {message}"
+
+
 def listed(names: Iterable[object], most: int = 14) -> str:
     shown = [str(name) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
@@ -25,6 +31,5 @@ def unknown(what: str, name: object, known: Iterable[str], otherwise: str = "") 
         choice for choice in folded if typed and typed in choice
     ]
     guess = f" Did you mean '{folded[near[0]]}'?" if near else ""
-    return InputError(
-        f"Unknown {what} '{name}'.{guess} {otherwise or f'The choices are {listed(folded.values())}.'}"
-    )
+    otherwise = otherwise or f"The choices are {listed(folded.values())}."
+    return InputError(f"Unknown {what} '{name}'.{guess} {otherwise}")

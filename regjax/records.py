@@ -1,20 +1,26 @@
 """What is known of a run, a sweep and a comparison, as frozen values.
 
-The studies make these, the reports show them, and `results` saves and loads them. Numbers are in the
-user's units, and NaN or infinite where they have no value.
+The studies make these, the reports show them, and `results` saves and loads them. Numbers are in
+the user's units, and NaN or infinite where they have no value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
+from typing import Annotated, NamedTuple
 
-from regjax.arrays import Floats, Indices, Params, Path, PerStep
+from regjax.arrays import Flags, Floats, Indices, Params, Path, PerRow, PerStep
 from regjax.data.join_report import JoinReport
+from regjax.data.statistics import ColumnSummary
 from regjax.data.variables import Variable
 from regjax.exact.inference import Uncertainty
 from regjax.models.curve import Curve
 from regjax.status import Cause, Check, Status
 
 Options = Mapping[str, object]  # by their full keys, with values that JSON can hold
+
+# Why most losses have no standard errors. Nobody expects them there, so the screen does not say it.
+NOT_LEAST_SQUARES = "they belong to least squares"
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,10 @@ class Estimate:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Losses on rows that were not trained on. Each is None where it was not asked for, or cannot be had."""
+    """Losses on rows that were not trained on.
+
+    Each is None where it does not apply, and NaN where it was asked for but cannot be had.
+    """
 
     loo: Estimate | None = None  # the exact fit's, whatever became of the run
     cv: Estimate | None = None
@@ -181,12 +190,130 @@ class RunResult:
 
     run: int  # its position in the plan
     terms: int
-    rows_checksum: (
-        int  # of the training rows' y: only runs that predict the same rows are ranked together
-    )
+    # Of the training rows' y: only runs that predict the same rows are ranked together.
+    rows_checksum: int
     trained: Trained | None
     refusal: str | None = None  # if it did not train: why the data do not determine its model
 
     @property
     def status(self) -> Status:
         return self.trained.verdict.status if self.trained else Status.UNDETERMINED
+
+
+class RunRow(NamedTuple):
+    """A line of the table of runs. A tuple, since a sweep makes up to 200,000 of them."""
+
+    label: Options  # the swept values, by their keys as typed
+    status: Status
+    steps_taken: int | None = None
+    final_loss: float = nan
+    exact_loss: float = nan
+    gap: float = nan
+    coefficients: Sequence[float] | None = None
+    loo_loss: float = nan
+    loo_se: float = nan
+    cv_loss: float = nan
+    cv_se: float = nan
+    test_loss: float = nan
+    first_hit: int | None = None
+    settled_step: int | None = None
+    exact_loo_loss: float = nan
+    exact_loo_se: float = nan
+    cause: str | None = None  # a Cause, or why the data do not determine the model
+    failed_checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunTable:
+    columns: tuple[str, ...]  # the fields that apply to these runs, which follow the label's keys
+    rows: Sequence[RunRow]
+
+
+class RunFacts(NamedTuple):
+    """What a sweep's figures group a run by, whether or not it was swept."""
+
+    lr: float
+    optimizer: str
+    degree: int | None
+    rival: bool  # whether it shares the best run's loss and rows
+
+
+@dataclass(frozen=True)
+class SweepRecord:
+    swept: tuple[str, ...]  # the keys, as typed
+    leaders: Sequence[int]  # the positions of the runs that the screen shows, best first
+    notes: tuple[str, ...]  # how the best was chosen
+    table: RunTable
+    facts: Sequence[RunFacts]  # for each row of the table
+    settings: Options
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RankingEntry:
+    """An optimizer at its best rate. With several seeds, the run is the median one."""
+
+    rank: int | None  # None unless it is solved
+    optimizer: str
+    lr: float
+    steps: int | None  # from which it held the target; None for a miss
+    solved: bool  # whether every seed held the target
+    misses: int
+    steps_min: int | None  # over the seeds
+    steps_max: int | None
+    first_hit: int | None
+    final_gap: float
+    evaluations: int | None
+    step_seconds: float
+    compile_seconds: float
+    lr_min: float | None  # of the rates that work
+    lr_max: float | None
+    trials: int
+    on_edge: bool  # whether the best rate lies on the edge even of the extended grid
+    tuned: Options = field(default_factory=dict)  # its best value of each tuned setting
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class ConvergenceRate:
+    """What theory promises a method at its best rate."""
+
+    factor: float  # by which the error shrinks in a step
+    steps: int  # that then reach the target
+
+
+@dataclass(frozen=True)
+class RankingRecord:
+    target: float
+    steps: int  # each run's budget
+    seeds: int
+    tuned: tuple[str, ...]  # the keys of the optimizer settings that were tuned beside the rate
+    theory: Mapping[str, ConvergenceRate] | None  # by method
+    entries: tuple[RankingEntry, ...]  # best first
+    runs: RunTable  # labelled with "optimizer", "lr", the tuned keys and any "seed"
+    settings: Options
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SummaryRecord:
+    rows: int
+    ddof: int
+    columns: tuple[ColumnSummary, ...]  # y is the last
+    correlations: Annotated[Floats, "columns columns"]
+    join: JoinReport | None
+    notes: tuple[str, ...]
+    settings: Options
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """In y's own units."""
+
+    values: PerRow
+    interval: tuple[PerRow, PerRow] | None  # the lower and upper ends, where they are valid
+    extrapolated: Annotated[Flags, "rows"]

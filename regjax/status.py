@@ -10,6 +10,8 @@ class Status(StrEnum):
     DIVERGED = "diverged"  # the loss blew up, or grows at a rate above the stable limit
     UNDETERMINED = "undetermined"  # in a sweep: the data do not determine the model
 
+    __repr__ = str.__repr__
+
 
 class Cause(StrEnum):
     TOO_LARGE = "rate too large"

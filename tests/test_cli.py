@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 import regjax
-from regjax.config.groups import shipped
+from regjax.config.groups import shipped, summary
 from regjax.config.options import COMMANDS
+from regjax.config.settings import groups_of
 
 
 def test_the_main_job(cli):
@@ -93,6 +94,7 @@ def test_an_experiment_applies_to_a_comparison(cli):
     [
         (["train", "+lrr=1"], "Did you mean 'lr'"),
         (["train", "model=polly"], "Did you mean 'poly'"),
+        (["train", "data.pth=my data (1).csv"], "Did you mean 'data.path'"),
         (["train", "lr=-1"], "lr must be a number above 0"),
         (["train", "lr=0.1,0.2"], "Add -m"),
         (["train", "lr=(1"], "Cannot read the options"),
@@ -125,6 +127,8 @@ def test_a_diverged_run_exits_1_and_its_advice_can_be_pasted(cli):
 def test_help_lists_every_option(cli, command):
     out = cli(command, "--help")
     assert all(f"  {key}=" in out for key in COMMANDS[command])
+    for group in groups_of(command):
+        assert all(summary(group, name) in out for name in shipped(group))
 
 
 @pytest.mark.parametrize("experiment", shipped("experiment"))

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import regjax
-from regjax.study.tracker import Tracker
+from regjax.core.loop import Steps
+from regjax.training.recorder import Recorder
 
 
 def test_plain_descent_agrees_with_theory():
@@ -26,17 +27,15 @@ def test_plain_descent_agrees_with_theory():
 @pytest.mark.parametrize("cuts", [[], [1], [3, 4], [2, 5, 6]])
 def test_staying_differs_from_touching(cuts):
     gaps = np.array([[9, 0.5, 9, 9, 0.5, 0.5, 0.5], [9, 0.5, 0.5, 0.5, 0.5, 0.5, 9], [0.5] * 7]).T
-    records, tracker = (
-        np.stack([gaps, np.full_like(gaps, 2), gaps], axis=2),
-        Tracker(3, 1, 6, -np.inf, 1.0, True),
-    )
-    for first, part in zip([0, *cuts], np.split(records, cuts)):
-        tracker.update(np.arange(3), first, part, np.ones(len(part), bool))
-    assert (list(tracker.first_hit), list(tracker.settled), tracker.evaluations[0]) == (
-        [1, 1, 0],
-        [4, -1, 0],
-        12,
-    )
+    recorder, lanes = Recorder(1, 6, np.ones(3), has_target=True, is_random=False), np.arange(3)
+    for steps in np.split(np.arange(7), cuts):
+        searched = recorder.holding.count_searches(lanes, np.full((len(steps), 3), 2.0))
+        taken = Steps(gaps[steps], searched, gaps[steps, :, None])
+        recorder.record(lanes, steps, taken, np.full(3, len(steps) - 1), gaps[steps])
+    holding = recorder.holding
+    assert list(holding.first_hit) == [1, 1, 0]
+    assert list(holding.settled) == [4, -1, 0]
+    assert holding.evaluations[0] == 12
 
 
 def test_each_printed_command_reproduces_its_row(cli):

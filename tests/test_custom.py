@@ -190,7 +190,8 @@ def test_mistakes_name_the_function_and_the_fix(options, message):
 
 def test_the_command_line_and_loading(cli):
     Path("curves.py").write_text(
-        "import jax.numpy as jnp\nprint('imported')\ndef decay(p, x): return p['a'] * jnp.exp(-p['k'] * x) + p['c']"
+        "import jax.numpy as jnp\nprint('imported')\n"
+        "def decay(p, x): return p['a'] * jnp.exp(-p['k'] * x) + p['c']"
     )
     pd.DataFrame({"t": X, "level": Y}).to_csv("a.csv", index=False)
     cli(

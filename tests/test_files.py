@@ -1,4 +1,4 @@
-"""Files as people save them give the same numbers as a clean one, or a message that names the cause."""
+"""Files as people save them give a clean file's numbers, or a message that names the cause."""
 
 import datetime as dt
 from pathlib import Path
@@ -56,7 +56,10 @@ SAME = {
     "statistics": CLEAN + "Mean,3\nStd dev,4\n",
     "a huge cell": CLEAN.replace("\n", ',"note"\n').replace('5,"note"', f'5,"{"x" * 2**20}"'),
     "a cell of several lines": CLEAN.replace("\n", ',"1 Main St,\nAyr, 7"\n'),
-    "log": "# run 3\n# size price\n1000 5.00005e4\n# paused\n  # still paused\n1500\t-80.25\n  2000 1.2D+06\n",
+    "log": (
+        "# run 3\n# size price\n1000 5.00005e4\n"
+        "# paused\n  # still paused\n1500\t-80.25\n  2000 1.2D+06\n"
+    ),
     "missing": CLEAN + "7,****\n?,4\n8,\n,\n#DIV/0!,n/a\n",
     "Windows": (
         "ville;size;price\nMünchen;1000;50000,5\nOrléans;1500;-80,25\nZürich;2000;1200000\n"

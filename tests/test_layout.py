@@ -16,7 +16,9 @@ from numpy.testing import assert_allclose
 from test_files import read
 
 import regjax
-from regjax.data import files, text
+from regjax.data.files import reader, text
+from regjax.studies.predict import predict
+from regjax.studies.request import Request
 
 INPUTS = Path(__file__).parent / "inputs"
 
@@ -177,14 +179,15 @@ def test_compressed_files_and_their_limit(monkeypatch):
         assert read(module.compress(content), f"a.csv.{suffix}").y.tolist() == [2, 4]
         with pytest.raises(regjax.InputError, match="Cannot read"):
             read(module.compress(content)[:-9], f"a.csv.{suffix}")
-    monkeypatch.setattr(files, "MAX_UNPACKED", 10)
+    monkeypatch.setattr(reader, "MAX_UNPACKED", 10)
     with pytest.raises(regjax.InputError, match="limit of 10 bytes"):
         read(None, "a.zip")
 
 
 def test_hidden_sheets_and_merged_cells():
     book = openpyxl.Workbook()
-    book.active.append([1, 2]), book.active.append([3, 4])
+    book.active.append([1, 2])
+    book.active.append([3, 4])
     sheet = book.create_sheet("Shown")
     for row in [["Title"], ["site", "y"], ["A", 1], [None, 2], ["B", 5], [None, 6]]:
         sheet.append(row)
@@ -231,26 +234,41 @@ def test_results_of_format_1_read_new_rows_as_they_did():
 
 
 def test_predict_reads_its_file_once(monkeypatch):
-    from regjax.studies import Request, saved
-
     regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
     Path("new.csv").write_text("id,x\n007,1.50\n")
-    calls, read_file = [], files.read_file
-    monkeypatch.setattr(files, "read_file", lambda *args: calls.append(args) or read_file(*args))
-    folder = saved.predict(Request({"run": "run", "data.path": "new.csv"}))
+    calls, read_file = [], reader.read_file
+    monkeypatch.setattr(reader, "read_file", lambda *args: calls.append(args) or read_file(*args))
+    folder = predict(Request({"run": "run", "data.path": "new.csv"}))
     assert len(calls) == 1 and (folder / "predictions.csv").read_text().splitlines()[1].startswith(
         "007,1.50,3.0"
     )
 
 
 PREAMBLE = [
-    "Export from the bench", "", "Operator{0}me", "Gain{0}3{0}V", "# made on 2024-03-01, at 10:00", "Rows: 12",
-    'Tube{0}"5 inch', "Range{0}0{1}5{0}9{1}5", "-----", "12", "Sample 3 of 7, run 2", "{0}{0}",
-]  # fmt: skip
+    "Export from the bench",
+    "",
+    "Operator{0}me",
+    "Gain{0}3{0}V",
+    "# made on 2024-03-01, at 10:00",
+    "Rows: 12",
+    'Tube{0}"5 inch',
+    "Range{0}0{1}5{0}9{1}5",
+    "-----",
+    "12",
+    "Sample 3 of 7, run 2",
+    "{0}{0}",
+]
 FOOTER = [
-    "", "Source: a survey, 2020", ">>> End <<<", "Total{0}12{0}34", "Mean{0}1{1}5{0}2{1}5", "(12 rows)", "# 1 2 3",
-    "Divide by 100", "Checksum{0}991",
-]  # fmt: skip
+    "",
+    "Source: a survey, 2020",
+    ">>> End <<<",
+    "Total{0}12{0}34",
+    "Mean{0}1{1}5{0}2{1}5",
+    "(12 rows)",
+    "# 1 2 3",
+    "Divide by 100",
+    "Checksum{0}991",
+]
 INTERRUPTIONS = ["", "# paused", "{2}"]
 
 
@@ -306,3 +324,98 @@ def test_a_wrapped_table_gives_the_clean_one_or_a_message(samples, monkeypatch):
                 table["y"].tolist(),
             ), seed
     assert refused <= 15
+
+
+def with_a_gap(marker, rows=4):
+    lines = [f"c{index},{index}.5,{2 * index}.1" for index in range(rows)]
+    lines.insert(1, f"BE,{marker},{marker}")
+    return "\n".join(["geo,x,y", *lines, ""])
+
+
+@pytest.mark.parametrize("rows", [4, 1500])
+@pytest.mark.parametrize("marker", ["NA", "-", "", ":"])
+@pytest.mark.parametrize("options", [{"x": "x", "y": "y"}, {"x": 1, "y": 2}, {}, {"header": 1}])
+def test_a_row_of_missing_values_is_a_row(rows, marker, options):
+    missing = {"missing": [":"]} if marker == ":" else {}
+    data = read(with_a_gap(marker, rows), **options, **missing)
+    assert (len(data.y), data.counts["missing"], data.names, data.notes) == (rows, 1, ["x"], [])
+
+
+def test_an_unknown_marker_does_not_split_the_table():
+    with pytest.raises(regjax.InputError, match=r"line 3.*data\.missing"):
+        read(with_a_gap(":"), x="x", y="y")
+
+
+def test_a_first_row_of_missing_values_is_no_header():
+    data = read("g,y\nb,NA\na,1.1\nb,2.2\na,1.3\nb,2.5\n", x=0, y=1)
+    assert (data.names, data.target.name, data.counts["missing"]) == (["g[b]"], "y", 1)
+
+
+def test_a_padded_title_still_starts_another_table():
+    table = "well,x,y\nA,1,2\nB,2,4\nC,3,7\n"
+    data = read(f"Plate 1,,\n{table}Plate 2,,\n{table}")
+    assert data.counts["read"] == 3 and "data.lines=7:10" in data.notes[1]
+
+
+def test_last_rows_with_a_level_in_place_of_a_number():
+    doses = "dose,y\n1,2.1\n2,4.2\n3,6.1\n1,2.3\n2,4.0\ncontrol,0.2\n"
+    labels = {"x": "dose", "y": "y", "categorical": "dose"}
+    assert len(read(doses + "control,0.3\n", **labels).y) == 7
+    assert len(read(doses + "Total,18.9\n", **labels).y) == 6
+    with pytest.raises(regjax.InputError, match="line 7, column 'dose': 'control'"):
+        read(doses + "control,0.3\n")
+
+
+def test_a_quoted_cell_that_closes_properly_gives_no_row():
+    data = read('x,y,note\n1,2,"retest:\n7,8,9 were bad"\n2,4,ok\n3,6,ok\n4,8.1,ok\n')
+    assert data.y.tolist() == [2, 4, 6, 8.1] and "quoted cell in line 2" in data.notes[0]
+
+
+@pytest.mark.parametrize("long_row", ["New York 1 2", "Maine 1 2 after a long wait"])
+@pytest.mark.parametrize("line", [2, 5])
+def test_a_long_row_at_an_edge_is_an_error(long_row, line):
+    lines = ["name x y", "Ohio 2 4.1", "Utah 3 6", "Iowa 4 8"]
+    lines.insert(line - 1, long_row)
+    with pytest.raises(regjax.InputError, match=f"line {line} has more fields"):
+        read("\n".join(lines), x="x", y="y")
+
+
+def test_a_long_first_row_is_an_error_without_a_header_too():
+    with pytest.raises(regjax.InputError, match=r"line 1 has more fields.*data\.lines=1:4"):
+        read("1 2.1 first run of the day\n2 4.1\n3 6\n4 8\n")
+
+
+def test_a_plotting_programs_directives_are_left_out():
+    rows = "0.000 10.13 1.0 2.0\n1.000 10.5 1.0 2.0\n2.000 11.2 1.0 2.0\n"
+    data = read("@ legend on\n@ legend length 2\n" + rows, x=0, y=1)
+    assert data.y.tolist() == [10.13, 10.5, 11.2] and "lines 1 to 2" in data.notes[1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y\n1,2.1\n2,4.0\n3,6.2\n\x1a",
+        "Data:  y  x\n  2.1  1\n  4.0  2\n  6.2  3\n",
+        "   x    y\n0  1  2.1\n1  2  4.0\n2  3  6.2\n",
+    ],
+    ids=["DOS", "NIST", "pandas"],
+)
+def test_what_other_programs_write(content):
+    data = read(content, x="x", y="y")
+    assert (data.x[:, 0].tolist(), data.y.tolist()) == ([1, 2, 3], [2.1, 4.0, 6.2])
+
+
+def test_the_message_about_a_flag_names_settings_that_work():
+    content = "year t\n2020 1.5\n2021 2.5\n2022 3.1\n2023 4.2 Provisional\n"
+    with pytest.raises(regjax.InputError, match=r"line 5.*data\.header=0 with data\.lines=2:5"):
+        read(content)
+    data = read(content, header=0, lines="2:5")
+    assert data.y.tolist() == [1.5, 2.5, 3.1, 4.2] and "end of line 5" in data.notes[-1]
+
+
+def test_too_few_rows_says_what_was_left_out():
+    with pytest.raises(regjax.InputError, match=r"Too few rows.*Left out line 1"):
+        read("Title\nx,y\n1,NA\n2,NA\n", x="x", y="y")
+    Path("a.csv").write_text("Title\nx,y\n1,2\n2,3\n3,5\n")
+    with pytest.raises(regjax.InputError, match=r"Too few rows.*Left out line 1"):
+        regjax.fit(path="a.csv", folds=5)

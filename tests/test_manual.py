@@ -1,4 +1,4 @@
-"""`.ci/run` runs every page of the manual. The suite keeps the option table complete, and runs the extension page."""
+"""Keeps the option table complete, and runs the extension page. `.ci/run` runs every page."""
 
 import subprocess
 import sys

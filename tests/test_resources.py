@@ -79,7 +79,7 @@ def test_no_cpu_backend_is_needed(monkeypatch):
 def test_the_default_device_is_used_in_every_thread():
     script = """
 import jax, regjax
-from regjax.study import engine
+from regjax.training import engine
 seen, advance = set(), engine.advance
 engine.advance = lambda *args: seen.update((found := advance(*args)).params.devices()) or found
 with jax.default_device(jax.devices()[1]):

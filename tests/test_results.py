@@ -4,16 +4,37 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from omegaconf import OmegaConf
 
 import regjax
+from regjax.records import Estimate, HeldOut, History, Hold, RunResult, Symptoms, Trained
 from regjax.results import files
+from regjax.results.migrations import FORMAT
+from regjax.results.parts import open_parts
+from regjax.status import Cause, Check, Status
+
+FORMAT_1 = Path(__file__).parent / "saved/format1"
+SAVED_FIGURES = {
+    "fit": ["gap", "cost"],
+    "percent": ["gap", "cost"],
+    "versions": ["gap", "cost"],
+    "custom": ["gap", "cost"],
+    "sweep": ["degrees", "rates", "heatmap"],
+    "comparison": ["rates"],
+    "summary": [],
+}
+
+
+def decay(p, x):
+    return p["a"] * jnp.exp(-p["k"] * x) + p["c"]
 
 
 def test_a_high_degree_on_years_predicts_the_same_after_loading():
@@ -31,13 +52,124 @@ def test_a_high_degree_on_years_predicts_the_same_after_loading():
 
 
 def test_format_1_still_opens():
-    fit = regjax.load(Path(__file__).parent / "saved/format1/fit")
+    fit = regjax.load(FORMAT_1 / "fit")
     assert fit.status == "converged" and len(fit.history) == fit.steps + 1
     assert_allclose(
         fit.predict([1800], interval=True).iloc[0, :3].astype(float),
         [103310.3448, 86639.9, 119980.8],
         1e-6,
     )
+
+
+def assert_holds(new, old):
+    """Every value of the old JSON is in the new, whose objects may have more keys."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value)
+    elif isinstance(old, list):
+        for new_item, old_item in zip(new, old, strict=True):
+            assert_holds(new_item, old_item)
+    else:
+        assert new == old and type(new) is type(old)
+
+
+@pytest.mark.parametrize("name", [*SAVED_FIGURES, "sweep/best", "comparison/best"])
+def test_format_1_keeps_every_value(name):
+    result = regjax.load(FORMAT_1 / name)
+    old = json.loads((FORMAT_1 / name / result.file).read_text())
+    del old["checksum"]
+    assert_holds(result.record, old | {"format": FORMAT})
+    if isinstance(result, regjax.Fit):
+        assert result.history.equals(pd.read_csv(FORMAT_1 / name / "history.csv"))
+
+
+@pytest.mark.parametrize(
+    ("file", "attribute"),
+    [
+        ("sweep/results.csv", "table"),
+        ("comparison/ranking.csv", "table"),
+        ("comparison/results.csv", "runs"),
+        ("summary/summary.csv", "table"),
+        ("summary/correlations.csv", "correlations"),
+    ],
+)
+def test_format_1_tables_equal_their_files(file, attribute):
+    table = getattr(regjax.load((FORMAT_1 / file).parent), attribute)
+    saved = pd.read_csv(FORMAT_1 / file)
+    if attribute == "correlations":
+        saved = saved.set_index("column")
+    assert list(table) == list(saved)
+    for name, column in saved.items():
+        assert list(table[name].isna()) == list(column.isna())
+        expected = column.dropna().map(json.loads) if name == "coefficients" else column.dropna()
+        assert list(table[name].dropna()) == list(expected)
+
+
+@pytest.mark.parametrize(("name", "figures"), SAVED_FIGURES.items())
+def test_format_1_prints_draws_and_saves_again(name, figures):
+    result = regjax.load(FORMAT_1 / name)
+    folder = result.save("again")
+    assert result.figures == figures
+    assert sorted(path.stem for path in folder.glob("*.png")) == sorted(figures)
+    again = regjax.load(folder)
+    assert again.record == result.record and str(again) == str(result)
+    for old in (FORMAT_1 / name).rglob("*.csv"):
+        if old.name != "rows.csv":  # it needs the data
+            assert pd.read_csv(folder / old.relative_to(FORMAT_1 / name)).equals(pd.read_csv(old))
+
+
+def test_a_custom_fit_of_format_1_predicts_once_given_its_function():
+    x = np.array([1.0, 4.0])
+    with pytest.raises(regjax.InputError, match="Give it again"):
+        regjax.load(FORMAT_1 / "custom").predict(x)
+    fit = regjax.load(FORMAT_1 / "custom", model=decay)
+    a, k, c = fit.coefficients
+    found = fit.predict(x, interval=True)
+    assert_allclose(found.prediction, a * np.exp(-k * x) + c, rtol=1e-14)
+    assert (found.lower < found.prediction).all() and (found.prediction < found.upper).all()
+
+
+@pytest.mark.parametrize(("name", "function"), [("fit", None), ("custom", decay)])
+def test_a_part_keeps_its_runs_whole(name, function):
+    record = regjax.load(FORMAT_1 / name, model=function).typed
+    verdict = replace(
+        record.verdict,
+        status=Status.DIVERGED,
+        loss=np.float64(np.inf),
+        gap=np.nan,
+        failed_checks=(Check.GRADIENT,),
+        cause=Cause.TOO_LARGE,
+        remedy={"lr": 0.1, "init": [1.0, None]},
+    )
+    losses = np.array([1.0, np.inf])
+    trained = Trained(
+        verdict=verdict,
+        coefficients=(-np.inf, np.nan),
+        exact_loss=0.5,
+        reached=-1,
+        held_out=HeldOut(cv=Estimate(np.nan, np.nan), test=np.inf),
+        hold=Hold(3, None, None),
+        symptoms=Symptoms(1.0, 10, np.False_, (0.0, np.inf), ("a",), True),
+        step_seconds=1e-6,
+        compile_seconds=0.2,
+        history=History(np.arange(2), losses, losses, np.full((2, 3), np.nan)),
+        record=record,
+    )
+    results = [RunResult(0, 2, 7, trained), RunResult(1, 9, 0, None, "Too few rows.")]
+    with open_parts("out", {}) as parts:
+        assert parts.load(0) is None
+        parts.save(0, results)
+        loaded = parts.load(0)
+    expected = [asdict(result) for result in results]
+    expected[0]["trained"]["record"]["model"]["curve"]["function"] = None
+    assert_equal([asdict(result) for result in loaded], expected)
+    assert loaded[0].status is Status.DIVERGED and loaded[0].trained.history.step.dtype.kind == "i"
+
+
+def test_a_status_is_plain_text():
+    sweep = regjax.load(FORMAT_1 / "sweep")
+    assert sweep.best.status is Status.CONVERGED and repr(sweep.best.status) == "'converged'"
+    assert type(sweep.table.status[0]) is str and type(sweep.best.record["status"]) is str
 
 
 def test_columns_match_by_name_and_risks_are_flagged(plane):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import regjax
-from regjax.studies import Request
-from regjax.studies.saved import predict
-from regjax.study.plan import Plan
+from regjax.studies.plan import Plan
+from regjax.studies.predict import predict
+from regjax.studies.request import Request
 
 QUICK = {"data": "house", "out": "out", "plots": False}
 JOBS = {
@@ -19,7 +19,7 @@ JOBS = {
     "compare": lambda: regjax.rank_optimizers(optimizers=["sgd"], steps=20, **QUICK),
     "describe": lambda: regjax.summarize(**QUICK),
     "predict": lambda: predict(
-        Request({"run": Path(__file__).parent / "saved/format1", "at": [1800], "out": "out"})
+        Request({"run": Path(__file__).parent / "saved/format1/fit", "at": [1800], "out": "out"})
     ),
 }
 
@@ -58,7 +58,7 @@ def test_a_part_with_the_wrong_content_runs_again(monkeypatch):
     whole, parts = regjax.sweep(**options), sorted(Path("out/parts").glob("0*.json"))
     for part, content in zip(parts, ["[]", "{}", "null", '[{"run": 3}]']):
         part.write_text(content)
-    parts[4].write_text(parts[4].read_text().replace('"final_loss"', '"other"'))
+    parts[4].write_text(parts[4].read_text().replace('"exact_loss"', '"other"'))
     shutil.copy(parts[6], parts[5])
     train, trained = Plan.train, []
     monkeypatch.setattr(

@@ -163,7 +163,9 @@ def test_a_wrong_model_fails_both_checks(cubic, loss, monkeypatch):
 
 
 def test_a_wrong_loss_fails_both_checks(cubic, monkeypatch):
-    monkeypatch.setattr(losses, "mae", lambda prediction, y: losses.quantile(prediction, y, 0.8))
+    monkeypatch.setattr(
+        losses.absolute, "mae", lambda prediction, y: losses.quantile(prediction, y, 0.8)
+    )
     fit = regjax.fit(*cubic, loss="mae", steps=2000)
     assert fit.failed_checks == ["gradient", "optimum"] and fit.status != "converged"
 
@@ -280,7 +282,7 @@ def test_the_test_rows_never_reach_training(cubic):
 
 def test_fit_leaves_jax_alone_and_compiles_once(cubic):
     x, y = cubic
-    regjax.fit(x, y)
+    regjax.fit(x, y, schedule="cosine", steps=5)  # too few, so that finding the cause compiles too
     compiles = []
 
     def listen(event, seconds, **_):

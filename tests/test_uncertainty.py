@@ -8,9 +8,16 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.diagnostic import het_breuschpagan
 
 import regjax
+from regjax.exact.design import Design
+from regjax.exact.inference import estimate_uncertainty, leave_one_out
+from regjax.exact.losses import ExactLoss
+from regjax.exact.squares import least_squares
+from regjax.models.functions import make_terms
 
 X = np.linspace(5, 10, 200)
 FAN = 2 * X + np.sin(7 * np.arange(200)) * (X - 4) / 2
+WEIGHTS = 1 / (X - 4) ** 1.5
+MSE = ExactLoss(-np.inf, np.inf, 0.5)
 
 
 def test_confidence_interval_of_cars(reference):
@@ -85,3 +92,71 @@ def test_the_errors_to_trust_are_the_ones_printed():
     p, low, _, high = intercept.split()[-4:]
     assert float(p) == float(f"{theirs.pvalues[0]:.2g}")
     assert [float(low), float(high)] == [float(f"{end:.4g}") for end in theirs.conf_int()[0]]
+
+
+def solve_line(y, weights, intercept=True):
+    terms = make_terms(1, intercept=intercept)
+    return least_squares(Design(X[:, None], terms, "x", weights=weights), y)
+
+
+def line_uncertainty(y, weights, intercept=True):
+    found = solve_line(y, weights, intercept)
+    return estimate_uncertainty(
+        found.coefficients, found.residuals, found.influence, y, intercept, weights
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_weighted_errors_equal_statsmodels(intercept, scale):
+    weights = scale * WEIGHTS
+    found = line_uncertainty(FAN, weights, intercept)
+    wls = sm.WLS(FAN, sm.add_constant(X) if intercept else X, weights).fit()
+    for errors, theirs in (
+        (found.classical, wls),
+        (found.robust, wls.get_robustcov_results("HC3")),
+    ):
+        assert_allclose(errors.stderr, theirs.bse, 1e-10)
+        assert_allclose(errors.t, theirs.tvalues, 1e-10)
+        assert_allclose(errors.p, theirs.pvalues, 1e-8)
+        assert_allclose(errors.interval, theirs.conf_int(), 1e-10)
+    assert_allclose(found.sigma**2, wls.scale, 1e-12)
+    if intercept:
+        assert_allclose(found.adjusted_r2, wls.rsquared_adj, 1e-12)
+
+
+def test_the_test_of_spread_sees_weighted_rows():
+    wls = sm.WLS(FAN, sm.add_constant(X), WEIGHTS).fit()
+    expected = het_breuschpagan(wls.wresid, sm.add_constant(wls.model.wexog))[1]
+    assert_allclose(line_uncertainty(FAN, WEIGHTS).uneven_p, expected, 1e-7)
+    assert line_uncertainty(FAN, None).uneven
+    assert not line_uncertainty(FAN, 1 / (X - 4) ** 2).uneven
+
+
+def test_equal_weights_change_only_the_unit_of_sigma():
+    plain = line_uncertainty(FAN, None)
+    weighted = line_uncertainty(FAN, np.full(200, 9.0))
+    assert_allclose(weighted.sigma, 3 * plain.sigma, 1e-13)
+    assert_allclose(weighted.classical.stderr, plain.classical.stderr, 1e-12)
+    assert_allclose(weighted.uneven_p, plain.uneven_p, 1e-9)
+    assert_allclose(weighted.adjusted_r2, plain.adjusted_r2, 1e-13)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_a_constant_y_has_no_adjusted_r2(weights):
+    assert line_uncertainty(np.full(200, 0.1), weights).adjusted_r2 is None
+
+
+def test_weighted_leave_one_out_equals_refitting():
+    losses = np.empty(200)
+    for row in range(200):
+        others = np.arange(200) != row
+        line = np.polyfit(X[others], FAN[others], 1, w=np.sqrt(WEIGHTS[others]))
+        losses[row] = (FAN[row] - np.polyval(line, X[row])) ** 2
+    mean = sm.WLS(losses, np.ones(200), WEIGHTS).fit()
+    found = solve_line(FAN, WEIGHTS)
+    assert_allclose(
+        leave_one_out(MSE, found.residuals, found.influence, WEIGHTS),
+        [mean.params[0], mean.HC1_se[0]],
+        1e-10,
+    )

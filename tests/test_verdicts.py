@@ -1,4 +1,7 @@
-"""A verdict must be true whatever the user's functions are. Expected values are from statsmodels or SciPy."""
+"""A verdict must be true whatever the user's functions are.
+
+Expected values are from statsmodels or SciPy.
+"""
 
 import subprocess
 import sys
@@ -199,12 +202,13 @@ def test_advice_keeps_an_optimizer_that_warms_up(cubic):
 
 
 def test_a_line_search_ends_where_the_loss_is_all_rounding():
-    """On this fit optax's zoom search has found itself neither done nor failed, which no signal interrupts."""
+    """Here optax's zoom search has been neither done nor failed, which no signal interrupts."""
     script = """
 import jax.numpy as jnp, numpy as np, regjax
 def wave(p, x, xp=jnp): return p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3])
 x, noise = np.linspace(0, 10, 100), np.random.default_rng(3).standard_normal(200)[100:]
-fit = regjax.fit(x, wave([2, 0.2, 3, 0.5], x, np) + 0.05 * noise, model=wave, init=[1, 0.1, 1, 1], starts=1000)
+y = wave([2, 0.2, 3, 0.5], x, np) + 0.05 * noise
+fit = regjax.fit(x, y, model=wave, init=[1, 0.1, 1, 1], starts=1000)
 assert fit.status == "converged" and abs(abs(fit.coefficients[2]) - 3) < 0.01
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

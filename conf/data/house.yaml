@@ -1,1 +1,2 @@
 # Five homes: size in square feet, and price
+_target_: regjax.data.builtin.house

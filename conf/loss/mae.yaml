@@ -1,1 +1,2 @@
 # mean |r|
+_target_: regjax.core.losses.absolute.make_mae

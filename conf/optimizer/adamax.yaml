@@ -1,4 +1,6 @@
+# Adam, scaled by a decaying maximum of the gradient's size
 _target_: optax.adamax
+elementwise: true
 b1: 0.9
 b2: 0.999
 eps: 1.0e-8

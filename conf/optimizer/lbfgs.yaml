@@ -1,2 +1,3 @@
+# Limited-memory BFGS, with a line search
 _target_: optax.lbfgs
 memory_size: 10

@@ -1,3 +1,5 @@
+# Gradient descent with Nesterov's momentum
 _target_: optax.sgd
+elementwise: true
 momentum: 0.9
 nesterov: true

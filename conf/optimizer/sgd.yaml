@@ -1,1 +1,3 @@
+# Plain gradient descent
 _target_: optax.sgd
+elementwise: true

@@ -1,4 +1,6 @@
-"""Does following the advice converge? Seeded runs of the built-in models, with settings drawn at random.
+"""Does following the advice converge?
+
+Seeded runs of the built-in models, with settings drawn at random.
 
 uv run --group bench python experiments/benchmarks/advice.py [RUNS [FIRST_SEED]]
 """
@@ -49,7 +51,7 @@ def draw(seed, with_init, optimizers):
 
 
 def trial(seed, with_init, optimizers=None):
-    """None if the run converged unaided, and otherwise whether it did once the advice was followed."""
+    """None if the run converged unaided, and otherwise whether it did on the advice."""
     x, y, options = draw(seed, with_init, optimizers or shipped("optimizer"))
     fit = regjax.fit(x, y, **options)
     return (

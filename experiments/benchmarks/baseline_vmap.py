@@ -49,7 +49,10 @@ def compressed(x, y):
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def sweep(name, loss, steps, rates, x, y, batches=None):
-    """Each rate's final coefficients and its loss curve. `batches` holds each step's row indices."""
+    """Each rate's final coefficients and its loss curve.
+
+    `batches` holds each step's row indices.
+    """
 
     def train(lr):
         optimizer = optax.with_extra_args_support((VARIANTS.get(name) or getattr(optax, name))(lr))

@@ -1,8 +1,8 @@
 """Every command and API call, cold and warm, across sizes, losses and batch sizes.
 
-Each measurement is a process of its own. `cold` is the imports and the first call, `warm` a later call, and
-`command` the whole command on a file. The floor is one pass over the data, XᵀX. Each peer does the least that
-gives an answer: none judges it, and most give no uncertainty.
+Each measurement is a process of its own. `cold` is the imports and the first call, `warm` a later
+call, and `command` the whole command on a file. The floor is one pass over the data, XᵀX. Each peer
+does the least that gives an answer: none judges it, and most give no uncertainty.
 """
 
 import json
@@ -149,9 +149,8 @@ def _line(call, folder, file, loss, batch):
 def main(only=None):
     import pandas as pd
 
-    print(
-        f"\nImport floor: {show(process('-c', 'import jax, optax, hydra, pandas', repeats=3).seconds)}\n"
-    )
+    floor = process("-c", "import jax, optax, hydra, pandas", repeats=3).seconds
+    print(f"\nImport floor: {show(floor)}\n")
     row(
         "rows x features",
         "call",

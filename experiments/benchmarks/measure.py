@@ -15,7 +15,8 @@ class Cost(NamedTuple):
     output: str
 
 
-# A child's peak memory starts at its parent's, so a small process stands between and does the measuring.
+# A child's peak memory starts at its parent's, so a small process stands between and does the
+# measuring.
 _WATCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
@@ -24,12 +25,16 @@ try:
     seconds = time.perf_counter() - began
 except subprocess.TimeoutExpired:
     seconds = float("inf")
-print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
 
 def process(*arguments, repeats=1, limit=900):
-    """Run Python in a scratch folder: the least wall time, and the peak memory. Infinite if it passes `limit`."""
+    """Run Python in a scratch folder: the least wall time, and the peak memory.
+
+    Infinite if it passes `limit`.
+    """
     costs = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
@@ -68,17 +73,12 @@ def make_data(rows, features, seed=11):
 
 
 def show(seconds):
-    return (
-        "timed out"
-        if seconds == np.inf
-        else f"{seconds * 1e3:.3g} ms"
-        if seconds < 0.9995
-        else f"{seconds:.3g} s"
-    )
+    if seconds == np.inf:
+        return "timed out"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
 def row(*cells, header=False):
-    print(
-        "| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header,
-        flush=True,
-    )
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    if header:
+        print("|---" * len(cells) + "|")

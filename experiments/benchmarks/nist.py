@@ -1,4 +1,4 @@
-"""Reads NIST's Statistical Reference Datasets (https://www.itl.nist.gov/div898/strd/), and states their models."""
+"""NIST's Statistical Reference Datasets (https://www.itl.nist.gov/div898/strd/) and models."""
 
 import re
 from pathlib import Path
@@ -82,7 +82,10 @@ def read(path):
 
 
 def digits(found, certified):
-    """The correct digits of the worst entry, from 0 to 15. Where the certified value is 0, absolute ones."""
+    """The correct digits of the worst entry, from 0 to 15.
+
+    Where the certified value is 0, absolute ones.
+    """
     error = np.nan_to_num(
         np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified)), nan=1.0
     )

@@ -2,7 +2,7 @@
 
 uv run --group bench --extra parquet python experiments/benchmarks/run.py [SECTION ...]
 
-The sections are train, sweep, files, compare, reference, custom and matrix. With none named, all run.
+The sections are train, sweep, files, compare, reference, custom and matrix; by default, all.
 """
 
 import sys

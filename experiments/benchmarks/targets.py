@@ -57,7 +57,8 @@ def train():
             lambda: regjax.fit(x, y, tol=0, steps=0, **options), 5
         )
 
-    # Ten times the steps of interest, so that the difference stands clear of the factorization's noise.
+    # Ten times the steps of interest, so that the difference stands clear of the factorization's
+    # noise.
     at_most(
         "100,000 MSE steps on a million rows, against on 100",
         step_cost(10**6, 10**5),

@@ -2,8 +2,9 @@
 
 uv run --group bench python experiments/benchmarks/verdicts.py [PROBLEMS [FIRST_SEED]]
 
-A third of the runs are cut short or given a poor optimizer, so that a false `converged` has its chance.
-The peers work on the well-scaled problem that each was made from, with derivatives written by hand.
+A third of the runs are cut short or given a poor optimizer, so that a false `converged` has its
+chance. The peers work on the well-scaled problem that each was made from, with their own
+derivatives.
 """
 
 import sys
@@ -28,7 +29,7 @@ class Case(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     options: dict
-    peer: Callable  # from a fit's coefficients and fitted values to the fitted values of the optimum there
+    peer: Callable  # from a fit's coefficients and fitted values to the optimum's fitted values
 
 
 def poisson(prediction, y):
@@ -109,13 +110,12 @@ def linear_case(rng, loss):
             return design @ sm.WLS(y, design, y**-2).fit(method="qr").params
         if loss in (poisson, gamma, logistic):
             return design @ sm.GLM(y, design, family).fit(tol=1e-13, maxiter=1000).params
-        # Cauchy's loss has several optima, so the peer looks for the one where the run ended. Moving a far
-        # outlier in keeps its pull under log-cosh, and keeps its loss from hiding the others'.
+        # Cauchy's loss has several optima, so the peer looks for the one where the run ended.
+        # Moving a far outlier in keeps its pull under log-cosh, and the others' losses in sight.
         r = np.clip(y - fitted, -1e3, 1e3) if loss is log_cosh else y - fitted
         robust = _log_cosh_of_square if loss is log_cosh else "cauchy"
-        rest = np.linalg.lstsq(design, fitted - fitted.mean())[
-            0
-        ]  # so that a fit outside the model's span fails
+        # So that a fit outside the model's span fails.
+        rest = np.linalg.lstsq(design, fitted - fitted.mean())[0]
         return fitted.mean() + design @ (
             rest + polish(lambda w: design @ (w - 1) - r, np.ones(degree + 1), robust) - 1
         )
@@ -143,7 +143,10 @@ def saturation(p, x, xp=jnp):
 
 
 def curve_case(rng, model, loss):
-    """The user's model. Its parameters are `offsets + units × plain ones`, where the plain ones are near 1."""
+    """The user's model.
+
+    Its parameters are `offsets + units × plain ones`, where the plain ones are near 1.
+    """
     t = np.linspace(0, 4, ROWS[-1])
     x_unit, y_unit = (
         odd_scale(rng),
@@ -192,7 +195,7 @@ KINDS = {
 
 
 def trial(kind, seed):
-    """Whether the run was hindered, and its outcome: a status, or what was wrong with the verdict."""
+    """Whether the run was hindered; and its status, or what was wrong with the verdict."""
     rng = np.random.default_rng([seed, 11])
     make, *arguments = KINDS[kind]
     case = make(rng, *arguments)

@@ -1,17 +1,24 @@
-"""Lets Hydra find regjax's sweeper. Every Hydra app imports this, so it imports regjax only when it is used."""
+"""Lets Hydra find regjax's sweeper.
 
-from typing import Any
+Every Hydra app imports this, so it imports regjax only when it is used.
+"""
 
 from hydra.core.config_store import ConfigStore
 from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
 
 
 class RegjaxSweeper(Sweeper):
-    def __init__(self, params: Any = None) -> None:
+    def __init__(self, params: object = None) -> None:
         """The params are read from the config that `setup` gets."""
 
-    def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.context, self.task, self.config = hydra_context, task_function, config
+    def setup(
+        self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
+    ) -> None:
+        self.context = hydra_context
+        self.task = task_function
+        self.config = config
 
     def sweep(self, arguments: list[str]) -> None:
         from regjax.cli.sweeper import run_sweep

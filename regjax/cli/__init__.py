@@ -1,1 +1,1 @@
-"""The command line: arguments -> requests, and errors -> exit codes. Hydra stays in this package."""
+"""The command line: arguments -> requests, and errors -> exit codes. Only this uses Hydra."""

@@ -5,28 +5,54 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from regjax.config.groups import choose, defaults, flatten, refuse_unimplemented, shipped
+from regjax.config.groups import RESERVED, choose, defaults, flatten, shipped
+from regjax.config.kinds import hashable
 from regjax.config.options import COMMANDS, GROUPS
 from regjax.config.settings import full_key
 
 
-def _file(hydra: DictConfig, group: str, name: Any) -> Path | None:
+def _file(hydra: DictConfig, group: str, name: object) -> Path | None:
     folders = (Path(each.path) for each in hydra.runtime.config_sources if each.schema == "file")
     files = (folder / group / f"{name}.yaml" for folder in folders)
     return next((file for file in files if file.is_file()), None)
 
 
-def member(hydra: DictConfig, group: str, name: Any) -> Any:
-    """An optimizer from --config-dir is known by its file."""
-    file = (
-        _file(hydra, group, name) if group == "optimizer" and name not in shipped(group) else None
-    )
-    return str(file) if file else name
+def member(hydra: DictConfig, key: str, value: object) -> object:
+    """A group's member from --config-dir is known by its file. Any other value stays as it is."""
+    if key not in GROUPS or value in shipped(key):
+        return value
+    file = _file(hydra, key, value)
+    return str(file) if file else value
 
 
 def _experiment_sets(hydra: DictConfig, key: str) -> bool:
     file = _file(hydra, "experiment", hydra.runtime.choices.get("experiment"))
     return file is not None and key in OmegaConf.load(file)
+
+
+def _flat_values(tree: dict[str, Any], hydra: DictConfig) -> dict[str, Any]:
+    """Every value of the config, and for each group the member that Hydra chose."""
+    values = flatten(tree)
+    for group in GROUPS:
+        name = hydra.runtime.choices.get(group)
+        if name:
+            values[group] = member(hydra, group, name)
+        for reserved in RESERVED:
+            values.pop(f"{group}.{reserved}", None)
+    return values
+
+
+def _changed_keys(values: dict[str, Any], command: str) -> set[str]:
+    """Those that differ from the command's defaults, or from the chosen member's."""
+    usual = dict(defaults(command))
+    for group in GROUPS:
+        if group in values:
+            usual |= choose(group, values[group]).options(group)
+    return {
+        key
+        for key, value in values.items()
+        if key not in usual or hashable(usual[key]) != hashable(value)
+    }
 
 
 def to_options(
@@ -36,38 +62,22 @@ def to_options(
 
     Without `resolve`, interpolations and escapes stay as they were written.
     """
-    tree: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
-        resolve=resolve,
-    )
-    own, usual = tree.pop("own", {}), dict(defaults(command))
+    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    tree: Any = OmegaConf.to_container(job, resolve=resolve)
+    own_members = tree.pop("own", {})  # which `arguments` hid from Hydra
+    values = _flat_values(tree, hydra)
+
     typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
-    values = flatten(tree)
-    for group in GROUPS:
-        if name := hydra.runtime.choices.get(group):
-            refuse_unimplemented(group, name)
-            values[group] = member(hydra, group, name)
-            usual |= {
-                f"{group}.{key}": value for key, value in choose(group, values[group]).settings
-            }
-    for reserved in ("_target_", "_partial_", "default_lr"):
-        values.pop(f"optimizer.{reserved}", None)
-    options = {
-        key: value
-        for key, value in values.items()
-        if key in typed
-        or usual.get(key, ()) != (tuple(value) if isinstance(usual.get(key), tuple) else value)
-    }
-    if options.get("epochs") is not None and _experiment_sets(hydra, "steps"):
-        options["steps"] = values["steps"]  # even at its default, it conflicts
-    if "epochs" in typed and "steps" not in typed and options["epochs"] is not None:
-        options.pop("steps", None)
+    given = _changed_keys(values, command)
+    if values.get("epochs") is not None:
+        if "epochs" in typed:
+            given.discard("steps")  # typed epochs replace a config's steps
+        elif _experiment_sets(hydra, "steps"):
+            given.add("steps")  # even at its default, it conflicts
+    if command == "compare":  # an experiment may set what only train has
+        given -= set(COMMANDS["train"]) - set(COMMANDS["compare"])
+
+    options = {key: value for key, value in values.items() if key in typed or key in given}
     if isinstance(options.get("optimizers"), list):
         options["optimizers"] = [member(hydra, "optimizer", name) for name in options["optimizers"]]
-    if command == "compare":  # an experiment may set what only train has
-        options = {
-            key: value
-            for key, value in options.items()
-            if key in typed or key in COMMANDS[command] or key not in COMMANDS["train"]
-        }
-    return {full_key(key, command): value for key, value in (options | own).items()}
+    return {full_key(key, command): value for key, value in (options | own_members).items()}

@@ -1,7 +1,8 @@
 """The text of --help."""
 
-from regjax.config.groups import choose, defaults, shipped
-from regjax.config.options import COMMANDS, OPTIONS
+from regjax.config.groups import defaults, shipped, shipped_choices, summary
+from regjax.config.options import COMMANDS, FITTING, OPTIONS
+from regjax.config.settings import groups_of
 
 _EXAMPLES = {
     "train": """Train a model and judge it against the exact answer. With -m, sweep a grid.
@@ -12,7 +13,8 @@ _EXAMPLES = {
     "compare": """Rank optimizers by the steps after which the gap stays under a target.
 
   python -m regjax.compare model=poly 'optimizers=[sgd,momentum,adam]'
-  python -m regjax.compare 'optimizers=[momentum,adam]' 'optimizer.momentum=[0.5,0.9]' lr=log:1e-3:10:17""",
+  python -m regjax.compare 'optimizers=[momentum,adam]' 'optimizer.momentum=[0.5,0.9]'
+  python -m regjax.compare lr=log:1e-3:10:17""",
     "predict": """Predict from a saved run.
 
   python -m regjax.predict run=outputs/RUN data.path=new.csv
@@ -25,46 +27,48 @@ _IN_COMPARE = {
     "lr": "the rates to try: a list, or log:FROM:TO:COUNT",
     "target": "the gap to hold; null is 1e-6, or 1e-3 with mini-batches",
 }
+_CLOSING = """Hydra's own flags, such as --config-dir and --cfg job, work too: see --hydra-help.
+Exit codes: 0 it ran; 1 a check failed or a single run diverged; 2 bad input."""
 
 
-def _shown(value: object) -> str:
-    return "null" if value is None else "[...]" if isinstance(value, list) else str(value).lower()
+def _assignment(key: str, value: object) -> str:
+    if value is None:
+        return f"{key}=null"
+    if isinstance(value, list):
+        return f"{key}=[...]"
+    return f"{key}={str(value).lower()}"
+
+
+def _options(command: str) -> str:
+    values = dict(defaults(command))
+    for group in groups_of(command):
+        for choice in shipped_choices(group):
+            values = choice.options(group) | values
+    texts = {key: OPTIONS[key].help for key in COMMANDS[command]}
+    if command == "compare":
+        texts |= _IN_COMPARE
+    lines = [f"  {_assignment(key, values.get(key)):<26} {text}" for key, text in texts.items()]
+    return "\n".join(["Options, as key=value, with their defaults:", *lines])
+
+
+def _members(group: str) -> str:
+    lines = [f"Choices of {group}, and the settings that each takes as {group}.NAME=VALUE:"]
+    for choice in shipped_choices(group):
+        line = f"  {choice.name:<12} {summary(group, choice.name)}"
+        if choice.settings:
+            settings = " ".join(_assignment(name, value) for name, value in choice.settings)
+            line += f"  [{settings}]"
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _experiments() -> str:
+    lines = [f"  {name:<12} {summary('experiment', name)}" for name in shipped("experiment")]
+    return "\n".join(["experiment=NAME applies a set of options:", *lines])
 
 
 def help_text(command: str) -> str:
-    values = defaults(command)
-    for group in ("data", "model", "loss", "schedule"):
-        values = {
-            f"{group}.{key}": value
-            for name in shipped(group)
-            for key, value in choose(group, name).settings
-        } | values
-    texts = {key: OPTIONS[key].help for key in COMMANDS[command]} | (
-        _IN_COMPARE if command == "compare" else {}
-    )
-    lines = [_EXAMPLES[command], "", "Options, as key=value, with their defaults:"]
-    lines += [f"  {f'{key}={_shown(values.get(key))}':<26} {text}" for key, text in texts.items()]
-    if "lr" in texts:
-        lines += ["", "Optimizers, and the settings that each takes as optimizer.NAME=VALUE:"]
-        for name in shipped("optimizer"):
-            lines.append(
-                f"  {name:<10} "
-                + " ".join(
-                    f"{key}={_shown(value)}" for key, value in choose("optimizer", name).settings
-                )
-            )
-        lines += [
-            "",
-            f"experiment=NAME applies a set of options: {', '.join(shipped('experiment'))}.",
-        ]
-    lines += [
-        "",
-        "Hydra's own flags, such as --config-dir and --cfg job, work too: see --hydra-help.",
-    ]
-    return "\n".join(
-        line.rstrip()
-        for line in [
-            *lines,
-            "Exit codes: 0 it ran; 1 a check failed or a single run diverged; 2 bad input.",
-        ]
-    )
+    sections = [_EXAMPLES[command], _options(command), *map(_members, groups_of(command))]
+    if command in FITTING:
+        sections.append(_experiments())
+    return "\n\n".join([*sections, _CLOSING])

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, check_size, grid_point
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, all_indices, check_size, grid_point
 from regjax.config.groups import choose, defaults, literal
-from regjax.config.options import GROUPS
+from regjax.config.options import GROUPS, OUTPUT_KEYS
 from regjax.errors import InputError
-from regjax.studies import OUTPUT_KEYS
 
 _UNESCAPED = re.compile(r"(?<!\\)(\\\\)*\$\{")
 
@@ -21,19 +19,21 @@ _UNESCAPED = re.compile(r"(?<!\\)(\\\\)*\$\{")
 class Pending:
     """A config value that holds an interpolation, as it was written."""
 
-    written: Any
+    written: object
 
     def __str__(self) -> str:
         return str(self.written)
 
 
-def _interpolates(value: Any) -> bool:
-    if isinstance(value, list | dict):
-        return any(map(_interpolates, value.values() if isinstance(value, dict) else value))
+def _interpolates(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(_interpolates, value.values()))
+    if isinstance(value, list):
+        return any(map(_interpolates, value))
     return isinstance(value, str) and bool(_UNESCAPED.search(value))
 
 
-def defer(value: Any) -> Any:
+def defer(value: object) -> object:
     """A config value as Pending if it interpolates, or else without the escapes in its text."""
     if _interpolates(value):
         return Pending(value)
@@ -52,7 +52,8 @@ def _resolved(
     tree: dict[str, Any] = {}
     for key, value in written.items():
         group, _, name = key.rpartition(".")
-        (tree.setdefault(group, {}) if group else tree)[name] = value
+        branch = tree.setdefault(group, {}) if group else tree
+        branch[name] = value
     config = OmegaConf.create(tree)
     OmegaConf.copy_cache(memory, config)
     found = {}
@@ -71,8 +72,8 @@ def _resolve_point(point: Mapping[str, Any], words: set[str], memory: DictConfig
     """The values of one run's interpolations, which use no keys but those named in `words`."""
     values = defaults("train") | dict(point)
     for group in GROUPS:
-        settings = choose(group, values.pop(group)).settings
-        values = {f"{group}.{name}": value for name, value in settings} | values
+        member = values.pop(group)
+        values = choose(group, member).options(group) | values
     pending = {key: value.written for key, value in values.items() if isinstance(value, Pending)}
     # Building a config is slow, so it gets only the keys that may be needed.
     named = {key: literal(value) for key, value in values.items() if _is_named(key, words)}
@@ -80,40 +81,47 @@ def _resolve_point(point: Mapping[str, Any], words: set[str], memory: DictConfig
 
 
 def _pending_in(axis: Axis) -> list[Pending]:
-    values = (
-        axis.values
-        if axis.key
-        else [value for _, bundle in axis.values for value in bundle.values()]
-    )
+    values = axis.values
+    if axis.key is None:
+        values = [value for _, bundle in axis.values for value in bundle.values()]
     return [value for value in values if isinstance(value, Pending)]
+
+
+def _may_matter(axis: Axis, words: set[str]) -> bool:
+    """Whether interpolations that hold these words can differ along this axis."""
+    if axis.key is None or axis.key in GROUPS:  # each value brings settings of its own
+        return True
+    return _is_named(axis.key, words) or bool(_pending_in(axis))
+
+
+def _take_shared(key: str, written: Pending, runs: list[dict[str, Any]]) -> object:
+    """Take an option out of each run's values, where it must be the same in all."""
+    first, *others = [values.pop(key, None) for values in runs]
+    if any(other != first for other in others):
+        raise InputError(
+            f"{key} applies to the whole sweep, so it cannot follow a swept value: {written}"
+        )
+    return first
 
 
 def derive(options: Mapping[str, Any], axes: Sequence[Axis]) -> tuple[dict[str, Any], Derived]:
     """The options that hold for the whole sweep, and the values of the others in each run."""
     fixed = {key: value for key, value in options.items() if not isinstance(value, Pending)}
-    pending = [options[key] for key in options if key not in fixed]
+    pending = [value for value in options.values() if isinstance(value, Pending)]
     pending += [value for axis in axes for value in _pending_in(axis)]
     if not pending:
         return fixed, NOTHING_DERIVED
+
     check_size(axes)
     words = {word for value in pending for word in re.findall(r"\w+", str(value))}
-    positions = [
-        position
-        for position, axis in enumerate(axes)
-        if axis.key is None or axis.key in GROUPS or _is_named(axis.key, words) or _pending_in(axis)
-    ]
+    positions = [position for position, axis in enumerate(axes) if _may_matter(axis, words)]
     followed = [axes[position] for position in positions]
     memory = OmegaConf.create({})
-    found = [
-        _resolve_point(grid_point(options, followed, indices, {})[0], words, memory)
-        for indices in product(*(range(len(axis.values)) for axis in followed))
-    ]
+    found = []
+    for indices in all_indices(followed):
+        point = grid_point(options, followed, indices, derived={})
+        found.append(_resolve_point(point.options, words, memory))
     for key in OUTPUT_KEYS:
-        if key in options and key not in fixed:
-            first, *others = (values.pop(key, None) for values in found)
-            if any(other != first for other in others):
-                raise InputError(
-                    f"{key} applies to the whole sweep, so it cannot follow a swept value: {options[key]}"
-                )
-            fixed[key] = first
+        if isinstance(options.get(key), Pending):
+            fixed[key] = _take_shared(key, options[key], found)
     return fixed, Derived(positions, found)

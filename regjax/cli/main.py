@@ -1,4 +1,4 @@
-"""Runs a command: Hydra composes its config, a job does the work, and the outcome becomes an exit code."""
+"""Runs a command: Hydra composes its config, a job does the work, and an exit code follows."""
 
 import gc
 import os
@@ -8,43 +8,56 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from regjax.errors import InputError
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+    from regjax.results.base import Result
+    from regjax.studies.request import Request
+
+_UNTRUSTED = 1
+_BAD_INPUT = 2
+_INTERRUPTED = 130  # what shells give for Ctrl-C
+
+# Importing makes many objects and no garbage, so scanning them at the usual rate is waste.
+_OBJECTS_BETWEEN_SCANS = 200_000
 
 # By name, so that each command imports only what it needs.
 _JOBS = {
     "train": "regjax.studies.fit:fit",
     "compare": "regjax.studies.compare:compare",
     "describe": "regjax.studies.describe:describe",
-    "predict": "regjax.studies.saved:predict",
+    "predict": "regjax.studies.predict:predict",
 }
 _typed: list[str] = []  # the arguments before they are rewritten for Hydra
 
 
-def show(result: Any) -> None:
+def show(result: object) -> None:
     try:
         print(result, flush=True)
     except BrokenPipeError:  # `| head` has seen enough, but the files must still be written
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def make_request(options: dict[str, Any], command: str) -> Any:
-    from regjax.studies import Request
+def make_request(options: dict[str, object], command: str) -> "Request":
+    from regjax.studies.request import Request
 
-    typed = shlex.join(
-        ["python", "-m", f"regjax.{command}", *(a for a in _typed if not a.startswith("out="))]
-    )
-    return Request(options, command=typed, save=True, show=show)
+    arguments = [argument for argument in _typed if not argument.startswith("out=")]
+    repeated = shlex.join(["python", "-m", f"regjax.{command}", *arguments])
+    return Request(options, command=repeated, save=True, show=show)
 
 
-def conclude(result: Any) -> None:
+def conclude(result: "Result | Path") -> None:
     """Say where the result is, and exit with 1 if it cannot be trusted."""
-    record = getattr(result, "record", {})
-    show(f"Saved in {getattr(result, 'folder', result)}")
-    runs = [record, *record.get("runs", record.get("table", []))]
-    if record.get("status") == "diverged" or any(run.get("failed_checks") for run in runs):
-        sys.exit(1)
+    if isinstance(result, Path):  # predictions, which are only files
+        show(f"Saved in {result}")
+        return
+    show(f"Saved in {result.folder}")
+    if not result.is_trusted:
+        sys.exit(_UNTRUSTED)
 
 
 @contextmanager
@@ -54,13 +67,13 @@ def _exit_codes() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(_BAD_INPUT)
     except KeyboardInterrupt as error:
         print(f"Interrupted. {error}".strip(), file=sys.stderr)
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
 
 
-def _task(command: str, config: Any) -> None:
+def _task(command: str, config: "DictConfig") -> None:
     from hydra.core.hydra_config import HydraConfig
 
     from regjax.cli.config import to_options
@@ -69,10 +82,22 @@ def _task(command: str, config: Any) -> None:
         from regjax.studies.sweep import work
 
         sys.path.append(config.part.cwd)  # where the user's own modules are
-        return work(Path(config.part.folder), config.part.number)
+        work(Path(config.part.folder), config.part.number)
+        return
     with _exit_codes():  # here, or Hydra would add a line of its own
+        options = to_options(config, HydraConfig.get(), command)
         job = pkgutil.resolve_name(_JOBS[command])
-        return conclude(job(make_request(to_options(config, HydraConfig.get(), command), command)))
+        conclude(job(make_request(options, command)))
+
+
+def _unreadable(error: Exception) -> InputError:
+    """The start of Hydra's message, which goes on to list its search path."""
+    paragraph = str(error).strip().split("\n\n")[0]
+    lines = [line for line in paragraph.splitlines() if not line.startswith("See http")]
+    message = f"Cannot read the options: {' '.join(lines[:2])}"
+    if "hydra/launcher" in str(error):
+        message += ". Install regjax with its `joblib` or `submitit` extra."
+    return InputError(message)
 
 
 def _run(command: str) -> None:
@@ -84,22 +109,14 @@ def _run(command: str) -> None:
     from regjax.cli.arguments import rewrite
     from regjax.config.groups import CONF
 
-    def task(config: Any) -> None:
+    def task(config: "DictConfig") -> None:
         _task(command, config)
 
     sys.argv[1:] = rewrite(_typed, command)
     try:
-        hydra.main(str(CONF), command, "1.3")(task)()
+        hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")(task)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        lines = [
-            line
-            for line in str(error).strip().split("\n\n")[0].splitlines()
-            if not line.startswith("See http")
-        ]
-        hint = ". Install regjax with its `joblib` or `submitit` extra." * (
-            "hydra/launcher" in str(error)
-        )
-        raise InputError(f"Cannot read the options: {' '.join(lines[:2])}{hint}") from None
+        raise _unreadable(error) from None
 
 
 def main(command: str) -> None:
@@ -112,12 +129,9 @@ def main(command: str) -> None:
         show(help_text(command))
         return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would catch each error and exit with 1
-    os.environ.setdefault(
-        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
-    )  # JAX would take most of a GPU at once
-    gc.set_threshold(
-        200_000
-    )  # importing makes many objects and no garbage, so scanning them is waste
+    # JAX would take most of a GPU at once.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    gc.set_threshold(_OBJECTS_BETWEEN_SCANS)
     with _exit_codes():
         _run(command)
     gc.freeze()  # spares the last scan, at exit

@@ -1,21 +1,22 @@
-"""The work of Hydra's -m: overrides -> one planned grid, and whole batches as a launcher's jobs."""
+"""The work of Hydra's -m: overrides -> one planned grid, with batches as a launcher's jobs."""
 
 import re
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep, Transformer
+from hydra.core.override_parser.types import Override, QuotedString, RangeSweep, Transformer
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus
 from hydra.types import HydraContext, RunMode, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from regjax.cli.config import member, to_options
 from regjax.cli.interpolation import defer, derive
 from regjax.cli.main import conclude, make_request
-from regjax.config.grid import Axis, is_axis, spread_out
+from regjax.cli.quoting import quoted
+from regjax.config.grid import Axis, is_log_range, spread_out
 from regjax.config.groups import literal
 from regjax.config.options import MAX_RUNS
 from regjax.config.settings import full_key
@@ -41,21 +42,31 @@ def _check_range(override: Override) -> None:
         )
 
 
-def _values(override: Override) -> list[Any]:
+def _unquoted(value: object) -> object:
+    """A value from Hydra's parser, with plain text in place of its quoted strings."""
+    if isinstance(value, QuotedString):
+        return value.text
+    if isinstance(value, list):
+        return [_unquoted(item) for item in value]
+    if isinstance(value, dict):
+        return {_unquoted(key): _unquoted(item) for key, item in value.items()}
+    return value
+
+
+def _swept_values(override: Override) -> list[object]:
     if override.is_interval_sweep():
         raise InputError(
-            f"{override.input_line}: a grid needs its values listed. Use range(FROM,TO,STEP) or log:FROM:TO:COUNT."
+            f"{override.input_line}: a grid needs its values listed. "
+            "Use range(FROM,TO,STEP) or log:FROM:TO:COUNT."
         )
-    if not override.is_sweep_override():
-        return [defer(override.value())]
     _check_range(override)
-    values = list(override.sweep_iterator(Transformer.identity))
-    if all(type(value) in (int, float) for value in values):
+    values: list[object] = list(override.sweep_iterator(Transformer.identity))
+    if all(type(value) in (int, float) for value in values):  # a long range holds no text
         return values
-    return [defer(Override._convert_value(value)) for value in values]
+    return [defer(_unquoted(value)) for value in values]
 
 
-def _options(config: DictConfig) -> dict[str, Any]:
+def _options(config: DictConfig) -> dict[str, object]:
     written = to_options(config, config.hydra, "train", resolve=False)
     return {key: defer(value) for key, value in written.items()}
 
@@ -65,73 +76,83 @@ def _configured(params: DictConfig | None) -> list[str]:
     if not params:
         return []
     written: Any = OmegaConf.to_container(params)
-    return [
-        f"{key}={params[key] if _SHAPES_THE_GRID.match(str(value)) else value}"
-        for key, value in written.items()
+    overrides = []
+    for key, value in written.items():
+        resolves_now = _SHAPES_THE_GRID.match(str(value))
+        overrides.append(f"{key}={params[key] if resolves_now else value}")
+    return overrides
+
+
+def _experiment_axis(context: HydraContext, config: DictConfig, override: Override) -> Axis:
+    """Each experiment, with the options that it gives beside those that are typed and not swept."""
+    parser = OverridesParser.create()
+    typed = config.hydra.overrides.task
+    fixed = [each for each in typed if not parser.parse_override(each).is_sweep_override()]
+    bundles = []
+    for name in _swept_values(override):
+        overrides = [*fixed, f"experiment={name}"]
+        composed = context.config_loader.load_configuration("train", overrides, RunMode.MULTIRUN)
+        bundles.append((name, _options(composed)))
+    return Axis("experiment", None, bundles)
+
+
+def _grid(
+    context: HydraContext, config: DictConfig, arguments: list[str]
+) -> tuple[dict[str, object], list[Axis]]:
+    """The options that all runs share, and the axes: the config's first, and then the typed."""
+    options = _options(config)
+    axes: dict[str, Axis] = {}
+    configured = _configured(config.hydra.sweeper.params)
+    parser = OverridesParser.create(context.config_loader)
+    for position, override in enumerate(parser.parse_overrides(configured + arguments)):
+        name = override.key_or_group.removeprefix("own.")
+        is_swept = override.is_sweep_override()
+        is_configured = position < len(configured)
+        if name == "experiment":
+            if is_swept:
+                axes[name] = _experiment_axis(context, config, override)
+            continue
+
+        key = full_key(name, "train")
+        if is_swept:
+            values = _swept_values(override)
+        elif is_configured:
+            values = [defer(override.value())]
+        else:
+            values = [options.get(name)]  # Hydra has composed it already
+        values = [member(config.hydra, key, value) for value in values]
+
+        axes.pop(key, None)  # what is typed replaces what the config sweeps
+        if is_swept or is_log_range(values[0]):
+            axes[key] = Axis(name, key, spread_out(values))
+            options.pop(key, None)
+        elif is_configured:
+            options.setdefault(key, values[0])
+    return options, list(axes.values())
+
+
+def _launch(
+    context: HydraContext, task: TaskFunction, config: DictConfig, folder: Path, numbers: list[int]
+) -> None:
+    """Have Hydra's launcher train these batches of the plan that is saved in the folder."""
+    config.hydra.sweep.dir = literal(str(folder.absolute() / "parts"))
+    launcher = Plugins.instance().instantiate_launcher(
+        hydra_context=context, task_function=task, config=config
+    )
+    places = [
+        f"+part.folder={quoted(str(folder.absolute()))}",
+        f"+part.cwd={quoted(str(Path.cwd()))}",
     ]
+    jobs = [[*places, f"+part.number={number}"] for number in numbers]
+    for job in launcher.launch(jobs, initial_job_idx=0):
+        _ = job.return_value  # raises what the job raised
 
 
 def run_sweep(
     context: HydraContext, task: TaskFunction, config: DictConfig, arguments: list[str]
 ) -> None:
-    loader, hydra = context.config_loader, config.hydra
-    options, axes = _options(config), {}
-    configured = _configured(hydra.sweeper.params)
-    for position, override in enumerate(
-        OverridesParser.create(loader).parse_overrides(configured + arguments)
-    ):
-        name = override.key_or_group.removeprefix("own.")
-        values = (
-            _values(override)
-            if override.is_sweep_override() or position < len(configured)
-            else [options.get(name)]
-        )
-        if name == "experiment":
-            if override.is_sweep_override():
-                fixed = [
-                    each
-                    for each in hydra.overrides.task
-                    if not OverridesParser.create().parse_overrides([each])[0].is_sweep_override()
-                ]
-                composed = (
-                    loader.load_configuration(
-                        "train", [*fixed, f"experiment={v}"], RunMode.MULTIRUN
-                    )
-                    for v in values
-                )
-                axes[name] = Axis(name, None, [(v, _options(c)) for v, c in zip(values, composed)])
-            continue
-        key = full_key(name, "train")
-        axes.pop(key, None)  # what is typed replaces what the config sweeps
-        if override.is_sweep_override() or (isinstance(values[0], str) and is_axis(values[0])):
-            axes[key] = Axis(
-                name,
-                key,
-                [
-                    member(hydra, key, value) if key == "optimizer" else value
-                    for value in spread_out(values)
-                ],
-            )
-            options.pop(key, None)
-        elif position < len(configured):
-            options.setdefault(key, values[0])
-
-    def launch(folder: Path, numbers: list[int]) -> None:
-        hydra.sweep.dir = literal(str(folder.absolute() / "parts"))
-        launcher = Plugins.instance().instantiate_launcher(
-            hydra_context=context, task_function=task, config=config
-        )
-        places = [
-            f"+part.{key}={QuotedString(literal(str(path.absolute())), Quote.single).with_quotes()}"
-            for key, path in (("folder", folder), ("cwd", Path()))
-        ]
-        for job in launcher.launch(
-            [[*places, f"+part.number={number}"] for number in numbers], initial_job_idx=0
-        ):
-            if job.status != JobStatus.COMPLETED:
-                job.return_value  # noqa: B018 (raises what the job raised)
-
-    local = hydra.launcher._target_.endswith(".BasicLauncher")
-    grid = list(axes.values())
-    options, derived = derive(options, grid)
-    conclude(sweep(make_request(options, "train"), grid, None if local else launch, derived))
+    options, axes = _grid(context, config, arguments)
+    options, derived = derive(options, axes)
+    is_local = config.hydra.launcher["_target_"].endswith(".BasicLauncher")
+    launch = None if is_local else partial(_launch, context, task, config)
+    conclude(sweep(make_request(options, "train"), axes, launch, derived))

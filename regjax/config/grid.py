@@ -1,18 +1,21 @@
 """Expands swept options into distinct, validated runs."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from regjax.config.groups import plain
-from regjax.config.options import GROUPS, MAX_RUNS, checked, is_list
-from regjax.config.settings import Options, Settings, group_keys, refuse_unused, resolve
-from regjax.core.optimizers import structure, with_default_rate
-from regjax.errors import InputError, listed
+from regjax.config.kinds import is_list
+from regjax.config.options import GROUPS, MAX_RUNS, checked
+from regjax.config.settings import Options, Settings, group_keys, refuse_unused
+from regjax.errors import InputError
+
+Label = dict[str, object]  # a run's swept values, by the names of their axes
+
+_RANGE_DIGITS = 12  # enough for any rate, and few enough to turn 0.09999999999999999 into 0.1
 
 
 class Axis(NamedTuple):
@@ -37,41 +40,48 @@ class Derived(NamedTuple):
 NOTHING_DERIVED = Derived((), ({},))
 
 
+class Point(NamedTuple):
+    """One combination of the axes' values."""
+
+    options: Options
+    label: Label
+
+
 def log_range(text: str) -> list[float]:
     """The values of log:FROM:TO:COUNT."""
-    try:
-        _, first, last, count = text.split(":")
-        if (
-            0 < float(first) < math.inf
-            and 0 < float(last) < math.inf
-            and 1 <= int(count) <= MAX_RUNS
-        ):
-            return [
-                float(f"{value:.12g}")
-                for value in np.geomspace(float(first), float(last), int(count))
-            ]
-    except ValueError:
-        pass
-    raise InputError(
-        f"'{text}' must be log:FROM:TO:COUNT, with FROM and TO above 0 and a COUNT from 1 to {MAX_RUNS:,}."
+    refusal = InputError(
+        f"'{text}' must be log:FROM:TO:COUNT, "
+        f"with FROM and TO above 0 and a COUNT from 1 to {MAX_RUNS:,}."
     )
+    try:
+        _, typed_first, typed_last, typed_count = text.split(":")
+        first = float(typed_first)
+        last = float(typed_last)
+        count = int(typed_count)
+    except ValueError:
+        raise refusal from None
+    if not (0 < first < math.inf and 0 < last < math.inf and 1 <= count <= MAX_RUNS):
+        raise refusal
+    return [float(f"{value:.{_RANGE_DIGITS}g}") for value in np.geomspace(first, last, count)]
 
 
-def _is_range(value: Any) -> bool:
+def is_log_range(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and value.startswith("log:")
 
 
-def is_axis(value: Any) -> bool:
-    return is_list(value) or _is_range(value)
+def is_axis(value: object) -> bool:
+    return is_list(value) or is_log_range(value)
 
 
-def spread_out(values: Any) -> list[Any]:
+def spread_out(values: object) -> list[Any]:
     """The values of an axis, with each log range written out."""
-    ranges = (
-        log_range(value) if _is_range(value) else [value]
-        for value in (values if is_list(values) else [values])
-    )
-    return [value for each in ranges for value in each]
+    spread: list[object] = []
+    for value in values if is_list(values) else [values]:
+        if is_log_range(value):
+            spread += log_range(value)
+        else:
+            spread.append(value)
+    return spread
 
 
 def check_size(axes: Sequence[Axis]) -> None:
@@ -84,77 +94,75 @@ def check_size(axes: Sequence[Axis]) -> None:
         )
 
 
-def expand(
-    options: Options, axes: Sequence[Axis], derived: Derived = NOTHING_DERIVED
-) -> tuple[list[Settings], list[dict[str, Any]]]:
-    """Each distinct run, and its swept values. A setting that its choice lacks is None there."""
-    check_size(axes)
-    # The rate is most of a large grid and depends on nothing else, so the rest is resolved once for all rates.
-    rates = next(
-        (
-            i
-            for i, axis in enumerate(axes)
-            if axis.key == "lr" and "auto" not in map(str, axis.values)
-        ),
-        None,
-    )
-    if rates in derived.axes:
-        rates = None
-    lrs = [checked("lr", value) for value in axes[rates].values] if rates is not None else []
-    resolved: dict[tuple[int, ...], tuple[Settings, dict[str, Any]]] = {}
-    runs: dict[Settings, dict[str, Any]] = {}
-    given, used, rated = group_keys(options), set(), cache(with_default_rate)
-    for indices in product(*(range(len(axis.values)) for axis in axes)):
-        rest = tuple(0 if i == rates else index for i, index in enumerate(indices))
-        if rest not in resolved:
-            point, label = grid_point(options, axes, indices, derived.at(axes, indices))
-            applied: set[str] = set()
-            run = resolve(point, applied)
-            default_lr = rated(structure(run.optimizer)).default_lr
-            run = run._replace(
-                optimizer=run.optimizer._replace(default_lr=default_lr), lr=run.lr or default_lr
-            )
-            idle = group_keys(point) - applied
-            resolved[rest] = (
-                run,
-                {name: None if key in idle else value for name, (key, value) in label.items()},
-            )
-            given |= group_keys(point)
-            used |= applied
-        run, shown = resolved[rest]
-        if rates is not None:
-            run, shown = (
-                run._replace(lr=lrs[indices[rates]]),
-                shown | {axes[rates].name: lrs[indices[rates]]},
-            )
-        runs.setdefault(run, shown)
-    firsts = [run for run, _ in resolved.values()]
-    names = {
-        g: dict.fromkeys(
-            (run.data.builtin if g == "data" else getattr(run, g)).name for run in firsts
-        )
-        for g in GROUPS
-    }
-    refuse_unused(
-        dict.fromkeys(given, True),
-        used,
-        {group: f"{group}={listed(found)}" for group, found in names.items()},
-    )
-    return list(runs), list(runs.values())
+def all_indices(axes: Sequence[Axis]) -> "product[tuple[int, ...]]":
+    """The position on each axis, for each point of the grid. The last axis runs fastest."""
+    return product(*(range(len(axis.values)) for axis in axes))
 
 
 def grid_point(
     options: Options, axes: Sequence[Axis], indices: Sequence[int], derived: Options
-) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    """The options at one point, and for each axis its key and the value to show."""
-    bundled: dict[str, Any] = {}
-    swept, label = {}, {}
+) -> Point:
+    bundled: dict[str, object] = {}
+    swept = {}
+    label = {}
     for axis, index in zip(axes, indices):
-        value = axis.values[index]
         if axis.key:
-            swept[axis.key] = value = derived.get(axis.key, value)
+            value = derived.get(axis.key, axis.values[index])
+            swept[axis.key] = value
         else:
-            value, more = value
-            bundled |= more
-        label[axis.name] = (axis.key, plain(value))
-    return {**options, **bundled, **swept, **derived}, label
+            value, bundle = axis.values[index]
+            bundled |= bundle
+        label[axis.name] = plain(value)
+    return Point({**options, **bundled, **swept, **derived}, label)
+
+
+def _rate_axis(axes: Sequence[Axis], derived: Derived) -> int | None:
+    """The position of the axis of rates, if they follow nothing and nothing follows them."""
+    for position, axis in enumerate(axes):
+        if axis.key == "lr" and "auto" not in map(str, axis.values):
+            return None if position in derived.axes else position
+    return None
+
+
+def expand(
+    options: Options,
+    axes: Sequence[Axis],
+    derived: Derived,
+    resolve: Callable[[Options, set[str]], Settings],
+) -> tuple[list[Settings], list[Label]]:
+    """Each distinct run, and its swept values. A setting that its choice lacks is None there."""
+    check_size(axes)
+    given = group_keys(options)
+    used: set[str] = set()
+
+    def resolve_at(indices: tuple[int, ...]) -> tuple[Settings, Label]:
+        point = grid_point(options, axes, indices, derived.at(axes, indices))
+        applied: set[str] = set()
+        run = resolve(point.options, applied)
+        settings = group_keys(point.options)
+        given.update(settings)
+        used.update(applied)
+        idle = settings - applied
+        return run, point.label | {axis.name: None for axis in axes if axis.key in idle}
+
+    # The rates are most of a large grid, so all else is resolved once, at the first rate.
+    rate_axis = _rate_axis(axes, derived)
+    rates = [] if rate_axis is None else [checked("lr", lr) for lr in axes[rate_axis].values]
+    resolved: dict[tuple[int, ...], tuple[Settings, Label]] = {}
+    runs: dict[Settings, Label] = {}
+    for indices in all_indices(axes):
+        first = indices
+        if rate_axis is not None:
+            first = (*indices[:rate_axis], 0, *indices[rate_axis + 1 :])
+        if first not in resolved:
+            resolved[first] = resolve_at(first)
+        run, label = resolved[first]
+        if rate_axis is not None:
+            lr = rates[indices[rate_axis]]
+            run = run._replace(lr=lr)
+            label = label | {axes[rate_axis].name: lr}
+        runs.setdefault(run, label)
+
+    chosen = {group: [run.choice(group) for run, _ in resolved.values()] for group in GROUPS}
+    refuse_unused(dict.fromkeys(given, True), used, chosen)
+    return list(runs), list(runs.values())

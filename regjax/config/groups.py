@@ -1,28 +1,28 @@
 """The config files in conf/, the choices that they offer, and values as files can hold them."""
 
+import math
 import os
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
+from enum import Enum
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from regjax.config.options import GROUPS, is_list
-from regjax.errors import InputError, listed, unknown
+from regjax.config.kinds import hashable, is_list
+from regjax.config.options import GROUPS
+from regjax.errors import InputError, first_line, unknown
 
-_PACKAGE = Path(__file__).parents[1]
-CONF = (
-    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-)  # installed, or a checkout
-# The members that have code behind their names. Only an optimizer's file names its own code.
-_IMPLEMENTED = {
-    "data": ("house", "synthetic"),
-    "model": ("custom", "linear", "origin", "poly"),
-    "loss": ("custom", "half_mse", "huber", "mae", "mse", "quantile"),
-    "schedule": ("auto", "constant", "cosine", "exponential"),
-}
+_INSTALLED_CONF = Path(__file__).parents[1] / "conf"
+_CHECKOUT_CONF = Path(__file__).parents[2] / "conf"
+CONF = _INSTALLED_CONF if _INSTALLED_CONF.is_dir() else _CHECKOUT_CONF
+
+# The keys of a group's file that are no settings.
+RESERVED = ("_target_", "_partial_", "default_lr", "elementwise")
+
+Tree = Mapping[str, Any]  # what a YAML file holds
 
 
 class Choice(NamedTuple):
@@ -30,22 +30,25 @@ class Choice(NamedTuple):
 
     name: str
     settings: tuple[tuple[str, Any], ...] = ()
-    factory: Any = None  # optimizers: a dotted name or a callable
+    target: object = None  # what builds it: a dotted name or a callable
     default_lr: float = 0.0  # optimizers: 0 until it is known, if the file does not say
-    given: Any = None  # the option value that selects this choice
+    given: object = None  # the option value that selects this choice
+    elementwise: bool = False  # optimizers: whether each parameter's step ignores the others
 
-    def get(self, key: str, default: Any = None) -> Any:
+    def get(self, key: str, default: object = None) -> Any:
         return dict(self.settings).get(key, default)
 
+    def options(self, group: str) -> dict[str, Any]:
+        """Its settings, by their full keys."""
+        return {f"{group}.{name}": value for name, value in self.settings}
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+
+def _read_yaml(path: Path) -> Tree:
     from omegaconf import OmegaConf
 
     try:
-        return {
-            str(key): value
-            for key, value in dict(OmegaConf.to_object(OmegaConf.load(path))).items()
-        }  # type: ignore[arg-type]
+        tree: Any = OmegaConf.to_object(OmegaConf.load(path))
+        return {str(key): value for key, value in dict(tree).items()}
     except Exception as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
 
@@ -53,39 +56,29 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 _read_shipped = cache(_read_yaml)
 
 
-def literal(value: Any) -> Any:
-    """The value with its text escaped, so that OmegaConf does not interpolate a ${...} in it."""
-    if isinstance(value, list | dict):
-        return (
-            [*map(literal, value)]
-            if isinstance(value, list)
-            else {k: literal(v) for k, v in value.items()}
-        )
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
-def flatten(tree: Mapping[Any, Any]) -> dict[str, Any]:
+def flatten(tree: Tree) -> dict[str, Any]:
     """{"model": {"degree": 3}} -> {"model.degree": 3}"""
     flat = {}
     for key, value in tree.items():
-        nested = key in GROUPS and isinstance(value, Mapping)
-        flat.update(
-            {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}
-        )
+        if key in GROUPS and isinstance(value, Mapping):
+            flat.update({f"{key}.{name}": item for name, item in value.items()})
+        else:
+            flat[key] = value
     return flat
 
 
 @cache
 def defaults(command: str) -> dict[str, Any]:
+    """The flat options of conf/COMMAND.yaml, as Hydra would compose them."""
     tree = dict(_read_shipped(CONF / f"{command}.yaml"))
-    values = {}
+    inherited = {}
     for entry in tree.pop("defaults"):
         if isinstance(entry, dict):
-            values.update({group: name for group, name in entry.items() if group in GROUPS})
+            inherited.update({group: name for group, name in entry.items() if group in GROUPS})
         elif entry != "_self_":
-            values.update(defaults(entry))
+            inherited.update(defaults(entry))
     tree.pop("hydra", None)
-    return values | flatten(tree)
+    return inherited | flatten(tree)
 
 
 @cache
@@ -93,20 +86,71 @@ def shipped(group: str) -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
 
 
-def refuse_unimplemented(group: str, name: str) -> None:
-    """A new file in one of these groups would act as another member, under its own name."""
-    if group in _IMPLEMENTED and name not in _IMPLEMENTED[group]:
+@cache
+def shipped_choices(group: str) -> tuple[Choice, ...]:
+    return tuple(choose(group, name) for name in shipped(group))
+
+
+def summary(group: str, name: str) -> str:
+    """What a shipped file says of itself, in its first comment line."""
+    for line in (CONF / group / f"{name}.yaml").read_text(encoding="utf-8").splitlines():
+        if line.startswith("# ") and not line.startswith("# @package"):
+            return line.removeprefix("# ")
+    return ""
+
+
+def is_config_file(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) and str(value).endswith((".yaml", ".yml"))
+
+
+def _choice(name: str, tree: Tree, given: object) -> Choice:
+    settings = [(key, hashable(value)) for key, value in tree.items() if key not in RESERVED]
+    return Choice(
+        name=name,
+        settings=tuple(settings),
+        target=tree.get("_target_"),
+        default_lr=tree.get("default_lr", 0.0),
+        given=given,
+        elementwise=tree.get("elementwise", False),
+    )
+
+
+def _from_file(path: str) -> Choice:
+    tree = _read_yaml(Path(path))
+    if "_target_" not in tree:
         raise InputError(
-            f"{group}/{name}.yaml cannot add a choice of {group}, since no code stands behind it. "
-            f"The choices are {listed(_IMPLEMENTED[group])}. To name a set of options, put a file in experiment/."
+            f"{path} needs a line '_target_: module.function', which names what it builds."
         )
+    return _choice(Path(path).stem, tree, path)
 
 
-def import_function(function: str | Callable[..., Any]) -> Callable[..., Any]:
+def choose(group: str, value: object) -> Choice:
+    """A group's member with its default settings, from a name, a YAML file, or a function."""
+    if isinstance(value, Choice):
+        return value
+    if isinstance(value, str) and value in shipped(group):
+        return _choice(value, _read_shipped(CONF / group / f"{value}.yaml"), value)
+    if is_config_file(value):
+        return _from_file(str(value))
+    if callable(value) and group in ("model", "loss"):
+        return choose(group, "custom")._replace(settings=(("function", value),))
+    if hasattr(value, "update") and hasattr(value, "init"):
+        raise InputError(
+            "Give the optimizer's factory, such as optax.adam, so that regjax can set its rate."
+        )
+    if is_list(value):
+        raise InputError(f"{group} takes one value. To try several, use -m or regjax.sweep.")
+    if group == "optimizer" and (callable(value) or "." in str(value)):
+        return Choice(getattr(value, "__name__", str(value)), target=value, given=value)
+    raise unknown(group, value, shipped(group))
+
+
+def import_function(function: object) -> Callable[..., Any]:
+    """A function, from itself or from its dotted name."""
     if callable(function):
         return function
     try:
-        found = pkgutil.resolve_name(function)
+        found: object = pkgutil.resolve_name(str(function))
     except Exception as error:
         raise InputError(
             f"Cannot import {function} ({type(error).__name__}: {error}). "
@@ -117,54 +161,53 @@ def import_function(function: str | Callable[..., Any]) -> Callable[..., Any]:
     return found
 
 
-def function_name(function: Any) -> str:
+def function_name(function: object) -> str:
     if isinstance(function, str):
         return function
-    return f"{getattr(function, '__module__', '')}.{getattr(function, '__name__', type(function).__name__)}"
+    module = getattr(function, "__module__", "")
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"{module}.{name}"
 
 
-def choose(group: str, value: Any) -> Choice:
-    """A group's member with its default settings, from a name, a YAML file, or a function."""
-    if isinstance(value, Choice):
-        return value
-    if callable(value) and group in ("model", "loss"):
-        return Choice("custom", (("function", value),), given="custom")
-    if hasattr(value, "update") and hasattr(value, "init"):
-        raise InputError(
-            "Give the optimizer's factory, such as optax.adam, so that regjax can set its rate."
-        )
-    if group == "optimizer" and str(value).endswith((".yaml", ".yml")):
-        name, tree = Path(value).stem, _read_yaml(Path(value))
-        if "_target_" not in tree:
-            raise InputError(f"{value} needs a line such as '_target_: optax.adam'.")
-    elif group == "optimizer" and (callable(value) or "." in str(value)):
-        name, tree = getattr(value, "__name__", str(value)), {"_target_": value}
-    elif isinstance(value, str) and value in shipped(group):
-        name, tree = value, dict(_read_shipped(CONF / group / f"{value}.yaml"))
-    elif is_list(value):
-        raise InputError(f"{group} takes one value. To try several, use -m or regjax.sweep.")
-    else:
-        raise unknown(group, value, shipped(group))
-    factory, default_lr = tree.pop("_target_", None), tree.pop("default_lr", 0.0)
-    tree.pop("_partial_", None)
-    given = os.fspath(value) if isinstance(value, os.PathLike) else value
-    settings = tuple(
-        (key, tuple(item) if isinstance(item, list) else item) for key, item in tree.items()
-    )
-    return Choice(name, settings, factory, default_lr, given)
+def build(choice: Choice, **usual: object) -> Any:
+    """Call its target with its settings. `usual` are for those that its file does not give."""
+    target = import_function(choice.target)
+    try:
+        return target(**usual | dict(choice.settings))
+    except InputError:
+        raise
+    except Exception as error:
+        name = function_name(choice.target)
+        raise InputError(f"{name} failed to build {choice.name} ({first_line(error)}).") from error
+
+
+def literal(value: object) -> Any:
+    """The value with its text escaped, so that OmegaConf does not interpolate a ${...} in it."""
+    if isinstance(value, list):
+        return [literal(item) for item in value]
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    return value
+
+
+def _is_finite_array(value: Any) -> bool:
+    """Asked without importing NumPy, which --help does not wait for."""
+    if type(value).__name__ != "ndarray" or value.dtype.kind not in "if":
+        return False
+    return bool(abs(value).max(initial=0) < math.inf)
 
 
 def plain(value: Any) -> Any:
     """A value as strict JSON can hold it."""
     if isinstance(value, float):
-        return float(value) if abs(value) < float("inf") else None
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, str | int | None):
         return value
-    if (
-        type(value).__name__ == "ndarray"
-        and value.dtype.kind in "if"
-        and abs(value).max(initial=0) < float("inf")
-    ):
+    if _is_finite_array(value):
         return value.tolist()
     if isinstance(value, Choice):
         return value.name
@@ -176,4 +219,6 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if callable(value):
         return function_name(value)
-    return plain(value.item()) if hasattr(value, "item") else str(value)
+    if hasattr(value, "item"):  # a NumPy or JAX scalar
+        return plain(value.item())
+    return str(value)

@@ -1,17 +1,18 @@
 """Turns flat options, such as {"model": "poly", "model.degree": 3}, into validated settings."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from regjax.config.groups import Choice, choose, defaults, plain, refuse_unimplemented, shipped
-from regjax.config.options import COMMANDS, GROUPS, OPTIONS, checked
+from regjax.config.groups import Choice, choose, defaults, plain, shipped_choices
+from regjax.config.kinds import Kind, kind_like
+from regjax.config.options import COMMANDS, GROUPS, KINDS, OPTIONS, Init, Scaling, checked
 from regjax.errors import InputError, listed, unknown
 
-SQUARED = {"mse": 1.0, "half_mse": 0.5}  # the squared losses, as multiples of mean r²
+Options = Mapping[str, Any]  # by their full keys, with values as the user gave them
 
-Options = Mapping[str, Any]
+_IN_COMPARE_USE = {"tol": "target", "optimizer": "optimizers"}
 
 
 class Source(NamedTuple):
@@ -53,11 +54,11 @@ class Settings(NamedTuple):
     lr: float
     steps: int
     epochs: int | None
-    tol: Any  # "auto" or a number
+    tol: float | Literal["auto"]
     target: float | None
-    scaling: str
+    scaling: Scaling
     ddof: int
-    init: tuple[Any, ...]
+    init: Init
     starts: int
     l2: float
     batch_size: int | None
@@ -66,113 +67,158 @@ class Settings(NamedTuple):
     test_size: float
     folds: int
 
-    @property
-    def custom(self) -> bool:
-        """Whether the model or the loss is the user's own, so that the optimum is a local one."""
-        return "custom" in (self.model.name, self.loss.name)
-
-    @property
-    def smooth(self) -> bool:
-        """Huber's loss does not count: with a small delta it is as sharp as MAE."""
-        return self.loss.name in (*SQUARED, "custom")
-
-    @property
-    def schedule_name(self) -> str:
-        if self.schedule.name != "auto":
-            return self.schedule.name
-        return "cosine" if self.batch_size else "constant" if self.smooth else "restarts"
-
     def budget(self, rows: int) -> int:
         """The most steps, on this many training rows."""
-        return (
-            self.steps
-            if self.epochs is None
-            else self.epochs * -(-rows // (self.batch_size or rows))
-        )
+        if self.epochs is None:
+            return self.steps
+        batch_size = self.batch_size or rows
+        steps_per_epoch = (rows + batch_size - 1) // batch_size
+        return self.epochs * steps_per_epoch
+
+    def choice(self, group: str) -> Choice:
+        chosen: Choice = self.data.builtin if group == "data" else getattr(self, group)
+        return chosen
 
 
-def full_key(key: str, command: str) -> str:
-    """The key that a typed name stands for: in Python, `degree` is `model.degree` and `b1` is `optimizer.b1`."""
+# The data.* options that apply to any table, and not to one member of the group: key -> field.
+TABLE_KEYS = {f"data.{field}": field for field in Source._fields if field != "builtin"}
+
+
+def usual(key: str) -> Any:
+    """An option's default."""
+    return defaults("train")[key]
+
+
+def groups_of(command: str) -> list[str]:
+    """The config groups that a command chooses from. Compare chooses a list of optimizers."""
     keys = COMMANDS[command]
-    if key in keys or (key.startswith("optimizer.") and "lr" in keys):
-        return key
-    if "lr" in keys:
-        keys = keys + _optimizer_keys()
-    for full in keys:
-        if full.partition(".")[2] == key:
-            return full
-    if key in OPTIONS:
-        instead = {"tol": " Use target.", "optimizer": " Use optimizers."}.get(key, "")
-        raise InputError(
-            f"{key} is not an option of {command}.{instead if command == 'compare' else ''}"
-        )
-    raise unknown("option", key, keys, f"python -m regjax.{command} --help lists the options.")
+    return [group for group in GROUPS if group in keys or f"{group}s" in keys]
 
 
 @cache
-def _optimizer_keys() -> list[str]:
-    return [
-        f"optimizer.{key}"
-        for name in shipped("optimizer")
-        for key, _ in choose("optimizer", name).settings
+def known_keys(command: str) -> list[str]:
+    """A command's options, and the settings of the shipped members of its groups."""
+    settings = [
+        key
+        for group in groups_of(command)
+        for choice in shipped_choices(group)
+        for key in choice.options(group)
     ]
+    return list(dict.fromkeys([*COMMANDS[command], *settings]))
+
+
+def unknown_option(key: str, command: str, own: Iterable[str] = ()) -> InputError:
+    known = [*known_keys(command), *(each.partition(".")[2] for each in own)]
+    return unknown("option", key, known, f"python -m regjax.{command} --help lists the options.")
+
+
+def _ending_in(name: str, keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if key.partition(".")[2] == name]
+
+
+def full_key(key: str, command: str, own: Iterable[str] = ()) -> str:
+    """The key that a typed name stands for: `degree` is `model.degree`, `b1` is `optimizer.b1`.
+
+    `own` are the keys of the settings in the user's own config files. Any GROUP.NAME passes here,
+    since only the chosen member can tell whether it has that setting: see `refuse_unused`.
+    """
+    keys = COMMANDS[command]
+    if key in keys:
+        return key
+    group, _, name = key.partition(".")
+    if name and group in groups_of(command) and key not in OPTIONS:
+        return key
+
+    own = list(own)
+    meanings = _ending_in(key, own)
+    if meanings and f"data.{key}" not in TABLE_KEYS:
+        if len(meanings) > 1:
+            raise InputError(f"{key} may be {' or '.join(meanings)}. Give the full key.")
+        return meanings[0]
+    meanings = _ending_in(key, keys) or _ending_in(key, known_keys(command))
+    if meanings:
+        return meanings[0]
+
+    if key not in OPTIONS:
+        raise unknown_option(key, command, own)
+    message = f"{key} is not an option of {command}."
+    if command == "compare" and key in _IN_COMPARE_USE:
+        message += f" Use {_IN_COMPARE_USE[key]}."
+    raise InputError(message)
 
 
 def group_keys(options: Options) -> set[str]:
     """The keys that only some members of a group have."""
-    typed = (
-        key for key, value in options.items() if value is not None
-    )  # null takes a setting back
-    return {key for key in typed if "." in key and key.removeprefix("data.") not in Source._fields}
+    typed = (key for key, value in options.items() if value is not None)  # null takes one back
+    return {key for key in typed if "." in key and key not in TABLE_KEYS}
 
 
-def _configured(group: str, value: Any, options: Options, used: set[str]) -> Choice:
+def setting_kind(group: str, choice: Choice, name: str) -> Kind:
+    """The declared limits are those of the shipped code. A user's own may mean something else."""
+    key = f"{group}.{name}"
+    is_shipped_code = any(choice.target == each.target for each in shipped_choices(group))
+    if key in KINDS and (is_shipped_code or group == "optimizer"):
+        return KINDS[key]
+    return kind_like(choice.get(name))
+
+
+def _configured(group: str, value: object, options: Options, used: set[str]) -> Choice:
+    """The chosen member, with the settings that the options give it."""
     choice = choose(group, value)
-    refuse_unimplemented(group, choice.name)
     settings = dict(choice.settings)
-    for name, default in choice.settings:
-        if options.get(key := f"{group}.{name}") is not None:
-            used.add(key)
-            value = checked(key, options[key])
-            settings[name] = (
-                float(value) if isinstance(default, float) and type(value) is int else value
+    for name in settings:
+        key = f"{group}.{name}"
+        if key in TABLE_KEYS:
+            raise InputError(
+                f"{choice.given} cannot have a setting '{name}', since {key} is an option of "
+                "every table. Rename it."
             )
-    if choice.name == "custom" and settings.get("function", "") is None:
+        if options.get(key) is not None:
+            settings[name] = checked(key, options[key], setting_kind(group, choice, name))
+            used.add(key)
+    if "function" in settings and settings["function"] is None:
         raise InputError(
-            f"{group}=custom needs {group}.function, such as {group}.function=curves.decay."
+            f"{group}={choice.name} needs {group}.function, such as {group}.function=curves.decay."
         )
     return choice._replace(settings=tuple(settings.items()))
 
 
-def refuse_unused(options: Options, used: set[str], choices: Mapping[str, Any]) -> None:
+def refuse_unused(options: Options, used: set[str], chosen: Mapping[str, Iterable[Choice]]) -> None:
     """A setting that no chosen member has would be ignored, so it is an error."""
-    for key in sorted(group_keys(options) - used):
-        group, _, name = key.partition(".")
-        owners = [
-            member for member in shipped(group) if name in dict(choose(group, member).settings)
-        ]
-        if not owners:
-            known = [*OPTIONS, *_optimizer_keys()]
-            raise unknown("option", key, known, "An optimizer has the settings in its YAML file.")
-        raise InputError(
-            f"{key} does not apply to {choices[group]}. It is a setting of {group}={listed(owners)}."
-        )
-
-
-def source(options: Options, used: set[str] | None = None) -> Source:
-    values = {
-        name: checked(f"data.{name}", options.get(f"data.{name}")) for name in Source._fields[1:]
-    }
-    if values["path"] and "data" in options:
-        raise InputError("Give data or data.path, not both.")
-    builtin = options.get("data", defaults("train")["data"])
-    taken = set() if used is None else used
-    result = Source(
-        Choice("file") if values["path"] else _configured("data", builtin, options, taken), **values
+    unused = group_keys(options) - used
+    if not unused:
+        return
+    key = min(unused)
+    group = key.partition(".")[0]
+    members = list(chosen.get(group, ()))
+    owners = [choice.name for choice in shipped_choices(group) if key in choice.options(group)]
+    if not owners:
+        own = [each for choice in members for each in choice.options(group)]
+        otherwise = f"The settings of {group}=NAME are those in its YAML file."
+        raise unknown("option", key, [*known_keys("train"), *own], otherwise)
+    names = dict.fromkeys(choice.name for choice in members)
+    raise InputError(
+        f"{key} does not apply to {group}={listed(names)}. "
+        f"It is a setting of {group}={listed(owners)}."
     )
-    if used is None:
-        refuse_unused(options, taken, {"data": result.builtin.name})
-    return result
+
+
+def _source(options: Options, used: set[str]) -> Source:
+    values = {field: checked(key, options.get(key)) for key, field in TABLE_KEYS.items()}
+    if not values["path"]:
+        builtin = _configured("data", options.get("data", usual("data")), options, used)
+        return Source(builtin, **values)
+    if "data" in options:
+        raise InputError("Give data or data.path, not both.")
+    return Source(Choice("file"), **values)
+
+
+def source(options: Options) -> Source:
+    """Validate the data options of a command that trains nothing."""
+    used: set[str] = set()
+    found = _source(options, used)
+    refuse_unused(options, used, {"data": [found.builtin]})
+    return found
 
 
 def resolve(options: Options, used: set[str]) -> Settings:
@@ -181,74 +227,53 @@ def resolve(options: Options, used: set[str]) -> Settings:
     if merged["epochs"] is not None:
         if options.get("steps") is not None:
             raise InputError("Give steps or epochs, not both.")
-        merged["steps"] = defaults("train")["steps"]  # stands unused
-    values: dict[str, Any] = {"data": source(options, used)}
-    for key in Settings._fields[1:]:
-        if (
-            key == "optimizer"
-            and key not in options
-            and "custom" in (values["model"].name, values["loss"].name)
-        ):
-            merged[key] = "lbfgs"
-        values[key] = (
-            _configured(key, merged[key], options, used)
-            if key in GROUPS
-            else checked(key, merged[key])
-        )
+        merged["steps"] = usual("steps")  # stands unused
+
+    values: dict[str, Any] = {}
+    for key in Settings._fields:
+        if key == "data":
+            values[key] = _source(options, used)
+        elif key in GROUPS:
+            values[key] = _configured(key, merged[key], options, used)
+        else:
+            values[key] = checked(key, merged[key])
     if values["lr"] == "auto":
         values["lr"] = values["optimizer"].default_lr
-    run = Settings(**values)
-    _refuse_conflicts(run)
-    return run
-
-
-def _refuse_conflicts(run: Settings) -> None:
-    if run.folds == 1:
+    if values["folds"] == 1:
         raise InputError("folds must be 2 or more, or 0 for no cross-validation.")
-    if run.l2 and (run.custom or run.loss.name not in SQUARED):
-        raise InputError("l2 needs a built-in model, and loss=mse or half_mse.")
-    if run.model.name == "custom" and not run.init:
-        raise InputError("A custom model needs init: its starting parameters, as a list or a dict.")
-    if run.model.name != "custom" and run.init and isinstance(run.init[0], tuple):
-        raise InputError("init must be a list for a built-in model.")
-    if run.starts > 1 and not run.custom:
-        raise InputError(
-            "starts is for a custom model or loss; the built-in ones have a single optimum."
-        )
+    return Settings(**values)
 
 
 def as_options(run: Settings) -> dict[str, Any]:
     """The flat options that resolve to `run`, with functions by name and lists for tuples."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for key, value in run._asdict().items():
-        choice = value.builtin if key == "data" else value
-        if not isinstance(choice, Choice):
-            flat[key] = (
-                dict(value) if key == "init" and value and isinstance(value[0], tuple) else value
-            )
-        elif choice.given is not None:
-            flat |= {key: choice.given} | {f"{key}.{name}": item for name, item in choice.settings}
+        if key not in GROUPS:
+            flat[key] = None if value == () else value
+            continue
+        choice = run.choice(key)
+        if choice.given is not None:
+            flat[key] = choice.given
+            flat |= choice.options(key)
+    named_starts = [start for start in run.init if isinstance(start, tuple)]
+    if named_starts:
+        flat["init"] = dict(named_starts)
     if run.epochs is not None:
         flat["steps"] = None
-    flat |= {f"data.{name}": getattr(run.data, name) for name in Source._fields[1:]}
-    return {
-        key: None if value == () and key != "data.missing" else plain(value)
-        for key, value in flat.items()
-    }
+    for key, field in TABLE_KEYS.items():
+        value = getattr(run.data, field)
+        is_unset = value == () and field != "missing"  # there, an empty list says "no markers"
+        flat[key] = None if is_unset else value
+    return {key: plain(value) for key, value in flat.items()}
 
 
 def changed_options(run: Settings) -> dict[str, Any]:
     """The fewest options that resolve to `run`."""
-    usual = {**defaults("train"), "lr": run.optimizer.default_lr} | (
-        {"optimizer": "lbfgs"} if run.custom else {}
-    )
+    unchanged = {**defaults("train"), "lr": run.optimizer.default_lr}
     if run.epochs is not None:
-        usual["steps"] = None
+        unchanged["steps"] = None
     for group in GROUPS:
-        choice = run.data.builtin if group == "data" else getattr(run, group)
-        if choice.given is not None:
-            usual |= {
-                f"{group}.{name}": plain(value)
-                for name, value in choose(group, choice.given).settings
-            }
-    return {key: value for key, value in as_options(run).items() if value != usual[key]}
+        given = run.choice(group).given
+        if given is not None:
+            unchanged |= plain(choose(group, given).options(group))
+    return {key: value for key, value in as_options(run).items() if value != unchanged[key]}

@@ -1,14 +1,19 @@
 """What an optimizer does, found by showing it a few gradients. Its name decides nothing."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import optax
+from jax import Array
 
+from regjax.arrays import Floats, PerStep
 from regjax.core.compiled import compiled
+from regjax.core.loop import Factory, Numbers, OptimizerState
+
+NamedNumbers = tuple[tuple[str, float], ...]
 
 _STEPS = 6
 _WARM_UP = 10_000  # the steps that an optimizer may take before it first moves
@@ -19,10 +24,9 @@ class Behaviour(NamedTuple):
     moves: bool = True  # whether a gradient makes it step at all
     ascends: bool = False  # whether it steps along the gradient, as when a minus sign is missing
     decays: bool = False  # whether it pulls the parameters even where the gradient is 0
-    momentum: float = (
-        0.0  # the share of a step that the next one repeats, where steps are linear in gradients
-    )
-    stable_limit: float | None = None  # and then the largest stable rate × curvature
+    # Where its steps are linear in the gradients:
+    momentum: float = 0.0  # the share of a step that the next one repeats
+    stable_limit: float | None = None  # the largest stable rate × curvature
 
     @property
     def settles(self) -> bool:
@@ -35,24 +39,21 @@ class _Searched(Exception):
 
 
 def first_update(
-    build: Callable[..., Any], value_fn: Callable[..., Any], params: Any, numbers: dict[str, Any]
-) -> Any:
+    build: Factory, value_fn: Callable[..., object], params: Array, numbers: Mapping[str, Array]
+) -> tuple[optax.Updates, OptimizerState]:
     optimizer = optax.with_extra_args_support(build(**numbers))
-    return optimizer.update(
-        params, optimizer.init(params), params, value=params.sum(), grad=params, value_fn=value_fn
-    )
+    offered = {"value": params.sum(), "grad": params, "value_fn": value_fn}
+    return optimizer.update(params, optimizer.init(params), params, **offered)
 
 
 @lru_cache(maxsize=256)
-def searches(build: Callable[..., Any], settings: tuple[str, ...]) -> bool:
-    def value_fn(*_: Any, **__: Any) -> None:
+def searches(build: Factory, settings: tuple[str, ...]) -> bool:
+    def value_fn(*args: object, **kwargs: object) -> None:
         raise _Searched
 
     numbers = dict.fromkeys(["learning_rate", *settings], np.ones(()))
     try:
-        jax.eval_shape(
-            lambda *arguments: first_update(build, value_fn, *arguments), np.ones(2), numbers
-        )
+        jax.eval_shape(partial(first_update, build, value_fn), np.ones(2), numbers)
     except _Searched:
         return True
     return False
@@ -60,61 +61,66 @@ def searches(build: Callable[..., Any], settings: tuple[str, ...]) -> bool:
 
 @compiled(static=1)
 def _updates(
-    build: Callable[..., Any], numbers: dict[str, Any], params: Any, gradients: Any
-) -> jax.Array:
+    build: Factory, numbers: Mapping[str, float], params: Numbers, gradients: Floats
+) -> Array:
+    """Of the first parameter, for each gradient in turn. The parameters stay where they are."""
     optimizer = optax.with_extra_args_support(build(**numbers))
 
-    def step(state: Any, gradient: jax.Array) -> tuple[Any, jax.Array]:
-        update, state = optimizer.update(
-            gradient, state, params, value=gradient @ gradient, grad=gradient
-        )
+    def step(state: OptimizerState, gradient: Numbers) -> tuple[OptimizerState, Array]:
+        offered = {"value": gradient @ gradient, "grad": gradient}
+        update, state = optimizer.update(gradient, state, params, **offered)
         return state, update[0]
 
     return jax.lax.scan(step, optimizer.init(params), gradients)[1]
 
 
+def _response(
+    build: Factory,
+    settings: NamedNumbers,
+    gradient: float,
+    delay: int = 0,
+    rate: float = 1.0,
+    params: float = 0.0,
+) -> PerStep:
+    """The steps downhill after a single gradient."""
+    gradients = np.zeros((_STEPS, 2))
+    gradients[delay] = gradient
+    numbers = {"learning_rate": rate, **dict(settings)}
+    return -np.asarray(_updates(build, numbers, np.full(2, params), gradients))
+
+
+def _ever_moves(build: Factory, settings: NamedNumbers) -> bool:
+    numbers = {"learning_rate": 1.0, **dict(settings)}
+    gradients = np.ones((_WARM_UP, 2))
+    updates = (_updates(build, numbers, np.ones(2), sign * gradients) for sign in (1, -1))
+    return any(np.asarray(each).any() for each in updates)
+
+
+def _same(first: PerStep, second: PerStep) -> bool:
+    return np.allclose(first, second, rtol=1e-12, atol=0)
+
+
 @lru_cache(maxsize=1024)
-def observe(build: Callable[..., Any], settings: tuple[tuple[str, float], ...]) -> Behaviour:
+def observe(build: Factory, settings: NamedNumbers) -> Behaviour:
     if searches(build, tuple(dict(settings))):
         return Behaviour(searches=True)
-
-    def response(
-        gradient: float, delay: int = 0, rate: float = 1.0, params: float = 0.0
-    ) -> np.ndarray:
-        """The steps downhill after a single gradient."""
-        gradients = np.zeros((_STEPS, 2))
-        gradients[delay] = gradient
-        return -np.asarray(
-            _updates(
-                build, {"learning_rate": rate, **dict(settings)}, np.full(2, params), gradients
-            )
-        )
-
-    def ever_moves() -> bool:
-        numbers, gradients = {"learning_rate": 1.0, **dict(settings)}, np.ones((_WARM_UP, 2))
-        return any(
-            np.asarray(_updates(build, numbers, np.ones(2), sign * gradients)).any()
-            for sign in (1, -1)
-        )
-
-    def same(first: np.ndarray, second: np.ndarray) -> bool:
-        return np.allclose(first, second, rtol=1e-12, atol=0)
-
+    response = partial(_response, build, settings)
     impulse = response(1.0)
     found = Behaviour(
-        moves=bool(impulse.any()) or ever_moves(),
+        moves=bool(impulse.any()) or _ever_moves(build, settings),
         ascends=bool(impulse[0] < 0),
-        decays=not same(response(0.0, params=1.0), response(0.0)),
+        decays=not _same(response(0.0, params=1.0), response(0.0)),
     )
     momentum = impulse[2] / impulse[1] if impulse[1] else 0.0
-    linear = (
-        same(response(1e9), 1e9 * impulse)
-        and same(response(1.0, rate=1e-3), 1e-3 * impulse)
-        and same(response(1.0, delay=1)[1:], impulse[:-1])
-        and same(impulse[2:], momentum * impulse[1:-1])
+    is_linear = (
+        _same(response(1e9), 1e9 * impulse)
+        and _same(response(1.0, rate=1e-3), 1e-3 * impulse)
+        and _same(response(1.0, delay=1)[1:], impulse[:-1])
+        and _same(impulse[2:], momentum * impulse[1:-1])
     )
-    if not (linear and 0 <= momentum < 1 and 0 <= impulse[1] < impulse[0] and not found.decays):
+    dies_away = 0 <= momentum < 1 and 0 <= impulse[1] < impulse[0]
+    if found.decays or not (is_linear and dies_away):
         return found
-    # At the limit the error flips its sign at each step, so the responses add with alternating signs.
+    # At the limit the error flips its sign at each step, so the responses alternate as they add.
     alternating = impulse[0] - impulse[1] / (1 + momentum)
     return found._replace(momentum=float(momentum), stable_limit=float(2 / alternating))

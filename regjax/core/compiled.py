@@ -42,11 +42,11 @@ def forget_programs() -> None:
 
 
 def compiled(static: int) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
-    """Compile a function whose first `static` arguments are hashable, and the rest trees of arrays."""
+    """The first `static` arguments must be hashable, and the rest trees of arrays."""
 
     def decorate(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
         @wraps(function)
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any) -> object:
             leaves, tree = jax.tree.flatten(arguments[static:])
             leaves = [leaf if isinstance(leaf, jax.Array) else np.asarray(leaf) for leaf in leaves]
             arrays = jax.tree.unflatten(tree, leaves)

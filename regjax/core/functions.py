@@ -3,26 +3,29 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+
+Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
-class Keyed:
+class Keyed(Generic[Output]):
     """A function that compares by `key`, as closures and partials do not."""
 
-    function: Callable[..., Any] = field(compare=False)
+    function: Callable[..., Output] = field(compare=False)
     key: Hashable
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Output:
         return self.function(*args, **kwargs)
 
 
-def _constants(program: Any) -> Iterator[Any]:
+def _constants(program: ClosedJaxpr | Jaxpr) -> Iterator[object]:
     """The arrays that a traced program holds, at any depth. Its text leaves them out."""
     yield from getattr(program, "consts", ())
     for equation in program.eqns:
@@ -32,25 +35,23 @@ def _constants(program: Any) -> Iterator[Any]:
                 yield from _constants(setting)
 
 
-def fingerprint(function: Callable[..., Any], *args: Any) -> Hashable:
-    """What a function computes now, so that a changed global or closure never meets a stale compile."""
-    program = jax.make_jaxpr(lambda *inner: function(*inner))(
-        *args
-    )  # a new lambda, or JAX would reuse its trace
+def fingerprint(function: Callable[..., object], *args: object) -> Hashable:
+    """What a function computes now, so that a changed global never meets a stale compile."""
+    # A new lambda, or JAX would reuse its trace.
+    program = jax.make_jaxpr(lambda *inner: function(*inner))(*args)
     digest = hashlib.sha256()
     for constant in _constants(program):
-        is_key = isinstance(constant, jax.Array) and jnp.issubdtype(
-            constant.dtype, jax.dtypes.prng_key
-        )
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+        if isinstance(constant, Array) and jnp.issubdtype(constant.dtype, jax.dtypes.prng_key):
+            constant = jax.random.key_data(constant)
+        digest.update(np.asarray(constant).tobytes())
     return str(program), digest.hexdigest()
 
 
-def differentiable_fingerprint(function: Callable[..., Any], first: Any, *rest: Any) -> Hashable:
-    """Also of the derivative in the first argument: a `custom_jvp` rule shows only once it is used."""
+def differentiable_fingerprint(function: Callable[..., Array], *args: object) -> Hashable:
+    """Also of the derivative by the first argument: a `custom_jvp` rule shows only when used."""
 
-    def with_derivative(first: Any, *rest: Any) -> Any:
+    def with_derivative(first: Array, *rest: Array) -> object:
         output, push_forward = jax.linearize(lambda at: function(at, *rest), first)
         return output, push_forward(first), jax.linear_transpose(push_forward, first)(output)
 
-    return fingerprint(with_derivative, first, *rest)
+    return fingerprint(with_derivative, *args)

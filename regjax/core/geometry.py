@@ -1,112 +1,159 @@
-"""The shape of a custom fit's loss about a point, from which training takes its coordinates."""
+"""Values and derivatives of a fit that has no closed form, compiled.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+Training takes its coordinates from `survey`. The local reference takes the rest as its objective.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from regjax.arrays import Floats, LaneParams, Params, PerLane, PerRow
 from regjax.core.compiled import compiled
-from regjax.core.loop import mean_loss
+from regjax.core.loop import Numbers, mean_loss
+
+Function = Callable[..., Array]
 
 _GROWTH = 4.0  # of the distance at which the slopes are tried
 _MAX_TRIES = 64  # which covers 38 decades
+_NEAREST = 1e-3  # the first distance, as a share of the least likely unit of the predictions
 
 
 class Sample(NamedTuple):
-    """The rows of a custom fit, perhaps with copies of the last as padding."""
+    """The rows of a fit, in one block."""
 
-    x: Any  # (columns, rows)
-    y: Any
-    mask: Any  # False for padding; None if there is none
-    loss_settings: dict[str, float]
+    x: Annotated[Floats, "columns rows"]
+    y: PerRow
+    weights: PerRow | None  # 0 for padding; None if all are 1
+    loss_settings: Mapping[str, float]
 
     @property
     def shares(self) -> Array:
         """Each row's share of a mean."""
-        counted = jnp.ones(len(self.y)) if self.mask is None else 1.0 * self.mask
-        return counted / counted.sum()
+        weights = jnp.ones(len(self.y)) if self.weights is None else jnp.asarray(self.weights)
+        return weights / weights.sum()
 
 
-def sample_loss(loss: Callable[..., Array], sample: Sample, prediction: Array) -> Array:
-    """The mean over the real rows."""
-    padded = mean_loss(loss, prediction, sample.y, sample.mask, **sample.loss_settings)
-    return padded if sample.mask is None else padded / jnp.mean(sample.mask, dtype=float)
+def _loss(loss: Function, sample: Sample, prediction: Numbers) -> Array:
+    """The weighted mean."""
+    mean = mean_loss(loss, prediction, sample.y, sample.weights, sample.loss_settings)
+    return mean if sample.weights is None else mean / jnp.mean(sample.weights)
 
 
-def row_derivatives(
-    loss: Callable[..., Array], sample: Sample, prediction: Array
-) -> tuple[Array, Array]:
-    """The slope of each row's loss by its prediction, and the size of its curvature.
+def _row_slopes(loss: Function, sample: Sample, prediction: Array) -> Array:
+    """The derivative of each row's own loss by its prediction; 0 for padding."""
+    shares = sample.shares
+    of_mean = jax.grad(lambda moved: _loss(loss, sample, moved))(prediction)
+    return of_mean / jnp.where(shares > 0, shares, 1.0)
+
+
+def _row_derivatives(loss: Function, sample: Sample, prediction: Array) -> tuple[Array, Array]:
+    """Each row's slope, and the size of its curvature.
 
     Random signs pick out the Hessian's diagonal, even from a loss that ties its rows together.
     """
     signs = np.random.default_rng(0).choice([-1.0, 1.0], len(prediction))
-    gradient = jax.grad(lambda at: sample_loss(loss, sample, at))
-    slopes, curvatures = jax.jvp(gradient, (prediction,), (signs,))
-    rows = 1 / sample.shares[0]
-    return rows * slopes, rows * jnp.abs(curvatures)
+    slopes, curvatures = jax.jvp(lambda at: _row_slopes(loss, sample, at), (prediction,), (signs,))
+    return slopes, jnp.abs(curvatures)
 
 
-def _secants(loss: Callable[..., Array], sample: Sample, prediction: Array, slopes: Array) -> Array:
+@compiled(static=2)
+def evaluate(
+    model: Function, loss: Function, params: Params, sample: Sample
+) -> tuple[Array, Array]:
+    """The predictions, and their loss."""
+    prediction = model(params, sample.x)
+    return prediction, _loss(loss, sample, prediction)
+
+
+@compiled(static=1)
+def loss_of(loss: Function, prediction: PerRow, sample: Sample) -> Array:
+    return _loss(loss, sample, prediction)
+
+
+@compiled(static=1)
+def jacobian(model: Function, params: Params, x: Floats) -> Array:
+    return jax.jacfwd(model)(params, x)
+
+
+@compiled(static=2)
+def derivatives(
+    model: Function, loss: Function, params: Params, sample: Sample
+) -> tuple[Array, Array, Array, Array]:
+    """The gradient and the Hessian by the parameters, and each row's slope and curvature."""
+
+    def gradient_twice(at: Array) -> tuple[Array, Array]:
+        gradient = jax.grad(lambda inner: _loss(loss, sample, model(inner, sample.x)))(at)
+        return gradient, gradient
+
+    hessian, gradient = jax.jacfwd(gradient_twice, has_aux=True)(params)
+    return gradient, hessian, *_row_derivatives(loss, sample, model(params, sample.x))
+
+
+def _secants(loss: Function, sample: Sample, prediction: Array, slopes: Array) -> Array:
     """Each row's mean curvature over the distance that halves its slope.
 
-    Far from the data a robust loss is straight, and its curvature on the spot calls for an endless step.
+    Far from the data a robust loss is straight, and its curvature there calls for an endless step.
     """
-    gradient = jax.grad(lambda at: sample_loss(loss, sample, at) / sample.shares[0])
 
-    def further(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def is_unfinished(state: tuple[Array, Array, Array]) -> Array:
+        tries, _, halved_at = state
+        return (tries < _MAX_TRIES) & jnp.isinf(halved_at).any()
+
+    def go_further(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         tries, distance, halved_at = state
-        left = gradient(prediction - jnp.sign(slopes) * distance) / slopes
-        halved_at = jnp.where(left > 0.5, halved_at, jnp.minimum(halved_at, distance))
+        share_left = _row_slopes(loss, sample, prediction - jnp.sign(slopes) * distance) / slopes
+        halved_at = jnp.where(share_left > 0.5, halved_at, jnp.minimum(halved_at, distance))
         return tries + 1, distance * _GROWTH, halved_at
 
-    sizes = jnp.array([jnp.abs(prediction).mean(), jnp.abs(sample.y).mean(), 1.0])
-    nearest = 1e-3 * jnp.min(
-        jnp.where(sizes > 0, sizes, 1.0)
-    )  # under any likely unit of the predictions
+    likely_units = jnp.array([jnp.abs(prediction).mean(), jnp.abs(sample.y).mean(), 1.0])
+    nearest = _NEAREST * jnp.min(jnp.where(likely_units > 0, likely_units, 1.0))
     start = (jnp.zeros((), int), nearest, jnp.full_like(slopes, jnp.inf))
-    halved_at = jax.lax.while_loop(
-        lambda state: (state[0] < _MAX_TRIES) & jnp.isinf(state[2]).any(), further, start
-    )[2]
+    _, _, halved_at = jax.lax.while_loop(is_unfinished, go_further, start)
     return jnp.abs(slopes) / (2 * halved_at)
 
 
-class Geometry(NamedTuple):
-    """Near the point, the loss's Hessian is about `gram` × 2 `unit` / `spread`²."""
+class Sizes(NamedTuple):
+    spread: float  # of the predictions
+    unit: float  # the loss of moving the fit by that much
 
-    gradient: Any
-    gram: Any  # the mean of JᵀJ over the rows, each weighted by its share of the curvature
-    misfit: Any  # the mean squared distance of the predictions from where the loss pulls them
-    spread: Any  # of the predictions
-    unit: Any  # the loss of moving the fit by that much
+
+class Geometry(NamedTuple):
+    """Near each lane's point, the loss's Hessian is about `gram` × 2 `unit` / `spread`²."""
+
+    gradient: LaneParams
+    gram: Annotated[Floats, "lanes parameters parameters"]  # JᵀJ, by each row's share of curvature
+    misfit: PerLane  # the mean squared distance of the predictions from where the loss pulls them
+    spread: PerLane
+    unit: PerLane
 
 
 @compiled(static=2)
 def survey(
-    model: Callable[..., Array],
-    loss: Callable[..., Array],
-    points: Any,
-    sample: Sample,
-    sizes: tuple[float, float] | None,
+    model: Function, loss: Function, points: LaneParams, sample: Sample, sizes: Sizes | None
 ) -> Geometry:
-    """At each of the (runs, parameters) points. A loss of the residual has `sizes`: its spread and unit."""
+    """A loss of the residual has its `sizes` from y. Any other has them afresh at each point."""
 
-    def at(params: Array) -> Geometry:
-        prediction, jacobian = model(params, sample.x), jax.jacfwd(model)(params, sample.x)
+    def at(params: Array) -> tuple[Numbers | float, ...]:
+        prediction = model(params, sample.x)
+        slopes_by_params = jax.jacfwd(model)(params, sample.x)
         shares = sample.shares
-        gradient = jax.grad(lambda moved: sample_loss(loss, sample, moved))(prediction) @ jacobian
+        gradient = jax.grad(lambda moved: _loss(loss, sample, moved))(prediction) @ slopes_by_params
+
+        def gram(shares: Array) -> Array:
+            return (slopes_by_params * shares[:, None]).T @ slopes_by_params
+
         if sizes:
-            misfit = shares @ (sample.y - prediction) ** 2
-            return Geometry(gradient, (jacobian * shares[:, None]).T @ jacobian, misfit, *sizes)
-        slopes, curvatures = row_derivatives(loss, sample, prediction)
+            return gradient, gram(shares), shares @ (sample.y - prediction) ** 2, *sizes
+        slopes, curvatures = _row_derivatives(loss, sample, prediction)
         curvatures = jnp.fmax(curvatures, _secants(loss, sample, prediction, slopes))
         curvature = shares @ curvatures
-        misfit, shares = shares @ (slopes / curvature) ** 2, shares * curvatures / curvature
+        misfit = shares @ (slopes / curvature) ** 2
+        shares = shares * curvatures / curvature
         variance = shares @ (prediction - shares @ prediction) ** 2 + misfit
-        gram = (jacobian * shares[:, None]).T @ jacobian
-        return Geometry(gradient, gram, misfit, jnp.sqrt(variance), curvature * variance / 2)
+        return gradient, gram(shares), misfit, jnp.sqrt(variance), curvature * variance / 2
 
-    return jax.vmap(at)(points)
+    return Geometry(*jax.vmap(at)(points))  # type: ignore[arg-type]

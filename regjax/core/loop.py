@@ -1,11 +1,13 @@
-"""The one training loop: a stretch of steps for a batch of runs, under `jit`.
+"""The one training loop: a stretch of steps for a batch of lanes, under `jit`.
 
-The loop only steps and records. Its caller reads the record, retires finished runs and calls again.
+The loop only steps and records. Its caller reads the record, retires finished lanes and calls
+again. Keeping the bookkeeping outside makes the loop quick to compile, and makes the schedule, the
+shuffles and the stopping rules data.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,142 +15,217 @@ import numpy as np
 import optax
 from jax import Array
 
+from regjax.arrays import Flags, Floats
 from regjax.core.compiled import compiled
 
-Tree = Any
+# NumPy arrays go in and come out, and are JAX's own inside.
+Numbers = Floats | Array
+OptimizerState = Any
+Factory = Callable[..., optax.GradientTransformation]  # of learning_rate and numeric settings
+Tree = TypeVar("Tree")
 
 
 class Program(NamedTuple):
     """What is compiled in. All else is data, so new numbers need no new compile."""
 
-    model: Callable[[Array, Array], Array]
+    model: Callable[..., Array]
     loss: Callable[..., Array]
-    optimizer: Callable[..., optax.GradientTransformation]
+    optimizer: Factory
     span: int  # the most steps in one call
-    sparse: bool  # whether some steps go unscored
+    scores_every_step: bool
 
 
 class Rows(NamedTuple):
-    """Rows in blocks that fit the cache. The loss is `weight` times the sum of the blocks' losses."""
+    """Rows in blocks that fit the cache. The loss is `scale` times the sum of the blocks' means."""
 
-    x: Any  # (blocks, features, rows)
-    y: Any  # (blocks, rows)
-    weight: Any
-    mask: Any = None  # False for padding; rows of zeros need none
-    penalty: Any = None  # adds |penalty @ params|²
+    x: Annotated[Floats, "blocks features rows"]
+    y: Annotated[Floats, "blocks rows"]
+    scale: float | Floats
+    weights: Annotated[Floats, "blocks rows"] | None = None  # 0 for padding; None if all are 1
+    penalty: Annotated[Floats, "parameters parameters"] | None = None  # adds |penalty @ params|²
+
+
+class Data(NamedTuple):
+    """What a lane trains on, and is scored on."""
+
+    rows: Rows | None  # None with mini-batches
+    scoring: Rows  # the score is the loss on these, less the baseline
+    baseline: float | Floats
+    goal: float | Floats  # a score at which the lane needs no more steps
 
 
 class Frame(NamedTuple):
-    """A run's own coordinates: the model sees origin + matrix @ params, and the loss is times `weight`."""
+    """A lane's own coordinates: the model sees origin + matrix @ params."""
 
-    origin: Any
-    matrix: Any
-    weight: Any
+    origin: Annotated[Floats, "lanes parameters"]
+    matrix: Annotated[Floats, "lanes parameters parameters"]
+    scale: Annotated[Floats, "lanes"]  # of the loss
 
 
-class Runs(NamedTuple):
-    """What differs between the runs of a batch. The first axis is the run."""
+class Lanes(NamedTuple):
+    """What differs between the lanes of a batch. Each array's first axis is the lane."""
 
-    params: Any
-    state: Tree
-    numbers: dict[str, Any]  # learning_rate and the optimizer's other numeric settings
+    params: Annotated[Floats, "lanes parameters"]
+    state: OptimizerState
+    numbers: Mapping[str, Floats]  # learning_rate, and the optimizer's other numeric settings
     frame: Frame | None = None
+    data: Data | None = None  # where the lanes have rows of their own
 
 
 class Stretch(NamedTuple):
-    """What the runs share."""
+    """What the lanes share."""
 
-    rows: Rows | None  # all rows; None with mini-batches
-    batches: Rows | None  # a mini-batch for each step
-    scoring: Rows  # a run's score is its loss on these rows, less `baseline`
-    baseline: Any
-    loss_settings: dict[str, Any]
-    shares: Any  # of the learning rate, for each step
-    scored: Any  # whether each step is scored
-    count: Any  # steps to take
-    fresh: Any  # whether the optimizer starts anew
-    goal: Any  # the loop ends early once every score is at most this, or is not finite
-    rest: Any = None  # a squared gradient this small counts as zero
+    data: Data | None
+    batches: Rows | None  # with a first axis more: a mini-batch for each step
+    loss_settings: Mapping[str, float]
+    shares: Annotated[Floats, "span"]  # of the learning rate
+    scored: Annotated[Flags, "span"]
+    steps: int  # to take
+    fresh: bool  # whether the optimizer starts anew
+    rest: float | None = None  # a squared gradient this small counts as zero
+
+
+class Steps(NamedTuple):
+    """Where each lane stood before each step."""
+
+    scores: Annotated[Floats, "steps lanes"]
+    searched: Annotated[Floats, "steps lanes"]  # the gradients that a line search evaluated
+    params: Annotated[Floats, "steps lanes parameters"]
+
+
+class Advanced(NamedTuple):
+    taken: int  # steps
+    params: Annotated[Floats, "lanes parameters"]
+    state: OptimizerState
+    gradient: Annotated[Floats, "lanes parameters"]  # at the last step
+    # One array, since each one more that the loop writes to slows a small step by a tenth.
+    record: Annotated[Floats, "span lanes 2+parameters"]
+
+    def steps(self, lanes: int) -> Steps:
+        record = self.record[: self.taken, :lanes]
+        return Steps(record[:, :, 0], record[:, :, 1], record[:, :, 2:])
 
 
 def mean_loss(
-    loss: Callable[..., Array], prediction: Array, y: Array, mask: Array | None, **settings: Any
+    loss: Callable[..., Array],
+    prediction: Numbers,
+    y: Numbers,
+    weights: Numbers | None,
+    settings: Mapping[str, float],
 ) -> Array:
-    """The mean over all rows, of which the padding adds 0."""
-    if mask is None:
+    """The mean over the rows of weight × loss."""
+    if weights is None:
         return loss(prediction, y, **settings)
-    each = jax.vmap(partial(loss, **settings))(prediction[:, None], y[:, None])
-    return jnp.mean(jnp.where(mask, each, 0.0))
+    of_each_row = jax.vmap(partial(loss, **settings))(prediction[:, None], y[:, None])
+    return jnp.mean(weights * of_each_row)
 
 
 def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
-    blocks = (rows.x, rows.y, rows.mask)
+    """The sum of function(x, y, weights) over the blocks."""
+    blocks = (rows.x, rows.y, rows.weights)
     if len(rows.y) == 1:
         return function(*jax.tree.map(lambda array: array[0], blocks))
-    return jax.tree.map(
-        lambda each: each.sum(0), jax.lax.map(lambda block: function(*block), blocks)
-    )
+    of_each_block = jax.lax.map(lambda block: function(*block), blocks)
+    return jax.tree.map(lambda array: array.sum(0), of_each_block)
 
 
-def _step(program: Program, stretch: Stretch, index: Array, run: Runs) -> tuple[Runs, Array, Array]:
-    """One run's next state, its gradient, and where it stood: score, line-search evaluations, parameters."""
+class _Objective(NamedTuple):
+    """One lane's loss on some rows, as a function of its parameters."""
 
-    def placed(params: Array) -> Array:
-        return params if run.frame is None else run.frame.origin + run.frame.matrix @ params
+    program: Program
+    stretch: Stretch
+    frame: Frame | None
+    rows: Rows
 
-    def block_loss(rows: Rows, params: Array, x: Array, y: Array, mask: Array | None) -> Array:
-        prediction = program.model(placed(params), x)
-        loss = rows.weight * mean_loss(program.loss, prediction, y, mask, **stretch.loss_settings)
-        return loss if rows.penalty is None else loss + jnp.sum((rows.penalty @ params) ** 2)
+    def placed(self, params: Numbers) -> Numbers:
+        return params if self.frame is None else self.frame.origin + self.frame.matrix @ params
 
-    def total(rows: Rows, params: Array) -> Array:
-        return _over_blocks(partial(block_loss, rows, params), rows)
+    def of_block(self, params: Numbers, x: Array, y: Array, weights: Array | None) -> Array:
+        prediction = self.program.model(self.placed(params), x)
+        loss = mean_loss(self.program.loss, prediction, y, weights, self.stretch.loss_settings)
+        if self.rows.penalty is None:
+            return loss * self.rows.scale
+        return loss * self.rows.scale + jnp.sum((self.rows.penalty @ params) ** 2)
 
-    def value_and_grad(params: Array) -> tuple[Array, Array]:
-        return _over_blocks(partial(jax.value_and_grad(partial(block_loss, rows)), params), rows)
+    def value(self, params: Numbers) -> Array:
+        return _over_blocks(partial(self.of_block, params), self.rows)
 
-    def score() -> Array:
-        return total(stretch.scoring, run.params) - stretch.baseline
+    def value_and_grad(self, params: Numbers) -> tuple[Array, Array]:
+        """Block by block, so that each block is read once."""
+        return _over_blocks(partial(jax.value_and_grad(self.of_block), params), self.rows)
 
-    rows = stretch.rows or jax.tree.map(lambda array: array[index], stretch.batches)
-    if run.frame is not None:
-        rows = rows._replace(weight=rows.weight * run.frame.weight)
-    searched_loss = jax.custom_jvp(lambda params: total(rows, params))
+    def for_line_search(self) -> Callable[[Array], Array]:
+        """`value`, with the same blockwise gradient, taken in a branch, which XLA never inlines.
 
-    @searched_loss.defjvp
-    def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-        # A line search gets the same blockwise gradient, and gets it from a branch, which XLA never inlines.
-        # An inlined slope may be computed twice with different rounding. Near the optimum the two can disagree
-        # on whether optax's zoom search is over, and then it never ends.
-        value, grads = jax.lax.cond(
-            stretch.count > 0, value_and_grad, lambda at: (at[0], at), primals[0]
-        )
-        return value, grads @ tangents[0]
+        An inlined slope may be computed twice with different rounding. Near the optimum the two
+        can disagree on whether optax's zoom search is over, and then it never ends.
+        """
 
-    value, grads = value_and_grad(run.params)
-    if (
-        stretch.rest is not None
-    ):  # a finished run would hold up its batch's line search with rounding noise
-        grads = jnp.where(grads @ grads <= stretch.rest, 0.0, grads)
-    optimizer = optax.with_extra_args_support(program.optimizer(**run.numbers))
-    updates, state = optimizer.update(
-        grads, run.state, run.params, value=value, grad=grads, value_fn=searched_loss
-    )
-    now = (
-        jax.lax.cond(stretch.scored[index], score, lambda: jnp.zeros(()))
-        if program.sparse
-        else score()
-    )
+        def rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+            always = self.stretch.steps > 0
+            value, gradient = jax.lax.cond(
+                always, self.value_and_grad, lambda at: (at[0], at), primals[0]
+            )
+            return value, gradient @ tangents[0]
+
+        value = jax.custom_jvp(lambda params: self.value(params))
+        value.defjvp(rule)
+        return value
+
+
+class _Stepped(NamedTuple):
+    params: Array
+    state: OptimizerState
+    gradient: Array
+    record: Array
+    is_going: Array
+
+
+def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes) -> _Stepped:
+    """One step of one lane."""
+    data = lane.data or stretch.data
+    assert data is not None
+    rows = data.rows or jax.tree.map(lambda array: array[index], stretch.batches)
+    if lane.frame is not None:
+        rows = rows._replace(scale=rows.scale * lane.frame.scale)
+    objective = _Objective(program, stretch, lane.frame, rows)
+
+    value, gradient = objective.value_and_grad(lane.params)
+    if stretch.rest is not None:  # or a finished lane's rounding holds up its batch's line search
+        gradient = jnp.where(gradient @ gradient <= stretch.rest, 0.0, gradient)
+    optimizer = optax.with_extra_args_support(program.optimizer(**lane.numbers))
+    offered = {"value": value, "grad": gradient, "value_fn": objective.for_line_search()}
+    updates, state = optimizer.update(gradient, lane.state, lane.params, **offered)
+
+    def score_now() -> Array:
+        return objective._replace(rows=data.scoring).value(lane.params) - data.baseline
+
+    is_scored = stretch.scored[index]
+    if program.scores_every_step:
+        score = score_now()
+    else:
+        score = jax.lax.cond(is_scored, score_now, lambda: jnp.zeros(()))
     searched = optax.tree.get(state, "num_linesearch_steps", 0)
-    record = jnp.concat([jnp.stack([now, searched]), placed(run.params)])
-    return (
-        run._replace(params=run.params + stretch.shares[index] * updates, state=state),
-        grads,
-        record,
+    record = jnp.concat([jnp.stack([score, searched]), objective.placed(lane.params)])
+    is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf))
+    return _Stepped(
+        lane.params + stretch.shares[index] * updates, state, gradient, record, is_going
     )
 
 
-def _start(optimizer: Callable[..., Any], params: Array, numbers: dict[str, Array]) -> Tree:
+def _each_lane(step: Callable[[Lanes], _Stepped], lanes: Lanes) -> _Stepped:
+    """`vmap`, which for a single lane would only turn a line search's branches into doing both."""
+    if len(lanes.params) > 1:
+        return jax.vmap(step)(lanes)
+    only = jax.tree.map(lambda leaf: leaf[0], lanes)
+    return jax.tree.map(lambda leaf: leaf[None], step(only))
+
+
+def _first_state(
+    optimizer: Factory,
+    params: Numbers,
+    numbers: Mapping[str, Numbers],
+) -> OptimizerState:
     return optimizer(**numbers).init(params)
 
 
@@ -156,61 +233,50 @@ def _is_key(leaf: Array) -> bool:
     return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _storable(state: Tree) -> Tree:
+def _storable(state: OptimizerState) -> OptimizerState:
     """The state in arrays that NumPy can hold between calls."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, state)
 
 
 @lru_cache(maxsize=256)
-def blank_state(optimizer: Callable[..., Any], size: int, numbers: tuple[str, ...]) -> Tree:
-    """Zeros in the shape of one run's optimizer state. `advance` fills them in, which saves a compile."""
+def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> OptimizerState:
+    """Zeros in the shape of one lane's state. `advance` fills them in, which saves a compile."""
     shapes = jax.eval_shape(
-        lambda *args: _storable(_start(optimizer, *args)),
+        lambda *arguments: _storable(_first_state(optimizer, *arguments)),
         np.zeros(size),
         dict.fromkeys(numbers, np.ones(())),
     )
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
-def _each(step: Callable[[Runs], Tree], runs: Runs) -> Tree:
-    """`vmap`, which for a single run would only turn a line search's branches into doing both."""
-    if len(runs.params) > 1:
-        return jax.vmap(step)(runs)
-    return jax.tree.map(lambda leaf: leaf[None], step(jax.tree.map(lambda leaf: leaf[0], runs)))
-
-
-class Advanced(NamedTuple):
-    taken: Any  # steps
-    params: Any
-    state: Tree
-    gradient: Any  # at the last step
-    records: Any  # (span, runs, 2 + parameters)
-
-
 @compiled(static=1)
-def advance(program: Program, runs: Runs, stretch: Stretch) -> Advanced:
+def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
+    """Take `stretch.steps` steps, or fewer if every lane has met its goal or blown up."""
 
-    def resumed(new: Array, old: Array) -> Array:
-        return jnp.where(stretch.fresh, new, jax.random.wrap_key_data(old) if _is_key(new) else old)
+    def fresh_or_stored(fresh: Array, stored: Array) -> Array:
+        resumed = jax.random.wrap_key_data(stored) if _is_key(fresh) else stored
+        return jnp.where(stretch.fresh, fresh, resumed)
 
-    def body(carry: Tree) -> Tree:
-        index, going, runs, _, records = carry
-        runs, gradient, record = _each(partial(_step, program, stretch, index), runs)
-        going &= ~stretch.scored[index] | ((record[:, 0] > stretch.goal) & (record[:, 0] < jnp.inf))
-        return (
-            index + 1,
-            going,
-            runs,
-            gradient,
-            jax.lax.dynamic_update_index_in_dim(records, record, index, 0),
-        )
+    def has_steps_left(carry: tuple[Array, _Stepped]) -> Array:
+        index, so_far = carry
+        return (index < stretch.steps) & so_far.is_going.any()
 
-    started = jax.vmap(partial(_start, program.optimizer))(runs.params, runs.numbers)
-    runs = runs._replace(state=jax.tree.map(resumed, started, runs.state))
-    width, size = runs.params.shape
-    records = jnp.zeros((program.span, width, 2 + size))
-    carry = (jnp.zeros((), int), jnp.ones(width, bool), runs, jnp.zeros((width, size)), records)
-    taken, _, runs, gradient, records = jax.lax.while_loop(
-        lambda c: (c[0] < stretch.count) & c[1].any(), body, carry
+    def step_all(carry: tuple[Array, _Stepped]) -> tuple[Array, _Stepped]:
+        index, so_far = carry
+        current = lanes._replace(params=so_far.params, state=so_far.state)  # type: ignore[arg-type]
+        stepped = _each_lane(partial(_step, program, stretch, index), current)
+        record = jax.lax.dynamic_update_index_in_dim(so_far.record, stepped.record, index, 0)
+        is_going = so_far.is_going & stepped.is_going
+        return index + 1, stepped._replace(record=record, is_going=is_going)
+
+    width, size = lanes.params.shape
+    fresh = jax.vmap(partial(_first_state, program.optimizer))(lanes.params, lanes.numbers)
+    start = _Stepped(
+        params=jnp.asarray(lanes.params),
+        state=jax.tree.map(fresh_or_stored, fresh, lanes.state),
+        gradient=jnp.zeros((width, size)),
+        record=jnp.zeros((program.span, width, 2 + size)),
+        is_going=jnp.ones(width, bool),
     )
-    return Advanced(taken, runs.params, _storable(runs.state), gradient, records)
+    taken, end = jax.lax.while_loop(has_steps_left, step_all, (jnp.zeros((), int), start))
+    return Advanced(taken, end.params, _storable(end.state), end.gradient, end.record)  # type: ignore[arg-type]

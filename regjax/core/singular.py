@@ -10,11 +10,11 @@ treated as a constant, on that row alone. Values are untouched, and so is every 
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxpr_as_fun
 
 # These can have a finite value and an infinite derivative.
@@ -24,7 +24,7 @@ _SINGULAR = {"mul", "div", "integer_pow", "square", "rsqrt", "log", "log1p", "lg
 _SINGULAR |= {"exp", "exp2", "expm1", "sinh", "cosh"}
 # These neither make an infinity nor turn one back into a number.
 _NEUTRAL = {"add", "sub", "neg", "mul", "dot_general", "convert_element_type"}
-_NEUTRAL |= {"slice", "squeeze", "reshape", "transpose", "broadcast_in_dim"}
+_NEUTRAL |= {"slice", "split", "squeeze", "reshape", "transpose", "broadcast_in_dim"}
 _HUGE = 1e290  # a derivative of anything larger overflows
 
 
@@ -51,7 +51,7 @@ def _inputs(equation: JaxprEqn) -> set[Var]:
 
 
 def _at_risk(program: Jaxpr, nested: bool) -> set[Var]:
-    """The values that may be infinite and yet lead to a finite result. Guards are slow to compile."""
+    """Values that may be infinite and yet give a finite result. Guards are slow to compile."""
     unbounded = set(program.invars) if nested else set()
     for equation in program.eqns:
         if equation.primitive.name not in _NEUTRAL or _inputs(equation) & unbounded:
@@ -63,16 +63,16 @@ def _at_risk(program: Jaxpr, nested: bool) -> set[Var]:
     return unbounded & absorbed
 
 
-def _is_real_by_row(value: Any, nested: bool) -> bool:
+def _is_real_by_row(value: ShapedArray, nested: bool) -> bool:
     """A scalar such as sqrt(p) at p = 0 is no one row's: its derivative is infinite in truth."""
     return bool(value.dtype == jnp.float64 and (nested or value.ndim > 0))
 
 
 def _guarded_program(program: ClosedJaxpr, nested: bool) -> ClosedJaxpr:
     def guarded_setting(setting: object) -> object:
-        return (
-            _guarded_program(setting, nested=True) if isinstance(setting, ClosedJaxpr) else setting
-        )
+        if isinstance(setting, ClosedJaxpr):
+            return _guarded_program(setting, nested=True)
+        return setting
 
     at_risk, equations = _at_risk(program.jaxpr, nested), []
     for equation in program.eqns:
@@ -81,9 +81,8 @@ def _guarded_program(program: ClosedJaxpr, nested: bool) -> ClosedJaxpr:
         if singular and _is_real_by_row(equation.outvars[0].aval, nested):
             equations.append(_guarded_equation(equation))
         else:  # it may hold programs of its own, as `jit`, `scan` and `cond` do
-            equations.append(
-                equation.replace(params=jax.tree.map(guarded_setting, equation.params))
-            )
+            settings = jax.tree.map(guarded_setting, equation.params)
+            equations.append(equation.replace(params=settings))
     return ClosedJaxpr(program.jaxpr.replace(eqns=equations), program.consts)
 
 
@@ -91,7 +90,7 @@ def guard_singularities(function: Callable[..., Array]) -> Callable[..., Array]:
     """The same function of arrays, with a derivative of 0 through each value that is not finite."""
 
     @jax.jit  # so that it is traced and rewritten once for each shape
-    def guarded(*arrays: Any) -> Array:
+    def guarded(*arrays: Array) -> Array:
         program = jax.make_jaxpr(lambda *inner: function(*inner))(*arrays)
         return jaxpr_as_fun(_guarded_program(program, nested=False))(*arrays)[0]
 

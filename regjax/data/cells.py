@@ -1,193 +1,148 @@
 """Interprets a column's cells as numbers, dates, times or labels."""
 
-import datetime as dt
 import re
 import unicodedata
-from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from regjax.arrays import PerRow
 from regjax.config.settings import Source
-from regjax.data.dates import DATE, TIME, microseconds, read_dates, read_time
-from regjax.data.numbers import is_number, read_numbers
-from regjax.data.numerals import UNIT, measure, numeral, plain_numbers
-from regjax.data.table import Column, fold
+from regjax.data.dates import microseconds, read_dates, read_time
+from regjax.data.kinds import MISSING_ANYWHERE, Kind, distinct, is_missing, kind_of, native_kind
+from regjax.data.numbers import read_numbers
+from regjax.data.numerals import numeral, plain_numbers
+from regjax.data.table import Cells, Column, fold
 from regjax.errors import InputError
 
-# Missing in any column.
-BLANKS = ["", "?", "NaN", "nan", "N/A", "n/a", "null", "NULL"]
-BLANKS += ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
-# Missing among numbers, though they could be labels. So is a run of asterisks, as Fortran prints an overflow.
-_NO_NUMBER = {*map(str.casefold, BLANKS), "na", "none", "<na>", "-", "--", "–", "—", "."}
+_WHOLE_NUMBER = re.compile(r"(?P<sign>-?)0*(?P<digits>\d+)(?:[.,]0{0,2})?")
+_FIRST_ROWS = 100  # a column nearly always has a value among these, which spares reading the rest
 
 
 class Values(NamedTuple):
-    """Float64 with NaN for missing. Dates and times are microseconds; labels are indices into `levels`."""
+    """A column as float64, with NaN for missing.
 
-    kind: str  # number, date, time or label
-    values: np.ndarray
+    Dates and times are in microseconds, and labels are indices into `levels`.
+    """
+
+    kind: Kind
+    values: PerRow
     levels: tuple[str, ...] = ()
     unit: str = ""  # that the numbers were written in
     notes: tuple[str, ...] = ()  # what was assumed in reading them
 
 
-def is_missing(cell: object, markers: tuple[str, ...] | None = None) -> bool:
-    return isinstance(cell, str) and (
-        cell.casefold() in _NO_NUMBER or not cell.strip("*") or cell in (markers or ())
-    )
-
-
-def _kind_of(cell: object) -> str:
-    if isinstance(cell, str):
-        if numeral(cell):
-            return "number"
-        return "date" if DATE.fullmatch(cell) else "time" if TIME.fullmatch(cell) else "label"
-    if isinstance(cell, dt.date | np.datetime64) or type(cell).__name__ == "Period":
-        return "date"
-    return (
-        "time"
-        if isinstance(cell, dt.time | dt.timedelta)
-        else "number"
-        if is_number(cell)
-        else "label"
-    )
-
-
-def is_value(cell: str) -> bool:
-    return _kind_of(cell) != "label"
-
-
-def _distinct(cells: Any) -> tuple[np.ndarray, list[Any]]:
-    import pandas as pd
-
-    try:
-        codes, distinct = pd.factorize(cells)
-    except (TypeError, NotImplementedError):  # cells that hold lists
-        codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], object))
-    return codes, [
-        cell.strip(" \t\r\n\0\xa0\ufeff") if isinstance(cell, str) else cell
-        for cell in distinct.tolist()
-    ]
-
-
-def _native_kind(cells: Any) -> str | None:
-    if cells.dtype.name.startswith("period"):
-        return "date"
-    return {"M": "date", "m": "time", **dict.fromkeys("biuf", "number")}.get(cells.dtype.kind)
-
-
-def _are_measures(cells: list[object]) -> bool:
-    """Whether these are numbers with units, as 12 kg is, and not labels such as 1st, 2nd or 3A, 3B."""
-    found = [measure(cell) for cell in cells if isinstance(cell, str) and not numeral(cell)]
-    if len(cells) < 2 or not found or None in found:
-        return False
-    units = Counter(each.symbol for each in found if each)
-    shared = 2 * max(units.values()) > len(found) == len(cells) and len(units) <= 2
-    return all(re.fullmatch(UNIT, unit) for unit in units) or (
-        shared and (len(units) == 1 or " " in str(cells[0]))
-    )
-
-
-def kind(column: Column, source: Source) -> str:
-    """What most of the column's first cells are."""
-    if known := _native_kind(column.cells):
-        return known
-    cells = [
-        cell
-        for cell in _distinct(column.cells[:5000])[1][:500]
-        if not is_missing(cell, source.missing)
-    ]
-    counts = Counter(map(_kind_of, cells))
-    if counts["label"] and _are_measures(cells):
-        return "number"
-    return max(("number", "date", "time", "label"), key=lambda name: counts[name])
+def _floats(cells: Cells) -> PerRow:
+    if isinstance(cells, np.ndarray):
+        return cells.astype(float, copy=False)
+    return cells.to_numpy(float, na_value=np.nan)
 
 
 def is_numeric(column: Column, source: Source) -> bool:
     """Whether the column holds numbers, and is not just empty."""
-    if kind(column, source) != "number":
+    if kind_of(column.cells, source.missing) is not Kind.NUMBER:
         return False
-    if _native_kind(column.cells):
+    if native_kind(column.cells):
         return not np.isnan(_floats(column.cells)).all()
-    parts = (column.cells[:100], column.cells)
-    return any(
-        not is_missing(cell, source.missing) for part in parts for cell in _distinct(part)[1]
-    )
+
+    def has_a_value(cells: Cells) -> bool:
+        return not all(is_missing(cell, source.missing) for cell in distinct(cells).cells)
+
+    return has_a_value(column.cells[:_FIRST_ROWS]) or has_a_value(column.cells)
 
 
-def _floats(cells: Any) -> np.ndarray:
-    return (
-        cells.astype(float, copy=False)
-        if isinstance(cells, np.ndarray)
-        else cells.to_numpy(float, na_value=np.nan)
-    )
-
-
-def label(cell: object) -> str:
-    """A cell as a label or a join key: 01001, 1001 and 1001.0 are the same, but 3.1 and 3.10 are not."""
+def _label(cell: object) -> str:
+    """A cell as a label or a key: 01001, 1001 and 1001.0 are the same, but 3.1 and 3.10 are not."""
     text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
-    whole = re.fullmatch(r"(-?)0*(\d+)(?:[.,]0{0,2})?", text)
-    return whole[1] + whole[2] if whole else text
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole["sign"] + whole["digits"] if whole else text
 
 
-def _labels(column: Column, source: Source) -> Values:
+def _read_labels(column: Column, source: Source) -> Values:
     """The levels are in sorted order, or in a pandas Categorical's own."""
-    codes, distinct = _distinct(column.cells)
-    names = [label(cell) for cell in distinct]
-    order = dict.fromkeys(
-        [*map(label, getattr(column.cells.dtype, "categories", ())), *sorted(names)]
-    )
-    absent = {*BLANKS, *map(label, source.missing or ())} | (set(order) - set(names))
-    levels = {
-        name: index for index, name in enumerate(name for name in order if name not in absent)
-    }
-    return Values(
-        "label",
-        np.array([*(levels.get(name, np.nan) for name in names), np.nan])[codes],
-        (*levels,),
-    )
+    cells, codes = distinct(column.cells)
+    labels = [_label(cell) for cell in cells]
+    present = set(labels) - {*MISSING_ANYWHERE, *map(_label, source.missing or ())}
+    categories = map(_label, getattr(column.cells.dtype, "categories", ()))
+    in_order = dict.fromkeys([*categories, *sorted(labels)])
+    levels = tuple(label for label in in_order if label in present)
+    positions = {level: index for index, level in enumerate(levels)}
+    by_code = [positions.get(label, np.nan) for label in labels]
+    by_code.append(np.nan)  # for the code -1
+    return Values(Kind.LABEL, np.array(by_code)[codes], levels)
 
 
 def _given_mark(column: Column, source: Source) -> str | None:
-    marks = {
-        fold(name): mark for name, _, mark in (each.rpartition(":") for each in source.decimal)
-    }
+    """The decimal mark that data.decimal gives for this column, or for all."""
+    marks = {}
+    for setting in source.decimal:
+        name, _, mark = setting.rpartition(":")
+        marks[fold(name)] = mark
     return marks.get(fold(column.name), marks.get(""))
 
 
-def _from_cells(column: Column, source: Source, wanted: str, first_year: int | None) -> Values:
-    """Each distinct cell is read once."""
-    mark = (
-        _given_mark(column, source)
-        or column.origin.decimal
-        or (None if column.origin.semicolons else ".")
-    )
-    if (
-        wanted == "number"
-        and mark
-        and (plain := plain_numbers(column.cells, mark, BLANKS)) is not None
-    ):
-        return Values(wanted, plain)
-    codes, distinct = _distinct(column.cells)
+def _read_plain_numbers(column: Column, source: Source) -> PerRow | None:
+    mark = _given_mark(column, source) or column.origin.decimal
+    if not mark and column.origin.semicolons:
+        return None  # the mark is in doubt
+    return plain_numbers(column.cells, mark or ".", MISSING_ANYWHERE)
+
+
+def _read_each_cell(column: Column, source: Source, kind: Kind, first_year: int | None) -> Values:
+    cells, codes = distinct(column.cells)
 
     def fail(index: int, problem: str) -> InputError:
-        return column.error(int(np.argmax(codes == index)), distinct[index], problem)
+        first_row = int(np.argmax(codes == index))
+        return column.error(first_row, cells[index], problem)
 
-    cells = {
-        index: cell for index, cell in enumerate(distinct) if not is_missing(cell, source.missing)
+    present = {
+        index: cell for index, cell in enumerate(cells) if not is_missing(cell, source.missing)
     }
-    values, unit, note = np.full(len(distinct) + 1, np.nan), "", None
-    if wanted == "number":
-        values[list(cells)], unit, note = read_numbers(
-            cells, column, _given_mark(column, source), fail
-        )
-    elif wanted == "date" and cells:
-        values[list(cells)], reading = read_dates(cells, source.dayfirst, first_year, fail)
-        note = reading and f"Read {column.name}'s {reading}."
-    else:
-        values[list(cells)] = [read_time(index, cell, fail) for index, cell in cells.items()]
-    return Values(wanted, values[codes], unit=unit, notes=(note,) if note else ())
+    by_code = np.full(len(cells) + 1, np.nan)  # the last is for the code -1
+    unit = ""
+    note = None
+    if kind is Kind.NUMBER:
+        mark = _given_mark(column, source)
+        numbers = read_numbers(present, column.name, column.origin, mark, fail)
+        by_code[list(present)] = numbers.values
+        unit = numbers.unit
+        note = numbers.note
+    elif kind is Kind.TIME:
+        by_code[list(present)] = [read_time(index, cell, fail) for index, cell in present.items()]
+    elif present:
+        dates = read_dates(present, source.dayfirst, first_year, fail)
+        by_code[list(present)] = dates.values
+        if dates.years:
+            note = f"Read {column.name}'s {dates.years}."
+    return Values(kind, by_code[codes], unit=unit, notes=(note,) if note else ())
+
+
+def _read(column: Column, source: Source, kind: Kind, first_year: int | None) -> Values:
+    """By the quickest way that suits the cells."""
+    if kind is native_kind(column.cells):
+        convert = _floats if kind is Kind.NUMBER else microseconds
+        return Values(kind, convert(column.cells))
+    if kind is Kind.NUMBER:
+        plain = _read_plain_numbers(column, source)
+        if plain is not None:
+            return Values(kind, plain)
+    return _read_each_cell(column, source, kind, first_year)
+
+
+def _without_markers(values: PerRow, source: Source) -> PerRow:
+    """With NaN for the numbers that data.missing names."""
+    numerals = filter(None, map(numeral, source.missing or ()))
+    markers = [each.comma if each.point is None else each.point for each in numerals]
+    if not markers:
+        return values
+    return np.where(np.isin(values, np.array(markers)), np.nan, values)
+
+
+def _refuse_infinite(column: Column, values: PerRow) -> None:
+    infinite = np.isinf(values)
+    if infinite.any():
+        row = int(infinite.argmax())
+        raise column.error(row, values[row], "is infinite. Correct it, or leave the cell empty.")
 
 
 def parse(
@@ -197,33 +152,24 @@ def parse(
     hundredths: bool = True,
     first_year: int | None = None,
 ) -> Values:
-    """All of a column's cells, before any join. With `hundredths`, 3% is 0.03 and not 3."""
+    """All of a column's cells, before any join.
+
+    `as_kind` is a `Kind`, in place of the one that the cells show. With `hundredths`, 3% is 0.03
+    and not 3. Two-digit years start at `first_year`.
+    """
     if column.cells.dtype.kind == "c":
         raise column.error(0, np.asarray(column.cells)[0], "is complex. regjax fits real numbers.")
-    wanted = as_kind or kind(column, source)
-    if wanted == "label":
-        return _labels(column, source)
-    if wanted == _native_kind(column.cells):
-        found = Values(
-            wanted, _floats(column.cells) if wanted == "number" else microseconds(column.cells)
-        )
-    else:
-        found = _from_cells(column, source, wanted, first_year)
-    values, notes = found.values, found.notes
-    if markers := [
-        n.comma if n.point is None else n.point for n in map(numeral, source.missing or ()) if n
-    ]:
-        values = np.where(np.isin(values, np.array(markers)), np.nan, values)
-    if (infinite := np.isinf(values)).any():
-        index = int(infinite.argmax())
-        raise column.error(
-            index, values[index], "is infinite. Correct it, or leave the cell empty."
-        )
+    kind = Kind(as_kind) if as_kind else kind_of(column.cells, source.missing)
+    if kind is Kind.LABEL:
+        return _read_labels(column, source)
+
+    found = _read(column, source, kind, first_year)
+    values = _without_markers(found.values, source)
+    _refuse_infinite(column, values)
+    notes = list(found.notes)
     if found.unit == "%" and hundredths:
-        values, notes = (
-            values / 100,
-            (*notes, f"{column.name} is in percent, so 3% counts as 0.03."),
-        )
+        values = values / 100
+        notes.append(f"{column.name} is in percent, so 3% counts as 0.03.")
     elif found.unit:
-        notes = (*notes, f"{column.name} is in {found.unit}.")
-    return found._replace(values=values, notes=notes)
+        notes.append(f"{column.name} is in {found.unit}.")
+    return found._replace(values=values, notes=tuple(notes))

@@ -1,33 +1,55 @@
 """Where a table comes from: built-in data, files, or Python objects."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from itertools import cycle, islice
+from typing import Protocol, TypeGuard, cast
 
 import numpy as np
 
 from regjax.blocks import slices
-from regjax.config.groups import Choice
+from regjax.config.groups import Choice, build
 from regjax.config.settings import Source
-from regjax.data.table import Column, Table
+from regjax.data.table import Cells, Column, Table
 from regjax.errors import InputError
 
+_BLOCK_SHRINKAGE = 32  # the usual block of rows is too large to be turned within the cache
 
-def _builtin(choice: Choice) -> dict[str, Any]:
-    if choice.name == "house":
-        return {
-            "size": [1000, 1500, 2000, 1200, 1300],
-            "price": [50000, 80000, 120000, 55000, 65000],
-        }
-    rng = np.random.default_rng(choice.get("seed"))
-    x = rng.uniform(-3, 3, choice.get("rows"))
-    return {
-        "x": x,
-        "y": 1 + x * (-2 + x * (0.5 + 0.8 * x)) + choice.get("noise") * rng.standard_normal(len(x)),
-    }
+
+class _Index(Protocol):
+    def equals(self, other: object) -> bool: ...
+
+
+class _Indexed(Protocol):
+    """A pandas Series or DataFrame, known without importing pandas."""
+
+    index: _Index
+
+    def __len__(self) -> int: ...
+
+    def reset_index(self, *, drop: bool) -> Cells: ...
+
+
+class _Frame(Protocol):
+    """A table of any library that gives its columns by name."""
+
+    columns: Iterable[object]
+
+    def __getitem__(self, key: object) -> object: ...
+
+
+def _builtin(choice: Choice) -> Table:
+    columns = build(choice)
+    if not is_named(columns):
+        raise InputError(
+            f"The _target_ of the data {choice.name} must return a dict of columns or a DataFrame."
+        )
+    return as_table(columns)
 
 
 def load_table(source: Source, as_text: bool = False) -> Table:
-    paths, sheets = source.path, source.sheet or (None,)
+    """The table that the settings name. With `as_text`, a file's cells stay as they were typed."""
+    paths = source.path
+    sheets = source.sheet or (None,)
     count = max(len(paths), len(sheets))
     if count == 1 and source.key:
         raise InputError(
@@ -38,26 +60,34 @@ def load_table(source: Source, as_text: bool = False) -> Table:
             raise InputError("data.lines needs a file in data.path.")
         if source.sheet:
             raise InputError("data.sheet needs a workbook in data.path.")
-        return as_table(_builtin(source.builtin))
-    if not {len(paths), len(sheets)} <= {1, count}:
+        return _builtin(source.builtin)
+    if len(paths) not in (1, count) or len(sheets) not in (1, count):
         raise InputError("Give one sheet for each file in data.path, or one sheet for all.")
-    from regjax.data.files import read_file
+
+    from regjax.data.files.reader import read_file
     from regjax.data.join import join
 
-    # Keys and labels must stay as they were typed, and so must a number whose decimal mark is given.
+    # Keys and labels must stay as they were typed, and so must a number whose mark is given.
     as_text = as_text or bool(source.key or source.categorical or source.decimal)
-    tables = [
-        read_file(paths[i % len(paths)], sheets[i % len(sheets)], source, as_text)
-        for i in range(count)
-    ]
+    pairs = islice(zip(cycle(paths), cycle(sheets)), count)
+    tables = [read_file(path, sheet, source, as_text) for path, sheet in pairs]
     return tables[0] if count == 1 else join(tables, source)
 
 
-def _cells(values: Any, name: str) -> Any:
-    if hasattr(values, "iloc"):
+def _is_pandas(values: object) -> TypeGuard[_Indexed]:
+    return hasattr(values, "iloc")
+
+
+def is_named(values: object) -> bool:
+    """Whether this is a dict or a frame, whose columns have names."""
+    return isinstance(values, Mapping) or hasattr(values, "columns")
+
+
+def _cells(values: object, name: str) -> Cells:
+    if _is_pandas(values):
         return values.reset_index(drop=True)
     try:
-        if np.ma.isMaskedArray(values):
+        if isinstance(values, np.ma.MaskedArray):
             return np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
     except ValueError:
@@ -66,37 +96,39 @@ def _cells(values: Any, name: str) -> Any:
     return np.array(values, dtype=object) if array.dtype.kind in "US" else array
 
 
-def is_named(values: Any) -> bool:
-    return isinstance(values, Mapping) or hasattr(values, "columns")
-
-
-def as_columns(values: Any, name: str) -> list[Column]:
-    """The columns of a DataFrame, a dict, a Series, or an array of shape (rows,) or (rows, columns)."""
-    if is_named(values):
-        pairs = (
-            values.items()
-            if hasattr(values, "items")
-            else ((key, values[key]) for key in values.columns)
-        )
-        columns = [Column(str(key), _cells(cells, str(key))) for key, cells in pairs]
+def _named_columns(values: object) -> list[Column]:
+    if hasattr(values, "items"):
+        pairs = values.items()
     else:
-        cells = _cells(values, name)
-        if cells.ndim == 2 and cells.size:
-            if (
-                not cells.flags.f_contiguous
-            ):  # block by block, turning a tall array stays in the cache
-                turned = np.empty_like(cells, order="F")
-                for rows in slices(len(cells), 32 * cells.shape[1]):
-                    turned[rows] = cells[rows]
-                cells = turned
-            columns = [
-                Column(f"{name}{i}" if cells.shape[1] > 1 else name, c)
-                for i, c in enumerate(cells.T)
-            ]
-        else:
-            columns = [
-                Column(name if getattr(values, "name", None) is None else str(values.name), cells)
-            ]
+        frame = cast(_Frame, values)
+        pairs = ((key, frame[key]) for key in frame.columns)
+    return [Column(str(key), _cells(cells, str(key))) for key, cells in pairs]
+
+
+def _column_major(cells: Cells) -> Cells:
+    """Block by block, turning a tall array stays in the cache."""
+    if cells.flags.f_contiguous:
+        return cells
+    turned = np.empty_like(cells, order="F")
+    for rows in slices(len(cells), _BLOCK_SHRINKAGE * cells.shape[1]):
+        turned[rows] = cells[rows]
+    return turned
+
+
+def _array_columns(values: object, name: str) -> list[Column]:
+    cells = _cells(values, name)
+    if cells.ndim != 2 or not cells.size:
+        own_name = getattr(values, "name", None)
+        return [Column(name if own_name is None else str(own_name), cells)]
+    columns = _column_major(cells).T
+    if len(columns) == 1:
+        return [Column(name, columns[0])]
+    return [Column(f"{name}{index}", column) for index, column in enumerate(columns)]
+
+
+def as_columns(values: object, name: str) -> list[Column]:
+    """The columns of a frame, a dict, a Series, or an array of shape (rows,) or (rows, columns)."""
+    columns = _named_columns(values) if is_named(values) else _array_columns(values, name)
     if not columns or any(column.cells.ndim != 1 for column in columns):
         raise InputError(
             f"{name} must be a table, or an array of shape (rows,) or (rows, columns)."
@@ -105,28 +137,26 @@ def as_columns(values: Any, name: str) -> list[Column]:
 
 
 def make_table(columns: list[Column]) -> Table:
+    first = columns[0]
+    rows = len(first.cells)
     for column in columns:
-        if len(column.cells) != len(columns[0].cells):
+        if len(column.cells) != rows:
             raise InputError(
-                f"'{columns[0].name}' has {len(columns[0].cells)} rows, but '{column.name}' has {len(column.cells)}."
+                f"'{first.name}' has {rows} rows, but '{column.name}' has {len(column.cells)}."
             )
-    return Table(columns, len(columns[0].cells))
+    return Table(columns, rows)
 
 
-def as_table(values: Any) -> Table:
+def as_table(values: object) -> Table:
     return make_table(as_columns(values, "x"))
 
 
-def pair_table(x: Any, y: Any) -> Table:
+def pair_table(x: object, y: object) -> Table:
     """The x columns and then y."""
-    if (
-        hasattr(x, "iloc")
-        and hasattr(y, "iloc")
-        and len(x) == len(y)
-        and not x.index.equals(y.index)
-    ):
+    if _is_pandas(x) and _is_pandas(y) and len(x) == len(y) and not x.index.equals(y.index):
         raise InputError(
-            "x and y have different indexes, so it is unclear which rows belong together. Align them."
+            "x and y have different indexes, so it is unclear which rows belong together. "
+            "Align them."
         )
     target = as_columns(y, "y")
     if len(target) > 1:

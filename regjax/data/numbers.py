@@ -1,20 +1,19 @@
-"""Reads a column of numbers: its decimal mark and its unit are settled for all its cells together."""
+"""Reads a column of numbers. Its decimal mark and its unit are settled for all cells together."""
 
 import re
 from collections import Counter
 from decimal import Decimal
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat, TypeGuard
 
 import numpy as np
 
 from regjax.data.dates import Fail
 from regjax.data.numerals import CURRENCY, Numeral, marks_shown, measure, numeral
-from regjax.data.table import Column
+from regjax.data.table import Origin
 
-_OPEN_COMMA = re.compile(
-    r"(?![-(]?[$£¥₹]).*,.*"
-)  # a leading dollar or pound sign shows that a comma groups
+# A leading dollar or pound sign shows that a comma groups.
+_DOUBTFUL_COMMA = re.compile(r"(?![-(]?[$£¥₹]).*,.*")
 
 
 class Numbers(NamedTuple):
@@ -23,87 +22,94 @@ class Numbers(NamedTuple):
     note: str | None
 
 
-def is_number(cell: object) -> bool:
+def is_number(cell: object) -> TypeGuard[SupportsFloat]:
     return isinstance(cell, Real | Decimal | np.bool_)
 
 
-def _numerals(cells: dict[int, object], column: Column, fail: Fail) -> dict[int, Numeral]:
-    read = {}
+def _not_a_number(origin: Origin) -> str:
+    as_missing = "name it in data.missing if it marks a missing value"
+    if origin.laid_out:
+        return f"is not a number. Correct it, {as_missing}, or pick the rows with data.lines."
+    return f"is not a number. Correct it, or {as_missing}."
+
+
+def _numerals(cells: dict[int, object], origin: Origin, fail: Fail) -> dict[int, Numeral]:
+    numerals = {}
     for index, cell in cells.items():
-        found = (
-            Numeral(float(cell), float(cell))
-            if is_number(cell)
-            else numeral(str(cell)) or measure(str(cell))
-        )  # type: ignore[arg-type]
+        if is_number(cell):
+            numerals[index] = Numeral(float(cell), float(cell))
+            continue
+        found = numeral(str(cell)) or measure(str(cell))
         if not found:
-            cure = "name it in data.missing if it marks a missing value"
-            cure += ", or pick the rows with data.lines" if column.origin.laid_out else ""
-            raise fail(
-                index,
-                f"is not a number. Correct it, {'' if column.origin.laid_out else 'or '}{cure}.",
-            )
-        read[index] = found
-    return read
+            raise fail(index, _not_a_number(origin))
+        numerals[index] = found
+    return numerals
 
 
-def _unit(read: dict[int, Numeral], fail: Fail) -> str:
+def _unit(numerals: dict[int, Numeral], fail: Fail) -> str:
     """Accounts give a currency sign to some cells alone. Any other unit must be on all."""
-    symbols = Counter(found.symbol for found in read.values())
+    symbols = Counter(each.symbol for each in numerals.values())
     written = [symbol for symbol in symbols if symbol]
     if len(written) == 1 and CURRENCY.fullmatch(written[0]):
         return ""
     if len(symbols) > 1:
-        odd = next(
-            index for index, found in read.items() if found.symbol == symbols.most_common()[-1][0]
-        )
+        rarest, _ = symbols.most_common()[-1]
         raise fail(
-            odd,
+            next(index for index, each in numerals.items() if each.symbol == rarest),
             "is not in the same unit as the other cells. Give them all one unit, or none; "
             "or, if they are labels, name the column in data.categorical.",
         )
     return written[0] if written else ""
 
 
-def read_numbers(
-    cells: dict[int, object], column: Column, given_mark: str | None, fail: Fail
-) -> Numbers:
-    read = _numerals(cells, column, fail)
-    unit, shown = _unit(read, fail), Counter(marks_shown(read.values()))
-    open_cells = [
-        index
-        for index, (point, comma, _) in read.items()
-        if None not in (point, comma) and point != comma
-    ]
-    own_mark = shown.most_common(1)[0][0] if shown else None
-    # A mark that was given settles doubt. It does not overrule a column that leaves none.
-    mark = (
-        own_mark
-        if len(shown) == 1 and not open_cells
-        else given_mark or own_mark or column.origin.decimal
-    )
-    note = None
-    for index in open_cells if not mark else ():
-        if column.origin.semicolons or _OPEN_COMMA.fullmatch(str(cells[index])):
-            point, comma, _ = read[index]
-            raise fail(
-                index,
-                f"could be {point:g} or {comma:g}. Set the decimal mark: data.decimal=. or data.decimal=,",
-            )
-    values = [comma if mark == "," else point for point, comma, _ in read.values()]
-    for index, value in zip(read, values):
+def _values(numerals: dict[int, Numeral], mark: str | None, fail: Fail) -> dict[int, float]:
+    values = {}
+    for index, each in numerals.items():
+        value = each.comma if mark == "," else each.point
         if value is None:
             raise fail(
                 index,
-                f"is not a number where the decimal mark is '{mark}'. Correct it, or set data.decimal.",
+                f"is not a number where the decimal mark is '{mark}'. "
+                "Correct it, or set data.decimal.",
             )
-    if (
-        mark
-        and not (given_mark or own_mark)
-        and (grouped := [i for i in open_cells if mark not in str(cells[i])])
-    ):
-        other, value = "," if mark == "." else ".", values[list(read).index(grouped[0])]
-        note = (
-            f"Read '{cells[grouped[0]]}' in {column.name} as {value:g}, since other columns have '{mark}' as their "
-            f"decimal mark. To read it as a decimal, set data.decimal={column.name}:{other}"
-        )
-    return Numbers([value for value in values if value is not None], unit, note)
+        values[index] = value
+    return values
+
+
+def _borrowed_mark_note(cell: object, value: float, name: str, mark: str) -> str:
+    other = "," if mark == "." else "."
+    return (
+        f"Read '{cell}' in {name} as {value:g}, since other columns have '{mark}' as their "
+        f"decimal mark. To read it as a decimal, set data.decimal={name}:{other}"
+    )
+
+
+def read_numbers(
+    cells: dict[int, object], name: str, origin: Origin, given_mark: str | None, fail: Fail
+) -> Numbers:
+    """The mark is the one given, or else the column's own, or else that of its file."""
+    numerals = _numerals(cells, origin, fail)
+    unit = _unit(numerals, fail)
+    ambiguous = [index for index, each in numerals.items() if each.is_ambiguous]
+    shown = Counter(marks_shown(numerals.values()))
+    own_mark = max(shown, key=shown.__getitem__, default=None)
+
+    mark = given_mark or own_mark or origin.decimal
+    if len(shown) == 1 and not ambiguous:
+        mark = own_mark  # a given mark settles doubt, but does not overrule a column without any
+    if not mark:
+        for index in ambiguous:
+            if origin.semicolons or _DOUBTFUL_COMMA.fullmatch(str(cells[index])):
+                raise fail(
+                    index,
+                    f"could be {numerals[index].point:g} or {numerals[index].comma:g}. "
+                    "Set the decimal mark: data.decimal=. or data.decimal=,",
+                )
+    values = _values(numerals, mark, fail)
+
+    note = None
+    if mark and not given_mark and not own_mark:
+        grouped = next((index for index in ambiguous if mark not in str(cells[index])), None)
+        if grouped is not None:
+            note = _borrowed_mark_note(cells[grouped], values[grouped], name, mark)
+    return Numbers(list(values.values()), unit, note)

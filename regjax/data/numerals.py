@@ -1,10 +1,15 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, with currency signs, percent signs and brackets."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, with currencies, percents and brackets."""
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from regjax.arrays import PerRow
+from regjax.data.table import Cells
+
+LONGEST_NUMERAL = 400  # characters; a longer cell is text, and is not worth matching
 
 _SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|kr\.?|zł|Kč)"
 CURRENCY = re.compile(_SYMBOL)
@@ -21,69 +26,86 @@ _NUMERAL = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*[\d.,])?)(?P<exponent>[eE][-+]?\d+|[dD][-+]\d+)?"
     rf"\s*(?P<after>{_SYMBOL}|%)?(?P<minus>-)?(?(open)\))"
 )
+# For each decimal mark, the whole part with its grouping, and the fraction.
 _FORMS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d*))?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,(\d+))?"),
 }
 _INFINITE = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
-_FULL_WIDTH = {
-    code + 0xFEE0: code for code in range(0x21, 0x7F)
-}  # as East Asian keyboards type ASCII
+# As East Asian keyboards type ASCII.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _FLAGS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 
 
 class Numeral(NamedTuple):
-    """A cell's value if the decimal mark is a point, and if it is a comma. None where it cannot be."""
+    """A cell's value if the decimal mark is a point, and if it is a comma. None if it cannot be."""
 
     point: float | None
     comma: float | None
     symbol: str = ""
 
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the mark decides its value, as that of 1,234."""
+        return self.point is not None and self.comma is not None and self.point != self.comma
+
+
+def _value(match: re.Match[str], mark: str) -> float | None:
+    """None if the digits cannot be read with this decimal mark."""
+    parts = _FORMS[mark].fullmatch(match["digits"])
+    if not parts:
+        return None
+    whole = "".join(filter(str.isdecimal, parts[1]))
+    fraction = parts[2] or "0"
+    exponent = (match["exponent"] or "e0")[1:]
+    size = float(f"{whole}.{fraction}e{exponent}")
+    sign = match["sign"] or match["inner"] or "+"
+    is_negative = sign != "+" or match["open"] or match["minus"]
+    return -size if is_negative else size
+
 
 def numeral(text: str) -> Numeral | None:
-    text = text if text.isascii() else text.translate(_FULL_WIDTH)
-    match = _NUMERAL.fullmatch(text) if len(text) < 400 else None
+    """None if the text is no number."""
+    if len(text) >= LONGEST_NUMERAL:
+        return None
+    if not text.isascii():
+        text = text.translate(_FULL_WIDTH)
+    match = _NUMERAL.fullmatch(text)
     if not match:
         value = float("inf") if _INFINITE.fullmatch(text) else _FLAGS.get(text)
         return None if value is None else Numeral(value, value)
-    negative = match["open"] or match["minus"] or (match["sign"] or match["inner"] or "+") != "+"
-    exponent = "e" + (match["exponent"] or "e0")[1:]
-    values: list[float | None] = []
-    for form in _FORMS.values():
-        parts = form.fullmatch(match["digits"])
-        digits = (
-            parts
-            and f"{'-' if negative else ''}{''.join(filter(str.isdecimal, parts[1]))}.{parts[2] or 0}"
-        )
-        values.append(float(digits + exponent) if digits else None)
-    return (
-        None
-        if values == [None, None]
-        else Numeral(values[0], values[1], match["before"] or match["after"] or "")
-    )
+    point = _value(match, ".")
+    comma = _value(match, ",")
+    if point is None and comma is None:
+        return None
+    return Numeral(point, comma, match["before"] or match["after"] or "")
 
 
 def measure(text: str) -> Numeral | None:
     """A number with a unit after it, such as 1200 cc."""
-    match = _MEASURE.fullmatch(text) if len(text) < 400 else None
-    found = match and numeral(match["number"])
-    return found._replace(symbol=match["unit"]) if match and found else None
+    match = _MEASURE.fullmatch(text) if len(text) < LONGEST_NUMERAL else None
+    if not match:
+        return None
+    number = numeral(match["number"])
+    return number._replace(symbol=match["unit"]) if number else None
 
 
-def plain_numbers(cells: Any, mark: str, blanks: Collection[str] = ()) -> np.ndarray | None:
-    """The quick way, for cells of digits, this decimal mark and an exponent. None if any holds more."""
+def plain_numbers(cells: Cells, mark: str, blanks: Collection[str] = ()) -> PerRow | None:
+    """The quick way, for cells of digits, this mark and an exponent. None if any holds more."""
     if cells.dtype.kind in "iuf":
         return np.asarray(cells, float)
     import pandas as pd
 
-    cells = pd.Series(cells, dtype=object)
-    present = ~(cells.isna() | cells.isin(blanks)).to_numpy()
-    values = np.full(len(cells), np.nan)
+    series = pd.Series(cells, dtype=object)
+    present = ~(series.isna() | series.isin(blanks)).to_numpy()
+    values = np.full(len(series), np.nan)
+    without_plain_characters = str.maketrans("", "", f"0123456789+-eE \n{mark}")
     try:
-        text = "\n".join(cells.to_numpy()[present])
-        if text.translate(dict.fromkeys(map(ord, f"0123456789+-eE \n{mark}"))):
+        text = "\n".join(series.to_numpy()[present])
+        if text.translate(without_plain_characters):
             return None
-        values[present] = np.array(text.replace(mark, ".").split("\n") if text else [], float)
+        written = text.replace(mark, ".").split("\n") if text else []
+        values[present] = np.array(written, float)
     except (TypeError, ValueError):
         return None
     return values
@@ -91,4 +113,10 @@ def plain_numbers(cells: Any, mark: str, blanks: Collection[str] = ()) -> np.nda
 
 def marks_shown(numerals: Iterable[Numeral | None]) -> list[str]:
     """The decimal mark of each numeral that can be read in just one way."""
-    return ["." if n.comma is None else "," for n in numerals if n and None in n]
+    marks = []
+    for each in filter(None, numerals):
+        if each.comma is None:
+            marks.append(".")
+        elif each.point is None:
+            marks.append(",")
+    return marks

@@ -1,78 +1,111 @@
 """Which rows train: the test split, the folds, and outlier removal."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from regjax.arrays import Floats, Indices
 from regjax.config.settings import Settings
 from regjax.data.dataset import Dataset
+from regjax.data.kinds import Kind
 from regjax.data.statistics import fences
 from regjax.errors import InputError
+
+Levels = Annotated[NDArray[np.uint8], "rows"]  # each row's level of one category
+
+_POSSIBLE_LEVELS = 256  # that a byte can hold
+_SHARE_DIGITS = 9  # so that 0.1 * 30, which is 3.0000000000000004, holds out 3 rows and not 4
 
 
 class Split(NamedTuple):
     """Indices into a dataset's rows."""
 
-    train: np.ndarray
-    held_out: np.ndarray
-    outliers: np.ndarray
+    train: Indices
+    held_out: Indices
+    outliers: Indices
 
 
-def _split(data: Dataset, pool: np.ndarray, held_out: np.ndarray, outliers: str) -> Split:
+def _is_two_valued(values: Floats) -> bool:
+    return bool(np.isin(values, [values.min(), values.max()]).all())
+
+
+def _split(data: Dataset, pool: Indices, held_out: Indices, outliers: str) -> Split:
     if outliers == "keep":
-        return Split(pool, held_out, pool[:0])
-    outside, indicators = np.zeros(len(pool), bool), data.indicators
+        return Split(pool, held_out, outliers=pool[:0])
+    outside = np.zeros(len(pool), bool)
+    indicators = data.indicators
     for index, column in enumerate([*data.x.T, data.y]):
         values = column[pool]
-        low, high = fences(*np.quantile(values, [0.25, 0.75]))
         # In a column of two values, fences would drop the whole of the rarer one.
-        if index not in indicators and not np.isin(values, [values.min(), values.max()]).all():
-            outside |= (values < low) | (values > high)
+        if index in indicators or _is_two_valued(values):
+            continue
+        low, high = fences(*np.quantile(values, [0.25, 0.75]))
+        outside |= (values < low) | (values > high)
     return Split(pool[~outside], held_out, pool[outside])
 
 
-def _categories(data: Dataset) -> list[np.ndarray]:
-    """Each row's level, for every text column and every column of just two numbers."""
-    found, first = [], 0
+def _categories(data: Dataset) -> list[Levels]:
+    """For every text column, and every column of just two numbers."""
+    categories = []
+    first = 0
     for variable in data.inputs:
-        columns = data.x[:, first : first + len(variable.names)]
-        first += len(variable.names)
-        if variable.kind == "label":
-            found.append((columns @ np.arange(1, columns.shape[1] + 1)).astype(np.uint8))
-        elif np.isin(columns, [columns.min(), columns.max()]).all():
-            found.append((columns[:, 0] == columns.max()).astype(np.uint8))
-    return found
+        width = len(variable.names)
+        columns = data.x[:, first : first + width]
+        first += width
+        if variable.kind == Kind.LABEL:
+            categories.append((columns @ np.arange(1, width + 1)).astype(np.uint8))
+        elif _is_two_valued(columns):
+            categories.append((columns[:, 0] == columns.max()).astype(np.uint8))
+    return categories
+
+
+def _count_levels(levels: Levels) -> Indices:
+    return np.bincount(levels, minlength=_POSSIBLE_LEVELS)
 
 
 class Splits:
-    """The run's own split, and then one for each fold. Each is made when asked for, since it holds every row."""
+    """The run's own split, and then one for each fold.
+
+    Each is made when it is asked for, since it holds every row.
+    """
 
     def __init__(self, data: Dataset, run: Settings) -> None:
-        self.data, self.outliers, rows = data, run.outliers, len(data.y)
-        held = int(np.ceil(round(run.test_size * rows, 9)))
-        if held >= rows or run.folds > rows - held:
-            raise InputError(
-                f"Too few rows: {rows} cannot serve test_size={run.test_size:g} and folds={run.folds}."
+        rows = len(data.y)
+        test_rows = int(np.ceil(round(run.test_size * rows, _SHARE_DIGITS)))
+        if test_rows >= rows or run.folds > rows - test_rows:
+            message = (
+                f"Too few rows: {rows} cannot serve test_size={run.test_size:g} "
+                f"and folds={run.folds}."
             )
-        self.pool, self.test, self.folds = np.arange(rows), np.arange(0), []
+            raise InputError(" ".join([message, *data.notes]))
+        self.data = data
+        self.outliers = run.outliers
+        self.pool: Indices = np.arange(rows)  # all but the test rows
+        self.test: Indices = np.arange(0)
+        self.folds: list[Indices] = []
         self.unscored: list[int] = []  # rows that always train, because their level has no other
-        if held or run.folds:
-            order, categories = np.random.default_rng(run.seed).permutation(rows), _categories(data)
-            self.test = self._scorable(np.sort(order[:held]), categories)
-            self.pool = np.delete(self.pool, self.test)
-            folds = np.array_split(order[held:], run.folds) if run.folds else []
-            self.folds = [
-                kept for fold in folds if len(kept := self._scorable(np.sort(fold), categories))
-            ]
+        if test_rows or run.folds:
+            shuffled = np.random.default_rng(run.seed).permutation(rows)
+            self._hold_out(shuffled, test_rows, run.folds)
 
-    def _scorable(self, held_out: np.ndarray, categories: list[np.ndarray]) -> np.ndarray:
-        """These rows, less one of each level that the rest of the pool lacks: no fit could predict that level."""
+    def _hold_out(self, shuffled: Indices, test_rows: int, folds: int) -> None:
+        categories = _categories(self.data)
+        self.test = self._scorable(np.sort(shuffled[:test_rows]), categories)
+        self.pool = np.delete(self.pool, self.test)
+        if not folds:
+            return
+        for fold in np.array_split(shuffled[test_rows:], folds):
+            scorable = self._scorable(np.sort(fold), categories)
+            if len(scorable):
+                self.folds.append(scorable)
+
+    def _scorable(self, held_out: Indices, categories: list[Levels]) -> Indices:
+        """These rows, less one of each level that the rest lack: no fit could predict it."""
         for levels in categories:
-            left = np.bincount(levels[self.pool], minlength=256) - np.bincount(
-                levels[held_out], minlength=256
-            )
+            left_to_train = _count_levels(levels[self.pool]) - _count_levels(levels[held_out])
             present, firsts = np.unique(levels[held_out], return_index=True)
-            needed = firsts[left[present] == 0]
+            needed = firsts[left_to_train[present] == 0]
             self.unscored += held_out[needed].tolist()
             held_out = np.delete(held_out, needed)
         return held_out
@@ -85,6 +118,5 @@ class Splits:
         if index == 0:
             return _split(self.data, self.pool, self.test, self.outliers)
         fold = self.folds[index - 1]
-        return _split(
-            self.data, np.delete(self.pool, np.searchsorted(self.pool, fold)), fold, self.outliers
-        )
+        rest = np.delete(self.pool, np.searchsorted(self.pool, fold))
+        return _split(self.data, rest, fold, self.outliers)

@@ -4,12 +4,22 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from regjax.arrays import Indices
 from regjax.data.join_report import Match
 from regjax.errors import InputError, listed, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Cells: TypeAlias = "NDArray[np.generic] | pd.Series"
+_PerCell = TypeVar("_PerCell", bound=Cells)
+
+NAMES_SHOWN = 20  # in a message that lists the columns
 
 
 def _row(index: int) -> str:
@@ -31,40 +41,44 @@ class Origin:
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    cells: Any  # a NumPy array or a pandas Series
+    cells: Cells
     origin: Origin = Origin()
-    joined: np.ndarray | None = None  # after a join, the cells that the table's rows hold
+    joined: Indices | None = None  # after a join, the cells that the table's rows hold
 
     def error(self, index: int, value: object, problem: str) -> InputError:
-        place = ", ".join(
-            filter(None, [self.origin.label, self.origin.locate(index), f"column '{self.name}'"])
-        )
-        return InputError(
-            f"{place[0].upper() + place[1:] if not self.origin.label else place}: '{value}' {problem}"
-        )
+        """An error that says where the cell is."""
+        row = self.origin.locate(index)
+        place = f"{self.origin.label}, {row}" if self.origin.label else row.capitalize()
+        return InputError(f"{place}, column '{self.name}': '{value}' {problem}")
 
-    def in_table(self, values: Any) -> Any:
-        return values if self.joined is None else values.take(self.joined)
+    def in_table(self, values: _PerCell) -> _PerCell:
+        """Of one value for each cell, those in the table's rows."""
+        if self.joined is None:
+            return values
+        return cast(_PerCell, values.take(self.joined))
 
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """A name without the differences that people do not mean: case, spacing and how accents are encoded."""
+    """A name without the differences that people do not mean: case, spacing, accents' encoding."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("# ").split())
 
 
+def _positions_of(name: str, names: list[str]) -> list[int]:
+    exact = [index for index, each in enumerate(names) if each == name]
+    return exact or [index for index, each in enumerate(names) if fold(each) == fold(name)]
+
+
 def pick(names: list[str], wanted: str | int, what: str) -> int:
-    """The index of a name or a 0-based position."""
+    """The index of a name or a 0-based position. `what` is "column" or "sheet"."""
     if isinstance(wanted, int) and -len(names) <= wanted < 0:
         return wanted % len(names)
-    text = str(wanted)
-    found = [i for i, name in enumerate(names) if name == text]
-    found = found or [i for i, name in enumerate(names) if fold(name) == fold(text)]
+    found = _positions_of(str(wanted), names)
     if isinstance(wanted, int) and 0 <= wanted < len(names):
         if found and found != [wanted]:
             raise InputError(
-                f"{wanted} is both the position of the {what} '{names[wanted]}' and the name of another. "
-                f"Write \"'{wanted}'\" for the name, or name the first."
+                f"{wanted} is both the position of the {what} '{names[wanted]}' and the name of "
+                f"another. Write \"'{wanted}'\" for the name, or name the first."
             )
         return wanted
     if len(found) > 1:
@@ -72,9 +86,8 @@ def pick(names: list[str], wanted: str | int, what: str) -> int:
             f"'{wanted}' names the {what}s at positions {listed(found)}. Give a position instead."
         )
     if not found:
-        raise unknown(
-            what, wanted, names, f"The {what}s, from position 0, are {listed(names, 20)}."
-        )
+        choices = f"The {what}s, from position 0, are {listed(names, NAMES_SHOWN)}."
+        raise unknown(what, wanted, names, choices)
     return found[0]
 
 
@@ -83,31 +96,44 @@ class Table:
     columns: list[Column]
     rows: int
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed in reading
-    matches: list[Match] = field(
-        default_factory=list
-    )  # for each joined table: its rows, and those matched
+    matches: list[Match] = field(default_factory=list)  # one for each table that was joined
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def error(self, message: str) -> InputError:
+        """An error with the reader's notes, since how the file was read may be its cause."""
+        return InputError(" ".join([message, *self.notes]))
 
     def find(self, wanted: str | int) -> Column:
-        """A column by position or name. After a join, a name that two tables share is `table.name`."""
-        names = [column.name for column in self.columns]
+        """A column by position or name. After a join, `table.name` is a name too."""
+        names = self.names
         if self.matches and fold(str(wanted)) not in map(fold, names):
-            shared = [
-                c.name for c in self.columns if fold(c.name) == fold(f"{c.origin.label}.{wanted}")
-            ]
-            if shared:
-                raise InputError(
-                    f"'{wanted}' is in more than one table. Choose from {listed(map(repr, shared))}."
-                )
-            for column in self.columns:
-                if fold(f"{column.origin.label}.{column.name}") == fold(str(wanted)):
-                    return column
+            qualified = self._find_in_join(str(wanted))
+            if qualified:
+                return qualified
         try:
             return self.columns[pick(names, wanted, "column")]
-        except InputError as error:  # how the file was read may be why
-            laid_out = any(column.origin.laid_out for column in self.columns)
-            cure = (
-                ["If these are wrong, set data.header, data.separator or data.lines."]
-                if laid_out
-                else []
-            )
-            raise InputError(" ".join([str(error), *self.notes, *cure])) from None
+        except InputError as error:
+            sentences = [str(error), *self.notes]
+            if any(column.origin.laid_out for column in self.columns):
+                sentences.append(
+                    "If these are wrong, set data.header, data.separator or data.lines."
+                )
+            raise InputError(" ".join(sentences)) from None
+
+    def _find_in_join(self, wanted: str) -> Column | None:
+        """The column that `table.name` means. A name that two tables share must be given so."""
+        shared = [
+            column.name
+            for column in self.columns
+            if fold(column.name) == fold(f"{column.origin.label}.{wanted}")
+        ]
+        if shared:
+            choices = listed(map(repr, shared))
+            raise InputError(f"'{wanted}' is in more than one table. Choose from {choices}.")
+        for column in self.columns:
+            if fold(f"{column.origin.label}.{column.name}") == fold(wanted):
+                return column
+        return None

@@ -1,1 +1,1 @@
-"""The reference that judges every run. It shares no model, loss or derivative with the training path."""
+"""The reference that judges every run. It shares no model, loss or derivative with training."""

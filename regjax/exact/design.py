@@ -1,189 +1,97 @@
-"""The reference's own design matrix, and the exact way from it to the user's units."""
+"""The reference's design matrix A, with its row weights, its ridge penalty and its factor."""
 
-import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
-from itertools import product
+from typing import Annotated
 
 import numpy as np
 
+from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.blocks import slices, triangle
-from regjax.errors import Undetermined, listed
+from regjax.errors import Undetermined
 from regjax.exact import twofold
+from regjax.exact.dependence import explain_dependence
+from regjax.exact.powers import Terms, make_powers
 
-Terms = tuple[tuple[int, ...], ...]
-DEPENDENT = 1e-7  # a column this close to the others' span (as in R's lm) leaves no digits to judge a run by
+# A column this close to the others' span (as in R's lm) leaves no digits to judge a run by.
+DEPENDENT = 1e-7
 
 
 class Design:
-    """Each power of a column is a product of (x - root) 2^k, at most 1 in size.
+    """The features of a fit that minimizes Σ w loss(r) / Σ w, factored as RᵀR = AᵀWA + penalty².
 
-    The roots are data points, chosen as partial pivoting would, which keeps any degree well conditioned.
-    With a ridge penalty they are the mean instead, since the penalty is defined on centred powers.
+    The weights w are above 0 and of any scale. Under a squared loss, a ridge adds
+    l2 Σ (spread × params)² to the mean of r². Dependent features raise `Undetermined`.
     """
 
     def __init__(
-        self, x: np.ndarray, terms: Terms, names: Sequence[str], l2: float = 0.0, ddof: int = 1
+        self,
+        x: Inputs,
+        terms: Terms,
+        names: Sequence[str],
+        l2: float = 0.0,
+        ddof: int = 1,
+        weights: PerRow | None = None,
     ) -> None:
-        self.x, self.terms, self.names, self.rows = x, terms, names, len(x)
-        self.intercept = terms[0] == ()
-        degrees = [1] * x.shape[1]
-        for term in filter(None, terms):
-            degrees[term[0]] = max(degrees[term[0]], term.count(term[0]))
-        self.factors = [
-            self._factors(column, degree, bool(l2)) for column, degree in zip(x.T, degrees)
-        ]
-        self.linear = slice(
-            int(self.intercept), self.intercept + x.shape[1]
-        )  # the terms of degree 1
-        self.roots, self.scales = np.transpose([factors[:1] for factors in self.factors], (2, 0, 1))
-        self.higher, self.parts = list(self._higher_terms()), slices(self.rows, len(terms))
-        self.spread = self._spread(ddof) if l2 else np.zeros(len(terms))
-        self.penalty = (
-            np.sqrt(l2 * self.rows) * self.spread
-        )  # the diagonal of the rows that a ridge adds
-        self.r = triangle(self._with_penalty)
-        self._refuse_dependent(degrees, l2)
+        self.x = x
+        self.has_intercept = terms[0] == ()
+        self.parts = slices(len(x), len(terms))
+
+        # The weights are kept near 1, so that no sum overflows. A power of two rounds nothing.
+        self.weight_unit = 1.0 if weights is None else twofold.power_above(weights.max() / 2)
+        self.weights = None if weights is None else weights / self.weight_unit
+        self.total_weight = len(x) if self.weights is None else float(self.weights.sum())
+
+        # The penalty is defined on centred powers.
+        self.powers = make_powers(x, terms, self.weights, at_mean=bool(l2))
+        self.spread = self._standard_deviations(ddof) if l2 else np.zeros(len(terms))
+        # The diagonal of the rows that a ridge adds.
+        self.penalty = np.sqrt(l2 * self.total_weight) * self.spread
+
+        self.r = triangle(self._least_squares_rows)
+        dependent = _first_dependent(self.r)
+        if dependent is not None:
+            cause = explain_dependence(x, names, self.powers, self.r, dependent, bool(l2))
+            raise Undetermined(cause)
         self.inverse = np.linalg.inv(self.r)
 
-    def _factors(self, column: np.ndarray, degree: int, at_mean: bool) -> list[tuple[float, float]]:
-        low, high = column.min(), column.max()
-        root = 0.0
-        if self.intercept:
-            some = np.sort(column[:: self.rows // 256 + 1])
-            root = low if low == high else column.mean() if at_mean else some[len(some) // 2]
-        factors = [(float(root), 1 / twofold.power_above(max(high - root, root - low)))]
-        size = np.abs(column - root) * factors[0][1] if degree > 1 else column
-        for _ in range(1, degree):
-            root = root if at_mean else column[size.argmax()]
-            size *= np.abs(column - root)
-            factors.append((float(root), 1 / twofold.power_above(size.max())))
-            size *= factors[-1][1]
-        return factors
+    def block(self, rows: slice) -> Features:
+        """The features of these rows, without their weights."""
+        return self.powers.features(self.x[rows])
 
-    def _higher_terms(self) -> Iterator[tuple[int, int, int, float, float]]:
-        """For each term above degree 1: its index, its parent's, and the factor that it adds."""
-        index = {term: i for i, term in enumerate(self.terms)}
-        for term in self.terms[self.linear.stop :]:
-            yield (
-                index[term],
-                index[term[:-1]],
-                term[-1],
-                *self.factors[term[-1]][term.count(term[-1]) - 1],
-            )
+    def weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
+        """w × values, whose last axis runs over these rows."""
+        return values if self.weights is None else values * self.weights[rows]
 
-    def block(self, rows: slice) -> np.ndarray:
-        x = self.x[rows].T
-        block = np.empty((len(self.terms), x.shape[1]))
-        block[0] = 1
-        np.subtract(x, self.roots, out=block[self.linear])
-        block[self.linear] *= self.scales
-        for i, parent, column, root, scale in self.higher:
-            block[i] = (x[column] - root) * scale * block[parent]
-        return block
+    def root_weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
+        """√w × values, which turns weighted least squares into ordinary least squares."""
+        return values if self.weights is None else values * np.sqrt(self.weights[rows])
 
-    def precise_block(self, rows: slice) -> twofold.Pair:
-        x = self.x[rows].T
-        high, low = both = np.empty((2, len(self.terms), x.shape[1]))
-        both[:, 0] = [[1], [0]]
-        for part, values in zip(both, twofold.add(x, -self.roots)):
-            np.multiply(values, self.scales, out=part[self.linear])
-        for i, parent, column, root, scale in self.higher:
-            both[:, i] = twofold.multiply(
-                twofold.add(x[column], np.array(-root)), (high[parent], low[parent])
-            )
-            both[:, i] *= scale
-        return high, low
-
-    def _with_penalty(self) -> Iterator[np.ndarray]:
-        yield from map(self.block, self.parts)
+    def _least_squares_rows(self) -> Iterator[Features]:
+        for rows in self.parts:
+            yield self.root_weighted(self.block(rows), rows)
         if self.penalty.any():
             yield np.diag(self.penalty)
 
-    def _spread(self, ddof: int) -> np.ndarray:
-        """Each feature's standard deviation; about 0 when there is no intercept to centre with."""
-        parts = self.parts
-        mean = (
-            sum(self.block(rows).sum(axis=1, keepdims=True) for rows in parts)
-            / self.rows
-            * self.intercept
-        )
-        return np.sqrt(
-            sum(((self.block(rows) - mean) ** 2).sum(axis=1) for rows in parts)
-            / max(self.rows - ddof, 1)
-        )
+    def _means(self) -> Annotated[Floats, "terms 1"]:
+        sums = np.zeros((len(self.powers.terms), 1))
+        for rows in self.parts:
+            sums += self.weighted(self.block(rows), rows).sum(axis=1, keepdims=True)
+        return sums / self.total_weight
 
-    def _refuse_dependent(self, degrees: list[int], l2: float) -> None:
-        norms = np.linalg.norm(self.r, axis=0)
-        weak = np.flatnonzero(np.diag(self.r) <= DEPENDENT * norms)
-        if not len(weak):
-            return
-        term, first = self.terms[weak[0]], weak[0]
-        for column, degree in enumerate(degrees):
-            distinct, name = len(np.unique(self.x[:, column])), self.names[column]
-            if distinct == 1 and self.rows > 1 and (self.intercept or not self.x[0, column]):
-                raise Undetermined(
-                    f"'{name}' is constant in the training rows, so it has no slope. "
-                    "Leave it out or, if it is a rare level of a text column, merge that level with another."
-                )
-            if self.intercept and degree >= distinct > 1 and not l2:
-                raise Undetermined(
-                    f"'{name}' has {distinct} distinct values, so the highest degree that the data determine is "
-                    f"{distinct - 1}. Use model.degree={distinct - 1}, or a ridge penalty such as l2=0.001."
-                )
-        cure = "raise l2" if l2 else "add a ridge penalty such as l2=0.001"
-        if self.rows < len(self.terms) and not l2:
-            raise Undetermined(
-                f"Too few rows: {self.rows} cannot determine {len(self.terms)} coefficients. "
-                f"Use more rows or fewer terms, or {cure}."
-            )
-        if len(term) > 1:
-            raise Undetermined(
-                f"The powers of {listed(repr(self.names[c]) for c in dict.fromkeys(term))} are dependent on the other "
-                f"terms: the highest degree that the data determine is {len(term) - 1}. Use that, or {cure}."
-            )
-        shares = (
-            np.abs(np.linalg.solve(self.r[:first, :first], self.r[:first, first]))
-            * norms[:first]
-            / norms[first]
-        )
-        involved = [self.terms[i][0] for i in np.flatnonzero(shares > 1e-5) if self.terms[i]] + [
-            term[0]
-        ]
-        raise Undetermined(
-            f"The columns {listed(repr(self.names[c]) for c in involved)} are collinear, so they do not determine "
-            f"the fit. Leave one out, or {cure}."
-        )
+    def _standard_deviations(self, ddof: int) -> Params:
+        """√(Σ w (a - mean)² / Σ w × n / (n - ddof)) for each feature a, over the n rows.
 
-    def to_user(self, weights: twofold.Pair) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients of plain powers, found in rationals, and the matrix of that change in floats."""
-        expanded: list[
-            list[list[Fraction]]
-        ] = []  # for each column and power: the coefficients of 1, x, x², ...
-        for factors in self.factors:
-            powers = [[Fraction(1)]]
-            for root, scale in factors:
-                last, shift, gain = powers[-1], Fraction(root), Fraction(scale)
-                powers.append(
-                    [
-                        (a - shift * b) * gain
-                        for a, b in zip([Fraction(), *last], [*last, Fraction()])
-                    ]
-                )
-            expanded.append(powers)
-        index = {term: i for i, term in enumerate(self.terms)}
-        totals: list[Fraction] = [Fraction(0)] * len(index)
-        matrix = np.zeros((len(index), len(index)))
-        for term, j in index.items():
-            weight, columns = (
-                Fraction(weights[0][j]) + Fraction(weights[1][j]),
-                list(dict.fromkeys(term)),
-            )
-            for parts in product(*(enumerate(expanded[c][term.count(c)]) for c in columns)):
-                if share := Fraction(math.prod([value for _, value in parts])):
-                    i = index[
-                        tuple(c for c, (power, _) in zip(columns, parts) for _ in range(power))
-                    ]
-                    totals[i] += share * weight
-                    matrix[i, j] = float(share)
-        return np.array(totals, float), matrix
+        It is taken about 0 when there is no intercept to centre with.
+        """
+        means = self._means() if self.has_intercept else 0.0
+        squares = np.zeros(len(self.powers.terms))
+        for rows in self.parts:
+            squares += self.weighted((self.block(rows) - means) ** 2, rows).sum(axis=1)
+        mean_weight = self.total_weight / len(self.x)
+        return np.sqrt(squares / (mean_weight * max(len(self.x) - ddof, 1)))
+
+
+def _first_dependent(r: Square) -> int | None:
+    """R's diagonal holds each feature's distance from the span of those before it."""
+    dependent = np.flatnonzero(np.diag(r) <= DEPENDENT * np.linalg.norm(r, axis=0))
+    return int(dependent[0]) if len(dependent) else None

@@ -1,13 +1,19 @@
 """The uncertainty of an exact least-squares fit."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
-from regjax.arrays import Floats, Params
-from regjax.exact.losses import Loss
-from regjax.exact.squares import Influence, held_out
+from regjax.arrays import Floats, Params, PerRow
+from regjax.exact.leverage import Influence, held_out
+from regjax.exact.losses import ExactLoss
+
+UPPER_TAIL = 0.975  # a two-sided 95% interval leaves 2.5% above it
+SIGNIFICANT = 0.05  # the customary level, for the Breusch-Pagan test
+# That test can miss a few rows of high leverage, which the two kinds of error still disagree about.
+DISAGREEMENT = 1.5  # the ratio of a robust error to the classical one that counts as such
+ENOUGH_DOF = 30  # with fewer, the robust errors are too noisy for that ratio to mean much
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Errors:
 @dataclass(frozen=True)
 class Uncertainty:
     dof: int
-    sigma: float  # the noise's standard deviation
+    sigma: float  # the noise's standard deviation, on a row of weight 1
     t95: float
     classical: Errors
     robust: Errors  # HC3
@@ -32,38 +38,115 @@ class Uncertainty:
     adjusted_r2: float | None
 
 
-def mean_and_error(values: np.ndarray) -> tuple[float, float]:
-    """A mean and its standard error."""
+def mean_and_error(values: Floats, weights: Floats | None = None) -> tuple[float, float]:
+    """The mean m = Σ w v / Σ w of n values, and its standard error.
+
+    That is √(n / (n - 1) Σ w² (v - m)²) / Σ w, or s / √n for equal weights.
+    """
     with np.errstate(all="ignore"):
-        return float(values.mean()), float(values.std() / np.sqrt(np.float64(len(values) - 1)))
+        if weights is None:
+            mean = values.mean()
+            deviation = values.std()
+        else:
+            relative = weights / weights.max()
+            mean = np.average(values, weights=relative)
+            deviation = np.std(relative * (values - mean)) / relative.mean()
+        return float(mean), float(deviation / np.sqrt(len(values) - 1))
 
 
-def leave_one_out(loss: Loss, residuals: np.ndarray, found: Influence) -> tuple[float, float]:
-    return mean_and_error(loss.each(held_out(residuals, found.leverage)))
+def leave_one_out(
+    loss: ExactLoss, residuals: PerRow, influence: Influence, weights: PerRow | None = None
+) -> tuple[float, float]:
+    """The mean loss of each row under the fit to all the others, and its standard error."""
+    return mean_and_error(loss.each(held_out(residuals, influence.leverage)), weights)
+
+
+def estimate_uncertainty(
+    coefficients: Params,
+    residuals: PerRow,
+    influence: Influence,
+    y: PerRow,
+    has_intercept: bool,
+    weights: PerRow | None = None,
+) -> Uncertainty:
+    """Classical and HC3 errors, with sigma² = Σ w r² / dof. There must be a degree of freedom.
+
+    The residuals are in y's units, and the weights on the scale that `influence` was found with.
+    `has_intercept` says that the model is known to have a constant term. If not, its features
+    decide.
+    """
+    from scipy.special import stdtrit
+
+    dof = len(residuals) - len(coefficients)
+    sigma = _root_mean_square(residuals, weights, dof)
+    t95 = float(stdtrit(dof, UPPER_TAIL))
+    classical = _errors(coefficients, sigma * influence.unit_errors, dof, t95)
+    robust = _errors(coefficients, influence.robust_errors, dof, t95)
+
+    # With weights the intercept's feature is √w, which need not be constant.
+    uneven_p = _breusch_pagan_p(influence, has_constant=has_intercept and weights is None)
+    disagree = dof >= ENOUGH_DOF and np.any(robust.stderr > DISAGREEMENT * classical.stderr)
+    return Uncertainty(
+        dof=dof,
+        sigma=sigma,
+        t95=t95,
+        classical=classical,
+        robust=robust,
+        uneven_p=uneven_p,
+        uneven=bool(uneven_p < SIGNIFICANT or disagree),
+        adjusted_r2=_adjusted_r2(sigma, y, weights),
+    )
+
+
+def _root_mean_square(values: PerRow, weights: PerRow | None, dof: int) -> float:
+    """√(Σ w v² / dof)."""
+    if weights is None:
+        return float(np.sqrt(values @ values / dof))
+    heaviest = weights.max()  # kept apart, so that weights of any scale stay in range
+    return float(np.sqrt(heaviest) * np.sqrt(weights / heaviest @ values**2 / dof))
+
+
+def _errors(coefficients: Params, stderr: Params, dof: int, t95: float) -> Errors:
+    from scipy.special import stdtr
+
+    t = coefficients / np.where(stderr > 0, stderr, np.nan)
+    margin = t95 * stderr
+    interval = np.stack([coefficients - margin, coefficients + margin], axis=1)
+    return Errors(stderr=stderr, t=t, p=2 * stdtr(dof, -np.abs(t)), interval=interval)
+
+
+def _breusch_pagan_p(influence: Influence, has_constant: bool) -> float:
+    """The statistic is χ², with a degree of freedom for each regressor apart from the constant."""
+    from scipy.special import chdtrc
+
+    regressors = len(influence.unit_errors)
+    if has_constant or influence.spans_constant:
+        regressors -= 1
+    return float(chdtrc(max(regressors, 1), influence.unevenness))
+
+
+def _adjusted_r2(sigma: float, y: PerRow, weights: PerRow | None) -> float | None:
+    """1 - sigma² / s², where s² = Σ w (y - mean)² / (n - 1). A constant y has none."""
+    if y.min() == y.max():
+        return None
+    if weights is None:
+        return float(1 - sigma**2 / y.var(ddof=1))
+    mean = np.average(y, weights=weights / weights.max())
+    return 1 - (sigma / _root_mean_square(y - mean, weights, len(y) - 1)) ** 2
 
 
 def uncertainty(
-    coefficients: np.ndarray, residuals: np.ndarray, found: Influence, intercept: bool
+    coefficients: Params, residuals: PerRow, found: Influence, intercept: bool
 ) -> dict[str, Any]:
-    """Classical and HC3 standard errors, with two-sided t tests and 95% intervals.
-
-    `intercept` says that the model is known to have a constant term. If not, its features decide.
-    """
-    from scipy.special import chdtrc, stdtr, stdtrit
-
-    dof = len(residuals) - len(coefficients)
-    sigma, t95 = float(np.sqrt(residuals @ residuals / dof)), float(stdtrit(dof, 0.975))
-    result: dict[str, Any] = {"dof": dof, "sigma": sigma, "t95": t95}
-    for prefix, errors in (("", sigma * found.unit_errors), ("robust_", found.robust_errors)):
-        t = coefficients / np.where(errors > 0, errors, np.nan)
-        interval = np.stack([coefficients - t95 * errors, coefficients + t95 * errors], axis=1)
-        tests = {"stderr": errors, "t": t, "p": 2 * stdtr(dof, -np.abs(t)), "interval": interval}
-        result |= {prefix + key: value for key, value in tests.items()}
-    regressors = len(coefficients)  # of the Breusch-Pagan regression, apart from its constant
-    if intercept or found.spans_constant:
-        regressors -= 1
-    result["uneven_p"] = float(chdtrc(max(regressors, 1), found.unevenness))
-    # The test can miss a few rows of high leverage, which the two kinds of error still disagree about.
-    disagree = dof >= 30 and np.any(found.robust_errors > 1.5 * result["stderr"])
-    result["uneven"] = bool(result["uneven_p"] < 0.05 or disagree)
-    return result
+    """`estimate_uncertainty` as result.json holds it, without the adjusted R² that needs y."""
+    estimate = estimate_uncertainty(coefficients, residuals, found, np.zeros(1), intercept)
+    robust = {f"robust_{key}": value for key, value in asdict(estimate.robust).items()}
+    return {
+        "dof": estimate.dof,
+        "sigma": estimate.sigma,
+        "t95": estimate.t95,
+        **asdict(estimate.classical),
+        **robust,
+        "uneven_p": estimate.uneven_p,
+        "uneven": estimate.uneven,
+    }

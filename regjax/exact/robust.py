@@ -1,183 +1,212 @@
 """Exact MAE, quantile and Huber fits.
 
-Their duals are one program: maximize Σ(a y - ½ bend a²) with low <= a <= high and Qa = 0. That is linear for
-MAE and quantiles. An interior-point method solves it, which ties do not slow, on the rows whose side of the
-fit is still in doubt. The duality gap on all rows then certifies the result.
+A fit to a sample shows which side of the optimum most rows lie on. An interior-point method, which
+ties do not slow, solves for the rows still in doubt. The duality gap on all rows then certifies
+the result.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
+from regjax.arrays import Features, Flags, Params, PerRow
 from regjax.errors import InputError
 from regjax.exact.design import Design
-from regjax.exact.losses import Loss, typical_size
+from regjax.exact.duality import CERTIFIED, EPS, KinkedFit
+from regjax.exact.interior import interior_point
+from regjax.exact.losses import ExactLoss
 from regjax.exact.squares import Solution
+from regjax.exact.twofold import Pair
+from regjax.spread import typical_size
 
-CERTIFIED = 1e-10
-EPS = np.finfo(float).eps
+LEVEL_SAMPLE = 20_000  # rows; any central y serves as the level, so a rough median will do
+SAMPLE_MARGIN = 500  # rows added to every sample: so few cost no more than a solve's overhead
+SAMPLING_PAYS = 5  # when there are this many times a sample's rows
+MOST_ATTEMPTS = 12  # each doubles the rows in doubt, so the last has 2,048 times the first's
+NEWTON_STEPS = 8  # from close by it needs two or three; from afar the interior point does better
+VERTEX_STEPS = 2  # the second takes off the rounding of the first
+SINGULAR = 1e-13  # of a Gram matrix's largest eigenvalue: a direction under this is rounding
 
-
-def _interior_point(
-    q: np.ndarray, r: np.ndarray, loss: Loss, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Mehrotra's predictor-corrector. Gives the step in the weights, and the duals a."""
-    size, box = np.abs(r).mean() or 1.0, loss.high - loss.low
-    r, bend, low = (
-        r / size,
-        loss.bend * box / size,
-        loss.low / box,
-    )  # now a runs from low to low + 1
-    step, tolerance = np.zeros(len(q)), tolerance / size * len(r)
-    slack = np.stack([np.full(len(r), -low), np.full(len(r), 1 + low)])  # a - low, high - a
-    price = np.stack([np.maximum(-r, 0), np.maximum(r, 0)]) + 0.5  # their multipliers
-    side = np.array([[1.0], [-1.0]])
-
-    def reach(change: np.ndarray, price_change: np.ndarray) -> float:
-        return 1 / max(1.0, -min((change / slack).min(), (price_change / price).min()) / 0.9995)
-
-    for _ in range(200):
-        gap = np.vdot(slack, price)
-        if gap <= tolerance:
-            break
-        a, ratio = slack[0] + low, price / slack
-        give = 1 / (ratio[0] + ratio[1] + bend)
-        normal, imbalance, miss = (q * give) @ q.T, q @ a, r - step @ q - bend * a
-        normal[np.diag_indices(len(q))] *= 1 + 1e-15
-        aim, pull = np.zeros_like(slack), miss
-        for corrector in (False, True):
-            direction = np.linalg.solve(normal, q @ (give * pull) + imbalance)
-            change = side * (give * (pull - direction @ q))
-            price_change = aim - price - ratio * change
-            length = reach(change, price_change)
-            if not corrector:
-                centre = (
-                    gap
-                    * (np.vdot(slack + length * change, price + length * price_change) / gap) ** 3
-                )
-                aim = (centre / slack.size - length * change * price_change) / slack
-                pull = miss + aim[0] - aim[1]
-        slack += length * change
-        price += length * price_change
-        step += length * direction
-    return step * size, (slack[0] + low) * box
+# Sizes, as multiples of a typical residual.
+FAR = 1e3  # beyond this a row is an outlier, in the first attempt
+TIED = 1e-6  # a row this close to a kink may lie on either side of it
+TOUCHING = 1e-8  # a row this close to the interior point's fit lies on the optimum
+SOLVED = 1e-13  # the interior point's gap, in the loss of one: well under what is certified
 
 
-def _solve_doubtful(
-    q: np.ndarray, r: np.ndarray, doubtful: np.ndarray, loss: Loss, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """All other rows keep their side of the fit, so they act as two rows: their sums above and below."""
-    duals = np.where(r > 0, loss.high, loss.low)
-    sides = np.array(
-        [side for side in (~doubtful & (r > 0), ~doubtful & (r <= 0)) if side.any()], float
-    )
-    sides = sides.reshape(-1, len(r))
-    rows, values = np.hstack([q[:, doubtful], q @ sides.T]), np.append(r[doubtful], sides @ r)
-    step, found = _interior_point(rows, values, loss, tolerance)
-    duals[doubtful] = found[: len(found) - len(sides)]
-    return step, duals
+class Minimum(NamedTuple):
+    params: Params
+    violation: float  # at most CERTIFIED, or infinite when no solution was certified
 
 
-def _least_change(q: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    return np.linalg.lstsq(q @ q.T, moments, rcond=1e-13)[0]
-
-
-def _rounding(y: np.ndarray, weights: np.ndarray) -> float:
-    return 16 * EPS * (np.abs(weights).sum() + typical_size(y))
-
-
-def violation(
-    q: np.ndarray, y: np.ndarray, weights: np.ndarray, duals: np.ndarray, loss: Loss
-) -> float:
-    """How far the weights are from optimal: the larger of the duals' imbalance and the relative duality gap."""
-    r, box, duals = y - weights @ q, loss.high - loss.low, np.clip(duals, loss.low, loss.high)
-    gap = np.mean(loss.each(r) - duals * (r - loss.bend / 2 * duals))
-    rounding = _rounding(y, weights)
-    far = 100 * typical_size(r, rounding)
-    size = loss.mean(np.clip(r, -far, far))
-    pull = (
-        min(box, np.abs(y).max() / loss.bend) if loss.bend else box
-    )  # the most that a dual can be
-    imbalance = np.abs(q @ duals).max() / len(y) / (pull or 1.0)
-    return float(
-        max(imbalance, gap / (size + pull * rounding / CERTIFIED) if gap > 0 and pull else 0.0)
-    )
-
-
-def _newton(
-    q: np.ndarray, y: np.ndarray, weights: np.ndarray, loss: Loss
-) -> tuple[np.ndarray, np.ndarray]:
-    """Huber's loss is quadratic while no row crosses delta, so from close by Newton's method ends exactly."""
-    inner = np.zeros(len(y), bool)
-    for _ in range(8):
-        r = y - weights @ q
-        before, inner = inner, np.abs(r) <= loss.high
-        if np.array_equal(before, inner):
-            break
-        weights = weights + _least_change(q[:, inner], q @ loss.slope(r))
-    return weights, loss.slope(y - weights @ q)
-
-
-def _vertex(q: np.ndarray, y: np.ndarray, weights: np.ndarray, near: float) -> np.ndarray:
-    """The fit that passes exactly through the rows that it all but touches."""
-    touched = np.abs(y - weights @ q) <= near
-    rows, values = q[:, touched], y[touched]
-    for _ in range(2):
-        weights = weights + _least_change(rows, rows @ (values - weights @ rows))
-    return weights
-
-
-def minimize(q: np.ndarray, y: np.ndarray, loss: Loss) -> tuple[np.ndarray, float]:
-    """The best weights for (terms, rows) features of mean square 1, and their `violation`."""
-    terms, rows = q.shape
-    keep = int(np.sqrt(terms) * rows ** (2 / 3)) + 500  # Portnoy and Koenker's sample size
-    weights, reach = np.zeros(terms), np.sqrt(np.einsum("ij,ij->j", q, q)) + EPS
-    if 5 * keep < rows:
-        # Draw rows by leverage and weight them back, so that a rare indicator is not missed.
-        chance = np.minimum(1, keep * reach / reach.sum())
-        drawn = np.random.default_rng(0).random(rows) < chance
-        gain = 1.0 if loss.bend else chance.mean() / chance[drawn]
-        weights = minimize(q[:, drawn] * gain, y[drawn] * gain, loss)[0]
-    else:
-        keep = rows
-    if loss.bend:
-        settled, duals = _newton(q, y, weights, loss)
-        if (found := violation(q, y, settled, duals, loss)) <= CERTIFIED:
-            return settled, found
-    for attempt in range(12):
-        r = y - weights @ q
-        typical = typical_size(r, _rounding(y, weights))
-        if not typical:
-            return weights, 0.0
-        # Only the side of a far outlier matters, and its size would drown the other rows.
-        far = max(typical, loss.bend * loss.high) * 1e3 ** (attempt + 1)
-        doubt = np.maximum(np.abs(r) - loss.bend * loss.high - 1e-6 * typical, 0) / reach
-        count = 2 * keep + np.count_nonzero(doubt == 0)  # ties are in doubt however many they are
-        doubtful = doubt <= (np.partition(doubt, count)[count] if count < rows else np.inf)
-        tolerance = 1e-13 * loss.mean(np.array([-typical, typical])) / (loss.high - loss.low)
-        step, duals = _solve_doubtful(q, np.clip(r, -far, far), doubtful, loss, tolerance)
-        moved = weights + step
-        duals = np.where(np.abs(y - moved @ q) > far / 2, loss.slope(r), duals)
-        snapped = (
-            _newton(q, y, moved, loss)[0] if loss.bend else _vertex(q, y, moved, 1e-8 * typical)
-        )
-        for candidate in (snapped, moved):
-            if (found := violation(q, y, candidate, duals, loss)) <= CERTIFIED:
-                return candidate, found
-        if count >= rows or loss.mean(y - moved @ q) < loss.mean(r):
-            weights = moved
-        keep *= 2
-    return weights, np.inf
-
-
-def robust_fit(design: Design, y: np.ndarray, loss: Loss) -> Solution:
-    to_design, q = design.inverse * np.sqrt(len(y)), np.empty((len(design.terms), len(y)))
+def robust_fit(design: Design, y: PerRow, loss: ExactLoss) -> Solution:
+    """The certified fit that minimizes Σ w loss(r) / Σ w."""
+    to_design = design.inverse * np.sqrt(design.total_weight)
+    q = np.empty((len(to_design), len(y)))
     for rows in design.parts:
         q[:, rows] = to_design.T @ design.block(rows)
-    level = np.zeros(len(q))
-    level[0] = np.median(y[:: len(y) // 20_000 + 1]) * design.intercept
-    weights, found = minimize(q, y - level[0], loss)
-    if not found <= CERTIFIED:
+    level = float(np.median(y[:: len(y) // LEVEL_SAMPLE + 1])) if design.has_intercept else 0.0
+
+    params, violation = minimize(q, y - level, loss, design.weights)
+    if not violation <= CERTIFIED:
         raise InputError(
             "The exact solution could not be certified on these data, so no run can be judged."
         )
-    coefficients, fitted = design.to_user((to_design @ weights, level))[0], weights @ q
-    return Solution(coefficients, level[0], fitted, (y - level[0]) - fitted, found)
+
+    constant = np.zeros(len(q))
+    constant[0] = level
+    coefficients, _ = design.powers.to_user(Pair(to_design @ params, constant))
+    fitted = params @ q
+    return Solution(coefficients, level, fitted, (y - level) - fitted, violation)
+
+
+def minimize(q: Features, y: PerRow, loss: ExactLoss, weights: PerRow | None = None) -> Minimum:
+    """The params that minimize Σ w loss(y - params @ q) / Σ w, for features of mean square 1."""
+    if weights is not None:
+        weights = weights / weights.max()  # so that their sum cannot overflow
+        weights = weights / weights.mean()
+    fit = KinkedFit(q, y, loss, weights)
+    terms, rows = q.shape
+    reach = np.sqrt(np.einsum("ij,ij->j", q, q)) + EPS  # how far a unit step can move each row
+    sample_size = int(np.sqrt(terms) * rows ** (2 / 3)) + SAMPLE_MARGIN  # Portnoy and Koenker's
+    if SAMPLING_PAYS * sample_size < rows:
+        start = _fit_sample(fit, reach, sample_size)
+    else:
+        start = np.zeros(terms)
+        sample_size = rows
+
+    if loss.bend:
+        params = _newton(fit, start)
+        violation = fit.violation(params, loss.slope(fit.residuals(params)))
+        if violation <= CERTIFIED:
+            return Minimum(params, violation)
+    return _search(fit, start, reach, 2 * sample_size)
+
+
+def _fit_sample(fit: KinkedFit, reach: PerRow, size: int) -> Params:
+    """Draw rows by leverage and weight them back, so that a rare indicator is not missed."""
+    importance = fit.weighted(reach)
+    chance = size * importance / importance.sum()
+    if fit.weights is not None:
+        chance += size / len(chance)  # or a few heavy rows would be the whole sample
+    chance = np.minimum(1, chance)
+    drawn = np.random.default_rng(0).random(len(chance)) < chance
+    q = fit.q[:, drawn]
+    y = fit.y[drawn]
+    if fit.weights is not None:
+        return minimize(q, y, fit.loss, fit.weights[drawn] / chance[drawn]).params
+    if fit.loss.bend:
+        return minimize(q, y, fit.loss).params
+    # Under a piecewise linear loss, scaling a row weights it.
+    gain = chance.mean() / chance[drawn]
+    return minimize(q * gain, y * gain, fit.loss).params
+
+
+def _search(fit: KinkedFit, params: Params, reach: PerRow, in_doubt: int) -> Minimum:
+    """Solve for the rows nearest a kink, and for twice as many while the certificate fails."""
+    loss = fit.loss
+    for attempt in range(MOST_ATTEMPTS):
+        r = fit.residuals(params)
+        typical = typical_size(r, fit.rounding(params))
+        if not typical:
+            return Minimum(params, 0.0)  # the fit passes through every row
+        doubtful, used_all_rows = _doubtful_rows(r, loss, typical, reach, in_doubt)
+
+        # Only the side of a far outlier matters, and its size would drown the other rows.
+        far = max(typical, loss.bend * loss.high) * FAR ** (attempt + 1)
+        # Where light rows settle a tie between heavy ones, normal equations lose too many digits.
+        by_qr = fit.weights is not None and used_all_rows and attempt > 0
+        step, duals = _solve_doubtful(fit, np.clip(r, -far, far), doubtful, typical, by_qr)
+        moved = params + step
+        moved_r = fit.residuals(moved)
+        duals = np.where(np.abs(moved_r) > far / 2, loss.slope(r), duals)
+
+        if loss.bend:
+            polished = _newton(fit, moved)
+        else:
+            polished = _vertex(fit, moved, touched=np.abs(moved_r) <= TOUCHING * typical)
+        for candidate in (polished, moved):
+            violation = fit.violation(candidate, duals)
+            if violation <= CERTIFIED:
+                return Minimum(candidate, violation)
+
+        if used_all_rows or fit.mean_loss(moved_r) < fit.mean_loss(r):
+            params = moved
+        in_doubt *= 2
+    return Minimum(params, np.inf)
+
+
+def _doubtful_rows(
+    r: PerRow, loss: ExactLoss, typical: float, reach: PerRow, count: int
+) -> tuple[Flags, bool]:
+    """The rows that the shortest steps would take off their straight line; whether that is all."""
+    distance = np.maximum(np.abs(r) - loss.bend * loss.high - TIED * typical, 0) / reach
+    count += int(np.count_nonzero(distance == 0))  # ties are in doubt however many they are
+    if count >= len(r):
+        return np.ones(len(r), bool), True
+    return distance <= np.partition(distance, count)[count], False
+
+
+def _solve_doubtful(
+    fit: KinkedFit, r: PerRow, doubtful: Flags, typical: float, by_qr: bool
+) -> tuple[Params, PerRow]:
+    """The step in the parameters, and the duals of all rows.
+
+    All other rows keep their side of the fit, so they act as two rows: their sums above and below.
+    """
+    loss = fit.loss
+    above = ~doubtful & (r > 0)
+    below = ~doubtful & (r <= 0)
+    sides = np.array([side for side in (above, below) if side.any()], float).reshape(-1, len(r))
+    sides = fit.weighted(sides)
+    rows = np.hstack([fit.q[:, doubtful], fit.q @ sides.T])
+    values = np.append(r[doubtful], sides @ r)
+    count = len(values) - len(sides)
+
+    bend: PerRow | float = loss.bend
+    tolerance = SOLVED * loss.mean(np.array([-typical, typical])) / (loss.high - loss.low)
+    if fit.weights is not None:
+        # w loss(r) is the loss of w r with a bend of w bend. The two sums are weighted already,
+        # and the least bend leaves them on their straight lines.
+        weights = fit.weights[doubtful]
+        rows[:, :count] *= weights
+        values[:count] *= weights
+        bend = loss.bend * np.append(weights, np.full(len(sides), fit.weights.min()))
+        # The fit can pass through the heavy rows, which leaves only the loss of the light ones.
+        tolerance *= typical_size(fit.weights)
+
+    step, solved = interior_point(rows, values, loss.low, loss.high, bend, tolerance, by_qr)
+    duals = np.where(r > 0, float(loss.high), float(loss.low))
+    duals[doubtful] = solved[:count]
+    return step, duals
+
+
+def _least_change(q: Features, moments: Params) -> Params:
+    """The shortest step with Q Qᵀ step = moments."""
+    step, *_ = np.linalg.lstsq(q @ q.T, moments, rcond=SINGULAR)
+    return np.asarray(step)
+
+
+def _newton(fit: KinkedFit, params: Params) -> Params:
+    """Huber's loss is quadratic while no row crosses delta, so from close by this ends exactly."""
+    was_inner = np.zeros(len(fit.y), bool)
+    for _ in range(NEWTON_STEPS):
+        r = fit.residuals(params)
+        inner = np.abs(r) <= fit.loss.high
+        if np.array_equal(inner, was_inner):
+            break
+        curved = fit.q[:, inner]
+        if fit.weights is not None:
+            curved *= np.sqrt(fit.weights[inner])
+        params = params + _least_change(curved, fit.q @ fit.weighted(fit.loss.slope(r)))
+        was_inner = inner
+    return params
+
+
+def _vertex(fit: KinkedFit, params: Params, touched: Flags) -> Params:
+    """The fit that passes exactly through the rows that it all but touches."""
+    q = fit.q[:, touched]
+    y = fit.y[touched]
+    for _ in range(VERTEX_STEPS):
+        params = params + _least_change(q, q @ (y - params @ q))
+    return params

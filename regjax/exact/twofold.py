@@ -1,41 +1,58 @@
 """Arithmetic beyond float64 from float64 alone, so that it is the same on every platform."""
 
 import math
+from typing import NamedTuple
 
-import numpy as np
+from regjax.arrays import Floats
 
-Pair = tuple[np.ndarray, np.ndarray]  # a value, and the part of it that float64 rounds away
+FRACTION_BITS = 52  # of a float64, after its leading one
+# Veltkamp's factor. It cuts a float64 into two halves of 26 bits, whose products are exact.
+SPLITTER = 2.0**27 + 1
 
 
-def add(a: np.ndarray, b: np.ndarray) -> Pair:
-    """Knuth's error-free sum."""
+class Pair(NamedTuple):
+    """The value high + low, where low is the part that float64 rounds away."""
+
+    high: Floats
+    low: Floats
+
+
+def add(a: Floats, b: Floats | float) -> Pair:
+    """Knuth's error-free sum: high + low = a + b exactly."""
     total = a + b
     from_b = total - a
-    return total, (a - (total - from_b)) + (b - from_b)
+    return Pair(total, (a - (total - from_b)) + (b - from_b))
 
 
-def _halves(a: np.ndarray) -> Pair:
-    spread = a * (2.0**27 + 1)
+def _halves(a: Floats) -> Pair:
+    spread = a * SPLITTER
     high = spread - (spread - a)
-    return high, a - high
+    return Pair(high, a - high)
 
 
 def multiply(a: Pair, b: Pair) -> Pair:
     """Dekker's error-free product, with the inputs' low parts to first order."""
-    product = a[0] * b[0]
-    (a1, a2), (b1, b2) = _halves(a[0]), _halves(b[0])
-    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2 + (
-        a[0] * b[1] + a[1] * b[0]
-    )
+    product = a.high * b.high
+    a1, a2 = _halves(a.high)
+    b1, b2 = _halves(b.high)
+    rounded_away = ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+    return Pair(product, rounded_away + (a.high * b.low + a.low * b.high))
 
 
 def power_above(value: float) -> float:
-    return math.ldexp(1.0, math.frexp(value)[1])
+    """The least power of two above |value|, or 1 for 0. Scaling by it rounds nothing."""
+    _, exponent = math.frexp(value)
+    return math.ldexp(1.0, exponent)
 
 
-def leading(a: np.ndarray, bits: int, bound: float) -> np.ndarray:
-    """`a` rounded to multiples of bound / 2^bits. Short enough products of such arrays sum without error."""
-    shift = 1.5 * power_above(bound) * 2.0 ** (52 - bits)
+def leading(a: Floats, bits: int, bound: float) -> Floats:
+    """`a` rounded to multiples of power_above(bound) / 2^bits.
+
+    Products of such arrays sum without error while the bits of both, and of their count, fit in a
+    float64.
+    """
+    # The last bit of the shift is that multiple. The 1.5 keeps its exponent for either sign of a.
+    shift = 1.5 * power_above(bound) * 2.0 ** (FRACTION_BITS - bits)
     rounded = a + shift
     rounded -= shift
     return rounded

@@ -1,4 +1,4 @@
-"""The built-in models: pure functions of (params, x) that run on NumPy and trace under `jax.grad` and `jax.jit`."""
+"""The built-in models: pure functions of (params, x) that run on NumPy and trace under JAX."""
 
 from regjax.models.functions import linear, origin, poly
 

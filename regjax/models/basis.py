@@ -1,39 +1,67 @@
 """Well-conditioned bases for the built-in models, and the changes between them."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.blocks import slices
-from regjax.models.functions import Terms, combine, features
+from regjax.models.functions import PerFactor, Terms, combine, features
+
+PerColumn = Annotated[Floats, "columns"]
+
+NODE_SAMPLE = 1000  # rows; any central value serves as a first node, so a rough median will do
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Products of (x - node) / scale. Such a product has no cancellation, so it evaluates stably at any degree."""
+    """Each column's polynomials are p₀ = 1 and pₖ₊₁ = pₖ (x - nodes[k]) / scales[k].
+
+    Such a product has no cancellation, so it evaluates stably at any degree.
+    """
 
     terms: Terms
-    nodes: np.ndarray  # (columns, degree)
-    scales: np.ndarray
+    nodes: PerFactor
+    scales: PerFactor
 
-    def features(self, x: np.ndarray) -> np.ndarray:
+    def features(self, x: Inputs) -> Features:
         return features(x, self.terms, self.nodes, self.scales)
 
-    def evaluate(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def evaluate(self, weights: Params, x: Inputs) -> PerRow:
+        """The sum of the features, each times its weight."""
         values = np.empty(len(x))
         for rows in slices(len(x), len(weights)):
             values[rows] = combine(weights, self.features(x[rows]))
         return values
 
-    def shifted(self, centre: np.ndarray | float, scale: np.ndarray | float) -> "Basis":
+    def shifted(self, centre: PerColumn | float, scale: PerColumn | float) -> "Basis":
         """The same terms as plain powers of (x - centre) / scale."""
         ones = np.ones_like(self.nodes)
-        return Basis(self.terms, (ones.T * centre).T, (ones.T * scale).T)
+        nodes = ones * np.reshape(centre, (-1, 1))
+        scales = ones * np.reshape(scale, (-1, 1))
+        return Basis(self.terms, nodes, scales)
 
-    def into(self, other: "Basis") -> np.ndarray:
-        """The matrix that turns weights in this basis into weights in the other."""
+    def into(self, other: "Basis") -> Square:
+        """The matrix that turns weights in this basis into weights in the other.
+
+        A term is a product over the columns, so each entry is a product of theirs.
+        """
+        matrix = np.ones((len(self.terms), len(self.terms)))
+        for column, table in enumerate(self._polynomials_in(other)):
+            powers = np.array([term.count(column) for term in self.terms])
+            raised = np.flatnonzero(powers)
+            matrix[:, raised] *= table[np.ix_(powers, powers[raised])]
+            # A term without this column has no part in one with it.
+            matrix[np.ix_(raised, powers == 0)] = 0
+        return matrix
+
+    def _polynomials_in(self, other: "Basis") -> Annotated[Floats, "columns degree+1 degree+1"]:
+        """At [c, :, k], this basis's k-th polynomial of column c as a sum of the other's, qⱼ.
+
+        It follows from (x - node) qⱼ = other.scales[j] qⱼ₊₁ + (other.nodes[j] - node) qⱼ.
+        """
         columns, degree = self.nodes.shape
-        # table[c, :, k] holds this basis's k-th polynomial of column c, in the other's polynomials.
         table = np.zeros((columns, degree + 1, degree + 1))
         table[:, 0, 0] = 1
         for k in range(degree):
@@ -41,27 +69,30 @@ class Basis:
             table[:, 1:, k + 1] = lower * other.scales
             table[:, :-1, k + 1] += lower * (other.nodes - self.nodes[:, k, None])
             table[:, :, k + 1] /= self.scales[:, k, None]
-        matrix = np.ones((len(self.terms), len(self.terms)))
-        for column in range(columns):
-            powers = np.array([term.count(column) for term in self.terms])
-            raised = np.flatnonzero(powers)
-            matrix[:, raised] *= table[column][np.ix_(powers, powers[raised])]
-            matrix[np.ix_(raised, powers == 0)] = 0
-        return matrix
+        return table
 
 
-def newton_basis(x: np.ndarray, terms: Terms) -> Basis:
-    """Each column's next node is the data point where its latest polynomial is largest (Leja order)."""
-    degree = max(map(len, terms))
-    nodes, scales = np.zeros((x.shape[1], degree)), np.ones((x.shape[1], degree))
+def newton_basis(x: Inputs, terms: Terms) -> Basis:
+    """A column's next node is the data point where its last polynomial is largest (Leja order)."""
+    has_intercept = terms[0] == ()
+    shape = (x.shape[1], max(map(len, terms)))
+    nodes = np.zeros(shape)
+    scales = np.ones(shape)
     for index, column in enumerate(x.T):
-        some = column[:: len(column) // 1000 + 1]
-        node = np.partition(some, len(some) // 2)[len(some) // 2] if terms[0] == () else 0.0
+        sample = column[:: len(column) // NODE_SAMPLE + 1]
+        middle = len(sample) // 2
+        # Without an intercept, no term could make up for a shift.
+        node = np.partition(sample, middle)[middle] if has_intercept else 0.0
+        scale = np.abs(sample - node).max() or 1.0
         nodes[index] = node
-        scales[index, 0] = np.abs(some - node).max() or 1.0
-        values = 1.0
-        for power in range(1, max(term.count(index) for term in terms)):
-            values = values * (column - nodes[index, power - 1]) / scales[index, power - 1]
-            nodes[index, power] = column[np.argmax(np.abs(values))]
-            scales[index, power] = np.abs(values * (column - nodes[index, power])).max() or 1.0
+        scales[index, 0] = scale
+
+        degree = max(term.count(index) for term in terms)
+        polynomial: PerRow | float = 1.0
+        for power in range(1, degree):
+            polynomial = polynomial * (column - node) / scale
+            node = column[np.argmax(np.abs(polynomial))]
+            scale = np.abs(polynomial * (column - node)).max() or 1.0
+            nodes[index, power] = node
+            scales[index, power] = scale
     return Basis(terms, nodes, scales)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from regjax.arrays import Floats, Inputs, Params, PerRow, Square
 from regjax.blocks import slices
 from regjax.models.basis import Basis
 
@@ -14,25 +14,26 @@ from regjax.models.basis import Basis
 class Curve:
     """level + weights · features, in a stable basis; or a user's function of the weights."""
 
-    weights: np.ndarray
-    exact: np.ndarray  # the exact fit's weights
+    weights: Params
+    exact: Params  # the exact fit's weights
     level: float = 0.0
     basis: Basis | None = None
-    root: np.ndarray | None = (
-        None  # a point's leverage is |features @ root|², where that has a meaning
-    )
+    root: Square | None = None  # a point's leverage is |features @ root|², where that has a meaning
     shapes: tuple[tuple[str, int | None], ...] = ()
-    function: Callable[..., Any] | None = None  # never saved
+    function: Callable[..., object] | None = None  # never saved
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    @property
+    def can_predict(self) -> bool:
+        """False for a user's model that was loaded without its function."""
+        return self.basis is not None or self.function is not None
+
+    def __call__(self, x: Inputs) -> PerRow:
         with np.errstate(all="ignore"):  # a diverged run has weights that are not finite
-            return (
-                self.level + self.basis.evaluate(self.weights, x)
-                if self.basis
-                else self._custom(x, False)
-            )
+            if self.basis is None:
+                return self._custom(x, jacobian=False)
+            return self.level + self.basis.evaluate(self.weights, x)
 
-    def _custom(self, x: np.ndarray, jacobian: bool) -> np.ndarray:
+    def _custom(self, x: Inputs, jacobian: bool) -> Floats:
         from regjax.models.user import evaluate
 
         assert self.function
@@ -41,39 +42,14 @@ class Curve:
     def exact_curve(self) -> "Curve":
         return replace(self, weights=self.exact)
 
-    def leverage(self, x: np.ndarray) -> np.ndarray:
-        blocks = (
-            (self.basis.features(x[rows]).T for rows in slices(len(x), len(self.weights)))
-            if self.basis
-            else [self.exact_curve()._custom(x, True)]
-        )
+    def leverage(self, x: Inputs) -> PerRow:
+        assert self.root is not None
         with np.errstate(all="ignore"):
-            return np.concatenate(
-                [[], *(np.sum((block @ self.root) ** 2, axis=1) for block in blocks)]
-            )
-
-    def saved(self) -> dict[str, Any]:
-        fields = {key: value for key, value in vars(self).items() if key != "function"}
-        return fields | {"basis": self.basis and vars(self.basis)}
-
-    @classmethod
-    def from_saved(cls, saved: dict[str, Any], function: Callable[..., Any] | None) -> "Curve":
-        def array(values: Any) -> np.ndarray:
-            return np.array(values, float)
-
-        basis, root = saved["basis"], saved["root"]
-        if basis:
-            basis = Basis(
-                tuple(map(tuple, basis["terms"])), array(basis["nodes"]), array(basis["scales"])
-            )
-        shapes = tuple((key, size) for key, size in saved["shapes"])
-        root = None if root is None else array(root)
-        return cls(
-            array(saved["weights"]),
-            array(saved["exact"]),
-            float(saved["level"]),
-            basis,
-            root,
-            shapes,
-            function,
-        )
+            if self.basis is None:
+                jacobian = self.exact_curve()._custom(x, jacobian=True)
+                return np.sum((jacobian @ self.root) ** 2, axis=1)
+            leverage = np.empty(len(x))
+            for rows in slices(len(x), len(self.weights)):
+                features = self.basis.features(x[rows]).T
+                leverage[rows] = np.sum((features @ self.root) ** 2, axis=1)
+            return leverage

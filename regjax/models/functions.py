@@ -5,14 +5,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations_with_replacement, count, groupby
 from math import comb
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-Array = Any  # a NumPy or a JAX array
-Terms = tuple[
-    tuple[int, ...], ...
-]  # the columns that each term multiplies: () is the intercept, (0, 0) is x0²
+from regjax.arrays import Floats
+
+if TYPE_CHECKING:
+    import jax
+
+Array = TypeVar("Array", Floats, "jax.Array")  # the models work on either kind
+Term = tuple[int, ...]  # the columns that it multiplies: () is the intercept, (0, 0) is x0²
+Terms = tuple[Term, ...]  # in order of degree
+PerFactor = Annotated[Floats, "columns degree"]
 
 
 def count_terms(columns: int, degree: int, interactions: bool) -> int:
@@ -27,76 +33,100 @@ def make_terms(
     intercept: bool = True,
     flat: Sequence[int] = (),
 ) -> Terms:
-    """The terms in order of degree. Columns in `flat` are indicators: they get no powers or cross terms."""
+    """The terms of a polynomial. Columns in `flat` are indicators: no powers or cross terms."""
+    terms: list[Term] = [()] if intercept else []
+    terms += [(column,) for column in range(columns)]
     curved = [column for column in range(columns) if column not in flat]
-    terms: list[tuple[int, ...]] = [()] * intercept + [(column,) for column in range(columns)]
     for power in range(2, degree + 1):
-        terms += (
-            combinations_with_replacement(curved, power)
-            if interactions
-            else [(c,) * power for c in curved]
-        )
+        if interactions:
+            terms += combinations_with_replacement(curved, power)
+        else:
+            terms += [(column,) * power for column in curved]
     return tuple(terms)
 
 
 def distinct(names: Sequence[str]) -> list[str]:
     """The names, with a number on each that repeats an earlier one: a, a (2)."""
-    taken, seen, result = set(names), set(), []
+    taken = set(names)
+    seen = set()
+    result = []
     for name in names:
         if name in seen:
-            name = next(numbered for n in count(2) if (numbered := f"{name} ({n})") not in taken)
-            taken.add(name)
-        seen.add(name)
-        result.append(name)
+            numbered = (f"{name} ({number})" for number in count(2))
+            unique = next(candidate for candidate in numbered if candidate not in taken)
+            taken.add(unique)
+        else:
+            unique = name
+            seen.add(name)
+        result.append(unique)
     return result
 
 
 def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
     """A different name for each term. A column that is named like another term gets backquotes."""
-
-    def spelled(columns: Sequence[str]) -> list[str]:
-        def factor(column: int, power: int) -> str:
-            return columns[column] if power == 1 else f"{columns[column]}^{power}"
-
-        return [
-            "*".join(factor(c, term.count(c)) for c in dict.fromkeys(term)) if term else "intercept"
-            for term in terms
-        ]
-
     columns = distinct(names)
-    uses = Counter(spelled(columns))
-    return distinct(spelled([f"`{name}`" if uses[name] > 1 else name for name in columns]))
+    uses = Counter(_term_name(term, columns) for term in terms)
+    quoted = [f"`{name}`" if uses[name] > 1 else name for name in columns]
+    return distinct([_term_name(term, quoted) for term in terms])
 
 
-@lru_cache(maxsize=256)
-def _levels(terms: Terms) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each degree: its terms' parents in the degree below, their last column, and its power before."""
-    below: dict[tuple[int, ...], int] = {(): 0}
+def _term_name(term: Term, names: Sequence[str]) -> str:
+    """Such as a^2*b."""
+    if not term:
+        return "intercept"
+    factors = [
+        names[column] if power == 1 else f"{names[column]}^{power}"
+        for column, power in Counter(term).items()
+    ]
+    return "*".join(factors)
+
+
+class _Level(NamedTuple):
+    """The terms of one degree. Each is a term of the degree below, times a factor of one column."""
+
+    parents: NDArray[np.int32]  # positions in the degree below
+    columns: NDArray[np.int32]
+    powers: NDArray[np.int32]  # of that column in the parent
+
+
+@lru_cache(maxsize=256)  # every block of rows asks again, and a sweep has fewer models than this
+def _levels(terms: Terms) -> list[_Level]:
     levels = []
-    for _, group in groupby(filter(None, terms), len):
-        level = list(group)
-        parents, columns, powers = np.array(
-            [(below[t[:-1]], t[-1], t.count(t[-1]) - 1) for t in level], np.int32
-        ).T
-        levels.append((parents, columns, powers))
-        below = {term: index for index, term in enumerate(level)}
+    below: dict[Term, int] = {(): 0}
+    for _, of_degree in groupby(filter(None, terms), len):
+        level = list(of_degree)
+        parents = np.array([below[term[:-1]] for term in level], np.int32)
+        columns = np.array([term[-1] for term in level], np.int32)
+        powers = np.array([term.count(term[-1]) - 1 for term in level], np.int32)
+        levels.append(_Level(parents, columns, powers))
+        below = {term: position for position, term in enumerate(level)}
     return levels
 
 
-def features(x: Array, terms: Terms, nodes: Array = None, scales: Array = None) -> Array:
-    """The (terms, rows) features of x. The k-th factor of a column is (x - nodes[k]) / scales[k], or just x."""
+def features(
+    x: Array, terms: Terms, nodes: PerFactor | None = None, scales: PerFactor | None = None
+) -> Array:
+    """The (terms, rows) features of x.
+
+    The k-th factor of a column is (x - nodes[k]) / scales[k], or without those just x.
+    """
     if x.ndim not in (1, 2):
         raise ValueError(f"x must have shape (rows,) or (rows, columns), not {x.shape}")
     xp = x.__array_namespace__()
-    x = 1.0 * x[None, :] if x.ndim == 1 else x.T
-    levels = [xp.ones((1, x.shape[1]))]
+    # Multiplying by 1.0 turns whole numbers into floats, in NumPy and in JAX.
+    by_column = 1.0 * x[None, :] if x.ndim == 1 else x.T
+    by_degree = [xp.ones((1, len(x)))]
     for parents, columns, powers in _levels(terms):
-        factor = x[columns] * 1.0 if nodes is None else x[columns]
-        if nodes is not None:
-            factor -= nodes[columns, powers, None]
-            factor /= scales[columns, powers, None]
-        levels.append(factor if len(levels) == 1 else levels[-1][parents] * factor)
-    return xp.concat(levels if terms[0] == () else levels[1:])
+        if nodes is None or scales is None:
+            factors = 1.0 * by_column[columns]
+        else:
+            factors = by_column[columns]  # a copy, so it may change in place
+            factors -= nodes[columns, powers, None]
+            factors /= scales[columns, powers, None]
+        is_linear = len(by_degree) == 1
+        by_degree.append(factors if is_linear else by_degree[-1][parents] * factors)
+    has_intercept = terms[0] == ()
+    return xp.concat(by_degree if has_intercept else by_degree[1:])
 
 
 def combine(params: Array, rows: Array) -> Array:
@@ -109,27 +139,31 @@ def combine(params: Array, rows: Array) -> Array:
 
 
 def polynomial(params: Array, x: Array, terms: Terms) -> Array:
+    """The sum of these terms of x, each times its parameter."""
     return combine(params, features(x, terms))
 
 
-def _columns(x: Array) -> int:
+def _count_columns(x: Array) -> int:
     return 1 if x.ndim == 1 else x.shape[-1]
 
 
 def linear(params: Array, x: Array) -> Array:
     """params[0] + params[1] x0 + params[2] x1 + ..., for x of shape (n,) or (n, k)."""
-    return polynomial(params, x, make_terms(_columns(x)))
+    return polynomial(params, x, make_terms(_count_columns(x)))
 
 
 def origin(params: Array, x: Array) -> Array:
     """params[0] x0 + params[1] x1 + ...: y = mx, with no intercept."""
-    return polynomial(params, x, make_terms(_columns(x), intercept=False))
+    return polynomial(params, x, make_terms(_count_columns(x), intercept=False))
 
 
 def poly(params: Array, x: Array, interactions: bool = False) -> Array:
-    """params[0] + params[1] x + params[2] x² + ..., of the degree that the length of params implies.
+    """params[0] + params[1] x + params[2] x² + ..., of the degree that params' length implies.
 
     With several columns the terms go by degree: 1, a, b, a², (ab,) b², ...
     """
-    degree = next(d for d in count(1) if count_terms(_columns(x), d, interactions) >= len(params))
-    return polynomial(params, x, make_terms(_columns(x), degree, interactions))
+    columns = _count_columns(x)
+    degree = 1
+    while count_terms(columns, degree, interactions) < len(params):
+        degree += 1
+    return polynomial(params, x, make_terms(columns, degree, interactions))

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
-from typing import Any
 
 from regjax.config.groups import plain
 from regjax.config.settings import full_key
@@ -15,7 +14,7 @@ from regjax.errors import InputError
 _CALLS = {"train": "fit", "sweep": "sweep", "compare": "rank_optimizers", "describe": "summarize"}
 
 
-def typed(value: Any) -> str:
+def typed(value: object) -> str:
     """A value as the command line takes it."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(typed, value))}]"
@@ -27,7 +26,7 @@ def typed(value: Any) -> str:
     return "null" if value is None else str(value).lower()
 
 
-def _keyword(key: str, value: Any, command: str) -> str:
+def _keyword(key: str, value: object, command: str) -> str:
     short = key.rpartition(".")[2]
     try:
         if full_key(short, "train" if command == "sweep" else command) == key:
@@ -38,31 +37,32 @@ def _keyword(key: str, value: Any, command: str) -> str:
 
 
 def repeat(
-    command: str, options: Mapping[str, Any], with_table: bool, in_python: bool = False
+    command: str, options: Mapping[str, object], with_table: bool, in_python: bool = False
 ) -> str:
-    """A table that came from Python has no file for a command to name, so it is always repeated in Python."""
+    """A table from Python has no file for a command to name, so it is repeated in Python."""
     if in_python or with_table:
-        arrays = with_table and options.get("data.y") == -1
-        lead = ["x, y" if arrays else "data=data"] * with_table
-        kept = (
-            _keyword(key, plain(value), command)
-            for key, value in options.items()
-            if not (arrays and key in ("data.x", "data.y"))
-        )
-        return f"regjax.{_CALLS[command]}({', '.join([*lead, *kept])})"
-    single = {
-        key: value[0]
-        for key, value in options.items()
-        if key.startswith("data.") and isinstance(value, list) and len(value) == 1
-    }
-    return shlex.join(
-        [
-            "python",
-            "-m",
-            f"regjax.{command}",
-            *(f"{k}={typed(v)}" for k, v in {**options, **single}.items()),
-        ]
-    )
+        return _python_call(command, options, with_table)
+    return _shell_command(command, options)
+
+
+def _python_call(command: str, options: Mapping[str, object], with_table: bool) -> str:
+    arguments = []
+    if with_table and options.get("data.y") == -1:  # x and y were given as arrays
+        arguments.append("x, y")
+        options = {key: value for key, value in options.items() if key not in ("data.x", "data.y")}
+    elif with_table:
+        arguments.append("data=data")
+    arguments += [_keyword(key, plain(value), command) for key, value in options.items()]
+    return f"regjax.{_CALLS[command]}({', '.join(arguments)})"
+
+
+def _shell_command(command: str, options: Mapping[str, object]) -> str:
+    words = ["python", "-m", f"regjax.{command}"]
+    for key, value in options.items():
+        if key.startswith("data.") and isinstance(value, list) and len(value) == 1:
+            value = value[0]
+        words.append(f"{key}={typed(value)}")
+    return shlex.join(words)
 
 
 @cache

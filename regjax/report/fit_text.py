@@ -1,247 +1,289 @@
 """What is said about a single run."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
 
+import numpy as np
+
+from regjax.arrays import Floats, Params
+from regjax.data.join_report import JoinReport
 from regjax.errors import listed
+from regjax.exact.inference import Errors, Uncertainty
+from regjax.records import NOT_LEAST_SQUARES, Estimate, FitRecord, Hold, Metrics
 from regjax.report.layout import Block, Code, Grid, digits_for, number
+from regjax.status import Check, Status
 
-Record = Mapping[str, Any]
-
-
-def target_name(record: Record) -> str:
-    target = record["model"]["target"]
-    return f"log({target['name']})" if target["log"] else target["name"]
+_EQUATION_TERMS = 12  # an equation shows this many, so that it stays a few lines
+_EQUATION_DIGITS = 7  # where no terms cancel
+_ALL_DIGITS = 17  # of a float64
 
 
-def _digits(record: Record) -> int:
-    """Enough for the printed equation to give the fit, even where its terms cancel."""
-    model, curve = record["model"], record["model"]["curve"]
-    if not curve["basis"] or None in [*record["coefficients"], *curve["weights"]]:
-        return 7
-    reach = [max(abs(low), abs(high)) for low, high in zip(model["low"], model["high"])]
-    largest = max(
-        abs(c) * math.prod(reach[i] for i in term)
-        for c, term in zip(record["coefficients"], curve["basis"]["terms"])
-    )
-    return min(
-        max(
-            7,
-            6
-            + int(math.log10(min(largest / (max(map(abs, curve["weights"])) or 1.0), 1e20) or 1.0)),
-        ),
-        17,
-    )
-
-
-def _with_digits(record: Record, values: Sequence[float | None], least: int) -> list[str]:
-    """A value for each term, with more than the least digits where its error is that small."""
-    exact = record["exact"]
-    errors = (
-        exact["robust_stderr" if exact["uneven"] else "stderr"]
-        if exact["stderr"]
-        else [None] * len(values)
-    )
-    return [number(value, digits_for(value, error, least)) for value, error in zip(values, errors)]
-
-
-def _interval(low: float | None, high: float | None) -> str:
-    if low is None or high is None:
-        return "-"
-    return " to ".join(number(end, digits_for(end, (high - low) / 2, 4)) for end in (low, high))
-
-
-def equation(record: Record) -> str:
-    if not record["model"]["curve"]["basis"]:
-        inputs = listed(variable["name"] for variable in record["model"]["inputs"])
-        return f"{target_name(record)} = {record['settings']['model.function']}(p, {inputs})"
-    values = _with_digits(record, record["coefficients"], _digits(record))
-    factors = record["model"]["curve"]["basis"]["terms"]  # the intercept has none
-    parts = [
-        f"{value} {name}" if term else value
-        for value, name, term in zip(values, record["terms"], factors)
+def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
+    """The screen of a run; or, if `full`, its page."""
+    blocks: list[Block] = [
+        verdict_line(record),
+        equation(record),
+        _coefficients(record, full),
+        _loss_line(record),
+        _metrics_line("Train", record.train_metrics, record.reference.uncertainty),
     ]
-    return f"{target_name(record)} = " + " + ".join(
-        parts[:12] + ["..."] * (len(parts) > 12)
-    ).replace("+ -", "- ")
+    if record.test_metrics:
+        blocks.append(_metrics_line("Test", record.test_metrics, None))
+    blocks += _error_notes(record)
+    blocks += _optima(record)
+    if record.hold:
+        blocks.append(f"Target gap {number(record.settings['target'])}: {_reached(record.hold)}")
+    blocks += [*data_blocks(record), _method_line(record), _checks_line(record)]
+    blocks += [
+        Code(line) if line.startswith("Run again") else line for line in record.verdict.advice
+    ]
+    return blocks
 
 
-def verdict(record: Record) -> str:
-    optimum = "a local optimum" if record["exact"]["local"] else "the exact answer"
-    said = {
-        "converged": f"matches {optimum}",
-        "unfinished": f"still improving, short of {optimum}",
-        "stalled": f"no longer improving, short of {optimum}",
-        "diverged": "the loss blew up",
-    }[record["status"]]
-    best = f" at its best step, {record['reported_step']:,}" if "reported_step" in record else ""
-    return f"{record['status']} after {record['steps']:,} steps: {said} (gap {number(record['gap'], 2)}{best})"
+def verdict_line(record: FitRecord) -> str:
+    verdict = record.verdict
+    optimum = "a local optimum" if record.reference.is_local else "the exact answer"
+    meaning = {
+        Status.CONVERGED: f"matches {optimum}",
+        Status.UNFINISHED: f"still improving, short of {optimum}",
+        Status.STALLED: f"no longer improving, short of {optimum}",
+        Status.DIVERGED: "the loss blew up",
+    }[verdict.status]
+    gap = f"gap {number(verdict.gap, 2)}"
+    if verdict.reported_step is not None:
+        gap += f" at its best step, {verdict.reported_step:,}"
+    return f"{verdict.status} after {verdict.steps:,} steps: {meaning} ({gap})"
 
 
-def _uncertainty(exact: Record, full: bool) -> dict[str, list[str]]:
+def target_name(record: FitRecord) -> str:
+    return record.model.target.names[0]
+
+
+def equation(record: FitRecord) -> str:
+    basis = record.model.curve.basis
+    if basis is None:
+        inputs = listed(variable.name for variable in record.model.inputs)
+        return f"{target_name(record)} = {record.settings['model.function']}(p, {inputs})"
+    values = _with_digits(record, record.coefficients, _equation_digits(record))
+    parts = [
+        f"{value} {name}" if factors else value  # the intercept has none
+        for value, name, factors in zip(values, record.terms, basis.terms)
+    ]
+    if len(parts) > _EQUATION_TERMS:
+        parts = [*parts[:_EQUATION_TERMS], "..."]
+    return f"{target_name(record)} = " + " + ".join(parts).replace("+ -", "- ")
+
+
+def _equation_digits(record: FitRecord) -> int:
+    """Enough for the printed equation to give the fit, even where its terms cancel."""
+    model = record.model
+    curve = model.curve
+    if not (curve.basis and np.isfinite([*record.coefficients, *curve.weights]).all()):
+        return _EQUATION_DIGITS
+    reach = np.maximum(np.abs(model.low), np.abs(model.high)).tolist()
+    largest_term = max(
+        abs(coefficient) * math.prod(reach[column] for column in factors)
+        for coefficient, factors in zip(record.coefficients.tolist(), curve.basis.terms)
+    )
+    size_of_fit = float(np.abs(curve.weights).max()) or 1.0
+    cancellation = min(max(largest_term / size_of_fit, 10.0), 10.0**_ALL_DIGITS)
+    return min(_EQUATION_DIGITS - 1 + int(math.log10(cancellation)), _ALL_DIGITS)
+
+
+def _with_digits(record: FitRecord, values: Params, least: int) -> list[str]:
+    """A value for each term, with more than the least digits where its error is that small."""
+    uncertainty = record.reference.uncertainty
+    if uncertainty is None:
+        return _column(values, least)
+    trusted = uncertainty.robust if uncertainty.uneven else uncertainty.classical
+    return [
+        number(value, digits_for(value, error, least))
+        for value, error in zip(values.tolist(), trusted.stderr.tolist())
+    ]
+
+
+def _column(values: Floats, digits: int) -> list[str]:
+    return [number(value, digits) for value in values.tolist()]
+
+
+def _intervals(errors: Errors) -> list[str]:
+    def text(low: float, high: float) -> str:
+        if not (math.isfinite(low) and math.isfinite(high)):
+            return "-"
+        half_width = (high - low) / 2
+        return " to ".join(number(end, digits_for(end, half_width, 4)) for end in (low, high))
+
+    return [text(low, high) for low, high in errors.interval.tolist()]
+
+
+def _uncertainty_columns(uncertainty: Uncertainty, full: bool) -> dict[str, list[str]]:
     """A page has room for both kinds of test. A terminal gets the kind that is to be trusted."""
-
-    def column(key: str, digits: int) -> list[str]:
-        return [number(value, digits) for value in exact[key]]
-
     columns = {
-        "std err": column("stderr", 4),
-        "t": column("t", 3),
-        "p": column("p", 2),
-        "HC3 err": column("robust_stderr", 4),
-        "HC3 t": column("robust_t", 3),
-        "HC3 p": column("robust_p", 2),
-        "95% interval": [_interval(*ends) for ends in exact["interval"]],
-        "HC3 95% interval": [_interval(*ends) for ends in exact["robust_interval"]],
+        "std err": _column(uncertainty.classical.stderr, 4),
+        "t": _column(uncertainty.classical.t, 3),
+        "p": _column(uncertainty.classical.p, 2),
+        "HC3 err": _column(uncertainty.robust.stderr, 4),
+        "HC3 t": _column(uncertainty.robust.t, 3),
+        "HC3 p": _column(uncertainty.robust.p, 2),
+        "95% interval": _intervals(uncertainty.classical),
+        "HC3 95% interval": _intervals(uncertainty.robust),
     }
     if full:
         return columns
-    omitted = ("t", "p", "95% interval") if exact["uneven"] else ("HC3 p", "HC3 95% interval")
+    omitted = ("t", "p", "95% interval") if uncertainty.uneven else ("HC3 p", "HC3 95% interval")
     return {name: cells for name, cells in columns.items() if name not in omitted}
 
 
-def _coefficients(record: Record, full: bool) -> Grid:
-    exact = record["exact"]
-    columns: dict[str, Sequence[Any]] = {
-        "term": record["terms"],
-        "trained": _with_digits(record, record["coefficients"], 9),
-        "reference" if exact["local"] else "exact": _with_digits(record, exact["coefficients"], 9),
+def _coefficients(record: FitRecord, full: bool) -> Grid:
+    reference = record.reference
+    optimum = "reference" if reference.is_local else "exact"
+    columns = {
+        "term": list(record.terms),
+        "trained": _with_digits(record, record.coefficients, 9),
+        optimum: _with_digits(record, reference.coefficients, 9),
     }
-    if "standardized" in record:
-        columns["z-scored"] = record["standardized"]["coefficients"]
-    if exact["stderr"]:
-        columns |= _uncertainty(exact, full)
+    if record.standardized:
+        columns["z-scored"] = _column(record.standardized.coefficients, 6)
+    if reference.uncertainty:
+        columns |= _uncertainty_columns(reference.uncertainty, full)
     return Grid(list(columns), list(zip(*columns.values())))
 
 
-def _scores(record: Record) -> list[str]:
-    settings, exact = record["settings"], record["exact"]
+def _score(label: str, estimate: Estimate | None) -> str:
+    if estimate is None or not math.isfinite(estimate.mean):
+        return ""
+    return f"; {label} {number(estimate.mean)} ± {number(estimate.stderr, 2)}"
+
+
+def _loss_line(record: FitRecord) -> str:
+    name = str(record.settings["loss"])
+    if record.settings["l2"]:
+        name += " + penalty"
     # Leaving one out is worked out for the optimum, so it is the run's score only if it got there.
-    labels = {
-        "cv": "cv_loss",
-        "loo": "loo_loss" if record["status"] == "converged" else "the optimum's loo_loss",
-    }
-    held_out = "".join(
-        f"; {label} {number(record[f'{key}_loss'])} ± {number(record[f'{key}_se'], 2)}"
-        for key, label in labels.items()
-        if record.get(f"{key}_loss") is not None
+    is_own = record.verdict.status is Status.CONVERGED
+    return (
+        f"Loss ({name}) {number(record.verdict.loss, 8)}, "
+        f"against {number(record.reference.loss, 8)} at the optimum"
+        + _score("cv_loss", record.held_out.cv)
+        + _score("loo_loss" if is_own else "the optimum's loo_loss", record.held_out.loo)
     )
-    name = settings["loss"] + " + penalty" * bool(settings["l2"])
-    lines = [
-        f"Loss ({name}) {number(record['loss'], 8)}, against {number(exact['loss'], 8)} at the optimum{held_out}"
+
+
+def _metrics_line(part: str, metrics: Metrics, uncertainty: Uncertainty | None) -> str:
+    line = f"{part}: MSE {number(metrics.mse)}, MAE {number(metrics.mae)}, R² {number(metrics.r2)}"
+    if metrics.r2_uncentred is not None:
+        return f"{line} about the mean, {number(metrics.r2_uncentred)} about zero (uncentred)"
+    adjusted = uncertainty.adjusted_r2 if uncertainty else None
+    if adjusted is not None and math.isfinite(adjusted):
+        return f"{line}; adjusted R² at the optimum {number(adjusted)}"
+    return line
+
+
+def _error_notes(record: FitRecord) -> list[str]:
+    uncertainty = record.reference.uncertainty
+    if uncertainty is None:
+        reason = record.reference.no_uncertainty
+        return [] if reason == NOT_LEAST_SQUARES else [f"No standard errors: {reason}."]
+    if not uncertainty.uneven:
+        return []
+    notes = [
+        f"The residuals' spread is uneven (Breusch-Pagan p = {number(uncertainty.uneven_p, 2)}): "
+        "trust the HC3 errors."
     ]
-    for part, found in record["metrics"].items():
-        if found:
-            line = f"{part.capitalize()}: MSE {number(found['mse'])}, MAE {number(found['mae'])}, R² {number(found['r2'])}"
-            if "r2_uncentred" in found:
-                line += f" about the mean, {number(found['r2_uncentred'])} about zero (uncentred)"
-            elif part == "train" and exact.get("adjusted_r2") is not None:
-                line += f"; adjusted R² at the optimum {number(exact['adjusted_r2'])}"
-            lines.append(line)
-    if exact.get("uneven"):
-        lines.append(
-            f"The residuals' spread is uneven (Breusch-Pagan p = {number(exact['uneven_p'], 2)}): trust the HC3 errors."
+    errors = zip(record.terms, uncertainty.robust.stderr)
+    lacking = [term for term, error in errors if not math.isfinite(error)]
+    if lacking:
+        notes.append(
+            f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."
         )
-        if lacking := [
-            term for term, error in zip(record["terms"], exact["robust_stderr"]) if error is None
-        ]:
-            lines.append(
-                f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."
-            )
-    elif not exact["stderr"] and settings["loss"] in ("mse", "half_mse"):
-        lines.append(f"No standard errors: {exact['no_stderr']}.")
-    return lines
+    return notes
 
 
-def method(record: Record) -> str:
-    settings = record["settings"]
-    optional = ("loss.delta", "loss.q", "l2", "batch_size")
-    extras = "".join(f", {key}={number(settings[key])}" for key in optional if settings.get(key))
-    extras += f", starts={settings['starts']}" * (settings["starts"] > 1)
-    rate = f"lr={number(settings['lr'])}, schedule {record['schedule']}"
-    return f"Trained by {settings['optimizer']} at {rate}, scaling={settings['scaling']}{extras}"
+def _starts(record: FitRecord) -> int:
+    return int(str(record.settings["starts"]))
 
 
-def join_blocks(join: Record | None) -> list[Block]:
-    if not join:
+def _optima(record: FitRecord) -> list[Block]:
+    if record.optima is None:
+        return []
+    elsewhere = _starts(record) - sum(optimum.starts for optimum in record.optima)
+    line = f"Distinct local optima: {len(record.optima)}. Starts that ended elsewhere: {elsewhere}."
+    if not record.optima:
+        return [line]
+    rows = [
+        [optimum.starts, number(optimum.loss, 8), listed(_column(optimum.coefficients, 6), 6)]
+        for optimum in record.optima
+    ]
+    return [line, Grid(["starts", "loss", "parameters"], rows, most=5)]
+
+
+def _reached(hold: Hold) -> str:
+    if hold.first_hit is None:
+        return "never reached"
+    held = "not held" if hold.settled_step is None else f"held from step {hold.settled_step:,}"
+    return f"first reached at step {hold.first_hit:,}, {held}"
+
+
+def _method_line(record: FitRecord) -> str:
+    settings = record.settings
+    parts = [
+        f"Trained by {settings['optimizer']} at lr={number(settings['lr'])}",
+        f"schedule {record.schedule}",
+        f"scaling={settings['scaling']}",
+    ]
+    of_the_loss = [key for key in settings if key.startswith("loss.")]
+    for key in (*of_the_loss, "l2", "batch_size"):
+        value = settings[key]
+        if value and isinstance(value, int | float):
+            parts.append(f"{key}={number(value)}")
+    if _starts(record) > 1:
+        parts.append(f"starts={_starts(record)}")
+    return ", ".join(parts)
+
+
+def join_blocks(join: JoinReport | None) -> list[Block]:
+    if join is None:
         return []
     matched = ", ".join(
-        f"{t['matched']:,} of {t['rows']:,} in {t['table']}" for t in join["tables"]
+        f"{each.matched:,} of {each.rows:,} in {each.table}" for each in join.tables
     )
     rows = [
-        [c["column"], *(c[when][what] for what in ("mean", "std") for when in ("before", "after"))]
-        for c in join["columns"]
+        [shift.column, shift.before.mean, shift.after.mean, shift.before.std, shift.after.std]
+        for shift in join.columns
     ]
-    return [
-        f"Joined rows: {matched}",
-        Grid(["column", "mean before", "after", "std before", "after"], rows, 5),
-    ]
+    header = ["column", "mean before", "after", "std before", "after"]
+    return [f"Joined rows: {matched}", Grid(header, rows, most=5)]
 
 
-def data_blocks(record: Record) -> list[Block]:
-    rows = record["rows"]
-    reasons = {
-        "missing": "left out for a missing value",
-        "not_positive": "left out as not positive",
-        "test": "held out",
+def data_blocks(record: FitRecord) -> list[Block]:
+    rows = record.rows
+    set_aside = {
+        "left out for a missing value": rows.missing,
+        "left out as not positive": rows.not_positive,
+        "held out": rows.test,
+        f"dropped as outliers (data rows {listed(record.outlier_rows, 8)})": rows.outliers,
     }
     counts = [
-        f"{rows['read']:,} read",
-        *(f"{rows[key]:,} {why}" for key, why in reasons.items() if rows[key]),
+        f"{rows.read:,} read",
+        *(f"{count:,} {why}" for why, count in set_aside.items() if count),
+        f"{rows.train:,} trained on",
     ]
-    if rows["outliers"]:
-        counts.append(
-            f"{rows['outliers']:,} dropped as outliers (data rows {listed(record['outlier_rows'], 8)})"
-        )
-    return [
-        *join_blocks(record["join"]),
-        f"Rows: {', '.join(counts)}, {rows['train']:,} trained on",
-        *record["notes"],
-    ]
+    return [*join_blocks(record.join), f"Rows: {', '.join(counts)}", *record.notes]
 
 
-def checks(record: Record) -> str:
-    oracle = "finite differences" if record["exact"]["local"] else "the analytic derivative"
-    error = number(record["gradient_error"], 1)
+def _checks_line(record: FitRecord) -> str:
+    verdict = record.verdict
+    oracle = "finite differences" if record.reference.is_local else "the analytic derivative"
+    error = number(verdict.gradient_error, 1)
     failures = {
-        "gradient": f"jax.grad differs from {oracle} by {error}, so the model or the loss has a wrong derivative.",
-        "optimum": "Training and the reference disagree about the loss, so this result cannot be trusted.",
+        Check.GRADIENT: f"jax.grad differs from {oracle} by {error}, "
+        "so the model or the loss has a wrong derivative.",
+        Check.OPTIMUM: "Training and the reference disagree about the loss, "
+        "so this result cannot be trusted.",
     }
-    if record["failed_checks"]:
-        return "CHECK FAILED: " + " ".join(failures[name] for name in record["failed_checks"])
-    if record["gradient_error"] is None:
-        return "The loss is too large beside its changes to check the gradient; judged on all training rows"
-    return f"Checks passed: jax.grad matches {oracle} (error {error}); judged on all training rows"
-
-
-def fit_blocks(record: Record, full: bool = False) -> list[Block]:
-    blocks: list[Block] = [
-        verdict(record),
-        equation(record),
-        _coefficients(record, full),
-        *_scores(record),
-    ]
-    if "optima" in record:
-        rows = [
-            [o["starts"], number(o["loss"], 8), listed((number(c) for c in o["coefficients"]), 6)]
-            for o in record["optima"]
-        ]
-        elsewhere = record["settings"]["starts"] - sum(
-            found["starts"] for found in record["optima"]
-        )
-        blocks += [f"Distinct local optima: {len(rows)}. Starts that ended elsewhere: {elsewhere}."]
-        blocks += [Grid(["starts", "loss", "parameters"], rows, 5)] if rows else []
-    if target := record["settings"]["target"]:
-        hit, settled = record["first_hit"], record["settled_step"]
-        said = (
-            "never reached"
-            if hit is None
-            else f"first reached at step {hit:,}, "
-            + ("not held" if settled is None else f"held from step {settled:,}")
-        )
-        blocks.append(f"Target gap {number(target)}: {said}")
-    blocks += [*data_blocks(record), method(record), checks(record)]
-    return blocks + [
-        Code(line) if line.startswith("Run again") else line for line in record["advice"]
-    ]
+    if verdict.failed_checks:
+        return "CHECK FAILED: " + " ".join(failures[check] for check in verdict.failed_checks)
+    if math.isfinite(verdict.gradient_error):
+        outcome = f"Checks passed: jax.grad matches {oracle} (error {error})"
+    else:
+        outcome = "The loss is too large beside its changes to check the gradient"
+    return f"{outcome}; judged on all training rows"

@@ -6,12 +6,12 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Grid(NamedTuple):
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
     most: int = 12  # rows that a terminal shows; a page shows all
     total: int = 0  # how many rows there are, where `rows` holds only the first of them
 
@@ -27,91 +27,90 @@ class Code(str):
 
 Block = str | Grid
 _ROUNDING = 1e-13  # an error under this share of its value is float64's own, and earns no digits
+_WHOLE_BELOW = 1e9  # smaller numbers read better written out than with an exponent
+_WIDTH = 100  # of a terminal's lines
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
-def number(value: Any, digits: int = 6) -> str:
-    if value is None or value != value:
-        return "-"
+def number(value: object, digits: int = 6) -> str:
+    """A cell's text, with a dash for a number that is missing or not finite."""
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
+        is_missing = value is None or value != value
+        return "-" if is_missing else str(value)
     if isinstance(value, int):
         return f"{value:,}"
-    text = f"{value + 0.0:.{digits}g}"
-    return (
-        f"{float(text):.0f}"
-        if "e+" in text and abs(value) < 1e9
-        else re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
-    )
+    if not math.isfinite(value):
+        return "-"
+    text = f"{value + 0.0:.{digits}g}"  # adding zero takes the sign from -0.0
+    if "e+" in text and abs(value) < _WHOLE_BELOW:
+        return f"{float(text):.0f}"
+    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
-def digits_for(value: float | None, error: float | None, least: int) -> int:
+def digits_for(value: float, error: float, least: int) -> int:
     """The significant digits that show a value down to the second digit of its error."""
-    if not value or not error or not _ROUNDING * abs(value) < error < math.inf:
+    if not value or not _ROUNDING * abs(value) < error < math.inf:
         return least
     return max(least, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2)
 
 
 def _is_text(grid: Grid, column: int) -> bool:
-    return (
-        any(isinstance(row[column], str) and row[column][:1].isalpha() for row in grid.rows)
-        or column == 0
-    )
+    cells = (row[column] for row in grid.rows)
+    return column == 0 or any(isinstance(cell, str) and cell[:1].isalpha() for cell in cells)
+
+
+def _grid_lines(grid: Grid) -> list[str]:
+    rows = [[number(cell) for cell in row] for row in (grid.header, *grid.rows[: grid.most])]
+    formats = []
+    for index, column in enumerate(zip(*rows)):
+        side = "<" if _is_text(grid, index) else ">"
+        formats.append(f"{side}{max(map(len, column))}")
+    lines = ["  ".join(map(format, row, formats)).rstrip() for row in rows]
+    return lines + grid.remainder(grid.most)
 
 
 def as_text(blocks: Sequence[Block]) -> str:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
     lines: list[str] = []
     for block in blocks:
-        if not isinstance(block, Grid):
-            lines += (
-                [block]
-                if isinstance(block, Code)
-                else textwrap.wrap(
-                    block,
-                    100,
-                    subsequent_indent="  ",
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            )
-            continue
-        cells = [
-            [number(cell) for cell in row] for row in (block.header, *block.rows[: block.most])
-        ]
-        formats = [
-            f"{'<' if _is_text(block, i) else '>'}{max(map(len, column))}"
-            for i, column in enumerate(zip(*cells))
-        ]
-        lines += [""] * (lines[-1:] != [""]) + [
-            "  ".join(map(format, row, formats)).rstrip() for row in cells
-        ]
-        lines += [*block.remainder(block.most), ""]
-    return re.sub(
-        r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines).strip()
-    )  # a name must not steer the terminal
+        if isinstance(block, Grid):
+            if lines and lines[-1]:
+                lines.append("")
+            lines += [*_grid_lines(block), ""]
+        elif isinstance(block, Code):
+            lines.append(block)
+        else:
+            lines += wrapper.wrap(block)
+    # A name must not steer the terminal.
+    return _CONTROL_CHARACTERS.sub("?", "\n".join(lines).strip())
+
+
+def _grid_html(grid: Grid) -> list[str]:
+    sides = ["left" if _is_text(grid, index) else "right" for index in range(len(grid.header))]
+
+    def row(cells: Sequence[object], tag: str) -> str:
+        elements = (
+            f'<{tag} style="text-align:{side}">{escape(number(cell))}</{tag}>'
+            for side, cell in zip(sides, cells)
+        )
+        return f"<tr>{''.join(elements)}</tr>"
+
+    body = "".join(row(cells, "td") for cells in grid.rows)
+    table = f'<div class="grid"><table>{row(grid.header, "th")}{body}</table></div>'
+    return [table, *(f"<p>{line}</p>" for line in grid.remainder(len(grid.rows)))]
 
 
 def as_html(blocks: Sequence[Block]) -> str:
-    def row(grid: Grid, cells: Sequence[Any], tag: str) -> str:
-        return (
-            "<tr>"
-            + "".join(
-                f'<{tag} style="text-align:{sides[i]}">{escape(number(c))}</{tag}>'
-                for i, c in enumerate(cells)
-            )
-            + "</tr>"
-        )
-
-    parts = []
+    parts: list[str] = []
     for block in blocks:
         if isinstance(block, Grid):
-            sides = ["left" if _is_text(block, i) else "right" for i in range(len(block.header))]
-            body = "".join(row(block, cells, "td") for cells in block.rows)
-            parts.append(
-                f'<div class="grid"><table>{row(block, block.header, "th")}{body}</table></div>'
-            )
-            parts += [f"<p>{line}</p>" for line in block.remainder(len(block.rows))]
+            parts += _grid_html(block)
+        elif isinstance(block, Code):
+            parts.append(f"<pre>{escape(block)}</pre>")
         else:
-            tag = "pre" if isinstance(block, Code) else "p" if parts else "h3"
+            tag = "p" if parts else "h3"
             parts.append(f"<{tag}>{escape(block)}</{tag}>")
     return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(parts) + "</div>"
 
@@ -138,13 +137,16 @@ def as_page(
 ) -> str:
     """One file that needs no network."""
     figures = "".join(
-        f'<img alt="{escape(name.replace("_", " "))}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+        f'<img alt="{escape(name.replace("_", " "))}" '
+        f'src="data:image/png;base64,{base64.b64encode(png).decode()}">'
         for name, png in images.items()
     )
     used = ", ".join(f"{name} {version}" for name, version in versions.items())
     return (
-        '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
-        f"<title>{escape(title)}</title><style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n{as_html(blocks)}\n"
+        '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width">\n'
+        f"<title>{escape(title)}</title><style>{_STYLE}</style>\n"
+        f"<h1>{escape(title)}</h1>\n{as_html(blocks)}\n"
         f'<div class="figures">{figures}</div>\n'
         f"<h2>To repeat this</h2><pre>{escape(command)}</pre><p>{escape(used)}</p></html>\n"
     )

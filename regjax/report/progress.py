@@ -8,17 +8,22 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(sizes: Mapping[int, int]) -> Iterator[Callable[[int, float], None]]:
-    """Gives a function of a batch's number and the share of it that is done. `sizes` counts each batch's runs."""
+    """Gives a function of a batch's number and the share of it that is done.
+
+    `sizes` counts each batch's runs.
+    """
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda number, done: None
         return
     from tqdm import tqdm
 
-    shares, lock, total = dict.fromkeys(sizes, 0.0), threading.Lock(), sum(sizes.values())
+    shares = dict.fromkeys(sizes, 0.0)
+    lock = threading.Lock()
+    total = sum(sizes.values())
     layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}"
     with tqdm(
-        total=total * (1 + 1e-9),
-        desc=f"Training {total:,} run{'s' * (total > 1)}",
+        total=total * (1 + 1e-9),  # so that rounding never takes the bar past its end
+        desc=f"Training {total:,} runs" if total > 1 else "Training 1 run",
         delay=2,
         leave=False,
         bar_format=layout,

@@ -2,14 +2,19 @@
 
 import os
 from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from regjax.errors import InputError, unknown
+from regjax.records import FitRecord, RankingRecord, SummaryRecord, SweepRecord
 from regjax.report.layout import Block, as_html, as_page, as_text
 from regjax.results import files
+from regjax.results.json_format import Json, write_record
+from regjax.results.migrations import FORMAT
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
     from regjax.report.figures.style import Drawings
@@ -18,8 +23,23 @@ if TYPE_CHECKING:
 class Result(ABC):
     file: str  # the name of its JSON file
     title: str
-    record: dict[str, Any]  # what that file holds
+    typed: FitRecord | SweepRecord | RankingRecord | SummaryRecord
     folder: Path | None = None  # where it was saved or loaded from
+    is_loaded = False
+
+    @cached_property
+    def record(self) -> Json:
+        """What its JSON file holds. A loaded result also has the file's `format`."""
+        record = self._to_json()
+        return {"format": FORMAT, **record} if self.is_loaded else record
+
+    @property
+    def is_trusted(self) -> bool:
+        """False if a check failed in any run, or if a single run diverged."""
+        return True
+
+    @abstractmethod
+    def _to_json(self) -> Json: ...
 
     @abstractmethod
     def _blocks(self, full: bool) -> list[Block]: ...
@@ -31,10 +51,10 @@ class Result(ABC):
     def _write_tables(self, folder: Path, plots: bool) -> None: ...
 
     def __repr__(self) -> str:
-        return as_text(self._blocks(False))
+        return as_text(self._blocks(full=False))
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks(False))
+        return as_html(self._blocks(full=False))
 
     @property
     def figures(self) -> list[str]:
@@ -58,26 +78,28 @@ class Result(ABC):
             return self.write(folder, plots)
 
     def write(self, folder: Path, plots: bool) -> Path:
-        """Write into a folder that is already this result's own. The numbers go first, the figures last."""
+        """Write into a folder that is already its own: the numbers first, the figures last."""
         files.write_config(folder, self.record["settings"])
-        files.write_record(folder / self.file, self.record)
+        write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
-        images = {}
-        if plots:
-            from regjax.report.figures.style import png, styled
-
-            for name, draw in self._drawings().items():
-                images[name] = png(styled(draw))
-                files.write(folder / f"{name}.png", images[name])
-        page = as_page(
-            self.title, self._blocks(True), images, self.record["command"], self.record["versions"]
-        )
+        images = self._write_figures(folder) if plots else {}
+        blocks = self._blocks(full=True)
+        page = as_page(self.title, blocks, images, self.typed.command, self.typed.versions)
         files.write(folder / "report.html", page)
         self.folder = folder
         return folder
 
+    def _write_figures(self, folder: Path) -> dict[str, bytes]:
+        from regjax.report.figures.style import png, styled
 
-def frame(rows: Any) -> Any:
+        images = {}
+        for name, draw in self._drawings().items():
+            images[name] = png(styled(draw))
+            files.write(folder / f"{name}.png", images[name])
+        return images
+
+
+def frame(table: object) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(rows)
+    return pd.DataFrame(table)

@@ -1,4 +1,4 @@
-"""Result folders and the files in them. Nothing is overwritten, and nothing is ever half written."""
+"""Result folders and their files. Nothing is overwritten, and nothing is ever half written."""
 
 import csv
 import json
@@ -6,71 +6,73 @@ import os
 import re
 import secrets
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
+from regjax.arrays import Floats
 from regjax.blocks import slices
 from regjax.config.groups import literal
 from regjax.config.options import GROUPS
 from regjax.errors import InputError
 
-FORMAT = 2
+# Text that a spreadsheet would run. A signed number is not.
 _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
-_OURS = {
-    *(
-        "config.yaml",
-        "report.html",
-        "result.json",
-        "sweep.json",
-        "compare.json",
-        "describe.json",
-        "parts",
-        "best",
-    ),
-    *(
-        f"{name}.csv"
-        for name in [
-            "history",
-            "predictions",
-            "diagnostics",
-            "results",
-            "ranking",
-            "summary",
-            "rows",
-            "correlations",
-        ]
-    ),
+_OUR_FILES = {
+    "config.yaml",
+    "report.html",
+    "result.json",
+    "sweep.json",
+    "compare.json",
+    "describe.json",
+    "parts",
+    "best",
+    "history.csv",
+    "predictions.csv",
+    "diagnostics.csv",
+    "results.csv",
+    "ranking.csv",
+    "summary.csv",
+    "rows.csv",
+    "correlations.csv",
 }
 _written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
+
+Cells = Sequence[object] | NDArray[np.generic]
+NamedCells = tuple[str, Cells]
 
 
 def check_out(out: str | None) -> None:
     """Refuse, before any work, a folder that holds results or that cannot be written."""
     if out is None:
         out = "outputs"
-    elif (folder := Path(out).expanduser()).is_dir():
-        for file in folder.iterdir():
-            if file.name in _OURS or file.suffix == ".png":
-                raise InputError(
-                    f"{out} already holds results ({file.name}). Choose another out, or remove it."
-                )
-    existing = next(
-        path
-        for path in (Path(out).expanduser(), *Path(out).expanduser().absolute().parents)
-        if path.exists()
-    )
+    else:
+        _refuse_results_in(out)
+    folder = Path(out).expanduser()
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(
-            f"Cannot write to {out}: {existing} is not a folder that you can write in. Choose another out."
+            f"Cannot write to {out}: {existing} is not a folder that you can write in. "
+            "Choose another out."
         )
+
+
+def _refuse_results_in(out: str) -> None:
+    folder = Path(out).expanduser()
+    if not folder.is_dir():
+        return
+    for file in folder.iterdir():
+        if file.name in _OUR_FILES or file.suffix == ".png":
+            raise InputError(
+                f"{out} already holds results ({file.name}). Choose another out, or remove it."
+            )
 
 
 def claim(out: str | None) -> Path:
@@ -78,11 +80,8 @@ def claim(out: str | None) -> Path:
     check_out(out)
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in count(1):
-        folder = (
-            Path(out).expanduser()
-            if out
-            else Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
-        )
+        dated = stamp if attempt == 1 else f"{stamp}_{attempt}"
+        folder = Path(out).expanduser() if out else Path("outputs", dated)
         try:
             folder.mkdir(parents=True, exist_ok=bool(out))
             (folder / "config.yaml").touch(exist_ok=False)
@@ -94,7 +93,7 @@ def claim(out: str | None) -> Path:
 
 @contextmanager
 def saving(out: str | None) -> Iterator[Path]:
-    """Claim a folder to write in. If a write fails, what was written is taken back, for a retry."""
+    """Claim a folder to write in. If a write fails, all that was written is taken back."""
     existed = out is not None and Path(out).expanduser().exists()
     folder = claim(out)
     written = [folder / "config.yaml"] if existed else [folder, folder / "config.yaml"]
@@ -135,34 +134,35 @@ def _atomic(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, content: str | bytes) -> None:
+    if isinstance(content, str):
+        content = content.encode(errors="backslashreplace")
     with _atomic(path) as partial:
-        partial.write_bytes(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        partial.write_bytes(content)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, str):
-        return (
-            "'" + value if _FORMULA.match(value) else value
-        )  # the apostrophe keeps it text in a spreadsheet
-    return (
-        json.dumps(value) if isinstance(value, list | dict) else None if value != value else value
-    )
+        # The apostrophe keeps it text in a spreadsheet.
+        return "'" + value if _FORMULA.match(value) else value
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    is_nan = value != value
+    return None if is_nan else value
 
 
-def _cells(values: Any) -> Iterable[Any]:
+def _cells(values: Cells) -> Iterable[object]:
     if not isinstance(values, np.ndarray):
         return map(_cell, values)
-    if (
-        values.dtype == np.float64
-    ):  # orjson prints the shortest exact digits ten times faster than Python does
+    if values.dtype == np.float64:
+        # orjson prints the shortest exact digits ten times faster than Python does.
         text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
         return text[1:-1].replace(b"null", b"").decode().split(",")
-    return values.tolist() if values.dtype.kind in "biu" else map(_cell, values.tolist())
+    if values.dtype.kind in "biu":
+        return values.tolist()
+    return map(_cell, values.tolist())
 
 
-def write_csv(path: Path, columns: Iterable[tuple[str, Any]]) -> None:
+def write_csv(path: Path, columns: Iterable[NamedCells]) -> None:
     """Write (name, values) pairs. A number that is missing or not finite is an empty cell."""
     names, values = zip(*columns)
     with (
@@ -175,11 +175,11 @@ def write_csv(path: Path, columns: Iterable[tuple[str, Any]]) -> None:
             writer.writerows(zip(*(_cells(column[rows]) for column in values)))
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write_csv(path, ((name, [row[name] for row in rows]) for name in rows[0]))
 
 
-def write_config(folder: Path, options: Mapping[str, Any]) -> None:
+def write_config(folder: Path, options: Mapping[str, object]) -> None:
     """The resolved options, each group under its name. OmegaConf reads the text back as text."""
     import yaml
 
@@ -195,42 +195,14 @@ def write_config(folder: Path, options: Mapping[str, Any]) -> None:
     )
 
 
-def _checksum(record: Mapping[str, Any]) -> int:
-    return zlib.crc32(json.dumps(record.get("model"), sort_keys=True).encode())
-
-
-def write_record(path: Path, record: Mapping[str, Any]) -> None:
-    """Strict JSON, a key a line. A checksum guards the part that predictions are made from."""
-    record = {"format": FORMAT, **record, "checksum": _checksum(record)}
-    lines = (
-        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
-    )
-    write(path, "{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def _migrate_format_1(record: dict[str, Any]) -> None:
-    """A fit must go on reading new rows as it read those that it was trained on."""
-    record["format"] = 2
-    for variable in record["model"]["inputs"] if "model" in record else ():
-        variable["as_in_format_1"] = True
-
-
-def read_record(path: Path) -> dict[str, Any]:
+def read_numbers(path: Path, width: int) -> Annotated[Floats, "rows columns"]:
+    """The rows below the header of a CSV file of numbers, with NaN for an empty cell."""
     try:
-        record = json.loads(path.read_bytes())
-        if record["format"] > FORMAT:
-            raise InputError(
-                f"{path} has format {record['format']}, from a newer regjax than this one. Upgrade regjax."
-            )
-        if record.pop("checksum") != _checksum(record):
-            raise ValueError("its model does not match its checksum")
-        if record["format"] == 1:
-            _migrate_format_1(record)
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        with path.open(encoding="utf-8", newline="") as file:
+            rows = [[cell or "nan" for cell in row] for row in csv.reader(file)][1:]
+        return np.array(rows, float).reshape(len(rows), width)
+    except ValueError as error:
         raise damaged(path, error) from None
-    return dict(record)
 
 
 def damaged(path: Path, error: Exception) -> InputError:

@@ -1,205 +1,271 @@
 """The result of one run."""
 
-import csv
 import warnings
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from regjax.arrays import Inputs, Params, PerRow
+from regjax.config.groups import plain
 from regjax.config.settings import source
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.errors import InputError
-from regjax.exact.squares import held_out
+from regjax.exact.leverage import held_out
+from regjax.exact.losses import ExactLoss
 from regjax.models.functions import distinct
+from regjax.records import FitRecord, History, Predictions
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
+from regjax.report.prediction_text import prediction_blocks, prediction_warnings
 from regjax.results import files
 from regjax.results.base import Result, frame
+from regjax.results.files import Cells, NamedCells
+from regjax.results.json_format import Json, fit_to_json, reference_to_json
+from regjax.results.points import encode, match_columns, row_labels
 from regjax.results.prediction import (
-    Predictor,
-    beside_inputs,
-    encode,
+    finite_or_nan,
+    interval_at,
     interval_kind,
-    match_columns,
-    row_labels,
+    predict_at,
+    prediction_columns,
 )
+from regjax.status import Status
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from regjax.report.figures.cost import Landscape
+    from regjax.report.figures.style import Drawings
 
 
-def _field(key: str, doc: str) -> Any:
-    return property(lambda self: self.record.get(key), doc=doc)
+@dataclass(frozen=True)
+class Training:
+    """What a run was trained on. Diagnostics and some figures need it, and it is never saved."""
+
+    data: Dataset
+    split: Split
+    loss: ExactLoss | None  # in the reference's form; None for a user's own
 
 
 class Fit(Result):
-    """A trained model beside the exact answer. `record` holds all that result.json does."""
+    """A trained model beside the exact answer.
 
-    file, title = "result.json", "regjax fit"
-    status = _field("status", "converged, unfinished, stalled or diverged")
-    steps = _field("steps", "The steps taken.")
-    loss = _field("loss", "The trained loss, in the user's units.")
-    gap = _field("gap", "(loss - exact loss) / the loss of the best constant.")
-    terms = _field("terms", "The names of the coefficients.")
-    metrics = _field("metrics", "MSE, MAE and R² on the training and the test rows.")
-    rows = _field("rows", "How many rows were read, left out and used.")
-    advice = _field("advice", "Sentences on why the run failed.")
-    remedy = _field("remedy", "The options to change so that it converges.")
-    gradient_error = _field("gradient_error", "How far jax.grad is from an independent derivative.")
-    failed_checks = _field(
-        "failed_checks", "Empty unless the gradient check or the optimum check failed."
-    )
-    optima = _field("optima", "With `starts`: the distinct local optima.")
+    Its attributes hold what result.json does, so a single number that is not finite is None.
+    """
+
+    file = "result.json"
+    title = "regjax fit"
+    typed: FitRecord
 
     def __init__(
-        self,
-        record: dict[str, Any],
-        history: dict[str, Any],
-        function: Callable[..., Any] | None = None,
-        training: tuple[Dataset, Split] | None = None,
+        self, record: FitRecord, history: History, training: Training | None = None
     ) -> None:
-        self.record, self._training = record, training
-        self._history = {
-            key: np.array(values, int if key == "step" else float)
-            for key, values in history.items()
-        }
-        self.predictor = Predictor(record, function)
-        self.coefficients = np.array(record["coefficients"], float)
-        lists = {
-            key: np.array(value, float)
-            for key, value in record["exact"].items()
-            if isinstance(value, list)
-        }
-        self.exact = SimpleNamespace(**record["exact"] | lists)
+        self.typed = record
+        self.coefficients: Params = finite_or_nan(record.coefficients)
+        self._history = history
+        self._training = training
+
+    @property
+    def status(self) -> Status:
+        """converged, unfinished, stalled or diverged"""
+        return self.typed.verdict.status
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.status is not Status.DIVERGED and not self.typed.verdict.failed_checks
+
+    @property
+    def steps(self) -> int:
+        """The steps taken."""
+        return self.typed.verdict.steps
+
+    @property
+    def loss(self) -> float | None:
+        """The trained loss, in the user's units."""
+        return plain(self.typed.verdict.loss)
+
+    @property
+    def gap(self) -> float | None:
+        """(loss - exact loss) / the loss of the best constant."""
+        return plain(self.typed.verdict.gap)
+
+    @property
+    def advice(self) -> list[str]:
+        """Sentences on why the run failed."""
+        return list(self.typed.verdict.advice)
+
+    @property
+    def remedy(self) -> Json:
+        """The options to change so that it converges."""
+        return plain(self.typed.verdict.remedy)
+
+    @property
+    def gradient_error(self) -> float | None:
+        """How far jax.grad is from an independent derivative."""
+        return plain(self.typed.verdict.gradient_error)
+
+    @property
+    def failed_checks(self) -> list[str]:
+        """Empty unless the gradient check or the optimum check failed."""
+        return [str(check) for check in self.typed.verdict.failed_checks]
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the coefficients."""
+        return list(self.typed.terms)
 
     @property
     def params(self) -> dict[str, float]:
         """The trained coefficients by name."""
         return dict(zip(distinct(self.terms), self.coefficients.tolist()))
 
-    def _history_columns(self) -> list[tuple[str, np.ndarray]]:
-        fixed = {key: self._history[key] for key in ("step", "loss", "gap")}
-        names = distinct([f"{term} coefficient" if term in fixed else term for term in self.terms])
-        return [*fixed.items(), *zip(names, self._history["coefficients"].T)]
+    @property
+    def metrics(self) -> Json:
+        """MSE, MAE and R² on the training and the test rows."""
+        return self.record["metrics"]
 
     @property
-    def history(self) -> Any:
-        """A DataFrame of the step, the loss, the gap and the coefficients, thinned after step 1,024."""
+    def rows(self) -> dict[str, int]:
+        """How many rows were read, left out and used."""
+        return plain(self.typed.rows)
+
+    @property
+    def optima(self) -> list[Json] | None:
+        """With `starts`: the distinct local optima."""
+        return plain(self.typed.optima)
+
+    @cached_property
+    def exact(self) -> SimpleNamespace:
+        """The optimum and its uncertainty, under the keys of result.json's `exact`."""
+        values = {
+            key: np.array(value, float) if isinstance(value, list) else value
+            for key, value in reference_to_json(self.typed.reference).items()
+        }
+        return SimpleNamespace(**values)
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """The step, the loss, the gap and the coefficients, thinned after step 1,024."""
         return frame(dict(self._history_columns()))
 
-    def _encode(self, x: Any) -> tuple[list[tuple[str, Any]], np.ndarray]:
-        columns = match_columns(self.predictor.inputs, x)
-        reading = source({"data.dayfirst": self.record["settings"]["data.dayfirst"]})
-        return [(column.name, column.cells) for column in columns], encode(
-            self.predictor.inputs, columns, reading
-        )
+    @property
+    def predictions(self) -> "pd.DataFrame | None":
+        """The predictions that `at` asked for."""
+        asked = self._predict_asked()
+        return None if asked is None else frame(dict(prediction_columns(*asked)))
 
-    def predict(self, x: Any, interval: bool | str = False) -> Any:
+    def predict(self, x: object, interval: bool | str = False) -> "PerRow | pd.DataFrame":
         """Predictions in y's units. A table's columns are matched by name, an array's by position.
 
-        With `interval`, a DataFrame that adds `extrapolated`, and `lower` and `upper` where they are valid.
-        They bound 95% of new observations for True or "prediction", and the mean for "confidence".
-        The DataFrame has the index of x, if x has one.
+        With `interval`, a DataFrame that adds `extrapolated`, and `lower` and `upper` where they
+        are valid. They bound 95% of new observations for True or "prediction", and the mean for
+        "confidence". The DataFrame has the index of x, if x has one.
         """
         kind = interval_kind(interval)
-        found = self.predictor.predict(self._encode(x)[1], kind)
-        for sentence in self.predictor.warnings(found):
+        _, encoded = self._encode(x)
+        predictions = predict_at(self.typed, encoded, kind)
+        for sentence in prediction_warnings(self.typed, predictions):
             warnings.warn(sentence, stacklevel=2)
         if kind is None:
-            return found["prediction"]
-        labels = row_labels(self.predictor.inputs, x)
-        return frame(found) if labels is None else frame(found).set_axis(labels)
+            return predictions.values
+        table = frame(dict(prediction_columns(predictions)))
+        labels = row_labels(self.typed.model.inputs, x)
+        return table if labels is None else table.set_axis(labels)
 
-    def _at(self) -> tuple[list[tuple[str, Any]], dict[str, np.ndarray]] | None:
-        if not self.record["settings"].get("at") or not (
-            self.predictor.curve.basis or self.predictor.curve.function
-        ):
-            return None
-        inputs, x = self._encode(self.record["settings"]["at"])
-        return inputs, self.predictor.predict(x)
-
-    @property
-    def predictions(self) -> Any:
-        """A DataFrame of the predictions that `at` asked for."""
-        return (found := self._at()) and frame(dict(beside_inputs(*found)))
-
-    def _diagnostics(self) -> dict[str, np.ndarray]:
-        if not self._training:
-            raise InputError("Diagnostics need the training rows, which a loaded run lacks.")
-        data, split = self._training
-        (x, y), curve = data.take(split.train), self.predictor.curve.exact_curve()
-        fitted = curve(x)
-        found = {
-            "row": data.rows[split.train] + 1,
-            "actual": y,
-            "fitted": fitted,
-            "residual": y - fitted,
-        }
-        if curve.root is not None:
-            found["leverage"] = leverage = curve.leverage(x)
-            if self.record["exact"].get("sigma"):
-                found["cooks_distance"] = (
-                    (held_out(y - fitted, leverage) / self.exact.sigma) ** 2
-                    * leverage
-                    / len(self.terms)
-                )
-        return found
-
-    def diagnostics(self) -> Any:
-        """A DataFrame of each training row's residual, leverage and Cook's distance under the exact fit."""
+    def diagnostics(self) -> "pd.DataFrame":
+        """Each training row's residual, leverage and Cook's distance under the exact fit."""
         return frame(self._diagnostics())
 
-    def _blocks(self, full: bool) -> list[Block]:
-        return fit_blocks(self.record, full) + (
-            self.predictor.blocks(*found) if (found := self._at()) else []
-        )
+    def _history_columns(self) -> list[NamedCells]:
+        history = self._history
+        own: dict[str, Cells] = {"step": history.step, "loss": history.loss, "gap": history.gap}
+        names = distinct([f"{term} coefficient" if term in own else term for term in self.terms])
+        return [*own.items(), *zip(names, history.coefficients.T)]
 
-    def _landscape(self) -> Any:
+    def _encode(self, points: object) -> tuple[list[NamedCells], Inputs]:
+        """The points as they were given, and as the model takes them."""
+        inputs = self.typed.model.inputs
+        columns = match_columns(inputs, points)
+        reading = source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
+        return [(column.name, column.cells) for column in columns], encode(inputs, columns, reading)
+
+    def _predict_asked(self) -> tuple[Predictions, list[NamedCells]] | None:
+        """The predictions at the points of `at`, and those points."""
+        at = self.typed.settings.get("at")
+        if not at or not self.typed.model.curve.can_predict:
+            return None
+        given, encoded = self._encode(at)
+        return predict_at(self.typed, encoded), given
+
+    def _diagnostics(self) -> dict[str, Cells]:
+        if self._training is None:
+            raise InputError("Diagnostics need the training rows, which a loaded run lacks.")
+        data = self._training.data
+        rows = self._training.split.train
+        x, y = data.take(rows)
+        curve = self.typed.model.curve.exact_curve()
+        fitted = curve(x)
+        residuals = y - fitted
+        columns: dict[str, Cells] = {
+            "row": data.rows[rows] + 1,
+            "actual": y,
+            "fitted": fitted,
+            "residual": residuals,
+        }
+        if curve.root is None:
+            return columns
+        leverage = curve.leverage(x)
+        columns["leverage"] = leverage
+        uncertainty = self.typed.reference.uncertainty
+        if uncertainty and 0 < uncertainty.sigma < np.inf:
+            standardized = held_out(residuals, leverage) / uncertainty.sigma
+            columns["cooks_distance"] = standardized**2 * leverage / len(self.terms)
+        return columns
+
+    def _to_json(self) -> Json:
+        return fit_to_json(self.typed)
+
+    def _blocks(self, full: bool) -> list[Block]:
+        blocks = fit_blocks(self.typed, full)
+        asked = self._predict_asked()
+        if asked is not None:
+            blocks += prediction_blocks(self.typed, *asked)
+        return blocks
+
+    def _landscape(self) -> "Landscape | None":
         from regjax.results.landscape import landscape
 
-        if not self._training:
+        training = self._training
+        if training is None or training.loss is None:
             return None
-        data, split = self._training
-        return landscape(self.record, self.predictor.curve, *data.take(split.train))
+        x, y = training.data.take(training.split.train)
+        return landscape(self.typed, training.loss, x, y)
 
-    def _drawings(self) -> Any:
+    def _drawings(self) -> "Drawings":
         from regjax.report.figures.fit import Scene, drawings
 
-        scene, at = None, self.record["settings"].get("at")
-        if self._training:
-            points = self._encode(at)[1] if at else self._training[0].x[:0]
-            scene = Scene(*self._training, self.predictor, points, self._landscape())
-        return drawings(self.record, self._history, scene)
+        if self._training is None:
+            return drawings(self.typed, self._history, None)
+        data = self._training.data
+        at = self.typed.settings.get("at")
+        scene = Scene(
+            data=data,
+            split=self._training.split,
+            interval=partial(interval_at, self.typed),
+            at=self._encode(at)[1] if at else data.x[:0],
+            landscape=self._landscape(),
+        )
+        return drawings(self.typed, self._history, scene)
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_csv(folder / "history.csv", self._history_columns())
-        if found := self._at():
-            files.write_csv(folder / "predictions.csv", beside_inputs(*found))
-        if self.record["settings"].get("diagnostics") and self._training:
+        asked = self._predict_asked()
+        if asked is not None:
+            files.write_csv(folder / "predictions.csv", prediction_columns(*asked))
+        if self.typed.settings.get("diagnostics") and self._training:
             files.write_csv(folder / "diagnostics.csv", self._diagnostics().items())
-
-    @classmethod
-    def load(
-        cls, folder: Path, function: Callable[..., Any] | None, with_history: bool = True
-    ) -> "Fit":
-        record, path = files.read_record(folder / cls.file), folder / "history.csv"
-        table = np.empty((0, 3))
-        if with_history and path.exists():
-            try:
-                with path.open(encoding="utf-8", newline="") as file:
-                    table = np.array(
-                        [[cell or "nan" for cell in row] for row in csv.reader(file)][1:], float
-                    )
-                table = table.reshape(len(table), 3 + len(record["terms"]))
-            except (ValueError, KeyError) as error:
-                raise files.damaged(path, error) from None
-        history = {
-            "step": table[:, 0],
-            "loss": table[:, 1],
-            "gap": table[:, 2],
-            "coefficients": table[:, 3:],
-        }
-        fit = cls(record, history, function)
-        fit.folder = folder
-        return fit

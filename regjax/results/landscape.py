@@ -1,20 +1,37 @@
 """The cost over a fit's one or two coefficients, for the figures that draw it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from regjax.arrays import Inputs, Params, PerRow, Square
 from regjax.blocks import triangle
-from regjax.config.settings import SQUARED
-from regjax.exact.losses import make_loss, monomials
+from regjax.exact.losses import ExactLoss, monomials
+from regjax.models.basis import Basis
 from regjax.models.curve import Curve
-from regjax.report.figures.cost import Landscape
+from regjax.records import FitRecord
+from regjax.report.figures.cost import Costs, Landscape, Points
+
+_SAMPLE_ROWS = 5000  # enough for a picture, where each point of a grid is a pass over the rows
+_DIFFERENCE_STEP = 1e-6  # relative. The slopes only aim a grid, so may be rough
 
 
-def _local_factor(curve: Curve, best: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The triangular factor of a custom model's slopes. They only aim a grid, so may be rough."""
-    steps = 1e-6 * np.where(best == 0, 1, np.abs(best))
+def landscape(record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow) -> Landscape | None:
+    if len(record.terms) > 2 or record.settings["l2"]:
+        return None
+    basis = record.model.curve.basis
+    if basis is None:
+        return _of_function(record, loss, x[_sample(y)], y[_sample(y)])
+    return _of_features(record, basis, loss, x, y)
+
+
+def _sample(y: PerRow) -> slice:
+    return slice(None, None, len(y) // _SAMPLE_ROWS + 1)
+
+
+def _local_factor(curve: Curve, best: Params, x: Inputs) -> Square:
+    """The triangular factor of a custom model's slopes."""
+    steps = _DIFFERENCE_STEP * np.where(best == 0, 1, np.abs(best))
     with np.errstate(all="ignore"):
         fitted = replace(curve, weights=best)(x)
         slopes = [
@@ -24,43 +41,43 @@ def _local_factor(curve: Curve, best: np.ndarray, x: np.ndarray) -> np.ndarray:
         return np.linalg.qr(np.transpose(slopes) / np.sqrt(len(x))).R
 
 
-def landscape(
-    record: dict[str, Any], curve: Curve, x: np.ndarray, y: np.ndarray
-) -> Landscape | None:
-    settings, names, best = (
-        record["settings"],
-        record["terms"],
-        np.array(record["exact"]["coefficients"], float),
+def _of_function(record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow) -> Landscape:
+    curve = record.model.curve
+    best = record.reference.coefficients
+
+    def cost(points: Points) -> Costs:
+        return loss.each(y - replace(curve, weights=points)(x)).mean(axis=1)
+
+    return Landscape(
+        cost=cost,
+        optimum=best,
+        names=list(record.terms),
+        loss=str(record.settings["loss"]),
+        turn=np.eye(len(best)),
+        factor=_local_factor(curve, best, x),
     )
-    name = settings["loss"]
-    if len(names) > 2 or name == "custom" or settings["l2"]:
-        return None
-    loss = make_loss(
-        name, **{key[5:]: value for key, value in settings.items() if key.startswith("loss.")}
-    )
-    some, turn = slice(None, None, len(y) // 5000 + 1), np.eye(len(names))
-    if not curve.basis:
 
-        def cost(points: np.ndarray) -> np.ndarray:
-            return loss.each(y[some] - replace(curve, weights=points)(x[some])).mean(axis=1)
 
-        return Landscape(cost, best, names, name, turn, _local_factor(curve, best, x[some]))
-
-    features = monomials(x, curve.basis.terms)
+def _of_features(
+    record: FitRecord, basis: Basis, loss: ExactLoss, x: Inputs, y: PerRow
+) -> Landscape:
+    best = record.reference.coefficients
+    features = monomials(x, basis.terms)
     factor = triangle(lambda: [features]) / np.sqrt(len(y))
+    sample = _sample(y)
 
-    def linear_cost(points: np.ndarray) -> np.ndarray:
-        if name in SQUARED:
-            return record["exact"]["loss"] + SQUARED[name] * np.sum(
-                ((points - best) @ factor.T) ** 2, axis=1
-            )
-        return np.array([loss.mean(y[some] - point @ features[:, some]) for point in points])
+    def cost(points: Points) -> Costs:
+        if loss.high == np.inf:  # quadratic, so the factor gives it exactly
+            mean_squared_shift = np.sum(((points - best) @ factor.T) ** 2, axis=1)
+            return record.reference.loss + mean_squared_shift / (2 * loss.bend)
+        residuals = (y[sample] - point @ features[:, sample] for point in points)
+        return np.array([loss.each(each).mean() for each in residuals])
 
-    labels = [
-        f"slope of {label}" if term else label for label, term in zip(names, curve.basis.terms)
-    ]
-    if (
-        curve.basis.terms[0] == () and settings["scaling"] != "none"
-    ):  # training centred x, so show what it saw
-        turn[0, 1], labels[0] = x.mean(), f"fit at the mean {names[1]}"
-    return Landscape(linear_cost, best, labels, name, turn, factor)
+    names = [f"slope of {name}" if term else name for name, term in zip(record.terms, basis.terms)]
+    turn = np.eye(len(best))
+    has_intercept = basis.terms[0] == ()
+    if has_intercept and record.settings["scaling"] != "none":
+        # Training centred x, so show what it saw.
+        turn[0, 1] = x.mean()
+        names[0] = f"fit at the mean {record.terms[1]}"
+    return Landscape(cost, best, names, str(record.settings["loss"]), turn, factor)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
+from regjax.records import RunResult
 from regjax.results.files import check_out, damaged, make_folder, saving, write
+from regjax.results.json_format import Json, run_results_from_json, run_results_to_json
 
 _CHANGES = {
     "version": "another version of regjax",
@@ -26,15 +26,16 @@ _CHANGES = {
 
 class Parts:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.plan_file = folder, folder / "parts" / "plan.json"
+        self.folder = folder
+        self.plan_file = folder / "parts" / "plan.json"
 
-    def plan(self) -> dict[str, Any]:
+    def plan(self) -> Json:
         try:
             return dict(json.loads(self.plan_file.read_bytes()))
         except (OSError, ValueError, TypeError) as error:
             raise damaged(self.plan_file, error) from None
 
-    def refuse_changed(self, plan: dict[str, Any]) -> None:
+    def refuse_changed(self, plan: Json) -> None:
         saved = self.plan()
         for key, what in _CHANGES.items():
             if key in plan and saved.get(key) != plan[key]:
@@ -53,44 +54,54 @@ class Parts:
         """Ties the rows, as JSON, to this batch of this plan."""
         return zlib.crc32(f"{number} {rows}".encode(), self._plan_checksum)
 
-    def save(self, number: int, rows: list[dict[str, Any]]) -> None:
-        text = json.dumps(rows, default=np.ndarray.tolist)
-        write(self._file(number), f'{{"checksum": {self._checksum(number, text)}, "rows": {text}}}')
+    def save(self, number: int, results: list[RunResult]) -> None:
+        """A user's model function is left out."""
+        self._write(number, run_results_to_json(results))
 
-    def load(self, number: int) -> list[dict[str, Any]] | None:
-        """A batch's rows; None if it has yet to run, or must run again."""
+    def load(self, number: int) -> list[RunResult] | None:
+        """A batch's results; None if it has yet to run, or must run again."""
         try:
-            part = json.loads(self._file(number).read_bytes())
-            intact = part["checksum"] == self._checksum(number, json.dumps(part["rows"]))
+            return run_results_from_json(self._read(number))
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        return part["rows"] if intact else None
+
+    def _write(self, number: int, rows: list[Json]) -> None:
+        text = json.dumps(rows)
+        write(self._file(number), f'{{"checksum": {self._checksum(number, text)}, "rows": {text}}}')
+
+    def _read(self, number: int) -> list[Json]:
+        part = json.loads(self._file(number).read_bytes())
+        if part["checksum"] != self._checksum(number, json.dumps(part["rows"])):
+            raise ValueError("the rows do not match their checksum")
+        return part["rows"]
 
     def discard(self) -> None:
         shutil.rmtree(self.plan_file.parent, ignore_errors=True)
         (self.folder / "config.yaml").unlink(missing_ok=True)
 
 
-def resumable(out: str | None, plan: dict[str, Any]) -> Parts | None:
+def resumable(out: str | None, plan: Json) -> Parts | None:
     """The parts of this same sweep in `out`, if it holds them. Anything else there is refused."""
-    if out and (parts := Parts(Path(out).expanduser())).plan_file.exists():
-        parts.refuse_changed(plan)
-        return parts
+    if out:
+        parts = Parts(Path(out).expanduser())
+        if parts.plan_file.exists():
+            parts.refuse_changed(plan)
+            return parts
     check_out(out)
     return None
 
 
 @contextmanager
-def open_parts(out: str | None, plan: dict[str, Any]) -> Iterator[Parts]:
-    if not (parts := resumable(out, plan)):
+def open_parts(out: str | None, plan: Json) -> Iterator[Parts]:
+    parts = resumable(out, plan)
+    if parts is None:
         with saving(out) as folder:  # once the plan is there, a retry resumes
             parts = Parts(folder)
             make_folder(parts.plan_file.parent)
             write(parts.plan_file, json.dumps(plan))
     try:
-        lock = FileLock(parts.plan_file.with_name("lock")).acquire(
-            timeout=0
-        )  # the system frees it after a kill
+        # The system frees the lock after a kill.
+        lock = FileLock(parts.plan_file.with_name("lock")).acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another sweep is running in {parts.folder}. Wait for it, or choose another out."

@@ -1,70 +1,102 @@
 """The results of many runs: a sweep, and a ranking of optimizers."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from regjax.records import History, RankingRecord, SweepRecord
 from regjax.report.layout import Block
 from regjax.report.study_text import ranking_blocks, sweep_blocks
 from regjax.results import files
 from regjax.results.base import Result, frame
 from regjax.results.fit import Fit
+from regjax.results.json_format import Json, ranking_to_json, sweep_to_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from regjax.report.figures.style import Drawings
 
 
-class Study(Result):
-    def __init__(
-        self, record: dict[str, Any], best: Fit, histories: dict[str, Any] | None = None
-    ) -> None:
-        self.record, self.best, self._histories = record, best, histories or {}
-
-    @property
-    def table(self) -> Any:
-        """A DataFrame: a row for each run of a sweep, or for each optimizer of a ranking, best first."""
-        return frame(self.record["table"])
-
-    def _write_best(self, folder: Path, plots: bool) -> None:
-        self.best.write(files.make_folder(folder / "best"), plots)
-
-
-class Sweep(Study):
+class Sweep(Result):
     """A grid of runs. `best` is the chosen one, and `notes` say how it was chosen."""
 
-    file, title = "sweep.json", "regjax sweep"
+    file = "sweep.json"
+    title = "regjax sweep"
+    typed: SweepRecord
+
+    def __init__(self, record: SweepRecord, best: Fit, histories: Mapping[str, History]) -> None:
+        self.typed = record
+        self.best = best
+        self._histories = histories
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each run."""
+        return frame(self.record["table"])
 
     @property
     def notes(self) -> list[str]:
-        return list(self.record["notes"])
+        return list(self.typed.notes)
+
+    @property
+    def is_trusted(self) -> bool:
+        return not any(row.failed_checks for row in self.typed.table.rows)
+
+    def _to_json(self) -> Json:
+        return sweep_to_json(self.typed)
 
     def _blocks(self, full: bool) -> list[Block]:
-        return sweep_blocks(self.record, self.best.record)
+        return sweep_blocks(self.typed, self.best.typed)
 
-    def _drawings(self) -> Any:
+    def _drawings(self) -> "Drawings":
         from regjax.report.figures.sweep import sweep_drawings
 
-        return sweep_drawings(self.record, self._histories, self.best.record["settings"]["loss"])
+        return sweep_drawings(self.typed, self._histories, str(self.best.typed.settings["loss"]))
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_rows(folder / "results.csv", self.record["table"])
-        self._write_best(folder, plots)
+        self.best.write(files.make_folder(folder / "best"), plots)
 
 
-class Ranking(Study):
-    """Optimizers, each at its best rate. `runs` holds every trial, and `best` a run of the winner."""
+class Ranking(Result):
+    """Optimizers, each at its best rate. `best` is a run of the winner."""
 
-    file, title = "compare.json", "regjax comparison"
+    file = "compare.json"
+    title = "regjax comparison"
+    typed: RankingRecord
+
+    def __init__(self, record: RankingRecord, best: Fit, histories: Mapping[str, History]) -> None:
+        self.typed = record
+        self.best = best
+        self._histories = histories
 
     @property
-    def runs(self) -> Any:
+    def table(self) -> "pd.DataFrame":
+        """A row for each optimizer, best first."""
+        return frame(self.record["table"])
+
+    @property
+    def runs(self) -> "pd.DataFrame":
+        """A row for each run of every trial."""
         return frame(self.record["runs"])
 
-    def _blocks(self, full: bool) -> list[Block]:
-        return ranking_blocks(self.record, self.best.record)
+    @property
+    def is_trusted(self) -> bool:
+        return not any(row.failed_checks for row in self.typed.runs.rows)
 
-    def _drawings(self) -> Any:
+    def _to_json(self) -> Json:
+        return ranking_to_json(self.typed)
+
+    def _blocks(self, full: bool) -> list[Block]:
+        return ranking_blocks(self.typed, self.best.typed)
+
+    def _drawings(self) -> "Drawings":
         from regjax.report.figures.sweep import ranking_drawings
 
-        return ranking_drawings(self.record, self._histories, self.best._landscape())
+        return ranking_drawings(self.typed, self._histories, self.best._landscape())
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_rows(folder / "ranking.csv", self.record["table"])
         files.write_rows(folder / "results.csv", self.record["runs"])
-        self._write_best(folder, False)
+        self.best.write(files.make_folder(folder / "best"), plots=False)

@@ -1,124 +1,127 @@
-"""A fair comparison of optimizers, built on the sweep."""
+"""A fair comparison of optimizers: one problem, one budget, and the same grid of rates for each."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
-from regjax.config.grid import Axis, expand, is_axis, spread_out
+from regjax.config.grid import Axis, is_axis, spread_out
 from regjax.config.groups import Choice, choose, defaults, plain
 from regjax.config.options import checked, is_list
-from regjax.config.settings import SQUARED, Settings, as_options
+from regjax.config.settings import Settings, as_options
 from regjax.errors import InputError
+from regjax.records import Options, RankingRecord, RunResult
 from regjax.report.commands import versions
 from regjax.results import Ranking
-from regjax.studies import Request
+from regjax.results.table import results_table
 from regjax.studies.fit import make_fit, refuse_undetermined, run_command, train
-from regjax.studies.sweep import results_table
-from regjax.study.batch import Row
-from regjax.study.plan import Plan, Shared
-from regjax.study.ranking import rank, theory
+from regjax.studies.plan import Cache, Plan
+from regjax.studies.ranking import rank, theory
+from regjax.studies.request import Request
+from regjax.studies.runs import expand
+
+# The gap to hold. Mini-batches leave a noise floor far above rounding.
+_TARGET, _NOISY_TARGET = 1e-6, 1e-3
 
 
-def _optimizers(given: Any) -> list[Choice]:
-    if isinstance(given, Mapping):
-        return [
-            choose("optimizer", value)._replace(name=str(name)) for name, value in given.items()
-        ]
-    choices = list(
-        dict.fromkeys(
-            choose("optimizer", value) for value in (given if is_list(given) else [given])
-        )
+def compare(request: Request) -> Ranking:
+    cache = Cache(request.table, keeps_work=True)
+    runs, tuned = _grid(request.run_options, cache)
+    request.check()
+
+    def train_runs(some: list[Settings]) -> list[RunResult]:
+        results = train(Plan(some, cache), all_histories=True)
+        refuse_undetermined(results)
+        return results
+
+    contest = rank(runs, train_runs)
+    entries, histories = [], {}
+    for entry, (run, trained, _) in zip(contest.entries, contest.typical):
+        command = run_command(run, cache, lr=run.lr)
+        entries.append(replace(entry, tuned=_tuned_values(run, tuned), command=command))
+        if trained.history:
+            histories[entry.optimizer] = trained.history
+
+    # Only a batch's best run has a record, so the winner runs again, which repeats it to the bit.
+    plan = Plan([contest.typical[0].run], cache)
+    winner = plan.runs[0]
+    best = make_fit(train(plan, all_histories=False)[0], plan, request)
+    condition, target = best.typed.condition_number, float(winner.target or 0)
+    rates = None
+    if condition and cache.parts.loss(winner.loss).is_quadratic and not winner.batch_size:
+        rates = theory(condition, histories[winner.optimizer.name].gap[0], target)
+    record = RankingRecord(
+        target=target,
+        steps=winner.budget(best.typed.rows.train),
+        seeds=len({run.seed for run in contest.runs}),
+        tuned=tuple(tuned),
+        theory=rates,
+        entries=tuple(entries),
+        runs=results_table(contest.results, [_label(run, tuned) for run in contest.runs]),
+        settings=_settings(winner, request.options, tuned),
+        command=request.command,
+        versions=versions(),
     )
+    return request.finish(Ranking(record, best, histories))
+
+
+def _optimizers(given: object) -> list[Choice]:
+    if isinstance(given, Mapping):
+        return [choose("optimizer", each)._replace(name=str(name)) for name, each in given.items()]
+    choices = {choose("optimizer", each): None for each in (given if is_list(given) else [given])}
     if len({choice.name for choice in choices}) < len(choices):
         raise InputError(
             "Two optimizers have one name. Rename one, or give them as a dict of names."
         )
-    return choices
+    return list(choices)
 
 
-def _grid(request: Request) -> tuple[list[Settings], list[str]]:
-    """Every run, and the names of the optimizer settings that are tuned."""
-    shared = {
-        key: defaults("compare")[key] for key in ("optimizers", "lr", "steps", "scaling", "seeds")
-    }
-    shared["lr"] = [
-        float(f"{lr:.3g}") for lr in spread_out(shared["lr"])
-    ]  # rates that are easy to type again
-    if request.options.get("epochs") is not None:
-        del shared["steps"]
-    options = shared | request.run_options
-    rates, seeds = options.pop("lr"), checked("seeds", options.pop("seeds"))
+def _grid(given: Options, cache: Cache) -> tuple[list[Settings], list[str]]:
+    """Every run, and the keys of the optimizer settings that are tuned beside the rate."""
+    usual = defaults("compare")
+    options = {"scaling": usual["scaling"], **given}
+    if options.get("epochs") is None:
+        options.setdefault("steps", usual["steps"])
+    easy_to_type = [float(f"{lr:.3g}") for lr in spread_out(usual["lr"])]
     axes = [
-        Axis("optimizer", "optimizer", _optimizers(options.pop("optimizers"))),
-        Axis("lr", "lr", spread_out(rates)),
+        Axis("optimizer", "optimizer", _optimizers(options.pop("optimizers", usual["optimizers"]))),
+        Axis("lr", "lr", spread_out(options.pop("lr", easy_to_type))),
     ]
-    tuned = [
-        key for key, value in options.items() if key.startswith("optimizer.") and is_axis(value)
-    ]
+    tuned = [key for key in options if key.startswith("optimizer.") and is_axis(options[key])]
     axes += [Axis(key, key, spread_out(options.pop(key))) for key in tuned]
-    if random := options.get("batch_size"):
-        first = checked("seed", options.pop("seed", 0))
-        axes.append(Axis("seed", "seed", range(first, first + seeds)))
-    elif "seeds" in request.options:
-        raise InputError("seeds needs batch_size: on all rows, every seed gives the same run.")
-    # Restarts would leave the target again and again, so a rate that must decay does so once, for everyone.
-    kinked = options.get("loss") in ("mae", "huber", "quantile")
-    if options.get("schedule", "auto") == "auto" and (random or kinked):
-        options["schedule"] = "cosine"
-    options |= {"tol": 0, "target": options.get("target") or (1e-3 if random else 1e-6)}
-    return expand(options, axes)[0], tuned
 
-
-def compare(request: Request) -> Ranking:
-    runs, tuned = _grid(request)
-    request.check()
-    shared = Shared({}, {})
-
-    def trained(some: list[Settings]) -> list[Row]:
-        plan = Plan(some, request.table, shared)
-        rows = train(plan, range(len(plan.batches)), histories=True)
-        refuse_undetermined(rows)
-        return rows
-
-    entries, runs, rows = rank(runs, trained)
-    histories = {entry["optimizer"]: entry.pop("history") for entry in entries}
-    winners = [entry.pop("settings") for entry in entries]
-    for entry, run in zip(entries, winners):
-        entry |= {key: run.optimizer.get(key.partition(".")[2]) for key in tuned} | {
-            "command": run_command(run, request, lr=run.lr)
-        }
-    # Only the best run of each batch has a record, so the winner runs again, which repeats it to the bit.
-    plan = Plan(winners[:1], request.table, shared)
-    best = make_fit(train(plan, [0], histories=False)[0], plan.runs[0], plan, request)
-    run, condition = plan.runs[0], best.record["condition_number"]
-    labels = [
-        {"optimizer": each.optimizer.name, "lr": each.lr}
-        | {key: each.optimizer.get(key.partition(".")[2]) for key in tuned}
-        | ({"seed": each.seed} if each.batch_size else {})
-        for each in runs
-    ]
-    start, applies = (
-        best._history["gap"][0],
-        run.loss.name in SQUARED and condition and not run.batch_size,
+    seeds, is_noisy = (
+        checked("seeds", options.pop("seeds", usual["seeds"])),
+        given.get("batch_size"),
     )
-    settings = {
-        key: value
-        for key, value in as_options(run).items()
-        if not key.startswith(("optimizer", "lr"))
-    }
-    record = {
-        "target": run.target,
-        "steps": run.budget(best.rows["train"]),
-        "seeds": len({each.seed for each in runs}),
-        "tuned": tuned,
-        "theory": theory(condition, start, run.target or 0.0) if applies else None,
-        "command": request.command,
-        "versions": versions(),
-        "settings": settings
-        | {
-            key: plain(request.options.get(key, defaults("compare").get(key)))
-            for key in ("optimizers", "lr", "seeds", *tuned)
-        },
-        "table": plain(entries),
-        "runs": results_table(rows, labels),
-    }
-    return request.finish(Ranking(record, best, histories))
+    if is_noisy:
+        first = checked("seed", options.pop("seed", usual["seed"]))
+        axes.append(Axis("seed", "seed", range(first, first + seeds)))
+    elif "seeds" in given:
+        raise InputError("seeds needs batch_size: on all rows, every seed gives the same run.")
+    options["tol"] = 0
+    options["target"] = options.get("target") or (_NOISY_TARGET if is_noisy else _TARGET)
+
+    runs, _ = expand(options, axes)
+    is_automatic = runs[0].schedule.target is None
+    if is_automatic and (is_noisy or cache.parts.loss(runs[0].loss).is_kinked):
+        # Restarts would leave the target again and again, so the rate decays once, for everyone.
+        cosine = choose("schedule", "cosine")
+        runs = [run._replace(schedule=cosine) for run in runs]
+    return runs, tuned
+
+
+def _tuned_values(run: Settings, tuned: list[str]) -> Options:
+    return {key: plain(run.optimizer.get(key.removeprefix("optimizer."))) for key in tuned}
+
+
+def _label(run: Settings, tuned: list[str]) -> Options:
+    label = {"optimizer": run.optimizer.name, "lr": run.lr, **_tuned_values(run, tuned)}
+    return label | {"seed": run.seed} if run.batch_size else label
+
+
+def _settings(winner: Settings, given: Options, tuned: list[str]) -> Options:
+    """Those that all runs share, and those that were swept, as they were given."""
+    shared = as_options(winner).items()
+    settings = {key: value for key, value in shared if not key.startswith(("optimizer", "lr"))}
+    for key in ("optimizers", "lr", "seeds", *tuned):
+        settings[key] = plain(given.get(key, defaults("compare").get(key)))
+    return settings

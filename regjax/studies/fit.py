@@ -1,79 +1,96 @@
-"""One run: a sweep of one."""
+"""One run, which is a sweep of one; and the steps that every study shares with it."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-from regjax.config.grid import expand
-from regjax.config.groups import import_function
+from regjax.config.groups import import_function, plain
 from regjax.config.settings import Settings, changed_options
-from regjax.data.split import Splits
 from regjax.errors import InputError
+from regjax.exact.losses import ExactLoss
+from regjax.records import RunResult
 from regjax.report.commands import repeat, versions
 from regjax.report.progress import progress
-from regjax.results import Fit
-from regjax.results.prediction import encode, match_columns
-from regjax.studies import Request
-from regjax.study.batch import Row
-from regjax.study.plan import Plan
-from regjax.study.rehearsal import rehearsed_advice
+from regjax.results import Fit, Training
+from regjax.results.points import encode, match_columns
+from regjax.status import Status
+from regjax.studies.plan import Cache, Keep, Plan
+from regjax.studies.rehearsal import rehearsed_advice
+from regjax.studies.request import Request
+from regjax.studies.runs import expand
+
+
+def fit(request: Request) -> Fit:
+    runs, _ = expand(request.run_options)
+    request.check()
+    plan = make_plan(runs, request)
+    results = train(plan, all_histories=False)
+    refuse_undetermined(results)
+    return request.finish(make_fit(results[0], plan, request))
 
 
 def make_plan(runs: list[Settings], request: Request) -> Plan:
-    plan = Plan(runs, request.table)
-    if at := request.output("at"):
-        for run, data in {id(data := plan.dataset(run)): (run, data) for run in runs}.values():
-            encode(data.inputs, match_columns(data.inputs, at), run.data)
+    """Also refuses points that the models cannot predict at, before any of them trains."""
+    plan = Plan(runs, Cache(request.table))
+    points = request.output("at")
+    if points:
+        for (source, _), data in plan.cache.datasets.items():
+            encode(data.inputs, match_columns(data.inputs, points), source)
     return plan
 
 
 def train(
-    plan: Plan,
-    numbers: Iterable[int],
-    histories: bool,
-    keep: Callable[[int, list[Row]], None] | None = None,
-) -> list[Row]:
-    """The rows of these batches, in the order of the plan's runs."""
-    sizes, rows = {number: len(plan.batches[number][1]) for number in numbers}, []
+    plan: Plan, all_histories: bool, numbers: Sequence[int] | None = None, keep: Keep | None = None
+) -> list[RunResult]:
+    """The results of all batches, or of those with these numbers, in the order of the runs."""
+    numbers = range(len(plan.batches)) if numbers is None else numbers
+    results: list[RunResult] = []
 
-    def kept(number: int, found: list[Row]) -> None:
-        rows.extend(found)
+    def collect(number: int, finished: list[RunResult]) -> None:
+        results.extend(finished)
         if keep:
-            keep(number, found)
+            keep(number, finished)
 
-    with progress(sizes) as tick:
-        plan.train_all(sizes, histories, tick, kept)
-    return sorted(rows, key=lambda row: row["run"])
-
-
-def refuse_undetermined(rows: list[Row]) -> None:
-    if all(row["status"] == "undetermined" for row in rows):
-        raise InputError(rows[0]["cause"])
+    with progress({number: len(plan.batches[number].positions) for number in numbers}) as tick:
+        plan.train_all(numbers, all_histories, tick, collect)
+    return sorted(results, key=lambda result: result.run)
 
 
-def run_command(run: Settings, request: Request, **more: Any) -> str:
-    return repeat("train", changed_options(run) | more, request.table is not None)
+def refuse_undetermined(results: Sequence[RunResult]) -> None:
+    if not any(result.trained for result in results):
+        raise InputError(results[0].refusal)
 
 
-def make_fit(row: Row, run: Settings, plan: Plan, request: Request) -> Fit:
-    outputs = request.outputs()
-    extras = {key: outputs[key] for key in ("at", "diagnostics") if outputs[key]}
-    record = row["record"] | {
-        "command": run_command(run, request, **extras),
-        "versions": versions(),
-    }
-    record["settings"] = record["settings"] | dict(outputs)
-    if row["status"] != "converged":
-        record["advice"], record["remedy"] = rehearsed_advice(row, run, plan)
-    function, data = run.model.get("function"), plan.dataset(run)
-    return Fit(
-        record, row["history"], function and import_function(function), (data, Splits(data, run)[0])
+def run_command(run: Settings, cache: Cache, **more: object) -> str:
+    """The command that repeats one run."""
+    options = changed_options(run)
+    if not cache.parts.is_convex(run):  # which has another default
+        options["optimizer"] = plain(run.optimizer.given)
+    return repeat("train", options | more, with_table=cache.table is not None)
+
+
+def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
+    """The result of a run that was the best of its batch."""
+    trained, run, shared = result.trained, plan.runs[result.run], plan.planned(result.run).shared
+    assert trained and trained.record and trained.history
+    record, outputs = trained.record, request.outputs()
+
+    verdict = record.verdict
+    if verdict.status is not Status.CONVERGED:
+        advice = rehearsed_advice(trained, result.run, plan)
+        verdict = replace(verdict, advice=tuple(advice.sentences), remedy=advice.remedy)
+    curve = record.model.curve
+    if not (curve.basis or curve.function):  # a saved batch holds no code
+        curve = replace(curve, function=import_function(run.model.get("function")))
+    asked = {key: outputs[key] for key in ("at", "diagnostics") if outputs[key]}
+    record = replace(
+        record,
+        verdict=verdict,
+        model=replace(record.model, curve=curve),
+        settings={**record.settings, **outputs},
+        command=run_command(run, plan.cache, **asked),
+        versions=versions(),
     )
 
-
-def fit(request: Request) -> Fit:
-    runs, _ = expand(request.run_options, [])
-    request.check()
-    plan = make_plan(runs, request)
-    rows = train(plan, [0], histories=False)
-    refuse_undetermined(rows)
-    return request.finish(make_fit(rows[0], plan.runs[0], plan, request))
+    slope = shared.whole.loss.slope
+    training = Training(shared.whole.data, shared.splits[0], slope and ExactLoss(*slope))
+    return Fit(record, trained.history, training)

@@ -1,4 +1,4 @@
-"""Figures, in one style. Each module offers its figures by name, and draws one only when it is asked for."""
+"""Figures, in one style. Each module offers its figures by name, and draws one only on demand."""
 
 import os
 import sys

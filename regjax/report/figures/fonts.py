@@ -54,9 +54,10 @@ def cover_names(figure: Figure) -> None:
     uncovered = False
     for text in figure.findobj(Text):
         unusual = frozenset(c for c in text.get_text() if not c.isascii() and c.isprintable())
-        if unusual and (
-            missing := _lacking(font_manager.findfont(text.get_fontproperties()), unusual)
-        ):
+        if not unusual:
+            continue
+        missing = _lacking(font_manager.findfont(text.get_fontproperties()), unusual)
+        if missing:
             families, left = _fallbacks(missing)
             text.set_fontfamily([*text.get_fontfamily(), *families])
             uncovered = uncovered or bool(left)

@@ -13,24 +13,31 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 
+from regjax.arrays import Floats, Indices
 from regjax.report.figures.fonts import cover_names
 from regjax.report.layout import number
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#D00000",
-    "#777777",
-)
-FLOOR, CEILING = 1e-32, 1e6  # the gaps that a logarithmic axis shows
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+SKY = "#56B4E9"
+RED = "#D00000"
+
+# The gaps that a logarithmic axis shows.
+FLOOR = 1e-32
+CEILING = 1e6
+
+_MOST_POINTS = 5000  # more only slow the drawing
+_SPOTS = 81  # along each side of a cloud: about one for each width of a marker
+_NORMAL_IQR = 1.349  # in standard deviations
+
 Drawings = dict[str, Callable[[], Figure]]
 
-_STYLE: dict[Any, Any] = {
+_STYLE: dict[Any, Any] = {  # matplotlib's settings, whose types are its own
     "text.parse_math": False,  # a column named $a_b$ is text
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
@@ -98,14 +105,10 @@ def short(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def axes(
-    title: str, x: str, y: str, legend_room: bool = False, **options: Any
-) -> tuple[Figure, Any]:
+def axes(title: str, x: str, y: str, legend_room: bool = False) -> tuple[Figure, Axes]:
     """Fixed margins, since an automatic layout draws everything twice."""
     figure = Picture((8.2 if legend_room else 6.6, 4.4))
-    ax = figure.add_axes(
-        (0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77), **options
-    )
+    ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77))
     ax.set(title=short(title, 70), xlabel=short(x, 60), ylabel=short(y, 50))
     return figure, ax
 
@@ -129,7 +132,7 @@ def line_styles() -> Iterable[dict[str, Any]]:
     )
 
 
-def logarithmic(ax: Axes, which: str, **options: Any) -> None:
+def logarithmic(ax: Axes, which: str, **options: float) -> None:
     """A logarithmic axis with plain labels. Call it after plotting."""
     getattr(ax, f"set_{which}scale")("symlog" if options else "log", **options)
     axis = getattr(ax, f"{which}axis")
@@ -143,11 +146,9 @@ def logarithmic(ax: Axes, which: str, **options: Any) -> None:
 
 
 def tick_label(value: float, position: int) -> str:
-    return (
-        number(float(value), 4)
-        if abs(value) < 1e6
-        else f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
-    )
+    if abs(value) < 1e6:
+        return number(float(value), 4)
+    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
 
 
 def step_axis(ax: Axes) -> None:
@@ -156,37 +157,51 @@ def step_axis(ax: Axes) -> None:
     ax.set_xlim(left=0)
 
 
-def shown_gaps(gaps: Any) -> np.ndarray:
+def shown_gaps(gaps: ArrayLike) -> Floats:
     return np.clip(np.nan_to_num(np.array(gaps, float), nan=np.inf), FLOOR, CEILING)
+
+
+def _thinned(x: Floats, y: Floats) -> Indices:
+    """An even sample of the points, and one from each spot that holds any: no outlier is lost."""
+
+    def spots(values: Floats) -> Indices:
+        shares = (values - values.min()) / (np.ptp(values) or 1)
+        return np.nan_to_num(shares * (_SPOTS - 1)).astype(int)
+
+    one_each = np.zeros(_SPOTS**2, int)
+    one_each[spots(x) * _SPOTS + spots(y)] = np.arange(len(x))
+    return np.union1d(one_each, np.random.default_rng(0).integers(len(x), size=_MOST_POINTS))
+
+
+def _size_and_opacity(points: int) -> tuple[float, float]:
+    if points < 60:
+        return 6, 0.9
+    if points < 1000:
+        return 4, 0.55
+    return 2.5, 0.3
 
 
 def cloud(
     ax: Axes,
-    x: np.ndarray,
-    y: np.ndarray,
+    x: Floats,
+    y: Floats,
     label: str | None = None,
     colour: str = BLUE,
     marker: str = "o",
 ) -> None:
-    """Points. Of very many: an even sample, and one from each spot that holds any, so no outlier is lost."""
-    if len(x) > 5000:
-        spots = [
-            np.nan_to_num((v - v.min()) / (np.ptp(v) or 1) * 80).astype(int)
-            for v in (x.astype(float), y)
-        ]
-        one_each = np.zeros(81 * 81, int)
-        one_each[spots[0] * 81 + spots[1]] = np.arange(len(x))
-        kept = np.union1d(one_each, np.random.default_rng(0).integers(len(x), size=5000))
+    if len(x) > _MOST_POINTS:
+        kept = _thinned(x.astype(float), y)
         label = label and f"{label} ({len(kept):,} of {len(x):,} shown)"
         x, y = x[kept], y[kept]
-    size, alpha = (6, 0.9) if len(x) < 60 else (4, 0.55) if len(x) < 1000 else (2.5, 0.3)
+    size, alpha = _size_and_opacity(len(x))
     edge = size / 4 if marker == "x" else 0
     ax.plot(x, y, marker, ms=size + edge, alpha=alpha, color=colour, mew=edge, label=label)
 
 
-def normal_quantiles(ax: Axes, values: np.ndarray) -> None:
-    """A Q-Q plot, with the line through the quartiles. Of many values, the tails and an even sample."""
-    ordered, count = np.sort(values), len(values)
+def normal_quantiles(ax: Axes, values: Floats) -> None:
+    """A Q-Q plot, with the line through the quartiles. Of many values, the tails and a sample."""
+    ordered = np.sort(values)
+    count = len(values)
     tails = np.arange(min(count, 100))
     ranks = np.unique(
         np.concatenate([tails, count - 1 - tails, np.linspace(0, count - 1, 600).astype(int)])
@@ -194,6 +209,5 @@ def normal_quantiles(ax: Axes, values: np.ndarray) -> None:
     expected = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in ranks])
     cloud(ax, expected, ordered[ranks])
     q1, q3 = np.quantile(ordered, [0.25, 0.75])
-    ax.plot(
-        expected[[0, -1]], (q1 + q3) / 2 + expected[[0, -1]] * (q3 - q1) / 1.349, color=ink(), lw=1
-    )
+    ends = expected[[0, -1]]
+    ax.plot(ends, (q1 + q3) / 2 + ends * (q3 - q1) / _NORMAL_IQR, color=ink(), lw=1)

@@ -1,12 +1,15 @@
 """The figures of a summary: a panel for each column."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from regjax.arrays import PerRow
+from regjax.data.statistics import Columns, ColumnSummary
 from regjax.report.figures.style import (
     BLUE,
     ORANGE,
@@ -20,61 +23,74 @@ from regjax.report.figures.style import (
 )
 
 MOST = 12  # panels in a figure
-Stats = Mapping[str, Any]
+Panel = Callable[[Axes, ColumnSummary, PerRow], None]
 
 
-def _histogram(ax: Any, stats: Stats, values: np.ndarray) -> None:
-    values = values[~np.isnan(values)]
-    bins, span = int(np.clip(np.sqrt(len(values)), 5, 60)), (values.min(), values.max())
+def _bins(values: PerRow) -> tuple[int, tuple[float, float]]:
+    """How many bars, and the span that they cover."""
+    bins = int(np.clip(np.sqrt(len(values)), 5, 60))
+    low, high = values.min(), values.max()
     levels = np.unique(values[:: len(values) // 10_000 + 1])
-    # Rounded values get the same number of their levels in each bar, or the bars would show stripes.
-    if 1 < len(levels) < 500 and span[1] - span[0] < 1000 * (grain := np.diff(levels).min()):
-        width = grain * np.ceil((span[1] - span[0]) / grain / bins)
-        bins = int((span[1] - span[0] + grain / 2) // width) + 1
-        span = (span[0] - grain / 2, span[0] - grain / 2 + bins * width)
+    grain = np.diff(levels).min() if 1 < len(levels) < 500 else 0.0
+    is_rounded = high - low < 1000 * grain
+    if not is_rounded:
+        return bins, (low, high)
+    # Each bar gets the same number of levels, or the bars would show stripes.
+    width = grain * np.ceil((high - low) / grain / bins)
+    bins = int((high - low + grain / 2) // width) + 1
+    return bins, (low - grain / 2, low - grain / 2 + bins * width)
+
+
+def _histogram(ax: Axes, stats: ColumnSummary, values: PerRow) -> None:
+    values = values[~np.isnan(values)]
+    bins, span = _bins(values)
     counts, edges = np.histogram(values - span[0], bins, (0, span[1] - span[0]))
     ax.stairs(counts, edges + span[0], fill=True, color=SKY)
-    if stats["std"]:
+    if stats.std > 0:
         z = np.linspace(-3.5, 3.5, 150)
-        height = len(values) * (edges[1] - edges[0]) / (stats["std"] * np.sqrt(2 * np.pi))
-        ax.plot(stats["mean"] + z * stats["std"], height * np.exp(-z * z / 2), color=ink(), lw=1.2)
-    ax.set(xlabel=short(stats["column"], 32), ylabel="rows")
+        height = len(values) * (edges[1] - edges[0]) / (stats.std * np.sqrt(2 * np.pi))
+        ax.plot(stats.mean + z * stats.std, height * np.exp(-z * z / 2), color=ink(), lw=1.2)
+    ax.set(xlabel=short(stats.name, 32), ylabel="rows")
 
 
-def _box(ax: Any, stats: Stats, values: np.ndarray) -> None:
-    inside = values[(values >= stats["lower_fence"]) & (values <= stats["upper_fence"])]
-    outside = np.sort(values[(values < stats["lower_fence"]) | (values > stats["upper_fence"])])
+def _box(ax: Axes, stats: ColumnSummary, values: PerRow) -> None:
+    inside = values[(values >= stats.lower_fence) & (values <= stats.upper_fence)]
+    outside = np.sort(values[stats.is_outlier(values)])
     fliers = outside[np.linspace(0, len(outside) - 1, min(len(outside), 500)).round().astype(int)]
     box = {
-        "med": stats["median"],
-        "q1": stats["q1"],
-        "q3": stats["q3"],
+        "med": stats.median,
+        "q1": stats.q1,
+        "q3": stats.q3,
         "whislo": inside.min(),
         "whishi": inside.max(),
     }
-    looks = {"medianprops": {"color": ORANGE, "lw": 2}, "flierprops": {"mec": BLUE, "ms": 4}}
-    ax.bxp([box | {"fliers": fliers}], orientation="horizontal", widths=0.5, **looks)
-    ax.set(xlabel=short(stats["column"], 32), yticks=[])
+    ax.bxp(
+        [box | {"fliers": fliers}],
+        orientation="horizontal",
+        widths=0.5,
+        medianprops={"color": ORANGE, "lw": 2},
+        flierprops={"mec": BLUE, "ms": 4},
+    )
+    ax.set(xlabel=short(stats.name, 32), yticks=[])
 
 
-def _quantiles(ax: Any, stats: Stats, values: np.ndarray) -> None:
+def _quantiles(ax: Axes, stats: ColumnSummary, values: PerRow) -> None:
     normal_quantiles(ax, values[~np.isnan(values)])
-    ax.set(xlabel="normal quantile", ylabel=short(stats["column"], 24))
+    ax.set(xlabel="normal quantile", ylabel=short(stats.name, 24))
 
 
-def _scatter(target: str, y: np.ndarray, ax: Any, stats: Stats, values: np.ndarray) -> None:
+def _scatter(target: str, y: PerRow, ax: Axes, stats: ColumnSummary, values: PerRow) -> None:
     both = ~(np.isnan(values) | np.isnan(y))
     cloud(ax, values[both], y[both])
-    ax.set(xlabel=short(stats["column"], 32), ylabel=short(target, 24))
+    ax.set(xlabel=short(stats.name, 32), ylabel=short(target, 24))
 
 
-def _panels(
-    title: str, draw: Callable[..., None], columns: list[tuple[Stats, np.ndarray]]
-) -> Figure:
+def _panels(title: str, draw: Panel, columns: list[tuple[ColumnSummary, PerRow]]) -> Figure:
     shown = columns[:MOST]
     across = min(len(shown), 2 if len(shown) == 4 else 3)
-    down = -(-len(shown) // across)
-    width, height = max(3.6 * across, 6.6), max(2.6 * down + 0.5, 4.0)
+    down = math.ceil(len(shown) / across)
+    width = max(3.6 * across, 6.6)
+    height = max(2.6 * down + 0.5, 4.0)
     figure = Picture((width, height))
     margins = {
         "left": 0.95 / width,
@@ -83,12 +99,9 @@ def _panels(
         "top": 1 - 0.55 / height,
     }
     grid = figure.add_gridspec(down, across, wspace=0.42, hspace=0.42, **margins)
-    figure.suptitle(
-        title + f" (the first {MOST} of {len(columns)} columns)" * (len(columns) > MOST),
-        x=0.02,
-        ha="left",
-        size=11,
-    )
+    if len(columns) > MOST:
+        title += f" (the first {MOST} of {len(columns)} columns)"
+    figure.suptitle(title, x=0.02, ha="left", size=11)
     for place, column in enumerate(shown):
         ax = figure.add_subplot(grid[place])
         draw(ax, *column)
@@ -96,22 +109,18 @@ def _panels(
     return figure
 
 
-def drawings(table: list[Stats], values: np.ndarray) -> Drawings:
+def drawings(table: Sequence[ColumnSummary], values: Columns) -> Drawings:
     """The last column is y."""
-    columns = [(stats, each) for stats, each in zip(table, values) if stats["count"]]
-    kinds = {
-        "histogram": ("Histograms, with the fitted Gaussian", _histogram),
-        "box": ("Box plots", _box),
-        "qq": ("Normal Q-Q plots", _quantiles),
-    }
+    columns = [(stats, each) for stats, each in zip(table, values) if stats.count]
+    if not columns:
+        return {}
     found: Drawings = {
-        name: partial(_panels, title, draw, columns)
-        for name, (title, draw) in kinds.items()
-        if columns
+        "histogram": partial(_panels, "Histograms, with the fitted Gaussian", _histogram, columns),
+        "box": partial(_panels, "Box plots", _box, columns),
+        "qq": partial(_panels, "Normal Q-Q plots", _quantiles, columns),
     }
-    if len(columns) > 1:
-        name, y = columns[-1][0]["column"], columns[-1][1]
-        found["scatter"] = partial(
-            _panels, f"{short(name)} against each x", partial(_scatter, name, y), columns[:-1]
-        )
+    *xs, (target, y) = columns
+    if xs:
+        title = f"{short(target.name)} against each x"
+        found["scatter"] = partial(_panels, title, partial(_scatter, target.name, y), xs)
     return found

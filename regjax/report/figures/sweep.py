@@ -1,13 +1,18 @@
 """The figures of a sweep and of a comparison."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from regjax.arrays import PerStep
+from regjax.records import History, RankingRecord, RunFacts, RunRow, SweepRecord
 from regjax.report.figures import cost
 from regjax.report.figures.style import (
     BLUE,
@@ -23,215 +28,230 @@ from regjax.report.figures.style import (
     side_legend,
     step_axis,
 )
-from regjax.report.fit_text import Record
 from regjax.report.layout import number
+from regjax.status import Status
 
-Rows = Sequence[Mapping[str, Any]]
-_MARKS = {"converged": "o", "unfinished": ">", "stalled": "s", "diverged": "X", "undetermined": "_"}
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+_MOST_HEAT_MAPS = 4  # one for each optimizer, the best first
+_MOST_RATES = 40  # across a heat map, where more would leave no room for the marks
+_MARKS = {
+    Status.CONVERGED: "o",
+    Status.UNFINISHED: ">",
+    Status.STALLED: "s",
+    Status.DIVERGED: "X",
+    Status.UNDETERMINED: "_",
+}
 
 
-def _grouped(rows: Rows, *keys: str) -> dict[Any, list[Mapping[str, Any]]]:
+class Run(NamedTuple):
+    row: RunRow
+    facts: RunFacts
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
-    for row in rows:
-        groups[row[keys[0]] if len(keys) == 1 else tuple(row[key] for key in keys)].append(row)
+    for item in items:
+        groups[key(item)].append(item)
     return groups
 
 
-def _gap(row: Mapping[str, Any]) -> float:
-    return np.inf if row["gap"] is None else row["gap"]
+def _gap(run: Run) -> float:
+    return run.row.gap if math.isfinite(run.row.gap) else math.inf
 
 
-def curves(
-    histories: Mapping[str, Mapping[str, Any]], key: str, title: str, target: float | None = None
-) -> Figure:
-    figure, ax = axes(title, "step", key, legend_room=True)
+def _degree(run: Run) -> int:
+    return run.facts.degree or 0
+
+
+def _scale_curves(ax: Axes, curves: Sequence[PerStep], target: float | None) -> None:
+    """From the highest start down to the least value, or to well under the target."""
+    start = max(curve[0] for curve in curves)
+    least = min(np.nanmin(curve) for curve in curves)
+    bottom = target * 1e-6 if target else max(least, 1e-12 * start) / 1.3
+    ax.set_ylim(bottom, 10 * start + 1e-300 if start else 1)
+    logarithmic(ax, "y")
+
+
+def loss_curves(histories: Mapping[str, History]) -> Figure:
+    figure, ax = axes("Loss against step", "step", "loss", legend_room=True)
     for (name, history), style in zip(histories.items(), line_styles()):
-        values = (
-            shown_gaps(history[key])
-            if key == "gap"
-            else np.nan_to_num(np.array(history[key], float), nan=np.inf, posinf=1e200)
-        )
-        ax.plot(history["step"], values, lw=1.2, label=short(name, 36), **style)
-    if target:
-        ax.axhline(target, color=ink(), lw=0.8, label="target")
-    low, start = (
-        min(np.nanmin(h[key]) for h in histories.values()),
-        max(h[key][0] for h in histories.values()),
-    )
-    if low > 0 or key == "gap":
-        ax.set_ylim(
-            target * 1e-6 if target else max(low, 1e-12 * start) / 1.3,
-            10 * start + 1e-300 if start else 1,
-        )
-        logarithmic(ax, "y")
+        losses = np.nan_to_num(history.loss, nan=np.inf, posinf=1e200)
+        ax.plot(history.step, losses, lw=1.2, label=short(name, 36), **style)
+    curves = [history.loss for history in histories.values()]
+    if min(np.nanmin(curve) for curve in curves) > 0:
+        _scale_curves(ax, curves, target=None)
     step_axis(ax)
     side_legend(ax)
     return figure
 
 
-def gap_against_rate(rows: Rows, scope: str) -> Figure:
-    figure, ax = axes(
-        f"Final gap against rate{scope}",
-        "learning rate",
-        "gap (diverged runs at the top)",
-        legend_room=True,
-    )
-    for (name, runs), style in zip(_grouped(rows, "optimizer").items(), line_styles()):
-        best = {lr: min(map(_gap, each)) for lr, each in sorted(_grouped(runs, "lr").items())}
-        ax.plot(
-            list(best),
-            shown_gaps(list(best.values())),
-            marker="." * (len(best) < 60),
-            lw=1.2,
-            label=short(name, 30),
-            **style,
-        )
+def gap_curves(histories: Mapping[str, History], target: float) -> Figure:
+    figure, ax = axes("Each optimizer at its best rate", "step", "gap", legend_room=True)
+    for (name, history), style in zip(histories.items(), line_styles()):
+        ax.plot(history.step, shown_gaps(history.gap), lw=1.2, label=short(name, 36), **style)
+    ax.axhline(target, color=ink(), lw=0.8, label="target")
+    _scale_curves(ax, [history.gap for history in histories.values()], target)
+    step_axis(ax)
+    side_legend(ax)
+    return figure
+
+
+def gap_against_rate(runs: Sequence[Run], scope: str) -> Figure:
+    title = f"Final gap against rate{scope}"
+    figure, ax = axes(title, "learning rate", "gap (diverged runs at the top)", legend_room=True)
+    by_optimizer = _grouped(runs, lambda run: run.facts.optimizer)
+    for (name, own), style in zip(by_optimizer.items(), line_styles()):
+        by_rate = _grouped(own, lambda run: run.facts.lr)
+        rates = sorted(by_rate)
+        gaps = [min(map(_gap, by_rate[lr])) for lr in rates]
+        marker = "." if len(rates) < 60 else ""
+        ax.plot(rates, shown_gaps(gaps), marker=marker, lw=1.2, label=short(name, 30), **style)
     logarithmic(ax, "x")
     logarithmic(ax, "y")
     side_legend(ax)
     return figure
 
 
-def heat_map(rows: Rows, scope: str) -> Figure:
+def _label_cells(axis: Axis, values: Sequence[float], most: int) -> None:
+    every = math.ceil(len(values) / most)
+    axis.set_ticks(range(0, len(values), every), [number(value, 2) for value in values[::every]])
+
+
+def heat_map(runs: Sequence[Run], scope: str) -> Figure:
     figure, ax = axes(f"Gap by rate and degree{scope}", "learning rate", "degree", legend_room=True)
-    rates, degrees = sorted({row["lr"] for row in rows}), sorted({row["degree"] for row in rows})
-    rates = rates[:: -(-len(rates) // 40)]
-    cells = _grouped(rows, "degree", "lr")
-    best = {
-        (i, j): min(cells[d, lr], key=_gap)
-        for i, d in enumerate(degrees)
-        for j, lr in enumerate(rates)
-        if (d, lr) in cells
-    }
+    degrees = sorted({_degree(run) for run in runs})
+    rates = sorted({run.facts.lr for run in runs})
+    rates = rates[:: math.ceil(len(rates) / _MOST_RATES)]
+    cells = _grouped(runs, lambda run: (_degree(run), run.facts.lr))
+
     shades = np.full((len(degrees), len(rates)), np.nan)
-    for place, row in best.items():
-        shades[place] = (
-            np.nan if row["status"] == "undetermined" else np.log10(shown_gaps(_gap(row)))
-        )
+    places = defaultdict(list)
+    for up, across in np.ndindex(len(degrees), len(rates)):
+        best = min(cells.get((degrees[up], rates[across]), []), key=_gap, default=None)
+        if best is None:
+            continue
+        places[best.row.status].append((across, up))
+        if best.row.status is not Status.UNDETERMINED:
+            shades[up, across] = np.log10(shown_gaps(_gap(best)))
+
     image = ax.imshow(shades, cmap="cividis", vmin=-16, vmax=2, origin="lower", aspect="auto")
     for status, marker in _MARKS.items():
-        if places := [place for place, row in best.items() if row["status"] == status]:
-            ax.plot(
-                *np.transpose(places)[::-1],
-                marker,
-                color="black",
-                mfc="white",
-                mew=0.8,
-                ms=6,
-                label=status,
-            )
-    for axis, values in ((ax.xaxis, rates), (ax.yaxis, degrees)):
-        every = -(-len(values) // (6 if values is rates else 15))
-        axis.set_ticks(
-            range(0, len(values), every), [number(value, 2) for value in values[::every]]
-        )
+        if status in places:
+            x, y = np.transpose(places[status])
+            ax.plot(x, y, marker, color="black", mfc="white", mew=0.8, ms=6, label=str(status))
+    _label_cells(ax.xaxis, rates, most=6)
+    _label_cells(ax.yaxis, degrees, most=15)
     ax.grid(False)
     side_legend(ax)
-    figure.colorbar(
-        image, figure.add_axes((0.75, 0.12, 0.02, 0.45)), label="log10 gap", extend="both"
-    )
+    bar = figure.add_axes((0.75, 0.12, 0.02, 0.45))
+    figure.colorbar(image, bar, label="log10 gap", extend="both")
     return figure
 
 
-def error_against_degree(rows: Rows, loss: str) -> Figure:
+class _Series(NamedTuple):
+    label: str
+    colour: str
+    style: str
+    points: list[tuple[float, float]]  # the loss and its standard error, at each degree
+
+
+def _error_series(rows: Sequence[RunRow], columns: Sequence[str]) -> list[_Series]:
+    series = [_Series("training", BLUE, "o-", [(row.final_loss, np.nan) for row in rows])]
+    if "cv_loss" in columns:
+        points = [(row.cv_loss, row.cv_se) for row in rows]
+        series.append(_Series("cross-validated", ORANGE, "s-", points))
+    elif "exact_loo_loss" in columns:
+        points = [(row.exact_loo_loss, row.exact_loo_se) for row in rows]
+        series.append(_Series("leave-one-out of the exact fit", ORANGE, "s-", points))
+    elif "loo_loss" in columns:
+        points = [(row.loo_loss, row.loo_se) for row in rows]
+        series.append(_Series("leave-one-out", ORANGE, "s-", points))
+    if "test_loss" in columns:
+        series.append(_Series("test", GREEN, "^:", [(row.test_loss, np.nan) for row in rows]))
+    return series
+
+
+def error_against_degree(runs: Sequence[Run], columns: Sequence[str], loss: str) -> Figure:
     figure, ax = axes("Training and held-out error", "degree", f"loss ({loss})")
-    best = {d: min(each, key=_gap) for d, each in sorted(_grouped(rows, "degree").items())}
-    best = {
-        degree: row
-        for degree, row in best.items()
-        if row["status"] not in ("diverged", "undetermined")
-    }
-    held_out = ("cv", "cross-validated") if "cv_loss" in rows[0] else ("loo", "leave-one-out")
-    if held_out[0] == "loo" and "exact_loo_loss" in rows[0]:
-        held_out = ("exact_loo", "leave-one-out of the exact fit")
-    series = [
-        ("final", "training", BLUE, "o-"),
-        (*held_out, ORANGE, "s-"),
-        ("test", "test", GREEN, "^:"),
-    ]
-    shown = []
-    for key, label, colour, style in series:
-        if f"{key}_loss" in rows[0]:
-            values, errors = (
-                np.array([row.get(f"{key}_{part}") for row in best.values()], float)
-                for part in ("loss", "se")
-            )
-            bars = None if np.isnan(errors).all() else np.minimum(errors, 0.99 * values)
-            ax.errorbar(
-                list(best),
-                values,
-                bars,
-                fmt=style,
-                color=colour,
-                capsize=3,
-                label=label + " ± 1 standard error" * (bars is not None),
-            )
-            shown += list(values[values > 0])
+    by_degree = _grouped(runs, _degree)
+    best = [min(by_degree[degree], key=_gap) for degree in sorted(by_degree)]
+    best = [run for run in best if run.row.status not in (Status.DIVERGED, Status.UNDETERMINED)]
+    degrees = [_degree(run) for run in best]
+    shown: list[float] = []
+    for label, colour, style, points in _error_series([run.row for run in best], columns):
+        values, errors = np.where(np.isfinite(points), points, np.nan).reshape(-1, 2).T
+        bars = None
+        if not np.isnan(errors).all():
+            bars = np.minimum(errors, 0.99 * values)  # a logarithmic axis cannot reach 0
+            label += " ± 1 standard error"
+        ax.errorbar(degrees, values, bars, fmt=style, color=colour, capsize=3, label=label)
+        shown.extend(values[values > 0])
     if shown and max(shown) > 30 * min(shown):
-        ax.set_ylim(max(min(shown), 1e-3 * np.median(shown)) / 2, 3 * max(shown))
+        ax.set_ylim(max(min(shown), 1e-3 * float(np.median(shown))) / 2, 3 * max(shown))
         logarithmic(ax, "y")
     ax.locator_params(axis="x", integer=True)
     ax.legend(loc="best")
     return figure
 
 
-def sweep_drawings(record: Record, histories: Mapping[str, Any], loss: str) -> Drawings:
+def _heat_maps(runs: Sequence[Run], best_optimizer: str) -> Drawings:
+    by_optimizer = _grouped(runs, lambda run: run.facts.optimizer)
+    names = sorted(by_optimizer, key=lambda name: name != best_optimizer)
+    found: Drawings = {}
+    for place, name in enumerate(names[:_MOST_HEAT_MAPS], 1):
+        key = "heatmap" if place == 1 else f"heatmap_{place}"
+        found[key] = partial(heat_map, by_optimizer[name], f", for {name}")
+    return found
+
+
+def sweep_drawings(record: SweepRecord, histories: Mapping[str, History], loss: str) -> Drawings:
     """Each figure holds the runs that share the best run's loss and rows."""
-    rows = [row | facts for row, facts in zip(record["table"], record["facts"]) if facts["rival"]]
-    best, found = record["facts"][record["leaders"][0]], {}
-    several = {
-        key: len({row[key] for row in rows} - {None}) > 1 for key in ("lr", "degree", "optimizer")
-    }
-    degrees = [row for row in rows if row["degree"]]
-    if several["degree"]:
-        found["degrees"] = partial(error_against_degree, degrees, loss)
-    if several["lr"]:
-        same = [row for row in rows if row["degree"] == best["degree"]]
-        found["rates"] = partial(
-            gap_against_rate, same, f", at degree {best['degree']}" * several["degree"]
-        )
-    if several["lr"] and several["degree"]:
-        by_optimizer = sorted(
-            _grouped(degrees, "optimizer").items(), key=lambda pair: pair[0] != best["optimizer"]
-        )
-        for place, (name, same) in enumerate(by_optimizer[:4], 1):
-            found["heatmap" + f"_{place}" * (place > 1)] = partial(heat_map, same, f", for {name}")
+    runs = [Run(row, facts) for row, facts in zip(record.table.rows, record.facts) if facts.rival]
+    with_degree = [run for run in runs if run.facts.degree]
+    best = record.facts[record.leaders[0]]
+    several_rates = len({run.facts.lr for run in runs}) > 1
+    several_degrees = len({run.facts.degree for run in with_degree}) > 1
+
+    found: Drawings = {}
+    if several_degrees:
+        found["degrees"] = partial(error_against_degree, with_degree, record.table.columns, loss)
+    if several_rates:
+        at_best_degree = [run for run in runs if run.facts.degree == best.degree]
+        scope = f", at degree {best.degree}" if several_degrees else ""
+        found["rates"] = partial(gap_against_rate, at_best_degree, scope)
+    if several_rates and several_degrees:
+        found |= _heat_maps(with_degree, best.optimizer)
     if histories:
-        found["curves"] = partial(curves, histories, "loss", "Loss against step")
-    return dict(found)
+        found["curves"] = partial(loss_curves, histories)
+    return found
 
 
-def steps_against_rate(record: Record) -> Figure:
-    figure, ax = axes(
-        "Steps to hold the target (a miss leaves a break)",
-        "learning rate",
-        "steps",
-        legend_room=True,
-    )
-    for entry, style in zip(record["table"], line_styles()):
-        steps = {}
-        for lr, runs in sorted(
-            _grouped(
-                [row for row in record["runs"] if row["optimizer"] == entry["optimizer"]], "lr"
-            ).items()
-        ):
-            trials = _grouped(runs, *record["tuned"]).values() if record["tuned"] else [runs]
-            steps[lr] = np.fmin.reduce(
-                [
-                    np.median(np.array([row["settled_step"] for row in each], float))
-                    for each in trials
-                ]
-            )
-        ax.plot(
-            list(steps),
-            np.maximum(list(steps.values()), 1),
-            marker=".",
-            lw=1.2,
-            label=short(entry["optimizer"], 30),
-            **style,
-        )
-    rates = [row["lr"] for row in record["runs"]]
-    ax.set(xlim=(min(rates) / 1.5, max(rates) * 1.5), ylim=(0.8, 1.3 * max(record["steps"], 1)))
+def _rate(row: RunRow) -> float:
+    lr = row.label["lr"]
+    assert isinstance(lr, int | float)
+    return lr
+
+
+def _fewest_steps(rows: Sequence[RunRow], tuned: Sequence[str]) -> float:
+    """The median over the seeds, under the best of the tuned settings. NaN if each has a miss."""
+    trials = _grouped(rows, lambda row: tuple(row.label[key] for key in tuned))
+    steps = [np.array([row.settled_step for row in seeds], float) for seeds in trials.values()]
+    return np.fmin.reduce([np.median(each) for each in steps])
+
+
+def steps_against_rate(record: RankingRecord) -> Figure:
+    title = "Steps to hold the target (a miss leaves a break)"
+    figure, ax = axes(title, "learning rate", "steps", legend_room=True)
+    by_optimizer = _grouped(record.runs.rows, lambda row: row.label["optimizer"])
+    for entry, style in zip(record.entries, line_styles()):
+        by_rate = _grouped(by_optimizer[entry.optimizer], _rate)
+        rates = sorted(by_rate)
+        steps = np.maximum([_fewest_steps(by_rate[lr], record.tuned) for lr in rates], 1)
+        ax.plot(rates, steps, marker=".", lw=1.2, label=short(entry.optimizer, 30), **style)
+    rates = [_rate(row) for row in record.runs.rows]
+    ax.set(xlim=(min(rates) / 1.5, max(rates) * 1.5), ylim=(0.8, 1.3 * max(record.steps, 1)))
     logarithmic(ax, "x")
     logarithmic(ax, "y")
     side_legend(ax)
@@ -239,18 +259,13 @@ def steps_against_rate(record: Record) -> Figure:
 
 
 def ranking_drawings(
-    record: Record, histories: Mapping[str, Any], land: cost.Landscape | None
+    record: RankingRecord, histories: Mapping[str, History], land: cost.Landscape | None
 ) -> Drawings:
     found: Drawings = {}
     if histories:
-        found["curves"] = partial(
-            curves, histories, "gap", "Each optimizer at its best rate", record["target"]
-        )
+        found["curves"] = partial(gap_curves, histories, record.target)
     found["rates"] = partial(steps_against_rate, record)
     if histories and land and len(land.optimum) == 2:
-        found["paths"] = partial(
-            cost.contours,
-            land,
-            {name: history["coefficients"] for name, history in histories.items()},
-        )
+        paths = {name: history.coefficients for name, history in histories.items()}
+        found["paths"] = partial(cost.contours, land, paths)
     return found

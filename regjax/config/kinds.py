@@ -1,0 +1,190 @@
+"""The kinds of value that options take: how each is checked, and how an error describes it."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from enum import StrEnum
+from numbers import Integral, Real
+from typing import NamedTuple, SupportsFloat, SupportsInt, TypeGuard, cast
+
+
+class Kind(NamedTuple):
+    """A set of values. `convert` gives the plain Python form, or raises ValueError or TypeError."""
+
+    says: str  # completes "KEY must be ..."
+    convert: Callable[[object], object]
+    is_list: bool = False  # a list is one value, so only a list of lists is swept
+    is_text: bool = False  # a path, name or date, which Hydra's grammar would reject or misread
+
+
+class _HashableDict(dict[object, object]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+def is_list(value: object) -> TypeGuard[Iterable[object]]:
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        return False
+    return getattr(value, "ndim", 1) > 0
+
+
+def hashable(value: object) -> object:
+    """A config value in a form that a run's settings can hold, since they are keys of caches."""
+    if isinstance(value, list):
+        return tuple(map(hashable, value))
+    if type(value) is dict:
+        return _HashableDict({key: hashable(item) for key, item in value.items()})
+    return value
+
+
+def _require(holds: object) -> None:
+    if not holds:
+        raise ValueError
+
+
+def _finite(value: object) -> float:
+    if isinstance(value, bool | str) or not isinstance(value, SupportsFloat):
+        raise TypeError
+    _require(math.isfinite(value))
+    return float(value)
+
+
+def number(says: str, allowed: Callable[[float], bool]) -> Kind:
+    def convert(value: object) -> float:
+        found = _finite(value)
+        _require(allowed(found))
+        return found
+
+    return Kind(says, convert)
+
+
+def whole(low: int, high: int) -> Kind:
+    def convert(value: object) -> int:
+        found = _finite(value)
+        _require(found.is_integer() and low <= found <= high)
+        return int(found)
+
+    return Kind(f"a whole number from {low} to {high:,}", convert)
+
+
+def one_of(*words: object, is_text: bool = False) -> Kind:
+    typed = [str(word).lower() if isinstance(word, bool) else repr(word) for word in words]
+    return Kind(" or ".join(typed), lambda value: words[words.index(value)], is_text=is_text)
+
+
+def member_of(enum: type[StrEnum]) -> Kind:
+    says = " or ".join(repr(member.value) for member in enum)
+    return Kind(says, lambda value: enum(str(value)))
+
+
+def optional(kind: Kind) -> Kind:
+    return kind._replace(convert=lambda value: None if value is None else kind.convert(value))
+
+
+def or_auto(kind: Kind) -> Kind:
+    def convert(value: object) -> object:
+        is_auto = isinstance(value, str) and value == "auto"
+        return value if is_auto else kind.convert(value)
+
+    return kind._replace(says=f"{kind.says}, or auto", convert=convert)
+
+
+def _items(value: object) -> Iterable[object]:
+    if value is None:
+        return ()
+    return value if is_list(value) else [value]
+
+
+def many(kind: Kind) -> Kind:
+    """One value or a list of them, as a tuple. Null is the empty tuple."""
+
+    def convert(value: object) -> tuple[object, ...]:
+        return tuple(map(kind.convert, _items(value)))
+
+    return Kind(f"{kind.says}, or a list of them", convert, is_list=True, is_text=kind.is_text)
+
+
+def _text(value: object) -> str:
+    _require(isinstance(value, str | Integral | os.PathLike) and value != "")
+    return str(value)
+
+
+def _name(value: object) -> str | int:
+    return int(value) if isinstance(value, Integral) else _text(value)
+
+
+def _function(value: object) -> object:
+    _require(callable(value) or (isinstance(value, str) and "." in value))
+    return value
+
+
+def _coefficients(value: object) -> object:
+    """Numbers, or (name, numbers) pairs for a dict."""
+    if not isinstance(value, Mapping):
+        return NUMBERS.convert(value)
+    return tuple(
+        (str(name), NUMBERS.convert(start) if is_list(start) else _finite(start))
+        for name, start in value.items()
+    )
+
+
+def _point(value: object) -> object:
+    if is_list(value):
+        return tuple(map(_point, value))
+    return _finite(value) if isinstance(value, Real) else str(value)
+
+
+def _line_range(value: object) -> str:
+    text = ":".join(map(str, value)) if is_list(value) else str(value)
+    _require(re.fullmatch(r"([1-9][0-9]*)?:([1-9][0-9]*)?", text))
+    first, last = text.split(":")
+    if first and last:
+        _require(int(first) <= int(last))
+    return text
+
+
+def _decimal_marks(value: object) -> tuple[object, ...]:
+    if isinstance(value, Mapping):
+        value = [f"{column}:{mark}" for column, mark in value.items()]
+    marks = tuple(_items(value))
+    for mark in marks:
+        _require(isinstance(mark, str) and re.fullmatch(r"(.+:)?[.,]", mark))
+    return marks
+
+
+def _whole_if_possible(value: object) -> float:
+    found = _finite(value)
+    return int(cast(SupportsInt, value)) if found.is_integer() else found
+
+
+NUMBER = Kind("a finite number", _finite)
+NUMBERS = many(NUMBER)
+POSITIVE = number("a number above 0", lambda value: value > 0)
+NOT_NEGATIVE = number("a number, 0 or more", lambda value: value >= 0)
+BELOW_ONE = number("a number from 0 to under 1", lambda value: 0 <= value < 1)
+FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
+PERCENT = number("a number from 0 to 100", lambda value: 0 <= value <= 100)
+FLAG = one_of(True, False)
+TEXT = Kind("text", _text, is_text=True)
+NAME = Kind("a name or a position", _name, is_text=True)
+MARKER = Kind("a marker", str, is_text=True)
+POINT = Kind("a number, a date or a label", _point, is_text=True)
+LINE_RANGE = Kind("FROM:TO", _line_range, is_text=True)
+DECIMAL_MARKS = Kind("'.', ',' or COLUMN:MARK", _decimal_marks, is_text=True)
+COEFFICIENTS = Kind("a list of finite numbers, or a dict of them", _coefficients, is_list=True)
+FUNCTION = Kind("a function, as module.name", _function)
+# These two are checked where they are chosen, against the files of their group.
+MEMBER = Kind("a member of its config group", lambda value: value, is_text=True)
+MEMBERS = Kind("members of a config group", lambda value: value, is_list=True, is_text=True)
+
+
+def kind_like(default: object) -> Kind:
+    """The kind of a setting that is known only by the default in its file."""
+    if isinstance(default, bool):
+        return FLAG
+    if isinstance(default, float):
+        return NUMBER
+    if isinstance(default, int):
+        return NUMBER._replace(convert=_whole_if_possible)
+    return Kind("anything", hashable, is_list=isinstance(default, tuple))

@@ -1,0 +1,9 @@
+"""The losses. Each is a mean over rows, as a function of (prediction, y), and has a file."""
+
+from regjax.core.losses.absolute import mae
+from regjax.core.losses.huber_loss import huber
+from regjax.core.losses.loss import Loss, Slope, own_loss
+from regjax.core.losses.pinball import quantile
+from regjax.core.losses.squared import half_mse, mse
+
+__all__ = ["Loss", "Slope", "half_mse", "huber", "mae", "mse", "own_loss", "quantile"]

@@ -1,0 +1,100 @@
+"""Has pandas read the rows of a large file, and checks that a scan would have read the same."""
+
+import io
+import warnings
+from mmap import mmap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from regjax.data.files.layout import Layout
+from regjax.data.files.lines import BLANKS, TEXT, VALUE
+from regjax.data.kinds import MISSING_ANYWHERE
+
+Content = bytes | mmap
+
+_NO_MARK = "\x01"  # a decimal mark that no number holds
+
+
+def _is_numeric(cells: pd.Series) -> bool:
+    return cells.dtype.kind in "biuf"
+
+
+def _every_row_has_a_value(frame: pd.DataFrame, shape: str) -> bool:
+    """A title, a header or a row of bare separators has none."""
+    doubtful = np.ones(len(frame), bool)
+    columns = [frame[index] for index, kind in enumerate(shape) if kind == VALUE]
+    for cells in sorted(columns, key=_is_numeric, reverse=True):  # numbers are quicker to check
+        if _is_numeric(cells):
+            doubtful &= cells.isna().to_numpy()
+        else:
+            has_digits = cells[doubtful].astype(str).str.match(r"\W*\d", na=False)
+            doubtful[doubtful] = ~has_digits.to_numpy()
+        if not doubtful.any():
+            return True
+    return False
+
+
+def _holds(cells: pd.Series, pattern: str) -> bool:
+    return not _is_numeric(cells) and bool(cells.astype(str).str.contains(pattern).any())
+
+
+def _has_a_comment_or_a_line_break(frame: pd.DataFrame, content: Content) -> bool:
+    """A line break in a cell may be a lone quote's doing."""
+    columns = [cells for _, cells in frame.items()]
+    if all(map(_is_numeric, columns)):
+        return False
+    # The bytes are quicker to search than the cells.
+    if content.find(b"#", 0) >= 0 and _holds(columns[0], "^#"):
+        return True
+    return content.find(b'"', 0) >= 0 and any(_holds(cells, "[\r\n]") for cells in columns)
+
+
+def _is_ragged(frame: pd.DataFrame, layout: Layout) -> bool:
+    width = frame.shape[1]
+    if layout.separator == BLANKS and frame[width - 1].hasnans:
+        return True
+    return any(frame[index].notna().any() for index in range(layout.width, width))
+
+
+def _read_frame(
+    file: Path | io.BytesIO, skipped: int, layout: Layout, as_text: bool
+) -> pd.DataFrame:
+    # While the mark is in doubt, numbers that hold one stay text, to be settled by their column.
+    default_mark = _NO_MARK if layout.separator == ";" else "."
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        return pd.read_csv(
+            file,
+            skiprows=skipped,
+            compression=None,
+            sep=r"\s+" if layout.separator == BLANKS else layout.separator,
+            skipinitialspace=any(f"{layout.separator} " in row.text for row in layout.rows),
+            header=None,
+            names=range(max(len(layout.shape), layout.width)),
+            dtype=str if as_text else None,
+            keep_default_na=False,
+            na_values=[""] if as_text else MISSING_ANYWHERE,
+            decimal=layout.decimal or default_mark,
+        )
+
+
+def read_columns(
+    content: Content, layout: Layout, as_text: bool, path: Path | None = None, skipped: int = 0
+) -> list[pd.Series] | None:
+    """None if the columns hold anything that a scan might read otherwise."""
+    try:
+        frame = _read_frame(path or io.BytesIO(content), skipped, layout, as_text)
+    except pd.errors.ParserError:
+        return None
+    labels = [frame[index] for index, kind in enumerate(layout.shape) if kind == TEXT]
+    if not as_text and not all(isinstance(cells.dtype, pd.StringDtype) for cells in labels):
+        # It took a stretch of labels for numbers.
+        return read_columns(content, layout, as_text=True, path=path, skipped=skipped)
+    if (
+        _is_ragged(frame, layout)
+        or not _every_row_has_a_value(frame, layout.shape)
+        or _has_a_comment_or_a_line_break(frame, content)
+    ):
+        return None
+    return [frame[index] for index in range(layout.width)]

@@ -1,0 +1,152 @@
+"""Picks the main table, among the runs that every possible separator gives."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from regjax.data.files.header import HeaderSearch, cell_names, count_wanted
+from regjax.data.files.hints import Hints, Place
+from regjax.data.files.lines import BLANKS, TEXT, VALUE, Line
+from regjax.data.files.runs import Run, find_runs
+from regjax.errors import InputError
+
+_ROWS_WEIGHED = 20  # enough to show which separator cuts values in two
+_MAX_OTHER_TABLES = 100  # each is compared with all before it
+
+
+class Likeness(IntEnum):
+    """How much a run is like a table of data."""
+
+    NONE = 0  # settings and prose have few values, among words, and no header
+    WORDS = 1  # columns of labels alone
+    FAIR = 2
+    STRONG = 3
+
+
+class Merit(NamedTuple):
+    """What makes a run the main table, from the weightiest reason down."""
+
+    wanted: int
+    several_rows: bool
+    likeness: Likeness
+    rows: int
+    # Between two separators for the same lines, the right one leaves the most in whole values.
+    characters_in_values: int
+    header_is_comment: bool  # its names are often set apart by blanks
+
+
+@dataclass(frozen=True)
+class Candidate:
+    separator: str
+    run: Run
+    wanted: int  # how many of the names asked for it has, and one more if it is under data.header
+
+    @property
+    def likeness(self) -> Likeness:
+        run = self.run
+        if 2 * run.interruptions > run.matching:
+            return Likeness.NONE
+        values = run.shape.count(VALUE)
+        if values == 0:
+            has_columns = len(run.shape) > 1 and self.separator != BLANKS
+            return Likeness.WORDS if has_columns else Likeness.NONE
+        if values == 1:
+            return Likeness.FAIR if run.header else Likeness.NONE
+        return Likeness.STRONG if run.header or TEXT not in run.shape else Likeness.FAIR
+
+    @cached_property
+    def merit(self) -> Merit:
+        run = self.run
+        values = (cell for row in run.rows[:_ROWS_WEIGHED] for cell in row.cells_of(VALUE))
+        return Merit(
+            wanted=self.wanted,
+            several_rows=run.matching > 1,
+            likeness=self.likeness,
+            rows=run.matching,
+            characters_in_values=sum(len(str(cell).strip()) for cell in values),
+            header_is_comment=bool(run.header and run.header.comment),
+        )
+
+    @property
+    def could_be_data(self) -> bool:
+        # Blanks split any sentence into cells, so they must show more.
+        needed = Likeness.STRONG if self.separator == BLANKS else Likeness.FAIR
+        return self.likeness >= needed and self.run.matching > 1
+
+    def overlaps(self, other: "Candidate") -> bool:
+        first, last = self.run.span
+        other_first, other_last = other.run.span
+        return first <= other_last and other_first <= last
+
+
+def _with_outside_header(run: Run, lines: list[Line], given: Line | None, hints: Hints) -> Run:
+    """The run under the header that data.header gives, or that data.lines starts just under."""
+    search = HeaderSearch(run.rows[0], run.shape, hints)
+    if given:
+        return replace(run, header=given, names=search.names_in(given) or cell_names(given))
+    if hints.span and hints.header is None and not run.header:
+        before = [line for line in lines if line.number < run.rows[0].number]
+        if before and VALUE not in before[-1].shape and search.names_in(before[-1]):
+            return replace(run, header=before[-1], names=search.names_in(before[-1]))
+    return run
+
+
+def find_candidates(lines: list[Line], separator: str, hints: Hints) -> list[Candidate]:
+    """The runs among the lines that the settings allow, as this separator splits them."""
+    if not lines:
+        return []
+    hints = replace(hints, spaced=separator == BLANKS)
+    first, last = hints.span or (0, lines[-1].number)
+    first = max(first, (hints.header or 0) + 1)
+    allowed = [line for line in lines if first <= line.number <= last]
+    given_header = next((line for line in lines if line.number == hints.header), None)
+
+    candidates = []
+    for found in find_runs(allowed, hints):
+        run = _with_outside_header(found, lines, given_header, hints)
+        names = run.names
+        if not names and run.above:
+            names = cell_names(run.above[-1])
+        wanted = count_wanted(names, hints)
+        if given_header and all(VALUE not in line.shape for line in run.above):
+            wanted += 1  # under a header that was given, the table is the one nearest to it
+        candidates.append(Candidate(separator, run, wanted))
+    return candidates
+
+
+def _other_tables(main: Candidate, candidates: list[Candidate]) -> list[Candidate]:
+    """The other runs that could be a table of data, in order, and each once."""
+    others: list[Candidate] = []
+    for each in sorted(candidates, key=lambda candidate: candidate.merit, reverse=True):
+        if each.could_be_data and not any(each.overlaps(known) for known in (main, *others)):
+            others.append(each)
+        if len(others) == _MAX_OTHER_TABLES:
+            break
+    return sorted(others, key=lambda candidate: candidate.run.span)
+
+
+def _is_rival(other: Candidate, main: Candidate) -> bool:
+    """Whether the user could as well mean the other table."""
+    if other.wanted < main.wanted:
+        return False
+    if other.likeness == main.likeness:
+        comes_first = other.run.span < main.run.span
+        return comes_first and 2 * other.run.matching > main.run.matching
+    is_longer = other.run.matching > main.run.matching
+    return is_longer and (other.run.shape.count(VALUE) > 1 or not main.run.header)
+
+
+def choose(candidates: list[Candidate], place: Place) -> tuple[Candidate, list[Candidate]]:
+    """The main table, and the others. Where nothing tells two tables apart, the user must."""
+    best = max(candidates, key=lambda candidate: candidate.merit)
+    names = best.run.names
+    twins = [each for each in _other_tables(best, candidates) if names and each.run.names == names]
+    main = min([best, *twins], key=lambda candidate: candidate.run.span)
+    others = _other_tables(main, candidates)
+    for other in others:
+        if _is_rival(other, main):
+            spans = sorted([main.run.span, other.run.span])
+            settings = " or ".join(f"data.lines={first}:{last}" for first, last in spans)
+            raise InputError(f"{place.label} holds more than one table. Pick one with {settings}.")
+    return main, others

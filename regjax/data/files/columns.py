@@ -1,0 +1,89 @@
+"""From the rows that a layout found to named columns."""
+
+from collections.abc import Callable
+from itertools import islice, zip_longest
+
+import numpy as np
+import pandas as pd
+
+from regjax.data.files.hints import Place
+from regjax.data.files.layout import Layout
+from regjax.data.numerals import numeral, plain_numbers
+from regjax.data.table import Column, Origin, Table
+
+_FEWEST_ROWS_SUMMED = 5  # fewer may add up to the next row by chance
+_SUM_TOLERANCE = 1e-9  # relative; it allows for rounding in adding, and for nothing else
+
+
+def _tidy(cell: object) -> object:
+    if isinstance(cell, str):
+        return cell.strip() or None
+    return cell
+
+
+def cells_by_column(layout: Layout) -> list[pd.Series]:
+    """With None for an empty cell."""
+    turned = zip_longest(*(row.cells for row in layout.rows), fillvalue="")
+    columns = list(islice(turned, layout.width))
+    while len(columns) < layout.width:  # a name with no cells under it
+        columns.append(("",) * len(layout.rows))
+    return [pd.Series([_tidy(cell) for cell in cells], dtype=object) for cells in columns]
+
+
+def _ends_in_its_sum(cells: pd.Series, mark: str | None) -> bool:
+    values = plain_numbers(cells, mark or ".")
+    if values is None or not values[-1]:
+        return False
+    return bool(np.isclose(np.nansum(values[:-1]), values[-1], rtol=_SUM_TOLERANCE, atol=0))
+
+
+def _ends_in_a_total(columns: list[pd.Series], mark: str | None) -> bool:
+    """A last row with no label is a total if every cell in it is the sum of those above."""
+    if len(columns[0]) <= _FEWEST_ROWS_SUMMED:
+        return False
+    filled = [cells for cells in columns if pd.notna(cells.iloc[-1])]
+    if len(filled) < 2 or not all(numeral(str(cells.iloc[-1])) for cells in filled):
+        return False
+    return all(_ends_in_its_sum(cells, mark) for cells in filled)
+
+
+def _inside_margins(columns: list[pd.Series], names: list[str]) -> range:
+    """Columns with no name and no cell go from the table's sides, but not from between others."""
+    used = [
+        index
+        for index, cells in enumerate(columns)
+        if names[index] or cells.first_valid_index() is not None
+    ]
+    return range(used[0], used[-1] + 1) if used else range(len(columns))
+
+
+def name_columns(
+    columns: list[pd.Series],
+    layout: Layout,
+    place: Place,
+    line_of: Callable[[int], int],
+    by_hand: bool = False,
+) -> Table:
+    """`line_of` gives a row's line number. Rows that were picked `by_hand` all stay."""
+    notes = list(layout.notes)
+    if not by_hand and _ends_in_a_total(columns, layout.decimal):
+        total = place.line(line_of(len(columns[0]) - 1))
+        notes.append(
+            f"Left out {total} of {place.label}, which is the sum of the rows. "
+            "data.lines=FROM:TO keeps it."
+        )
+        columns = [cells.iloc[:-1] for cells in columns]
+    origin = Origin(
+        label=place.label,
+        locate=lambda row: place.line(line_of(row)),
+        decimal=layout.decimal,
+        semicolons=layout.separator == ";" and len(columns) > 1,
+        laid_out=True,
+        is_file=True,
+    )
+    names = layout.names or [""] * len(columns)
+    named = [
+        Column(names[index] or str(position), columns[index], origin)
+        for position, index in enumerate(_inside_margins(columns, names))
+    ]
+    return Table(named, len(columns[0]), notes)

@@ -1,0 +1,191 @@
+"""Finds the table in a file's lines, checks it, and says by line number what was left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from regjax.data.files.choice import Candidate, choose, find_candidates
+from regjax.data.files.header import looks_numbered
+from regjax.data.files.hints import Hints, Place, Span
+from regjax.data.files.lines import BLANKS, TEXT, VALUE, Line, Quote
+from regjax.data.files.rows import ends_in_words
+from regjax.data.files.runs import Run
+from regjax.data.numerals import marks_shown, numeral
+from regjax.errors import InputError
+
+_CELLS_FOR_MARK = 200  # the file's decimal mark is only a default: each column checks its own
+_OTHER_TABLES_NAMED = 3  # the rest are among the lines left out
+_QUOTE_NOTES = {
+    Quote.STRAY: "Read the lone quote in {} as a character.",
+    Quote.SPANS_ROWS: "A quoted cell in {} goes on over lines that look like rows.",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the table is, and how it is written."""
+
+    separator: str
+    decimal: str | None  # the mark that the first numbers show, if they agree
+    header: int | None  # its line
+    names: list[str]  # empty if there is no header
+    rows: list[Line]
+    shape: str
+    left_out: list[Line]
+    notes: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.names or self.shape)
+
+
+def _surplus_error(row: Line, place: Place, further_cure: str = "") -> InputError:
+    return InputError(
+        f"{place.at(row.number)} has more fields than the header. Quote any cell that holds the "
+        f"separator, or set data.separator, data.header or data.lines.{further_cure}"
+    )
+
+
+def refuse_ragged(layout: Layout, place: Place) -> None:
+    """Refuse a row whose cells cannot be matched with the columns."""
+    width = layout.width
+    for row in layout.rows:
+        if len(row.shape.rstrip()) > width:
+            cure = ""
+            if ends_in_words(row, layout.shape):
+                lines = f"{layout.rows[0].number}:{layout.rows[-1].number}"
+                cure = (
+                    f" data.header=0 with data.lines={lines} numbers the columns, "
+                    "and leaves out the words after them."
+                )
+            raise _surplus_error(row, place, cure)
+        if layout.separator == BLANKS and len(row.shape) < width:
+            raise InputError(
+                f"{place.at(row.number)} has too few fields, and blanks do not show which one is "
+                "missing. Write NA in its place, or set data.separator=tab or data.lines."
+            )
+
+
+def _refuse_doubtful_header(run: Run, separator: str, place: Place) -> None:
+    """A run with no header may have one that is all numbers, or one with too few names."""
+    row = run.rows[0]
+    if looks_numbered(row):
+        raise InputError(
+            f"{place.at(row.number)}: these numbers could be column names or data. "
+            f"Set data.header={row.number} for names, or data.header=0 for data."
+        )
+    if not run.above or row.apart or separator == BLANKS:
+        return
+    above = run.above[-1]
+    if not above.comment and VALUE not in above.shape and above.shape.count(TEXT) > 1:
+        raise _surplus_error(row, place)
+
+
+def _spans(lines: list[Line], chosen: list[Line]) -> list[Span]:
+    """Each stretch of chosen lines. A blank line does not end one."""
+    numbers = {line.number for line in chosen}
+    spans: list[Span] = []
+    inside = False
+    for line in lines:
+        if line.number in numbers:
+            first = spans.pop()[0] if inside else line.number
+            spans.append((first, line.number))
+        inside = line.number in numbers
+    return spans
+
+
+def _notes(
+    lines: list[Line], run: Run, left_out: list[Line], others: list[Candidate], place: Place
+) -> list[str]:
+    notes = []
+    if not run.header:
+        notes.append(f"{place.label} has no header, so its columns are numbered from 0.")
+    elif VALUE in run.header.shape and not run.header.comment:
+        header = place.line(run.header.number)
+        notes.append(f"Took {header} of {place.label} for the names, numbers and all.")
+    if left_out:
+        notes.append(
+            f"Left out {place.spans(_spans(lines, left_out))} of {place.label}, "
+            "as not rows of the table. data.lines=FROM:TO picks the rows."
+        )
+    for other in others[:_OTHER_TABLES_NAMED]:
+        first, last = other.run.span
+        where = place.spans([other.run.span])
+        notes.append(f"Another table is in {where}: data.lines={first}:{last} reads it.")
+    for quote, note in _QUOTE_NOTES.items():
+        doubtful = [row for row in run.rows if row.quote is quote]
+        if doubtful:
+            notes.append(note.format(place.spans(_spans(lines, doubtful))))
+    return notes
+
+
+def _without_flags(lines: list[Line], run: Run, place: Place) -> tuple[list[Line], list[str]]:
+    """The rows less any words after their last column, and a note if there were some."""
+    width = len(run.shape)
+    rows = []
+    flagged = []
+    for row in run.rows:
+        if ends_in_words(row, run.shape):
+            flagged.append(row)
+            rows.append(row._replace(cells=row.cells[:width], shape=row.shape[:width]))
+        else:
+            rows.append(row)
+    if not flagged:
+        return rows, []
+    return rows, [f"Left out the words at the end of {place.spans(_spans(lines, flagged))}."]
+
+
+def _decimal_mark(rows: list[Line]) -> str | None:
+    values = (cell for row in rows for cell in row.cells_of(VALUE))
+    written = (cell for cell in islice(values, _CELLS_FOR_MARK) if isinstance(cell, str))
+    marks = set(marks_shown(numeral(cell.strip()) for cell in written))
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _all_candidates(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> list[Candidate]:
+    """At least one, or else an error."""
+    if not any(ways.values()):
+        raise InputError(f"{place.label} is empty.")
+    numbers = (line.number for lines in ways.values() for line in lines)
+    if hints.header and hints.header not in numbers:
+        raise InputError(
+            f"data.header={hints.header}, but {place.line(hints.header)} of {place.label} is empty."
+        )
+    candidates = []
+    for separator, lines in ways.items():
+        candidates += find_candidates(lines, separator, hints)
+    if candidates:
+        return candidates
+    if hints.span:
+        raise InputError(f"{place.label} has no data rows in data.lines.")
+    if hints.header:
+        raise InputError(f"{place.label} has no data rows under data.header.")
+    raise InputError(f"{place.label} has no data rows.")
+
+
+def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> Layout:
+    """`ways` holds the lines as each possible separator splits them. The first wins a tie."""
+    main, others = choose(_all_candidates(ways, hints, place), place)
+    run = main.run
+    lines = ways[main.separator]
+    if not run.header and hints.header is None:
+        _refuse_doubtful_header(run, main.separator, place)
+
+    header = run.header.number if run.header else None
+    kept = {header, *(row.number for row in run.rows)}
+    left_out = [line for line in lines if line.number not in kept]
+    notes = _notes(lines, run, left_out, others, place)
+    rows = run.rows
+    if hints.span and hints.header == 0:  # the user vouches for the rows, and counts their columns
+        rows, flag_notes = _without_flags(lines, run, place)
+        notes += flag_notes
+    return Layout(
+        separator=main.separator,
+        decimal=_decimal_mark(rows),
+        header=header,
+        names=run.names,
+        rows=rows,
+        shape=run.shape,
+        left_out=left_out,
+        notes=notes,
+    )

@@ -1,0 +1,220 @@
+"""Splits text into lines of cells, and gives each line its shape: which cells hold values.
+
+A shape has a letter for each cell, so that of `Ayr,1.5,NA` is "tvm".
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from regjax.data.kinds import is_missing, is_value
+from regjax.data.numerals import LONGEST_NUMERAL
+
+VALUE = "v"  # a number, a date or a time
+TEXT = "t"
+MISSING = "m"  # a marker, such as NA
+EMPTY = " "
+
+BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
+
+# A quote that is still open after this many lines was not meant to open a cell.
+_MAX_CELL_LINES = 1000
+# With these digits made alike, a few cached shapes serve every line.
+_DIGITS_ALIKE = str.maketrans("23456789", "11111111")
+_COMMENT = re.compile(r"\s*(#(\s|#|$)|% )")
+
+
+class Quote(Enum):
+    """What was made of a quote that could be read in two ways."""
+
+    STRAY = auto()  # a character, such as a ditto mark
+    SPANS_ROWS = auto()  # the start of a cell, though the lines in that cell look like rows
+
+
+class Line(NamedTuple):
+    """A line that holds something, or several that a quoted cell spans. For a sheet, a row."""
+
+    number: int  # counted from 1
+    cells: Sequence[object]
+    shape: str
+    apart: bool  # whether a blank line stands just above
+    text: str = ""
+    comment: bool = False
+    quote: Quote | None = None
+
+    def cells_of(self, kind: str) -> list[object]:
+        return [cell for cell, own in zip(self.cells, self.shape) if own == kind]
+
+
+class _Record(NamedTuple):
+    """The cells that start on one line."""
+
+    cells: list[str]
+    shape: str
+    height: int = 1  # in lines
+    quote: Quote | None = None
+
+
+@lru_cache(maxsize=16384)
+def _kind_of_text(cell: str, markers: frozenset[str]) -> str:
+    cell = cell.strip()
+    if not cell:
+        return EMPTY
+    if is_missing(cell):
+        return MISSING
+    if is_value(cell):
+        return VALUE
+    is_marker = any(cell == marker.translate(_DIGITS_ALIKE) for marker in markers)
+    return MISSING if is_marker else TEXT
+
+
+def _kind_of(cell: object, markers: frozenset[str]) -> str:
+    if not isinstance(cell, str):
+        return VALUE  # a workbook's number, date or time
+    if len(cell) >= LONGEST_NUMERAL:
+        return TEXT
+    return _kind_of_text(cell.translate(_DIGITS_ALIKE), markers)
+
+
+def _shape_of(cells: Sequence[object], markers: frozenset[str]) -> str:
+    return "".join([_kind_of(cell, markers) for cell in cells])
+
+
+def _split_plain(text: str, separator: str) -> list[str]:
+    return text.split() if separator == BLANKS else text.split(separator)
+
+
+@lru_cache(maxsize=4096)
+def _cached_shape(text: str, separator: str, markers: frozenset[str]) -> str:
+    return _shape_of(_split_plain(text, separator), markers)
+
+
+def _plain_shape(text: str, separator: str, markers: frozenset[str]) -> str:
+    """The line's shape if its quotes are characters like any other."""
+    if len(text) >= LONGEST_NUMERAL:
+        return _shape_of(_split_plain(text, separator), markers)
+    return _cached_shape(text.translate(_DIGITS_ALIKE), separator, markers)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    limit = csv.field_size_limit(2**31 - 1)  # it belongs to the whole process
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _csv_record(
+    texts: Sequence[str], start: int, separator: str, markers: frozenset[str], strict: bool = False
+) -> _Record | None:
+    """By the rules of CSV. None if a quote never closes or, with `strict`, closes badly."""
+
+    def following() -> Iterator[str]:
+        for index in range(start, min(start + _MAX_CELL_LINES, len(texts))):
+            text = texts[index]
+            if separator == BLANKS:
+                text = text.replace("\t", " ").strip()
+            yield text + "\n"
+        raise EOFError
+
+    reader = csv.reader(following(), delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        cells = next(reader)
+    except (EOFError, csv.Error):
+        return None
+    return _Record(cells, _shape_of(cells, markers), reader.line_num)
+
+
+def _swallows_rows(own: str, swallowed: list[str], is_ditto: bool) -> bool:
+    """Whether the further lines of a quoted cell look like rows. The arguments are shapes."""
+    alike = VALUE in own and own in swallowed
+    wider = any(shape.count(VALUE) > max(own.count(VALUE), 1) for shape in swallowed[:-1])
+    return alike or wider or (is_ditto and VALUE in swallowed[0])
+
+
+def _quoted_record(
+    texts: Sequence[str], start: int, separator: str, markers: frozenset[str]
+) -> _Record | None:
+    """None if a quote is not meant to open a cell, as a ditto mark or an inch sign is not."""
+    record = _csv_record(texts, start, separator, markers)
+    if record is None or record.height == 1:
+        return record
+    spanned = texts[start : start + record.height]
+    own, *swallowed = (_plain_shape(text, separator, markers) for text in spanned)
+    is_ditto = any(cell.strip() == '"' for cell in _split_plain(texts[start], separator))
+    if not _swallows_rows(own, swallowed, is_ditto):
+        return record
+    if is_ditto or not _csv_record(texts, start, separator, markers, strict=True):
+        return None
+    return record._replace(quote=Quote.SPANS_ROWS)
+
+
+def _without_remark(cells: list[str], shape: str) -> tuple[list[str], str]:
+    """Between blanks, a # after a value starts a remark."""
+    for index, cell in enumerate(cells):
+        if cell.startswith("#") and shape[index] == TEXT and VALUE in shape[:index]:
+            return cells[:index], shape[:index]
+    return cells, shape
+
+
+def split_lines(
+    texts: Sequence[str], numbers: Sequence[int], separator: str, markers: frozenset[str]
+) -> list[Line]:
+    """The lines that hold more than separators. `markers` are further words for a missing value."""
+    lines = []
+    apart = False
+    index = 0
+    with _long_cells():
+        while index < len(texts):
+            text = texts[index]
+            comment = bool(_COMMENT.match(text))
+            has_quote = '"' in text and not comment
+            record = _quoted_record(texts, index, separator, markers) if has_quote else None
+            if record:
+                cells, shape, height, quote = record
+            else:
+                cells = _split_plain(text, separator)
+                shape = _plain_shape(text, separator, markers)
+                height = 1
+                quote = Quote.STRAY if has_quote else None
+
+            if separator == BLANKS and "#" in text and not comment:
+                comment = text.lstrip().startswith("#") and shape[0] == TEXT
+                if not comment:
+                    cells, shape = _without_remark(cells, shape)
+
+            blank = not shape.strip()
+            if not blank:
+                lines.append(Line(numbers[index], cells, shape, apart, text, comment, quote))
+            apart = blank
+            index += height
+    return lines
+
+
+def sheet_lines(rows: Sequence[Sequence[object]], markers: frozenset[str]) -> list[Line]:
+    """The rows of a sheet that hold something."""
+    lines = []
+    apart = False
+    for number, cells in enumerate(rows, 1):
+        shape = _shape_of(cells, markers)
+        blank = not shape.strip()
+        if not blank:
+            lines.append(Line(number, cells, shape, apart))
+        apart = blank
+    return lines
+
+
+def as_name(cell: object) -> str:
+    """A cell as a column's name. A workbook holds the year 1990 as 1990.0."""
+    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return " ".join(text.split())
+
+
+def is_signs(cell: object) -> bool:
+    """Whether the cell has no letter and no digit."""
+    return not any(character.isalnum() for character in str(cell))

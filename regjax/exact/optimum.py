@@ -1,0 +1,91 @@
+"""The reference's answer, and the way to the global one of a convex problem."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from regjax.arrays import Floats, Inputs, Params, PerRow, Square
+from regjax.errors import InputError
+from regjax.exact.design import Design
+from regjax.exact.losses import ExactLoss
+from regjax.exact.robust import robust_fit
+from regjax.exact.squares import Influence, least_squares
+
+if TYPE_CHECKING:
+    from regjax.problem import Problem
+
+# How nearly an exact solution must meet its optimality conditions to judge a run.
+_CERTIFIED = 1e-8
+# Without an intercept nothing is centred, so rounding is relative to y itself, and a gap cannot be
+# measured against less than this share of y's mean square.
+_LEAST_VARIANCE = 1e-12
+# The decades that x's highest power and y may reach, since their squares must fit in float64.
+_X_DECADES, _Y_DECADES = 140, 70
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """In the user's units."""
+
+    coefficients: Params
+    loss: float
+    unit: float  # the loss that is a gap of 1
+    level: float  # a typical y, kept apart so that nothing cancels against it
+    fitted: PerRow  # less the level
+    residuals: PerRow
+    is_global: bool
+    is_confirmed: bool  # whether it meets its optimality conditions
+    influence: Influence | None = None  # for least squares
+    penalized: Floats | None = None  # with a ridge: the coefficients of the standardized features
+    weak: tuple[str, ...] = ()  # parameters that the data do not determine here
+    params: Params | None = None  # a local optimum, in the parameters that it was sought in
+    root: Square | None = None  # of those: a point's leverage is |its Jacobian @ root|²
+
+
+def refuse_extremes(
+    x: Inputs, y: PerRow, terms: tuple[tuple[int, ...], ...], names: list[str]
+) -> None:
+    def refuse(name: str, values: PerRow, degree: int, decades: int) -> None:
+        size = max(values.max(), -values.min())
+        if size and degree * abs(np.log10(size)) > decades:
+            raise InputError(
+                f"'{name}' reaches {size:.3g}, too extreme for its power {degree} in float64. "
+                "Rescale it."
+            )
+
+    for column, name in enumerate(names):
+        refuse(name, x[:, column], max(term.count(column) for term in terms), _X_DECADES)
+    refuse("y", y, 1, _Y_DECADES)
+
+
+def design_of(problem: "Problem") -> Design:
+    """Raises Undetermined if the data do not determine the model's terms."""
+    data, terms = problem.data, problem.model.terms
+    assert terms is not None
+    return Design(data.x, terms, data.names, problem.l2, problem.ddof, problem.weights)
+
+
+def solve(problem: "Problem") -> Optimum:
+    assert problem.loss.slope is not None
+    loss, y, weights = ExactLoss(*problem.loss.slope), problem.data.y, problem.weights
+    design = design_of(problem)
+    solution = least_squares(design, y) if loss.is_quadratic else robust_fit(design, y, loss)
+    least = loss.mean(solution.residuals, weights)
+    unit = loss.gap_unit(y, solution.residuals, weights)
+    if problem.l2:
+        least += problem.l2 * float(loss.each(solution.penalized).sum())
+    if loss.is_quadratic and not problem.model.has_intercept:
+        unit = max(unit, _LEAST_VARIANCE * loss.mean(y, weights))
+    return Optimum(
+        coefficients=solution.coefficients,
+        loss=least,
+        unit=unit,
+        level=solution.level,
+        fitted=solution.fitted,
+        residuals=solution.residuals,
+        is_global=True,
+        is_confirmed=solution.certificate <= _CERTIFIED,
+        influence=solution.influence,
+        penalized=solution.penalized if problem.l2 else None,
+    )

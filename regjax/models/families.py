@@ -1,0 +1,101 @@
+"""What a file in conf/model/ builds: a family of models, which gives one for a set of columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from jax import Array
+
+from regjax.arrays import Params
+from regjax.config.groups import import_function
+from regjax.config.options import MAX_TERMS, Init
+from regjax.errors import InputError, listed
+from regjax.models import functions
+from regjax.models.user import FlatModel, flatten_init
+
+
+@dataclass(frozen=True)
+class Model:
+    """`predict(params, x)` takes a flat vector, and x with its rows last.
+
+    If the model is linear in its parameters it has `terms`, and its x is their features.
+    """
+
+    predict: Callable[..., Array]
+    names: tuple[str, ...]  # of the parameters
+    terms: functions.Terms | None = None
+    init: Params | None = None  # where a model that has no start of its own begins
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.terms is not None and self.terms[0] == ()
+
+    def start(self, init: Init) -> Params | None:
+        """The coefficients that `init` gives, if it gives any."""
+        if self.terms is None or not init:
+            return self.init
+        if isinstance(init[0], tuple):
+            raise InputError("init must be a list for a built-in model.")
+        if len(init) != len(self.names):
+            raise InputError(
+                f"init has {len(init)} numbers, but the model has {len(self.names)} "
+                f"coefficients: {listed(self.names)}."
+            )
+        return np.array(init, float)
+
+
+class Family(Protocol):
+    @property
+    def is_linear(self) -> bool:
+        """In its parameters."""
+
+    @property
+    def intercept(self) -> bool:
+        """Whether a constant stands for the first level of a text column."""
+
+    @property
+    def degree(self) -> int | None: ...
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model: ...
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    degree: int = 1
+    interactions: bool = False
+    intercept: bool = True
+    is_linear = True
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        curved = len(names) - len(indicators)
+        count = functions.count_terms(curved, self.degree, self.interactions) + len(indicators)
+        if count > MAX_TERMS:
+            raise InputError(
+                f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. "
+                "Lower the degree, or use fewer columns."
+            )
+        terms = functions.make_terms(
+            len(names), self.degree, self.interactions, self.intercept, indicators
+        )
+        return Model(functions.combine, tuple(functions.term_names(terms, names)), terms)
+
+
+def through_origin() -> Polynomial:
+    return Polynomial(intercept=False)
+
+
+@dataclass(frozen=True)
+class OwnFunction:
+    function: str | Callable[..., Array]
+    is_linear = False
+    intercept = True
+    degree = None
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        if not init:
+            raise InputError(
+                "A custom model needs init: its starting parameters, as a list or a dict."
+            )
+        start, shapes, parameters = flatten_init(init)
+        return Model(FlatModel(import_function(self.function), shapes), parameters, init=start)

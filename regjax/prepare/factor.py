@@ -1,0 +1,123 @@
+"""The passes over the rows that all runs of a linear model share: its features, factored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Features, Floats, Params, PerRow, Square
+from regjax.blocks import slices, triangle, triangle_from_gram
+from regjax.models.basis import Basis, newton_basis
+from regjax.problem import Problem
+
+
+class Projection(NamedTuple):
+    """Values as a combination of the features."""
+
+    weights: Params
+    remainder: float  # the mean square that the features leave
+
+
+@dataclass(frozen=True)
+class Factor:
+    """With N the features in `basis`, and any ridge rows under them, NᵀN / n = rᵀr."""
+
+    problem: Problem
+    basis: Basis
+    centre: float  # what is taken from y: its mean or median, if the model has an intercept
+    r: Square
+    inverse: Square
+    unpenalized: Square  # the factor without the ridge rows
+    penalty: Square | None  # those rows
+    y_moments: Params  # Nᵀy / n, of the centred y
+
+    def project(self, values: PerRow, guess: Params, penalized: Params | None = None) -> Projection:
+        """One pass that refines a guess. What a close one leaves is free of cancellation.
+
+        `penalized` are the values on the ridge rows, which are otherwise 0.
+        """
+        count = self.problem.count
+        moments, square = np.zeros_like(guess), 0.0
+        for rows, features in _weighted_features(self.problem, self.basis):
+            left = _weighted(self.problem, values[rows], rows) - guess @ features
+            moments += features @ left / count
+            square += float(left @ left) / count
+        if self.penalty is not None:
+            left = -guess @ self.penalty if penalized is None else penalized - guess @ self.penalty
+            moments += self.penalty @ left
+            square += float(left @ left)
+        turned = moments @ self.inverse
+        return Projection(guess + self.inverse @ turned, max(square - float(turned @ turned), 0.0))
+
+    def project_y(self) -> Projection:
+        guess = self.inverse @ (self.y_moments @ self.inverse)
+        return self.project(self.problem.data.y - self.centre, guess)
+
+
+def _weighted(problem: Problem, values: Floats, rows: slice) -> Floats:
+    return values if problem.weights is None else values * np.sqrt(problem.weights[rows])
+
+
+def _weighted_features(problem: Problem, basis: Basis) -> Iterator[tuple[slice, Features]]:
+    for rows in slices(problem.count, len(basis.terms)):
+        yield rows, _weighted(problem, basis.features(problem.data.x[rows]), rows)
+
+
+def column_moments(problem: Problem) -> tuple[Floats, Floats]:
+    """The means and deviations that z-score x. A model without an intercept is never centred."""
+    x, weights, count = problem.data.x, problem.weights, problem.count
+    means = np.zeros(x.shape[1])
+    if problem.model.has_intercept:
+        means = np.average(x, axis=0, weights=weights)
+    squares = [
+        np.average((column - mean) ** 2, weights=weights) for column, mean in zip(x.T, means)
+    ]
+    return means, np.sqrt(np.array(squares) * count / max(count - problem.ddof, 1))
+
+
+def feature_moments(problem: Problem, factor: Square) -> tuple[Params, Params]:
+    """The features' means and deviations, from their factor, whose first row has the means."""
+    correction = np.sqrt(problem.count / max(problem.count - problem.ddof, 1))
+    if not problem.model.has_intercept:
+        return np.zeros(len(factor)), correction * np.linalg.norm(factor, axis=0)
+    return factor[0].copy(), correction * np.linalg.norm(factor[1:], axis=0)
+
+
+def _centre(problem: Problem) -> float:
+    """Under a user's loss predictions need not be in y's units, so nothing is taken from y."""
+    y = problem.data.y
+    if not (problem.model.has_intercept and problem.loss.slope):
+        return 0.0
+    if y.min() == y.max():
+        return float(y[0])
+    return float(
+        np.average(y, weights=problem.weights) if problem.loss.is_quadratic else np.median(y)
+    )
+
+
+def factor(problem: Problem) -> Factor:
+    assert problem.model.terms is not None
+    basis, centre = newton_basis(problem.data.x, problem.model.terms), _centre(problem)
+    if problem.l2:  # the penalty is defined on powers of the z-scored columns
+        basis = basis.shifted(*column_moments(problem))
+
+    size = len(basis.terms)
+    gram, y_moments = np.zeros((size, size)), np.zeros(size)
+    for rows, features in _weighted_features(problem, basis):
+        gram += features @ features.T
+        y_moments += features @ _weighted(problem, problem.data.y[rows] - centre, rows)
+
+    def blocks() -> Iterator[Features]:
+        return (features for _, features in _weighted_features(problem, basis))
+
+    unpenalized = triangle_from_gram(gram, blocks) / np.sqrt(problem.count)
+    r, penalty = unpenalized, None
+    if problem.l2:
+        _, deviations = feature_moments(problem, unpenalized)
+        penalty = np.diag(np.sqrt(problem.l2) * deviations)
+        stacked = [unpenalized.T, penalty]
+        r = triangle(lambda: stacked)
+    return Factor(
+        problem, basis, centre, r, np.linalg.inv(r), unpenalized, penalty, y_moments / problem.count
+    )

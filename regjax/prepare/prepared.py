@@ -1,0 +1,179 @@
+"""A problem as the loop sees it, with the way back to the user's units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import jax
+import numpy as np
+
+from regjax.arrays import Floats, Params, PerRow, Square
+from regjax.blocks import slices
+from regjax.config.options import Scaling
+from regjax.core.geometry import Function
+from regjax.core.loop import Rows
+from regjax.models.curve import Curve
+from regjax.models.user import FlatModel
+from regjax.prepare import compress, pad
+from regjax.prepare.factor import Factor, Projection, factor
+from regjax.prepare.surface import Surface, make_surface, refuse_mini_batches
+from regjax.prepare.whiten import Coordinates, coordinates
+from regjax.problem import Problem
+
+
+class Pool(NamedTuple):
+    """The rows that mini-batches are drawn from. Each is contiguous, so a draw is one fetch."""
+
+    x: Annotated[Floats, "rows features"]
+    y: PerRow
+    scale: float  # of the loss
+    weights: PerRow | None
+    penalty: Square | None = None
+    is_rowwise: bool = True  # whether a weight of 0 can leave a row out
+
+
+class Factored(NamedTuple):
+    """What preparing needs of a linear model's rows, whatever the scaling."""
+
+    factor: Factor
+    y: Projection | None  # under a squared loss
+
+
+@dataclass(frozen=True)
+class Prepared:
+    problem: Problem
+    model: Function
+    loss: Function
+    loss_settings: Mapping[str, float]
+    size: int  # of the parameter vector; any beyond the model's are padding
+    rows: Rows
+    pool: Pool | None  # with mini-batches
+    coordinates: Coordinates | None  # of a linear model
+    surface: Surface | None = None  # of a problem that is not known to be convex
+    curvature: tuple[float, float] | None = None  # least and largest, if the rows are compressed
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.curvature is not None
+
+    def unpadded(self, params: Floats) -> Floats:
+        return params[..., : len(self.problem.model.names)]
+
+    def start(self, coefficients: Params | None) -> Params:
+        if self.surface:
+            return self.surface.init
+        assert self.coordinates
+        params = np.zeros(self.size)
+        if coefficients is not None:
+            params[: len(coefficients)] = self.coordinates.params(coefficients)
+        return params
+
+    def coefficients(self, params: Floats) -> Floats:
+        """In the user's units, for parameters on the last axis."""
+        params = self.unpadded(params)
+        return self.coordinates.coefficients(params) if self.coordinates else params
+
+    def curve(self, params: Params) -> Curve:
+        """What predicts from these parameters. It stands as its own exact fit, until judged."""
+        if self.coordinates:
+            found = self.coordinates.factor
+            weights = self.coordinates.weights(self.unpadded(params))
+            return Curve(weights, weights, found.centre, found.basis)
+        model = self.problem.model.predict
+        assert isinstance(model, FlatModel)
+        return Curve(params, params, shapes=model.shapes, function=model.function)
+
+
+def factor_rows(problem: Problem) -> Factored | None:
+    """All the passes over the rows that several scalings can share."""
+    if problem.model.terms is None:
+        return None
+    found = factor(problem)
+    return Factored(found, found.project_y() if problem.loss.is_quadratic else None)
+
+
+def _loss_scale(problem: Problem, found: Coordinates) -> float:
+    """What makes the loss's slope about 1 where the fit is off by the coordinates' scale."""
+    slope = problem.loss.slope
+    if found.is_raw or not slope:
+        return 1.0
+    if not slope.bend:
+        return 1 / found.scale
+    # Huber's gradient, and with it every step, would otherwise shrink with delta.
+    return 1 / (found.scale * min(found.scale, slope.high))
+
+
+def _pool(found: Coordinates, scale: float) -> Pool:
+    problem, penalty = found.factor.problem, found.factor.penalty
+    x = np.empty((problem.count, len(found.mix)))
+    for rows in slices(*x.shape):
+        x[rows] = found.features(problem.data.x[rows]).T
+    if penalty is not None:
+        penalty = np.sqrt(problem.loss.multiple) * penalty @ found.mix
+    return Pool(x, problem.data.y - found.offset, scale, problem.weights, penalty)
+
+
+def _convex(found: Coordinates, y: Projection | None, in_batches: bool, size: int) -> Prepared:
+    problem = found.factor.problem
+    model, loss, scale = problem.model, problem.loss, _loss_scale(problem, found)
+    size, curvature = max(size, len(model.names)), None
+    if y:
+        rows = compress.compress(found, y, size, scale)
+        curvature = compress.curvature(found, loss.multiple)
+    else:
+        rows = pad.blocks(found, problem.data.y - found.offset, scale)
+    pool = _pool(found, scale) if in_batches else None
+    return Prepared(
+        problem,
+        model.predict,
+        loss.function,
+        loss.settings,
+        size,
+        rows,
+        pool,
+        found,
+        None,
+        curvature,
+    )
+
+
+def _general(
+    problem: Problem,
+    found: Coordinates | None,
+    scaling: Scaling,
+    batch_size: int | None,
+    start: Params | None,
+) -> Prepared:
+    if found and start is not None:
+        start = found.params(start)
+    surface = make_surface(problem, found, start, from_zeros=scaling is not Scaling.WHITEN)
+    model, loss, sample = surface.fast
+    x, y = np.asarray(sample.x), np.asarray(sample.y)
+    weights = None if sample.weights is None else np.asarray(sample.weights)[None]
+    # Its frames scale the loss to about 1. Half the squared error must still have half the slope.
+    scale = 1.0 if scaling is Scaling.NONE else problem.loss.multiple
+    rows, pool = Rows(x[None], y[None], scale * len(y) / problem.count, weights), None
+    if batch_size:
+        refuse_mini_batches(surface, batch_size)
+        by_row = np.ascontiguousarray(x.T[: problem.count])
+        pool = Pool(by_row, problem.data.y, scale, problem.weights, None, surface.is_rowwise)
+    settings = surface.written.sample.loss_settings
+    return Prepared(problem, model, loss, settings, len(surface.init), rows, pool, found, surface)
+
+
+def prepare(
+    problem: Problem,
+    scaling: Scaling = Scaling.WHITEN,
+    batch_size: int | None = None,
+    start: Params | None = None,
+    size: int = 0,
+    factored: Factored | None = None,
+) -> Prepared:
+    """`start` is in the user's units, and `size` pads a compressed problem's parameters."""
+    factored = factored or factor_rows(problem)
+    found = coordinates(factored.factor, scaling) if factored else None
+    if factored and found and problem.is_convex:
+        return _convex(found, factored.y, bool(batch_size), size)
+    start = problem.model.init if start is None else start
+    with jax.enable_x64(True):
+        return _general(problem, found, scaling, batch_size, start)

@@ -1,0 +1,195 @@
+"""The loss over the parameters, for a problem that is not known to be convex."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from regjax.arrays import Floats, Jacobian, LaneParams, Params, PerRow
+from regjax.core import geometry
+from regjax.core.geometry import Function, Geometry, Sample, Sizes
+from regjax.errors import InputError, Undetermined, first_line
+from regjax.prepare.pad import padded
+from regjax.prepare.trace import Traced, trace_loss, trace_model
+from regjax.prepare.whiten import Coordinates
+from regjax.problem import Problem
+from regjax.spread import spread_of
+
+_SAME = 1e-12  # how closely padding must leave the predictions and the loss as they were
+# The flat lines that a default start is chosen from, beside y's mean and median.
+_LEVELS = np.concatenate([[0.0], 4.0 ** np.arange(-16, 17), -(4.0 ** np.arange(-16, 17))])
+
+
+class Functions(NamedTuple):
+    """A model and a loss, on rows."""
+
+    model: Function
+    loss: Function
+    sample: Sample
+
+    def evaluate(self, params: Params) -> tuple[PerRow, float]:
+        """The predictions, padding included, and their loss."""
+        prediction, loss = geometry.evaluate(self.model, self.loss, params, self.sample)
+        return np.asarray(prediction), float(loss)
+
+
+@dataclass(frozen=True)
+class Surface:
+    written: Functions  # as the user wrote them, on the rows as they are
+    fast: Functions  # with guarded derivatives, and on padded rows if `is_rowwise`
+    is_rowwise: bool  # whether the loss is a mean of terms that each depend on one row
+    is_linear: bool  # whether the predictions are linear in the parameters
+    sizes: Sizes | None  # of a loss of the residual
+    init: Params
+
+    @property
+    def count(self) -> int:
+        return len(self.written.sample.y)
+
+    def predict(self, params: Params) -> PerRow:
+        return self.fast.evaluate(params)[0][: self.count]
+
+    def value(self, params: Params) -> float:
+        return self.fast.evaluate(params)[1]
+
+    def loss_of(self, prediction: PerRow) -> float:
+        _, loss, sample = self.fast
+        filled = np.pad(prediction, (0, len(sample.y) - self.count), "edge")
+        return float(geometry.loss_of(loss, filled, sample))
+
+    def jacobian(self, params: Params) -> Jacobian:
+        if self.is_linear:
+            return self.written.sample.x.T
+        model, _, sample = self.fast
+        return np.asarray(geometry.jacobian(model, params, sample.x))[: self.count]
+
+    def derivatives(self, params: Params) -> tuple[Params, Floats, PerRow, PerRow]:
+        """The gradient and the Hessian, and each row's slope and curvature."""
+        model, loss, sample = self.fast
+        found = geometry.derivatives(model, loss, params, sample)
+        gradient, hessian, slopes, curvatures = map(np.asarray, found)
+        return gradient, hessian, slopes[: self.count], curvatures[: self.count]
+
+    def survey(self, points: LaneParams) -> Geometry:
+        model, loss, sample = self.fast
+        return Geometry(*map(np.asarray, geometry.survey(model, loss, points, sample, self.sizes)))
+
+
+def _guarded(model: Traced, loss: Traced, init: Params, sample: Sample) -> Functions:
+    guarded = model.guarded(init, sample.x), loss.guarded(sample.y, sample.y)
+    return Functions(*guarded, jax.device_put(sample))
+
+
+def _padded_if_rowwise(
+    model: Traced, loss: Traced, init: Params, plain: Sample
+) -> Functions | None:
+    """None if padding changes the fit, as when a function has arrays of its own or mixes rows."""
+    rng = np.random.default_rng(0)
+    # The start may be a special point, at which all rows are alike, so it and y are also moved.
+    jitter = rng.uniform(0.01, 0.02, len(init))
+    moved = np.where(init == 0, jitter, init * (1 + jitter))
+    unweighted = plain._replace(weights=None)
+    scattered = unweighted._replace(y=plain.y * rng.uniform(0.5, 1, len(plain.y)))
+    try:
+        fast = _guarded(model, loss, init, padded(plain))
+        for params, sample in [(init, unweighted), (moved, scattered)]:
+            expected = np.append(
+                *Functions(model.as_written, loss.as_written, sample).evaluate(params)
+            )
+            prediction, value = fast._replace(sample=padded(sample)).evaluate(params)
+            found = np.append(prediction[: len(plain.y)], value)
+            if not np.allclose(found, expected, rtol=_SAME, atol=0, equal_nan=True):
+                return None
+    except Exception:  # whatever a function raises at another number of rows
+        return None
+    return fast
+
+
+def _flat_start(written: Functions, has_intercept: bool) -> Params:
+    """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
+    x, y = written.sample.x, written.sample.y
+    if has_intercept:
+        ones = np.eye(len(x))[0] / x[0, 0]
+    else:  # as near to predicting 1 everywhere as the model comes
+        norms = np.linalg.norm(x, axis=1)
+        ones = np.linalg.lstsq(x.T / norms, np.ones(len(y)))[0] / norms
+    levels = np.array([y.mean(), np.median(y), *_LEVELS])
+    losses = np.array([written.evaluate(level * ones)[1] for level in levels])
+    return levels[np.argmin(np.where(np.isfinite(losses), losses, np.inf))] * ones
+
+
+def _refuse_bad_start(surface: Surface, model: str, loss: str) -> None:
+    def not_finite(name: str, where: str = "") -> InputError:
+        return InputError(
+            f"{name} is NaN or infinite at the start{where}. Give an init where it is finite."
+        )
+
+    finite = np.isfinite(surface.predict(surface.init))
+    if not finite.all():
+        raise not_finite(model, f" at row {np.argmin(finite) + 1}")
+    if not np.isfinite(surface.value(surface.init)):
+        raise not_finite(loss)
+    if not np.isfinite(surface.derivatives(surface.init)[0]).all():
+        raise not_finite(f"The derivative of {loss if surface.is_linear else model}")
+    try:
+        surface.jacobian(surface.init)
+    except TypeError as error:
+        raise InputError(
+            f"{model} has no Jacobian ({first_line(error)}). Write its rule with jax.custom_jvp."
+        ) from error
+
+
+def refuse_mini_batches(surface: Surface, size: int) -> None:
+    """If a function holds arrays as long as the data."""
+    model, loss, sample = surface.written
+    x, y = sample.x[:, :size], sample.y[:size]
+    try:
+        jax.eval_shape(lambda at: loss(model(at, x), y, **sample.loss_settings), surface.init)
+    except Exception as error:
+        raise InputError(
+            f"The model or the loss works only on all {surface.count:,} rows "
+            f"({first_line(error)}). Use batch_size=null."
+        ) from error
+
+
+def _sizes(problem: Problem) -> Sizes | None:
+    """The unit is the loss of a residual as large as y's spread, on either side."""
+    slope = problem.loss.slope
+    if not slope:
+        return None
+    spread = spread_of(problem.data.y, robust=problem.loss.is_kinked)
+    if not slope.bend:
+        return Sizes(spread, spread * (slope.high - slope.low) / 2)
+    steepest = min(spread / slope.bend, slope.high)
+    return Sizes(spread, steepest * (spread - slope.bend * steepest / 2))
+
+
+def make_surface(
+    problem: Problem, coordinates: Coordinates | None, start: Params | None, from_zeros: bool
+) -> Surface:
+    """Without a `start`, a linear model begins flat; or at zeros if asked, where it can."""
+    data, size = problem.data, len(problem.model.names)
+    if size > problem.count:
+        raise Undetermined(f"Too few rows: {problem.count} cannot determine {size} parameters.")
+    x = coordinates.features(data.x) if coordinates else np.ascontiguousarray(data.x.T)
+    plain = Sample(x, data.y, problem.weights, problem.loss.settings if problem.loss.slope else {})
+    init = np.zeros(size) if start is None else start
+    model, loss = trace_model(problem.model, init, x), trace_loss(problem.loss, data.y)
+    written = Functions(model.as_written, loss.as_written, plain)
+    if start is None and not (from_zeros and np.isfinite(written.evaluate(init)[1])):
+        init = _flat_start(written, problem.model.has_intercept)
+
+    fast = _padded_if_rowwise(model, loss, init, plain)
+    if fast is None and plain.weights is not None and not problem.loss.slope:
+        raise InputError(f"{loss.name} must be a mean of one loss a row, for rows to have weights.")
+    surface = Surface(
+        written=written,
+        fast=fast or _guarded(model, loss, init, plain),
+        is_rowwise=fast is not None,
+        is_linear=coordinates is not None,
+        sizes=_sizes(problem),
+        init=init,
+    )
+    _refuse_bad_start(surface, model.name, loss.name)
+    return surface

@@ -1,0 +1,113 @@
+"""Traces a user's own model or loss once, so that a mistake is explained before any training."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from regjax.arrays import Floats, Params, PerRow
+from regjax.config.groups import function_name
+from regjax.core.functions import Keyed, differentiable_fingerprint, fingerprint
+from regjax.core.geometry import Function
+from regjax.core.losses import Loss
+from regjax.core.singular import guard_singularities
+from regjax.errors import InputError, first_line
+from regjax.models.families import Model
+from regjax.models.user import FlatModel
+
+_A_MODEL = (
+    "take (params, x) and return one prediction a row; params is like init, and x is (n,) or (n, k)"
+)
+_A_LOSS = "take (prediction, y) and return the mean loss, or one loss a row"
+
+
+class Traced(NamedTuple):
+    """A model or a loss, as a compile key. One of regjax's own is that as it stands."""
+
+    name: str
+    as_written: Function
+
+    def guarded(self, first: Floats, second: Floats) -> Function:
+        """For arguments of these shapes: with derivatives that survive an infinity on the way."""
+        if not isinstance(self.as_written, Keyed):
+            return self.as_written
+        function = self.as_written.function
+        try:
+            key = differentiable_fingerprint(function, first, second)
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise InputError(
+                f"JAX cannot differentiate {self.name} in both directions ({first_line(error)}). "
+                "Write a rule with jax.custom_jvp, and a loop with jax.lax.scan."
+            ) from error
+        return Keyed(guard_singularities(function), key)
+
+
+def _output_shape(function: Function, name: str, must: str, *arguments: Floats) -> object:
+    try:
+        output = jax.eval_shape(lambda *inner: function(*inner), *arguments)
+    except jax.errors.TracerBoolConversionError:
+        raise InputError(
+            f"{name} uses `if` on an array, which JAX cannot trace. Use jax.numpy.where."
+        ) from None
+    except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
+        raise InputError(
+            f"{name} uses NumPy or math where JAX is needed. Use jax.numpy: jnp.exp for np.exp."
+        ) from None
+    except Exception as error:
+        raise InputError(f"{name} failed ({first_line(error)}). It must {must}.") from error
+    if not isinstance(output, jax.ShapeDtypeStruct):
+        return type(output).__name__
+    if not jnp.issubdtype(output.dtype, jnp.floating):
+        raise InputError(
+            f"{name} returned {output.dtype} values, which have no gradient. It must {must}."
+        )
+    if output.dtype != jnp.float64:
+        raise InputError(
+            f"{name} returned {output.dtype}, whose rounding hides the optimum. "
+            "Keep its arrays in float64."
+        )
+    return output.shape
+
+
+def _refuse_reading_past_the_end(model: FlatModel, name: str, init: Params, x: Floats) -> None:
+    try:
+        with np.errstate(all="ignore"):
+            jax.eval_shape(lambda: model.on_numpy(init, x))
+    except IndexError as error:
+        raise InputError(
+            f"{name} reads past the end of init or of x's columns ({error}). Lengthen it."
+        ) from None
+    except (AttributeError, TypeError, ValueError):
+        pass  # it uses what only JAX's arrays have, such as .at
+
+
+def trace_model(model: Model, init: Params, x: Floats) -> Traced:
+    predict = model.predict
+    if not isinstance(predict, FlatModel):
+        return Traced("The model", predict)
+    name = function_name(predict.function)
+    shape = _output_shape(predict, name, _A_MODEL, init, x)
+    if shape != x.shape[1:]:
+        raise InputError(f"{name} returned shape {shape}, not {x.shape[1:]}. It must {_A_MODEL}.")
+    _refuse_reading_past_the_end(predict, name, init, x)
+    return Traced(name, Keyed(predict, fingerprint(predict, init, x)))
+
+
+def _mean(loss: Callable[..., Array], prediction: Array, y: Array) -> Array:
+    return jnp.mean(loss(prediction, y))
+
+
+def trace_loss(loss: Loss, y: PerRow) -> Traced:
+    """A user's loss has its settings built in."""
+    if loss.slope:
+        return Traced("The loss", loss.function)
+    name, function = function_name(loss.function), partial(loss.function, **loss.settings)
+    shape = _output_shape(function, name, _A_LOSS, y, y)
+    if shape not in [(), y.shape]:
+        raise InputError(f"{name} returned shape {shape}, not (). It must {_A_LOSS}.")
+    mean = partial(_mean, function)
+    return Traced(name, Keyed(mean, fingerprint(mean, y, y)))

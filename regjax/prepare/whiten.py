@@ -1,0 +1,103 @@
+"""The basis that a linear model trains in, and the ways between it and the user's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regjax.arrays import Features, Floats, Inputs, Params, Square
+from regjax.config.options import Scaling
+from regjax.prepare.factor import Factor, column_moments, feature_moments
+from regjax.spread import typical_size
+
+# Outliers may inflate the spread that steps are measured in to this many typical distances.
+_MOST_INFLATION = 1e4
+_SAMPLED = 1000  # values are enough for a median that only sets a scale
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Training parameters p predict offset + scale × (N @ mix) @ p, for the factor's features N."""
+
+    factor: Factor
+    is_raw: bool  # whether p are the user's own coefficients
+    offset: float
+    scale: float
+    mix: Square
+    to_user: Square
+
+    @property
+    def intercept(self) -> Params:
+        """1 in the intercept's place."""
+        return np.eye(len(self.mix))[0]
+
+    def coefficients(self, params: Floats) -> Floats:
+        return self.scale * params @ self.to_user.T + self.offset * self.intercept
+
+    def params(self, coefficients: Params) -> Params:
+        if self.is_raw:
+            return coefficients
+        basis = self.factor.basis
+        from_raw = basis.shifted(0.0, 1.0).into(basis)
+        weights = from_raw @ (coefficients - self.offset * self.intercept)
+        return np.linalg.solve(self.mix, weights) / self.scale
+
+    def features(self, x: Inputs) -> Features:
+        """Their weighted sum predicts y less the offset."""
+        if self.is_raw:
+            return self.factor.basis.shifted(0.0, 1.0).features(x)
+        return (self.scale * self.mix.T) @ self.factor.basis.features(x)
+
+    def weights(self, params: Floats) -> Floats:
+        """In the factor's basis, where they predict y less its centre."""
+        shift = (self.offset - self.factor.centre) * self.intercept
+        return self.scale * params @ self.mix.T + shift
+
+
+def _tail(x: Inputs) -> float:
+    """How many typical distances from its median the farthest x lies."""
+    deviations = (column - np.median(column[:: len(column) // _SAMPLED + 1]) for column in x.T)
+    return max(np.abs(each).max() / (typical_size(each) or 1.0) for each in deviations)
+
+
+def _spread(factor: Factor) -> float:
+    """What whitened steps are measured in: the root mean square of the centred y."""
+    problem = factor.problem
+    y = problem.data.y - factor.centre
+    spread = float(np.sqrt(np.average(y**2, weights=problem.weights)))
+    if not spread:
+        return abs(factor.centre) or 1.0
+    if problem.loss.is_quadratic:
+        return spread
+    # A kinked loss does not follow outliers, so they must not set it, unless x has as long a tail.
+    typical = typical_size(y)
+    if spread <= _MOST_INFLATION * typical:
+        return spread
+    return min(spread, typical * max(_MOST_INFLATION, _tail(problem.data.x)))
+
+
+def _standardized(factor: Factor) -> tuple[Square, Square]:
+    """The matrices from z-scored features of z-scored x to the factor's basis and to raw powers."""
+    problem, basis = factor.problem, factor.basis
+    of_z_scores = basis.shifted(*column_moments(problem))
+    into_basis = of_z_scores.into(basis)
+    means, deviations = feature_moments(problem, factor.unpenalized @ into_basis)
+    if problem.model.has_intercept:
+        means[0], deviations[0] = 0.0, 1.0
+    standardize = np.diag(1 / deviations)
+    standardize[0] -= means / deviations
+    return into_basis @ standardize, of_z_scores.into(basis.shifted(0.0, 1.0)) @ standardize
+
+
+def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
+    problem, basis = factor.problem, factor.basis
+    raw = basis.shifted(0.0, 1.0)
+    predicts_y = problem.loss.slope is not None  # a user's loss may want logarithms, or odds
+    if scaling is Scaling.NONE:
+        return Coordinates(factor, True, 0.0, 1.0, raw.into(basis), np.eye(len(basis.terms)))
+    if scaling is Scaling.STANDARD:
+        y = problem.data.y
+        scale = float(np.sqrt(np.average(y**2, weights=problem.weights))) if predicts_y else 1.0
+        return Coordinates(factor, False, 0.0, scale or 1.0, *_standardized(factor))
+    scale = _spread(factor) if predicts_y else 1.0
+    to_user = basis.into(raw) @ factor.inverse
+    return Coordinates(factor, False, factor.centre, scale, factor.inverse, to_user)

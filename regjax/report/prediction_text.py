@@ -1,0 +1,82 @@
+"""What is said about predictions."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regjax.arrays import PerRow
+from regjax.records import FitRecord, Predictions
+from regjax.report.layout import Block, Grid, digits_for, number
+from regjax.status import Status
+
+_LISTED = 100  # a page lists up to this many predictions
+_FIRST = 10  # of more than that, and on a terminal, only these are shown
+
+
+def prediction_warnings(record: FitRecord, predictions: Predictions) -> list[str]:
+    status = record.verdict.status
+    outside = predictions.extrapolated.sum()
+    blank = np.isnan(predictions.values).sum()
+    sentences = []
+    if status is not Status.CONVERGED:
+        sentences.append(
+            f"This run had not converged ({status}), so these are not the best fit's predictions."
+        )
+    if outside:
+        sentences.append(
+            f"{outside:,} of {len(predictions.values):,} points are extrapolated "
+            "beyond the training range."
+        )
+    if blank:
+        sentences.append(
+            f"No prediction for {blank:,} of the points: "
+            "an x is missing, or the model has no value there."
+        )
+    return sentences
+
+
+def prediction_blocks(
+    record: FitRecord,
+    predictions: Predictions,
+    inputs: Sequence[tuple[str, Sequence[object] | NDArray[np.generic]]],
+) -> list[Block]:
+    count = len(predictions.values)
+    shown = count if count <= _LISTED else _FIRST
+    columns = [(name, np.asarray(cells[:shown], object).tolist()) for name, cells in inputs]
+    columns += _predicted_columns(record.model.target.name, predictions, shown)
+    flags = ["extrapolated" if outside else "" for outside in predictions.extrapolated[:shown]]
+    columns.append(("", flags))
+    header, cells = zip(*columns)
+
+    blocks: list[Block] = [Grid(header, list(zip(*cells)), most=_FIRST)]
+    if shown < count:
+        blocks.append(f"The first {shown} of {count:,} predictions.")
+    if record.model.target.log:
+        blocks.append("The fit is of a logarithm, so these predictions are medians, not means.")
+    uncertainty = record.reference.uncertainty
+    if predictions.interval and uncertainty and uncertainty.uneven:
+        blocks.append("The intervals assume an even spread of residuals, which these data lack.")
+    return [*blocks, *prediction_warnings(record, predictions)]
+
+
+def _predicted_columns(
+    target: str, predictions: Predictions, shown: int
+) -> list[tuple[str, list[str]]]:
+    """The first values, with enough digits to tell each interval's ends apart."""
+    columns = {f"predicted {target}": predictions.values}
+    half_widths = [math.nan] * shown
+    if predictions.interval:
+        lower, upper = predictions.interval
+        columns |= {"95% lower": lower, "95% upper": upper}
+        ends = zip(lower[:shown].tolist(), upper[:shown].tolist())
+        half_widths = [(high - low) / 2 for low, high in ends]
+
+    def texts(values: PerRow) -> list[str]:
+        return [
+            str(value) if math.isinf(value) else number(value, digits_for(value, half_width, 6))
+            for value, half_width in zip(values[:shown].tolist(), half_widths)
+        ]
+
+    return [(name, texts(values)) for name, values in columns.items()]

@@ -1,0 +1,84 @@
+"""Opens saved results. Loading runs no code and imports no JAX."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from regjax.config.groups import import_function
+from regjax.errors import InputError
+from regjax.records import History
+from regjax.results import files
+from regjax.results.fit import Fit
+from regjax.results.json_format import (
+    fit_from_json,
+    ranking_from_json,
+    read_record,
+    summary_from_json,
+    sweep_from_json,
+)
+from regjax.results.studies import Ranking, Sweep
+from regjax.results.summary import Summary
+
+Saved = Fit | Sweep | Ranking | Summary
+_LEADING_COLUMNS = 3  # of history.csv: the step, the loss and the gap
+
+
+def load(
+    path: str | os.PathLike[str],
+    function: str | Callable[..., object] | None = None,
+    with_history: bool = True,
+) -> Saved:
+    """The result in a folder, or beside a JSON file. `function` is a custom fit's model."""
+    file = _find_file(path)
+    model = None if function is None else import_function(function)
+    try:
+        result = _open(file, model, with_history)
+        repr(result)  # so that a value of the wrong type shows now
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        raise files.damaged(file, error) from None
+    if model and isinstance(result, Fit) and result.typed.model.curve.basis:
+        raise InputError(f"The model in {path} is built in, so it takes no model.function.")
+    result.folder = file.parent
+    result.is_loaded = True
+    return result
+
+
+def _find_file(path: str | os.PathLike[str]) -> Path:
+    folder = Path(path).expanduser()
+    if folder.suffix == ".json" and folder.is_file():
+        folder = folder.parent
+    for name in (Fit.file, Sweep.file, Ranking.file, Summary.file):
+        if (folder / name).is_file():
+            return folder / name
+    raise InputError(
+        f"{path} holds no saved result. "
+        "Give the folder that a command printed, which has a result.json."
+    )
+
+
+def _open(file: Path, function: Callable[..., object] | None, with_history: bool) -> Saved:
+    saved = read_record(file)
+    if file.name == Summary.file:
+        return Summary(summary_from_json(saved))
+    if file.name == Fit.file:
+        record = fit_from_json(saved, function)
+        return Fit(record, _history(file.parent, len(record.terms), with_history))
+    best = load(file.parent / "best", function, with_history)
+    if not isinstance(best, Fit):
+        raise ValueError("its best run is not a fit")
+    if file.name == Sweep.file:
+        return Sweep(sweep_from_json(saved), best, histories={})
+    return Ranking(ranking_from_json(saved), best, histories={})
+
+
+def _history(folder: Path, terms: int, is_wanted: bool) -> History:
+    """It has no steps if it is not wanted, or if its file is gone."""
+    path = folder / "history.csv"
+    width = _LEADING_COLUMNS + terms
+    table = files.read_numbers(path, width) if is_wanted and path.exists() else np.empty((0, width))
+    step, loss, gap = table[:, :_LEADING_COLUMNS].T
+    return History(step.astype(np.intp), loss, gap, table[:, _LEADING_COLUMNS:])

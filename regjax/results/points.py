@@ -1,0 +1,87 @@
+"""The points to predict at: from whatever the user gives to a model's inputs."""
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from typing import TYPE_CHECKING, TypeGuard
+
+import numpy as np
+
+from regjax.arrays import Inputs
+from regjax.config.settings import Source
+from regjax.data.load import as_columns, is_named, make_table
+from regjax.data.table import Column, Table
+from regjax.data.variables import Variable
+from regjax.errors import InputError, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _is_pandas(points: object) -> "TypeGuard[pd.Series | pd.DataFrame]":
+    return hasattr(points, "iloc")
+
+
+def _is_one_row(points: object, inputs: Sequence[Variable]) -> "TypeGuard[pd.Series]":
+    """Whether the points are a row of a DataFrame, which is a Series just as a column is."""
+    return _is_pandas(points) and points.ndim == 1 and len(inputs) > 1
+
+
+def row_labels(inputs: Sequence[Variable], points: object) -> "pd.Index | list[object] | None":
+    """The index of the points, if they came from pandas."""
+    if _is_one_row(points, inputs):
+        return None if points.name is None else [points.name]
+    return points.index if _is_pandas(points) else None
+
+
+def _match_by_name(names: list[str], points: object) -> list[Column]:
+    if isinstance(points, Mapping):
+        points = {key: [cells] if np.ndim(cells) == 0 else cells for key, cells in points.items()}
+    table = make_table(as_columns(points, "x"))
+    # A fit of arrays has made-up names, so it takes any table of the right width.
+    is_of_arrays = names in (["x"], [f"x{i}" for i in range(len(names))])
+    has_other_names = {column.name for column in table.columns} != set(names)
+    if is_of_arrays and has_other_names and len(table.columns) == len(names):
+        return table.columns
+    return [table.find(name) for name in names]
+
+
+def _match_by_position(names: list[str], points: object) -> list[Column]:
+    if isinstance(points, str) or not isinstance(points, Sized):
+        points = [points]
+    columns = as_columns(points, "x")
+    is_flat_row = len(columns) == 1 and len(columns[0].cells) == len(names) > 1
+    if is_flat_row and isinstance(points, Iterable):
+        columns = as_columns([list(points)], "x")
+    if len(columns) != len(names):
+        raise InputError(
+            f"Each point needs {len(names)} values ({listed(names)}), in a list of lists."
+        )
+    return [Column(name, column.cells) for name, column in zip(names, columns)]
+
+
+def match_columns(inputs: Sequence[Variable], points: object) -> list[Column]:
+    """A table's columns by name, and an array's by position.
+
+    A flat list is one row if there are several inputs.
+    """
+    names = [variable.name for variable in inputs]
+    if _is_one_row(points, inputs):
+        points = points.to_dict()
+    if is_named(points):
+        return _match_by_name(names, points)
+    return _match_by_position(names, points)
+
+
+def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> list[Column]:
+    """A file's columns: those that data.x names, or else those named like the inputs."""
+    names = [variable.name for variable in inputs]
+    if source.x and len(source.x) != len(inputs):
+        raise InputError(f"data.x must name {len(inputs)} columns, to stand for {listed(names)}.")
+    return [table.find(name) for name in source.x or names]
+
+
+def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source) -> Inputs:
+    blocks = []
+    for variable, column in zip(inputs, columns):
+        values = variable.read(column, source)
+        blocks.append(values if column.joined is None else values[:, column.joined])
+    return np.concatenate(blocks).T

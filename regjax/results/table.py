@@ -1,0 +1,67 @@
+"""The table of a sweep's or a comparison's runs."""
+
+from collections.abc import Sequence
+from math import nan
+
+from regjax.records import Estimate, Hold, Options, RunResult, RunRow, RunTable, Trained
+from regjax.status import Status
+
+_NO_ESTIMATE = Estimate(nan, nan)
+_NO_HOLD = Hold(None, None, None)
+
+
+def results_table(results: Sequence[RunResult], labels: Sequence[Options]) -> RunTable:
+    """A row for each run. A label holds the run's swept values, as JSON can hold them."""
+    trained = [result.trained for result in results if result.trained is not None]
+    rows = [_row(result, label) for result, label in zip(results, labels, strict=True)]
+    return RunTable(_columns(trained), rows)
+
+
+def _columns(runs: Sequence[Trained]) -> tuple[str, ...]:
+    columns = ["status", "steps_taken", "final_loss", "exact_loss", "gap", "coefficients"]
+    if any(run.held_out.loo for run in runs):
+        columns += ["loo_loss", "loo_se"]
+    if any(run.held_out.cv for run in runs):
+        columns += ["cv_loss", "cv_se"]
+    if any(run.held_out.test is not None for run in runs):
+        columns += ["test_loss"]
+    if any(run.hold for run in runs):
+        columns += ["first_hit", "settled_step"]
+    if any(run.held_out.loo and run.verdict.status is not Status.CONVERGED for run in runs):
+        columns += ["exact_loo_loss", "exact_loo_se"]
+    columns += ["cause"]
+    if any(run.verdict.failed_checks for run in runs):
+        columns += ["failed_checks"]
+    return tuple(columns)
+
+
+def _row(result: RunResult, label: Options) -> RunRow:
+    run = result.trained
+    if run is None:
+        return RunRow(label, Status.UNDETERMINED, cause=result.refusal)
+    verdict = run.verdict
+    exact_loo = run.held_out.loo or _NO_ESTIMATE
+    # Leaving one out scores the exact fit, so it is a run's own score only if it converged.
+    own_loo = exact_loo if verdict.status is Status.CONVERGED else _NO_ESTIMATE
+    cv = run.held_out.cv or _NO_ESTIMATE
+    hold = run.hold or _NO_HOLD
+    return RunRow(
+        label=label,
+        status=verdict.status,
+        steps_taken=verdict.steps,
+        final_loss=verdict.loss,
+        exact_loss=run.exact_loss,
+        gap=verdict.gap,
+        coefficients=run.coefficients,
+        loo_loss=own_loo.mean,
+        loo_se=own_loo.stderr,
+        cv_loss=cv.mean,
+        cv_se=cv.stderr,
+        test_loss=nan if run.held_out.test is None else run.held_out.test,
+        first_hit=hold.first_hit,
+        settled_step=hold.settled_step,
+        exact_loo_loss=exact_loo.mean,
+        exact_loo_se=exact_loo.stderr,
+        cause=verdict.cause,
+        failed_checks=verdict.failed_checks,
+    )

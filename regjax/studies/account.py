@@ -1,0 +1,136 @@
+"""The full account of one run."""
+
+import numpy as np
+
+from regjax.config.options import Scaling
+from regjax.config.settings import Settings, as_options
+from regjax.data.dataset import Dataset
+from regjax.exact.inference import estimate_uncertainty
+from regjax.exact.optimum import Optimum
+from regjax.models.curve import Curve
+from regjax.prepare.prepared import Prepared
+from regjax.problem import Problem
+from regjax.records import (
+    NOT_LEAST_SQUARES,
+    FitRecord,
+    FittedModel,
+    Metrics,
+    Reference,
+    RowCounts,
+    Standardized,
+    Trained,
+)
+from regjax.studies.shared import SharedWork
+from regjax.verdict.causes import condition_number
+from regjax.verdict.outcome import Outcome, TrainedBatch
+
+
+def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
+    y, r = data.y, data.y - curve(data.x)
+    mse = float(r @ r / len(y))
+    variance = y.var() if y.min() < y.max() else np.nan
+    uncentred = float(1 - r @ r / (y @ y or np.nan)) if through_origin else None
+    return Metrics(mse, float(np.abs(r).mean()), float(1 - mse / variance), uncentred)
+
+
+def _why_no_uncertainty(problem: Problem, optimum: Optimum, dropped_outliers: bool) -> str | None:
+    if not problem.loss.is_quadratic:
+        return NOT_LEAST_SQUARES
+    if problem.l2:
+        return "a ridge penalty biases the coefficients"
+    if dropped_outliers:
+        return "dropping outliers hides part of the noise"
+    if problem.count <= len(optimum.coefficients):
+        return "no rows are left over to measure the noise"
+    return None if optimum.influence else "the optimum is not confirmed"
+
+
+def _reference(problem: Problem, optimum: Optimum, dropped_outliers: bool) -> Reference:
+    reason, uncertainty = _why_no_uncertainty(problem, optimum, dropped_outliers), None
+    if optimum.influence and not reason:
+        uncertainty = estimate_uncertainty(
+            optimum.coefficients,
+            optimum.residuals,
+            optimum.influence,
+            problem.data.y,
+            problem.model.has_intercept,
+            problem.weights,
+        )
+    return Reference(optimum.coefficients, optimum.loss, not optimum.is_global, uncertainty, reason)
+
+
+def _idle_settings(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
+    """A sentence for each setting that makes no difference on these data."""
+    notes, slope = [], problem.loss.slope
+    has_cross_terms = any(len(set(term)) > 1 for term in problem.model.terms or ())
+    if run.model.get("interactions") and not has_cross_terms:
+        notes.append(
+            "model.interactions adds no term: that needs two numeric x columns and a degree of 2 "
+            "or more. Indicators get no cross terms."
+        )
+    if slope and slope.bend and problem.loss.is_kinked:
+        delta, largest = slope.bend * slope.high, np.abs(optimum.residuals).max()
+        if largest <= delta:
+            notes.append(
+                f"No residual lies beyond loss.delta={delta:g} (the largest is {largest:.3g}), so "
+                "the Huber fit is the least-squares fit. delta is in y's units."
+            )
+    return notes
+
+
+def _standardized(prepared: Prepared, curve: Curve) -> Standardized | None:
+    coordinates = prepared.coordinates
+    if not (coordinates and prepared.problem.is_convex):
+        return None
+    level = curve.level * coordinates.intercept
+    both = np.column_stack([curve.weights + level, curve.exact + level])
+    trained, exact = np.linalg.solve(coordinates.mix, both).astype(float).T
+    return Standardized(trained, exact)
+
+
+def account(
+    run: Settings,
+    shared: SharedWork,
+    batch: TrainedBatch,
+    outcome: Outcome,
+    trained: Trained,
+    notes: list[str],
+) -> FitRecord:
+    prepared, optimum, split = batch.prepared, outcome.measurement.optimum, shared.splits[0]
+    problem, whole = prepared.problem, shared.whole.data
+    curve = batch.judge.curve(batch.reported.params[outcome.lane], optimum)
+    through_origin = problem.model.terms is not None and not problem.model.has_intercept
+    test_metrics, optima = None, None
+    if len(split.held_out):
+        test_metrics = _metrics(curve, whole.subset(split.held_out), through_origin)
+    if run.starts > 1:
+        first = outcome.lane - outcome.lane % run.starts
+        lanes = slice(first, first + run.starts)
+        optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
+    x = problem.data.x
+    return FitRecord(
+        verdict=trained.verdict,
+        terms=problem.model.names,
+        coefficients=np.array(trained.coefficients),
+        reference=_reference(problem, optimum, bool(len(split.outliers))),
+        model=FittedModel(whole.inputs, whole.target, x.min(axis=0), x.max(axis=0), curve),
+        rows=RowCounts(
+            **whole.counts,
+            used=len(whole.y),
+            train=problem.count,
+            test=len(split.held_out),
+            outliers=len(split.outliers),
+        ),
+        outlier_rows=tuple((whole.rows[split.outliers] + 1).tolist()),
+        train_metrics=_metrics(curve, problem.data, through_origin),
+        test_metrics=test_metrics,
+        held_out=trained.held_out,
+        hold=trained.hold,
+        optima=optima,
+        standardized=_standardized(prepared, curve) if run.scaling is Scaling.STANDARD else None,
+        condition_number=condition_number(prepared.curvature),
+        schedule=batch.method.schedule.name,
+        notes=(*whole.notes, *_idle_settings(run, problem, optimum), *notes),
+        join=whole.join,
+        settings=as_options(run),
+    )

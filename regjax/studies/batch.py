@@ -1,0 +1,184 @@
+"""Trains and judges one batch: runs that differ only in numbers."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regjax.arrays import Floats, Indices, Params
+from regjax.config.settings import Settings
+from regjax.core.optimizers import numeric_settings
+from regjax.errors import Undetermined, listed
+from regjax.exact.inference import leave_one_out, mean_and_error
+from regjax.exact.losses import ExactLoss
+from regjax.exact.optimum import Optimum
+from regjax.prepare.prepared import Prepared
+from regjax.records import Estimate, HeldOut, RunResult, Trained
+from regjax.studies.account import account
+from regjax.studies.choice import merit
+from regjax.studies.shared import SharedWork
+from regjax.training.devices import Devices, computing_on
+from regjax.training.method import Method
+from regjax.training.starts import scattered
+from regjax.training.trace import Stop
+from regjax.training.train import Run, train
+from regjax.verdict.judge import Judge
+from regjax.verdict.outcome import Outcome, TrainedBatch, best_lanes, reported_steps
+
+# Compressed folds train as lanes of one call when there are enough to pay for another compile.
+_FEWEST_FOLDS_TOGETHER, _MOST_LANES_TOGETHER = 8, 256
+
+Stage = tuple[Prepared, Judge]
+
+
+@dataclass(frozen=True)
+class Batch:
+    runs: Sequence[Settings]
+    positions: Sequence[int]  # of the runs in their plan
+    shared: SharedWork
+    method: Method
+    size: int  # that the parameters are padded to
+    devices: Devices
+
+
+def _runs_on(batch: Batch, stage: Stage) -> list[Run]:
+    prepared, judge = stage
+    model, runs = prepared.problem.model, []
+    for run in batch.runs:
+        starts = scattered(prepared, prepared.start(model.start(run.init)), run.starts, run.seed)
+        numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
+        runs.append(Run(prepared, starts, numbers, judge.yardstick))
+    return runs
+
+
+def _train(
+    batch: Batch, stages: Sequence[Stage], probe_at: Params | None, tick: Callable[[float], None]
+) -> TrainedBatch:
+    """Every run on every stage. The first stage stands for them all."""
+    runs = [run for stage in stages for run in _runs_on(batch, stage)]
+    trace = train(runs, batch.method, batch.devices, probe_at, tick)
+    prepared, judge = stages[0]
+    reported = reported_steps(trace, batch.method, judge)
+    return TrainedBatch(prepared, batch.method, judge, trace, reported)
+
+
+def _held_out_losses(
+    batch: Batch, trained: TrainedBatch, prepared: Prepared, lanes: Indices, split: int
+) -> list[float]:
+    data = batch.shared.whole.data.subset(batch.shared.splits[split].held_out)
+    has_blown_up = (trained.trace.stop == Stop.BLOWN_UP) & ~trained.reported.is_best
+    curves = (prepared.curve(trained.reported.params[lane]) for lane in lanes)
+    return [
+        np.nan if has_blown_up[lane] else trained.judge.loss_on(curve(data.x), data)
+        for lane, curve in zip(lanes, curves)
+    ]
+
+
+def _fold_losses(batch: Batch, is_compressed: bool, tick: Callable[[float], None]) -> Floats:
+    """(folds, runs)"""
+    shared, method, count = batch.shared, batch.method, len(batch.shared.splits)
+    together = min(count - 1, shared.folds_that_fit, _MOST_LANES_TOGETHER // len(batch.runs))
+    if not is_compressed or method.batch_size or together < _FEWEST_FOLDS_TOGETHER:
+        together = 1
+    losses = []
+    for first in range(1, count, together):
+        splits = range(first, min(first + together, count))
+        stages = [shared.stage(split, method, batch.size) for split in splits]
+
+        def tick_folds(done: float, splits: range = splits) -> None:
+            tick((splits.start + done * len(splits)) / count)
+
+        trained = _train(batch, stages, None, tick_folds)
+        lanes = best_lanes(trained.reported, trained.judge, method.starts).reshape(len(stages), -1)
+        for split, (prepared, _), own_lanes in zip(splits, stages, lanes):
+            losses.append(_held_out_losses(batch, trained, prepared, own_lanes, split))
+    return np.reshape(losses, (-1, len(batch.runs)))
+
+
+def _held_out(
+    batch: Batch, trained: TrainedBatch, outcomes: list[Outcome], tick: Callable[[float], None]
+) -> tuple[list[HeldOut], list[str]]:
+    """Each run's losses on rows that it did not train on, and notes on them."""
+    splits, problem, notes = batch.shared.splits, trained.prepared.problem, []
+    if splits.unscored:
+        rows = listed(np.sort(batch.shared.whole.data.rows[splits.unscored] + 1), 8)
+        notes.append(
+            f"Never held out, since no other training row has their level: data rows {rows}."
+        )
+
+    def left_out(optimum: Optimum) -> Estimate | None:
+        if not (optimum.influence and problem.loss.slope):
+            return None
+        loss = ExactLoss(*problem.loss.slope)
+        return Estimate(*leave_one_out(loss, optimum.residuals, optimum.influence, problem.weights))
+
+    optima = {id(each.measurement.optimum): each.measurement.optimum for each in outcomes}
+    of_optimum = {key: HeldOut(loo=left_out(optimum)) for key, optimum in optima.items()}
+    held_out = [of_optimum[id(each.measurement.optimum)] for each in outcomes]
+    if len(splits.test):
+        lanes = np.array([outcome.lane for outcome in outcomes])
+        losses = _held_out_losses(batch, trained, trained.prepared, lanes, 0)
+        held_out = [replace(each, test=loss) for each, loss in zip(held_out, losses)]
+    if batch.runs[0].folds:
+        try:
+            by_run = _fold_losses(batch, trained.prepared.is_compressed, tick).T
+        except Undetermined as error:
+            notes.append(f"No cv_loss, since a fold's rows do not determine the model. {error}")
+            by_run = np.full((len(outcomes), 1), np.nan)
+        estimates = (Estimate(*mean_and_error(losses)) for losses in by_run)
+        held_out = [replace(each, cv=estimate) for each, estimate in zip(held_out, estimates)]
+    return held_out, notes
+
+
+def _results(batch: Batch, all_histories: bool, tick: Callable[[float], None]) -> list[RunResult]:
+    shared, trace_share = batch.shared, 1 / len(batch.shared.splits)
+    prepared, judge = shared.stage(0, batch.method, batch.size)
+    trained = _train(
+        batch, [(prepared, judge)], judge.probe_point(), lambda done: tick(done * trace_share)
+    )
+    outcomes = trained.outcomes(batch.runs)
+    held_out, notes = _held_out(batch, trained, outcomes, tick)
+
+    trace, lanes = trained.trace, [outcome.lane for outcome in outcomes]
+    coefficients, step_seconds = (
+        prepared.coefficients(trained.reported.params[lanes]),
+        trace.step_seconds,
+    )
+    runs = [
+        Trained(
+            verdict=outcome.verdict,
+            coefficients=tuple(values),
+            exact_loss=outcome.measurement.optimum.loss,
+            reached=int(trace.first_hit[outcome.lane]),
+            held_out=scores,
+            hold=trained.hold(outcome.lane),
+            symptoms=outcome.symptoms,
+            step_seconds=step_seconds,
+            compile_seconds=trace.compile_seconds,
+            history=trained.history(outcome) if all_histories else None,
+        )
+        for outcome, values, scores in zip(outcomes, coefficients.tolist(), held_out)
+    ]
+    # The batch's best run may be the best of all, so it gets its history and its full record.
+    best = min(range(len(runs)), key=lambda index: merit(runs[index]))
+    record = account(batch.runs[best], shared, trained, outcomes[best], runs[best], notes)
+    history = runs[best].history or trained.history(outcomes[best])
+    runs[best] = replace(runs[best], history=history, record=record)
+
+    terms, checksum = len(prepared.problem.model.names), zlib.crc32(prepared.problem.data.y.data)
+    return [
+        RunResult(position, terms, checksum, run) for position, run in zip(batch.positions, runs)
+    ]
+
+
+def train_batch(
+    batch: Batch, all_histories: bool, tick: Callable[[float], None]
+) -> list[RunResult]:
+    """`tick` hears what share of the work is done."""
+    try:
+        with computing_on(batch.devices.light):
+            return _results(batch, all_histories, tick)
+    except Undetermined as error:
+        terms = len(batch.shared.whole.model.names)
+        return [RunResult(position, terms, 0, None, str(error)) for position in batch.positions]

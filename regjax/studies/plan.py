@@ -1,0 +1,204 @@
+"""Groups runs into batches, and trains the batches on all cores."""
+
+import re
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.config.groups import plain
+from regjax.config.settings import Settings, Source
+from regjax.core.optimizers import structure
+from regjax.data.dataset import Dataset, make_dataset
+from regjax.data.load import load_table
+from regjax.data.table import Table
+from regjax.records import RunResult
+from regjax.studies.batch import Batch, train_batch
+from regjax.studies.runs import Parts
+from regjax.studies.shared import SharedWork, sharing_key
+from regjax.training.devices import CORES, HEAVY, computing_on, find_devices
+from regjax.training.method import Method
+
+Tick = Callable[[int, float], None]  # a batch's number, and the share of it that is done
+Keep = Callable[[int, list[RunResult]], None]  # a batch's number, and its results
+
+_HEAVY_LANES = 16  # in a batch, so that heavy batches finish, and are saved, often
+_RECORDED = 6000  # numbers in a step of a batch, so that its histories fit in about 128 MB
+_WIDEST = 256  # lanes that an accelerator would take at once
+_PADDED_UP_TO = 32  # parameters, beyond which the wasted arithmetic costs more than a compile
+
+
+class _Stopped(Exception):
+    """Ends a worker thread once another has failed, or the user has pressed Ctrl-C."""
+
+
+@dataclass
+class Cache:
+    """What plans on the same data need not read, build or solve again."""
+
+    table: Table | None = None  # if it came from Python
+    parts: Parts = field(default_factory=Parts)
+    tables: dict[Source, Table] = field(default_factory=dict)
+    datasets: dict[tuple[Source, bool], Dataset] = field(default_factory=dict)
+    work: dict[Hashable, SharedWork] = field(default_factory=dict)
+    keeps_work: bool = False  # after a plan's last batch
+
+    def dataset_key(self, run: Settings) -> tuple[Source, bool]:
+        return run.data, self.parts.family(run.model).intercept
+
+    def _table(self, source: Source) -> Table:
+        # All cells stay text if any column is categorical. No other choice of columns matters.
+        as_text = (0,) if source.categorical else ()
+        key = source._replace(x=(), y=None, log=(), categorical=as_text, dayfirst=None)
+        if key not in self.tables:
+            self.tables[key] = self.table or load_table(source)
+        return self.tables[key]
+
+    def dataset(self, run: Settings) -> Dataset:
+        key = self.dataset_key(run)
+        if key not in self.datasets:
+            self.datasets[key] = make_dataset(self._table(run.data), *key)
+        return self.datasets[key]
+
+    def shared(self, run: Settings) -> SharedWork:
+        key = sharing_key(run)
+        if key not in self.work:
+            data, family = self.dataset(run), self.parts.family(run.model)
+            model = family.for_columns(data.names, data.indicators, run.init)
+            self.work[key] = SharedWork(run, data, model, self.parts.loss(run.loss))
+        return self.work[key]
+
+
+class Planned(NamedTuple):
+    shared: SharedWork
+    method: Method
+    positions: list[int]  # of its runs
+
+
+class Plan:
+    """A validated set of runs, in batches whose runs differ only in numbers."""
+
+    def __init__(self, runs: Sequence[Settings], cache: Cache) -> None:
+        self.cache = cache
+        self.runs = [self._without_idle_batches(run) for run in runs]
+        self.devices = find_devices()
+        self.batches: list[Planned] = []
+        self._code: list[Hashable] = []  # what identifies the optimizers and the user's functions
+        with computing_on(self.devices.light):
+            for run, positions in self._alike().items():
+                self._add(run, positions)
+        order = {shared: position for position, shared in enumerate(cache.work.values())}
+        self.batches.sort(key=lambda batch: order[batch.shared])  # so that arrays are soon released
+        sizes = (len(shared.whole.model.names) for shared in cache.work.values())
+        self._largest = max((size for size in sizes if size <= _PADDED_UP_TO), default=0)
+
+    def _without_idle_batches(self, run: Settings) -> Settings:
+        if run.batch_size and run.batch_size >= (1 - run.test_size) * len(
+            self.cache.dataset(run).y
+        ):
+            return run._replace(batch_size=None)
+        return run
+
+    def _alike(self) -> dict[Settings, list[int]]:
+        """The runs, by what is left of them without the numbers that may vary within a batch."""
+        alike, structure_of = defaultdict(list), cache(structure)
+        for position, run in enumerate(self.runs):
+            is_random = run.batch_size or run.test_size or run.folds or run.starts > 1
+            key = run._replace(
+                lr=0,
+                optimizer=structure_of(run.optimizer),
+                init=() if run.init and self.cache.parts.is_convex(run) else run.init,
+                seed=run.seed if is_random else 0,
+            )
+            alike[key].append(position)
+        return alike
+
+    def _add(self, run: Settings, positions: list[int]) -> None:
+        shared = self.cache.shared(run)
+        for init in {self.runs[position].init for position in positions}:
+            shared.whole.model.start(init)  # refuses one that does not fit
+        rows = len(shared.splits[0].train) if run.epochs else len(shared.splits.pool)
+        method = self.cache.parts.method(run, rows)
+        self._code += [method.optimizer.build.key, shared.refuse_bad_input(method)]
+        count = -(-len(positions) // self._runs_per_batch(run, shared))
+        for part in np.array_split(positions, count):
+            self.batches.append(Planned(shared, method, part.tolist()))
+            shared.batches_left += 1
+
+    def _runs_per_batch(self, run: Settings, shared: SharedWork) -> int:
+        problem, size = shared.whole, len(shared.whole.model.names)
+        rows = size if problem.is_convex and problem.loss.is_quadratic else problem.count
+        work = size * (run.batch_size or rows)
+        is_heavy = work >= HEAVY and self.devices.for_work(work * _WIDEST).platform == "cpu"
+        lanes = _HEAVY_LANES if is_heavy else max(_RECORDED // (size + 2), _HEAVY_LANES)
+        return max(lanes // run.starts, 1)
+
+    def checksum(self) -> int:
+        """Of the data and of all that config files and functions say, for a resumed sweep."""
+        arrays = (each for data in self.cache.datasets.values() for each in (data.x.T, data.y))
+        choices = dict.fromkeys(
+            choice
+            for run in self.runs
+            for choice in (run.model, run.loss, run.optimizer, run.schedule)
+        )
+        described = (
+            [zlib.crc32(array.data) for array in arrays],
+            [plain((choice.target, choice.settings)) for choice in choices],
+            list(dict.fromkeys(self._code)),
+        )
+        return zlib.crc32(re.sub(r" at 0x\w+", "", repr(described)).encode())
+
+    def regroup(self, batches: list[list[int]]) -> None:
+        """Adopt a saved plan's batches, which another machine may have cut differently."""
+        own = {position: batch for batch in self.batches for position in batch.positions}
+        self.batches = [own[positions[0]]._replace(positions=positions) for positions in batches]
+
+    def planned(self, position: int) -> Planned:
+        return next(batch for batch in self.batches if position in batch.positions)
+
+    def train(
+        self, number: int, all_histories: bool, tick: Callable[[float], None]
+    ) -> list[RunResult]:
+        shared, method, positions = self.batches[number]
+        # Small compressed models share the largest one's compile, unless the last bit matters.
+        optimizer, is_compressed = method.optimizer, shared.whole.loss.is_quadratic
+        is_bitwise = method.target or optimizer.searches
+        pads = optimizer.is_elementwise and is_compressed and not (method.batch_size or is_bitwise)
+        runs = [self.runs[position] for position in positions]
+        batch = Batch(runs, positions, shared, method, self._largest if pads else 0, self.devices)
+        results = train_batch(batch, all_histories, tick)
+        if not self.cache.keeps_work:
+            shared.release()
+        return results
+
+    def train_all(
+        self, numbers: Sequence[int], all_histories: bool, tick: Tick, keep: Keep
+    ) -> None:
+        """Train these batches. `keep` gets each one's results as it finishes."""
+        stop = threading.Event()
+
+        def work(number: int) -> None:
+            def heard(done: float) -> None:
+                if stop.is_set():
+                    raise _Stopped
+                tick(number, done)
+
+            heard(0.0)
+            keep(number, self.train(number, all_histories, heard))
+            tick(number, 1.0)
+
+        if len(numbers) == 1:
+            work(numbers[0])
+            return
+        with ThreadPoolExecutor(CORES) as pool:  # XLA and NumPy release the interpreter's lock
+            try:
+                for future in as_completed([pool.submit(work, number) for number in numbers]):
+                    future.result()
+            finally:
+                stop.set()

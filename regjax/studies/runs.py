@@ -1,0 +1,89 @@
+"""From options to runs: the defaults and the limits that depend on what the parts are."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from regjax.config import grid
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
+from regjax.config.groups import Choice, build, choose
+from regjax.config.settings import Options, Settings, resolve
+from regjax.core.losses import Loss
+from regjax.core.optimizers import Optimizer, make_optimizer, structure
+from regjax.core.schedules import make_schedule
+from regjax.errors import InputError
+from regjax.models.families import Family
+from regjax.training.method import Method
+
+
+def make_loss(choice: Choice) -> Loss:
+    loss = build(choice)
+    if not isinstance(loss, Loss):
+        raise InputError(
+            f"The _target_ of the loss {choice.name} must return a regjax.core.losses.Loss."
+        )
+    return loss
+
+
+def make_family(choice: Choice) -> Family:
+    family: Family = build(choice)
+    if not hasattr(family, "for_columns"):
+        raise InputError(
+            f"The _target_ of the model {choice.name} must be one of regjax.models.families."
+        )
+    return family
+
+
+class Parts:
+    """Builds each choice once. A user's code may change between calls, so each call has its own."""
+
+    def __init__(self) -> None:
+        self.loss = cache(make_loss)
+        self.family = cache(make_family)
+        self._optimizer = cache(make_optimizer)
+
+    def optimizer(self, choice: Choice) -> Optimizer:
+        return self._optimizer(structure(choice))
+
+    def is_convex(self, run: Settings) -> bool:
+        return self.family(run.model).is_linear and self.loss(run.loss).slope is not None
+
+    def method(self, run: Settings, rows: int) -> Method:
+        """For this many training rows."""
+        schedule, is_kinked = run.schedule, self.loss(run.loss).is_kinked
+        is_automatic = schedule.target is None
+        if is_automatic:  # a noisy gradient, or a subgradient, does not shrink near the optimum
+            decaying = "cosine" if run.batch_size else "restarts"
+            schedule = choose("schedule", decaying if run.batch_size or is_kinked else "constant")
+        return Method(
+            optimizer=self.optimizer(run.optimizer),
+            schedule=make_schedule(schedule, run.budget(rows)),
+            tol=None if run.tol == "auto" else float(run.tol),
+            target=run.target,
+            scaling=run.scaling,
+            batch_size=run.batch_size,
+            seed=run.seed,
+            starts=run.starts,
+            keeps_best=is_automatic and is_kinked,
+        )
+
+    def resolve(self, options: Options, used: set[str]) -> Settings:
+        run = resolve(options, used)
+        is_convex = self.is_convex(run)
+        if not is_convex and "optimizer" not in options:
+            run = resolve({**options, "optimizer": "lbfgs"}, used)
+        if run.l2 and not (is_convex and self.loss(run.loss).is_quadratic):
+            raise InputError("l2 needs a built-in model, and loss=mse or half_mse.")
+        if run.starts > 1 and is_convex:
+            raise InputError(
+                "starts is for a custom model or loss; the built-in ones have a single optimum."
+            )
+        default_lr = self.optimizer(run.optimizer).default_lr
+        optimizer = run.optimizer._replace(default_lr=default_lr)
+        return run._replace(optimizer=optimizer, lr=run.lr or default_lr)
+
+
+def expand(
+    options: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
+) -> tuple[list[Settings], list[dict[str, object]]]:
+    """Each distinct run, and its swept values."""
+    return grid.expand(options, axes, derived, Parts().resolve)

@@ -1,0 +1,134 @@
+"""The work that runs share when they have the same model, loss and rows."""
+
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import NamedTuple, TypeVar, cast
+
+from regjax.config.settings import Settings
+from regjax.core.losses import Loss
+from regjax.data.dataset import Dataset
+from regjax.data.split import Splits
+from regjax.errors import Undetermined
+from regjax.exact.optimum import design_of, refuse_extremes, solve
+from regjax.models.families import Model
+from regjax.prepare.prepared import Factored, Prepared, factor_rows, prepare
+from regjax.problem import Problem
+from regjax.training.method import Method
+from regjax.verdict.convex import ExactFit, convex_judge, express
+from regjax.verdict.judge import Judge
+
+Value = TypeVar("Value")
+
+# Folds are kept for later batches, or trained together, while they hold this many numbers or fewer.
+_HELD_NUMBERS = 5_000_000
+_ARRAYS_PER_ROW = 8  # about how many a solved problem holds, beside x
+
+
+class Solved(NamedTuple):
+    """The passes over a problem's rows that every way of training it needs."""
+
+    problem: Problem
+    factored: Factored | None  # of a linear model
+    exact: ExactFit | None  # of a convex problem
+
+
+def solve_and_factor(problem: Problem) -> Solved:
+    """The reference goes first, since it is what finds that the data do not determine a model."""
+    if not problem.count:
+        raise Undetermined("Too few rows: none is left after dropping outliers.")
+    if problem.is_convex:
+        optimum, factored = solve(problem), factor_rows(problem)
+        assert factored
+        return Solved(problem, factored, express(factored, optimum))
+    if problem.model.terms:
+        design_of(problem)
+    return Solved(problem, factor_rows(problem), None)
+
+
+def sharing_key(run: Settings) -> Hashable:
+    """Equal for runs that have the same rows and the same exact solution."""
+    seed = run.seed if run.test_size or run.folds else 0
+    rows = (run.data, run.outliers, run.test_size, run.folds, seed)
+    return rows, run.model, run.loss, run.l2, run.ddof, run.init
+
+
+class SharedWork:
+    """Solves each split once, on first use, and lets go of the arrays after its last batch."""
+
+    def __init__(self, run: Settings, data: Dataset, model: Model, loss: Loss) -> None:
+        self.run = run
+        self.whole = Problem(model, loss, data, run.l2, run.ddof)
+        self.batches_left = 0
+        self._lock = threading.RLock()
+        self._kept: dict[Hashable, object] = {}
+
+    def refuse_bad_input(self, method: Method) -> Hashable:
+        """Before any run. Gives what identifies a user's own functions."""
+        problem = self.whole
+        if problem.model.terms:
+            refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
+        if not problem.is_convex:
+            with suppress(Undetermined):  # which is a row of a sweep
+                prepared = self._prepared(self._solved(0), 0, method, 0)
+                return tuple(getattr(each, "key", None) for each in (prepared.model, prepared.loss))
+        return ()
+
+    @property
+    def splits(self) -> Splits:
+        return self._once("splits", lambda: Splits(self.whole.data, self.run))
+
+    @property
+    def folds_that_fit(self) -> int:
+        data = self.whole.data
+        return _HELD_NUMBERS // (data.x.size + _ARRAYS_PER_ROW * len(data.y))
+
+    def _once(self, key: Hashable, make: Callable[[], Value], split: int = 0) -> Value:
+        if split and len(self.splits) > self.folds_that_fit:
+            return make()
+        with self._lock:
+            if (key, split) not in self._kept:
+                try:
+                    self._kept[key, split] = make()
+                except Undetermined as error:
+                    self._kept[key, split] = error
+            found = self._kept[key, split]
+        if isinstance(found, Undetermined):
+            raise found
+        return cast(Value, found)
+
+    def _solved(self, split: int) -> Solved:
+        def make() -> Solved:
+            whole = self.whole
+            data = whole.data.subset(self.splits[split].train)
+            return solve_and_factor(Problem(whole.model, whole.loss, data, whole.l2, whole.ddof))
+
+        return self._once("solved", make, split)
+
+    def _prepared(self, solved: Solved, split: int, method: Method, size: int) -> Prepared:
+        def make() -> Prepared:
+            start = solved.problem.model.start(self.run.init)
+            scaling, batch_size = method.scaling, method.batch_size
+            return prepare(solved.problem, scaling, batch_size, start, size, solved.factored)
+
+        # A convex problem's rows are large and quick to make. Any other's are the reverse.
+        return (
+            make() if solved.exact else self._once((method.scaling, method.batch_size), make, split)
+        )
+
+    def stage(self, split: int, method: Method, size: int) -> tuple[Prepared, Judge]:
+        """The problem on a split, prepared for this method, and its judge."""
+        solved = self._solved(split)
+        prepared = self._prepared(solved, split, method, size)
+        if solved.exact:
+            return prepared, convex_judge(prepared, solved.exact, method.tol)
+        from regjax.verdict.local import local_judge  # SciPy's solvers are slow to import
+
+        key = (method.scaling, method.batch_size, method.tol)
+        return prepared, self._once(key, lambda: local_judge(prepared, method.tol), split)
+
+    def release(self) -> None:
+        with self._lock:
+            self.batches_left -= 1
+            if self.batches_left <= 0:
+                self._kept.clear()

@@ -1,1 +1,0 @@
-"""Plans runs into batches, trains them, judges them and ranks them."""

@@ -1,0 +1,1 @@
+"""Runs the loop over many lanes until each stops. It needs no reference."""

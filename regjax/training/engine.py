@@ -1,0 +1,177 @@
+"""Calls the compiled loop: on which device, with how many lanes a call, and for how many steps."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+
+from regjax.arrays import Indices, Params, PerStep
+from regjax.core.loop import Advanced, Data, Frame, Lanes, Program, Stretch, advance
+from regjax.core.schedules import CHUNK
+from regjax.prepare.prepared import Prepared
+from regjax.training import frames
+from regjax.training.devices import CORES, HEAVY, Devices, computing_on
+from regjax.training.method import Method
+from regjax.training.shuffle import Shuffler
+from regjax.training.trace import Probe
+
+# Lanes in a call. Each width is a compile, so there are few.
+_NARROW, _MEDIUM, _WIDE = 16, 32, 256
+_FEWEST_TOGETHER = 4  # fewer heavy lanes are quicker one by one than filled up to a narrow call
+_CACHED = 2**15  # numbers that a step of all lanes can hold in the cache
+_NARROWED_FROM = 4096  # steps, by when the few lanes left make a narrower call worth its compile
+
+_LONGEST_STRETCH = 512
+_RECORDED = 2**19  # numbers that a call may record, or be handed as mini-batches
+_WORK_PER_CALL = 2e9  # multiplications: few enough for Ctrl-C and the progress bar
+
+# A score that is not compressed is a pass over the rows, so with many only some steps get one.
+_MANY_FOR_BATCHES, _SCORES_PER_EPOCH = 2048, 4
+_MANY_ROWS, _SCORED_EVERY = 50_000, 8
+_SCORED_AT_DOUBLINGS_FROM = 64  # where the stopping rules look
+
+
+def _power_of_two_below(value: float, least: int, most: int) -> int:
+    power = 1 << max(int(value).bit_length() - 1, 0)
+    return min(max(power, least), most)
+
+
+def _score_interval(prepared: Prepared, method: Method) -> int:
+    count = prepared.problem.count
+    if prepared.is_compressed:
+        return 1
+    if method.batch_size and count > _MANY_FOR_BATCHES:
+        return _power_of_two_below(count / (_SCORES_PER_EPOCH * method.batch_size), 1, count)
+    return _SCORED_EVERY if count >= _MANY_ROWS and not method.target else 1
+
+
+def _on_device(data: Data, device: jax.Device) -> Data:
+    """Each array once, though training and scoring share it."""
+    arrays = {id(leaf): leaf for leaf in jax.tree.leaves(data) if np.ndim(leaf)}
+    placed = jax.device_put(arrays, device)
+    return jax.tree.map(lambda leaf: placed.get(id(leaf), leaf), data)
+
+
+def select(lanes: Lanes, indices: Indices) -> Lanes:
+    return jax.tree.map(lambda leaf: leaf[indices], lanes)
+
+
+class Engine:
+    """`prepared` stands for all the lanes' problems, and `data` is theirs if they share one."""
+
+    def __init__(
+        self, prepared: Prepared, data: Data | None, method: Method, devices: Devices, lanes: int
+    ) -> None:
+        self.prepared, self.method = prepared, method
+        self.scored_every = _score_interval(prepared, method)
+        rows = prepared.rows.y.size
+        read = method.batch_size + rows // self.scored_every if method.batch_size else rows
+        self.work = prepared.size * read  # the numbers that one lane's step reads
+        self.device = devices.for_work(self.work * lanes)
+        self.data = data and _on_device(data, self.device)
+        self.shuffler = None
+        if prepared.pool and method.batch_size:
+            self.shuffler = Shuffler(prepared.pool, method.batch_size, method.seed)
+        self.width = self._width(lanes)
+        self.seconds = self.compile_seconds = 0.0
+        self._compiled_width = 0
+        self._chunk: tuple[int, PerStep] = (0, method.schedule.chunk(0))
+
+    def _width(self, lanes: int) -> int:
+        is_heavy = self.work >= HEAVY
+        # A target or a line search turns on the last bit, so such a run must round alike alone and
+        # in a batch. A problem that is not convex is too slow to be padded for that.
+        searches = self.method.optimizer.searches and not self.prepared.surface
+        if self.method.target or (searches and not is_heavy):
+            return _NARROW if is_heavy else _MEDIUM
+        if lanes == 1 or (lanes < _FEWEST_TOGETHER and is_heavy):
+            return 1
+        if lanes <= _MEDIUM:
+            return _NARROW
+        if self.prepared.surface:  # every lane of a call waits for its longest line search
+            return _MEDIUM
+        if self.device.platform != "cpu":
+            return _WIDE
+        return _power_of_two_below(_CACHED / self.work, _NARROW, _WIDE)
+
+    def narrow(self, lanes: int, step: int) -> None:
+        """Fit the width to the lanes that are left, once that is worth a compile."""
+        if self.work >= HEAVY:
+            self.width = self._width(lanes)
+        elif step >= _NARROWED_FROM and self.width > _MEDIUM:
+            self.width = self._width(max(lanes, 2))
+
+    def _shares(self, step: int, span: int) -> PerStep:
+        first, shares = self._chunk
+        if step + span > first + CHUNK:
+            first, shares = self._chunk = step, self.method.schedule.chunk(step)
+        return shares[step - first : step - first + span]
+
+    def stretch(self, step: int, fresh: bool) -> Stretch:
+        """The next steps. They end at a multiple of a power of two, or with the budget."""
+        method, size = self.method, self.prepared.size
+        longest = frames.interval(method) if self.prepared.surface else _LONGEST_STRETCH
+        per_step = max(self.width * (size + 2), size * (method.batch_size or 0))
+        span = _power_of_two_below(_RECORDED / per_step, 1, longest)
+        length = _power_of_two_below(_WORK_PER_CALL / (self.work * self.width), 1, span)
+        count = min(length - step % length, method.budget + 1 - step)
+        steps = step + np.arange(span)
+        at_doubling = (steps >= _SCORED_AT_DOUBLINGS_FROM) & (np.bitwise_count(steps) == 1)
+        return Stretch(
+            data=self.data,
+            batches=self.shuffler.take(count, span) if self.shuffler else None,
+            loss_settings=self.prepared.loss_settings,
+            shares=self._shares(step, span),
+            scored=(steps % self.scored_every == 0) | (steps == method.budget) | at_doubling,
+            steps=count,
+            fresh=fresh,
+            rest=frames.resting_gradient(method) if self.prepared.surface else None,
+        )
+
+    def _call(self, lanes: Lanes, first: int, stretch: Stretch) -> tuple[Advanced, float]:
+        """`width` lanes from the first on, with the last repeated to fill up; and the seconds."""
+        program = Program(
+            self.prepared.model,
+            self.prepared.loss,
+            self.method.optimizer.build,
+            span=len(stretch.shares),
+            scores_every_step=self.scored_every == 1,
+        )
+        indices = np.minimum(np.arange(first, first + self.width), len(lanes.params) - 1)
+        with computing_on(self.device):
+            group, began = select(lanes, indices), time.perf_counter()
+            advanced = jax.tree.map(np.asarray, advance(program, group, stretch))
+        return advanced, time.perf_counter() - began
+
+    def compile(self, lanes: Lanes, stretch: Stretch) -> None:
+        """Apart, so that its time is not counted as the steps'."""
+        if self._compiled_width != self.width:
+            self._compiled_width = self.width
+            self.compile_seconds += self._call(lanes, 0, stretch._replace(steps=0))[1]
+
+    def probe(self, lanes: Lanes, stretch: Stretch, params: Params) -> Probe:
+        """The gradient of one step from this point, by the very program that trains."""
+        lane = select(lanes, np.zeros(1, int))._replace(params=params[None])
+        if lane.frame:
+            plain = Frame(params[None], np.eye(len(params))[None], np.ones(1))
+            lane = lane._replace(params=np.zeros_like(lane.params), frame=plain)
+        never_rests = None if stretch.rest is None else 0.0
+        advanced, _ = self._call(lane, 0, stretch._replace(steps=1, rest=never_rests))
+        rows = self.prepared.rows
+        if stretch.batches:
+            rows = jax.tree.map(lambda array: array[0], stretch.batches)
+        return Probe(params, advanced.gradient[0], rows)
+
+    def advance(self, lanes: Lanes, stretch: Stretch) -> Iterator[tuple[slice, Advanced]]:
+        """Take the lanes through a stretch, a group of `width` at a time."""
+        firsts = range(0, len(lanes.params), self.width)
+        # The starts of one run are one batch. Other runs are spread over the cores by batch.
+        in_threads = self.method.starts > 1 and len(firsts) > 1
+        with ThreadPoolExecutor(CORES) as pool:
+            each = pool.map if in_threads else map
+            calls = each(lambda first: self._call(lanes, first, stretch), firsts)
+            for first, (advanced, seconds) in zip(firsts, calls):
+                self.seconds += seconds
+                yield slice(first, first + self.width), advanced

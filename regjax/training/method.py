@@ -1,0 +1,49 @@
+"""How a batch of runs is trained, and what it may be told of the optimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regjax.config.options import Scaling
+from regjax.core.loop import Rows
+from regjax.core.optimizers import Optimizer
+from regjax.core.schedules import Schedule
+from regjax.prepare.prepared import Prepared
+
+
+@dataclass(frozen=True)
+class Method:
+    """What the runs of a batch share."""
+
+    optimizer: Optimizer
+    schedule: Schedule
+    tol: float | None = None  # the gap to stop at; None goes on to rounding, and 0 takes every step
+    target: float | None = None  # a gap whose reaching and holding is recorded
+    scaling: Scaling = Scaling.WHITEN
+    batch_size: int | None = None
+    seed: int = 0
+    starts: int = 1
+    keeps_best: bool = False  # whether a run stands at its best step, and not its last
+
+    @property
+    def budget(self) -> int:
+        return self.schedule.budget
+
+    @property
+    def stops_early(self) -> bool:
+        return self.tol != 0
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """How a lane is scored. It may tell a run when to stop, but never where to step."""
+
+    rows: Rows  # the score is the loss on these, less the baseline
+    baseline: float = 0.0
+    threshold: float = -np.inf  # the score that counts as converged
+    goal: float = -np.inf  # at which a lane stops; -inf where a better optimum may exist
+
+
+def own_loss(prepared: Prepared) -> Yardstick:
+    """With no reference, the score is the training loss, and no score is known to be enough."""
+    return Yardstick(prepared.rows)

@@ -1,0 +1,122 @@
+"""Decides when each lane ends. No other module does.
+
+A lane ends at the very step at which its score meets its goal or blows up. The other rules look at
+it between stretches. Those end at multiples of powers of two, so a run meets the rules at the same
+steps whether it trains alone or in a batch.
+"""
+
+import numpy as np
+
+from regjax.arrays import Flags, Indices, PerLane
+from regjax.core.geometry import Geometry
+from regjax.training.method import Method, Yardstick
+from regjax.training.recorder import Recorder, Scores
+from regjax.training.trace import Stop
+
+# A score of this many times the first has blown up.
+BLOWN_UP = 1e12
+# A converged lane that has not improved in the second half of its steps has met rounding. It is
+# given this many steps first, since some optimizers pause.
+IDLE_FROM = 512
+# Under a kinked loss a local optimum is no sure goal, so a lane that has not improved in the last
+# three quarters of this many steps or more is over. That spans four cycles of restarts.
+KINKED_IDLE_FROM = 8192
+# The gap that a Gauss-Newton step promises at a level point: fitted values within 1e-12.
+LEVEL = 1e-24
+# The promise may stay above that for rounding. Without a line search, a lane that gains nothing
+# may just be swinging, so it is over only under this.
+NEARLY_LEVEL = 1e-20
+NO_FALL = 1e-14  # of the loss, from one review to the next
+NO_SHRINKING = 0.99  # of the promise, likewise
+# Under a numeric tol a lane stops when it is this far inside it, and promises this share of it.
+MARGIN, PROMISED_SHARE = 0.9, 0.01
+# A start that closes less than this share of its distance to a finished one while its steps double
+# is outrun. It is given this many reviews first.
+CATCHING_UP, REVIEWS_BEFORE_OUTRUN = 0.01, 16
+SAME_SCORE = 1e-9
+
+
+def is_power_of_two(step: int) -> bool:
+    return step.bit_count() == 1
+
+
+def promised_gain(geometry: Geometry) -> PerLane:
+    """The share of the loss's unit that a Gauss-Newton step would gain."""
+    reach = np.sqrt(np.einsum("lii->li", geometry.gram)) + 1e-150  # never 0
+    slope = geometry.gradient / reach * (geometry.spread / geometry.unit / 2)[:, None]
+    correlations = geometry.gram / reach[:, None] / reach[:, :, None]
+    solvable = correlations + 1e-13 * np.eye(reach.shape[1])  # even if parameters are dependent
+    return np.sum(slope * np.linalg.solve(solvable, slope[..., None])[..., 0], axis=1)
+
+
+class Stopping:
+    def __init__(self, method: Method, yardsticks: list[Yardstick], recorder: Recorder) -> None:
+        """`yardsticks` has one for each lane."""
+        self.method, self.recorder = method, recorder
+        self.baseline = np.array([each.baseline for each in yardsticks])
+        self.threshold = np.array([each.threshold for each in yardsticks])
+        self.goal = np.array([each.goal if method.stops_early else -np.inf for each in yardsticks])
+        self.reason = np.full(len(yardsticks), Stop.NOT_YET)
+        # What each lane promised and scored at the last review, and when its steps last doubled.
+        self._promised, self._score, self._at_doubling = np.full((3, len(yardsticks)), np.inf)
+
+    def is_going(self, lanes: Indices) -> Flags:
+        return self.reason[lanes] == Stop.NOT_YET
+
+    def _end(self, lanes: Indices, where: Flags, reason: Stop) -> None:
+        self.reason[lanes[where & self.is_going(lanes)]] = reason
+
+    def within_stretch(self, lanes: Indices, scores: Scores) -> tuple[Indices, Scores]:
+        """The position of each lane's last step among these, and the scores that count."""
+        is_sane = scores < BLOWN_UP * np.maximum(self.recorder.start[lanes], 1)
+        is_over = ~is_sane | (scores <= self.goal[lanes])
+        has_ended = np.asarray(is_over.any(axis=0))
+        ends = np.where(has_ended, is_over.argmax(axis=0), len(scores) - 1)
+        if not has_ended.any():
+            return ends, scores
+        self._end(lanes, ~is_sane[ends, np.arange(len(lanes))], Stop.BLOWN_UP)
+        self._end(lanes, has_ended, Stop.AT_GOAL)
+        return ends, np.where(is_sane & (np.arange(len(scores))[:, None] <= ends), scores, np.inf)
+
+    def review_convex(self, lanes: Indices, step: int) -> None:
+        if self.method.tol is None and step >= IDLE_FROM and is_power_of_two(step):
+            best = self.recorder.best
+            has_converged = best.score[lanes] <= self.threshold[lanes]
+            self._end(lanes, has_converged & (best.step[lanes] < step // 2), Stop.NO_GAIN)
+
+    def review_by_gradient(self, lanes: Indices, geometry: Geometry) -> None:
+        """A smooth loss on all rows: its optimum may be a better one than the reference knows."""
+        promised, score = promised_gain(geometry), self.recorder.last.score[lanes]
+        self._end(lanes, promised <= LEVEL, Stop.LEVEL)
+        if tol := self.method.tol:
+            is_near = (promised <= PROMISED_SHARE * tol) & (score <= MARGIN * self.threshold[lanes])
+            self._end(lanes, is_near, Stop.AT_GOAL)
+
+        has_fallen = self._score[lanes] - score > NO_FALL * np.abs(score + self.baseline[lanes])
+        has_shrunk = promised < NO_SHRINKING * self._promised[lanes]
+        would_show = self.method.optimizer.searches | (promised <= NEARLY_LEVEL)
+        self._end(lanes, ~has_fallen & ~has_shrunk & would_show, Stop.NO_GAIN)
+        self._promised[lanes], self._score[lanes] = promised, score
+
+    def review_by_score(self, lanes: Indices, step: int, is_kinked: bool) -> None:
+        """A subgradient or a mini-batch says nothing of the distance left, so the score must."""
+        best = self.recorder.best
+        scores = (best if is_kinked else self.recorder.last).score[lanes]
+        self._end(lanes, np.abs(scores) <= MARGIN * self.threshold[lanes], Stop.AT_GOAL)
+        if self.method.tol is None and not self.method.batch_size and step >= KINKED_IDLE_FROM:
+            self._end(lanes, best.step[lanes] < step // 4, Stop.NO_GAIN)
+
+    def review_starts(self, lanes: Indices, step: int, reviews: int) -> None:
+        if not is_power_of_two(step) or reviews < REVIEWS_BEFORE_OUTRUN:
+            return
+        scores, starts = self.recorder.best.score, self.method.starts
+        finished = np.where(self.reason == Stop.NOT_YET, np.inf, scores)
+        best_finished = finished.reshape(-1, starts).min(axis=1)[lanes // starts]
+        gained = self._at_doubling[lanes] - scores[lanes]
+        self._at_doubling[lanes] = scores[lanes]
+        behind = scores[lanes] - best_finished - SAME_SCORE
+        self._end(lanes, gained < CATCHING_UP * behind, Stop.OUTRUN)
+
+    def reasons(self) -> Indices:
+        """Once the budget is spent."""
+        return np.where(self.reason == Stop.NOT_YET, Stop.OUT_OF_STEPS, self.reason)

@@ -1,0 +1,84 @@
+"""What training did: where each lane stood, and why it stopped."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Flags, Floats, Indices, LaneParams, Params, Path, PerLane, PerStep
+from regjax.core.loop import Rows
+
+NEVER = -1  # in place of a step
+
+
+class Stop(IntEnum):
+    NOT_YET = 0
+    OUT_OF_STEPS = 1
+    AT_GOAL = 2  # its score is low enough
+    BLOWN_UP = 3
+    NO_GAIN = 4  # it has ceased to improve
+    LEVEL = 5  # its gradient promises next to nothing
+    OUTRUN = 6  # another start has done far better
+
+
+class Moment(NamedTuple):
+    """One step of each lane."""
+
+    step: Annotated[Indices, "lanes"]
+    score: PerLane
+    params: LaneParams
+
+
+class Kept(NamedTuple):
+    """Steps of some lanes that were kept for their histories."""
+
+    lanes: Indices
+    steps: Indices
+    scores: Annotated[Floats, "steps lanes"]
+    params: Annotated[Floats, "steps lanes parameters"]
+
+
+class Probe(NamedTuple):
+    """The gradient that the compiled loop found at a point, on these rows."""
+
+    params: Params
+    gradient: Params
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Trace:
+    stop: Annotated[Indices, "lanes"]  # each a Stop
+    best: Moment
+    last: Moment
+    start: PerLane  # the first score
+    worst: PerLane
+    halfway: PerLane  # the least score in the first half of the budget
+    is_noisy: Annotated[Flags, "lanes"]  # whether the score scatters by more than it falls
+    first_hit: Annotated[Indices, "lanes"]  # the first step at or under the target, or threshold
+    settled: Annotated[Indices, "lanes"]  # the step from which it stayed under the target
+    evaluations: PerLane  # of the gradient, by then
+    kept: tuple[Kept, ...]
+    seconds: float
+    compile_seconds: float
+    probe: Probe | None
+
+    @property
+    def step_seconds(self) -> float:
+        return self.seconds / float((self.last.step + 1).sum())
+
+    def history(self, lane: int, end: Moment) -> tuple[Indices, PerStep, Path]:
+        """A lane's kept steps, scores and parameters, up to and with that moment."""
+        pieces = [
+            (kept.steps, kept.scores[:, column], kept.params[:, column])
+            for kept in self.kept
+            for column in np.flatnonzero(kept.lanes == lane)
+        ]
+        steps, scores, params = (np.concatenate(arrays) for arrays in zip(*pieces))
+        before = steps < end.step[lane]
+        return (
+            np.append(steps[before], end.step[lane]),
+            np.append(scores[before], end.score[lane]),
+            np.vstack([params[before], end.params[lane]]),
+        )

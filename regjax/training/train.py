@@ -1,0 +1,157 @@
+"""Trains a batch: stretch after stretch, with finished lanes dropped in between."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from regjax.arrays import Indices, LaneParams, Params
+from regjax.core.loop import Data, Lanes, Steps, Stretch, blank_state
+from regjax.prepare.prepared import Prepared
+from regjax.prepare.surface import Surface
+from regjax.training import frames
+from regjax.training.devices import Devices, computing_on, find_devices
+from regjax.training.engine import Engine, select
+from regjax.training.method import Method, Yardstick, own_loss
+from regjax.training.recorder import Recorder
+from regjax.training.stopping import Stopping
+from regjax.training.trace import Trace
+
+
+class Run(NamedTuple):
+    """What may differ between the runs of a batch. Each start is a lane, in the order given."""
+
+    prepared: Prepared
+    starts: LaneParams
+    numbers: Mapping[str, float]  # learning_rate, and the optimizer's other numeric settings
+    yardstick: Yardstick | None = None  # by default its own loss
+
+
+def _data(run: Run, method: Method) -> Data:
+    yardstick = run.yardstick or own_loss(run.prepared)
+    rows = None if method.batch_size else run.prepared.rows
+    goal = yardstick.goal if method.stops_early else -np.inf
+    return Data(rows, yardstick.rows, yardstick.baseline, goal)
+
+
+def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes:
+    params = np.concatenate([run.starts for run in runs])
+    numbers = {
+        name: np.repeat([run.numbers[name] for run in runs], method.starts)
+        for name in runs[0].numbers
+    }
+    blank = blank_state(method.optimizer.build, params.shape[1], tuple(numbers))
+    state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank)
+    if share_data:
+        return Lanes(params, state, numbers)
+    each = [_data(run, method) for run in runs for _ in run.starts]
+    return Lanes(params, state, numbers, data=jax.tree.map(lambda *leaves: np.stack(leaves), *each))
+
+
+def _review(
+    surface: Surface, is_kinked: bool, lanes: Lanes, active: Indices, step: int, stopping: Stopping
+) -> Lanes | None:
+    """Let the stopping rules see the surface. Gives the lanes in new frames, if those are due."""
+    method, interval = stopping.method, frames.interval(stopping.method)
+    if step % interval:
+        return None
+    # A lane that stops here reports its last recorded point, so that is the one to survey.
+    points = stopping.recorder.last.params[active] if step else lanes.params
+    geometry = frames.survey(surface, points, len(stopping.reason))
+    if step and method.stops_early:
+        if is_kinked or method.batch_size:
+            stopping.review_by_score(active, step, is_kinked)
+        else:
+            stopping.review_by_gradient(active, geometry)
+            stopping.review_starts(active, step, step // interval)
+    if frames.is_due(method, step):
+        return frames.reframe(lanes, surface, method.scaling, points, geometry)
+    return None
+
+
+def _record(taken: Steps, lanes: Indices, first: int, stretch: Stretch, stopping: Stopping) -> None:
+    recorder, scored = stopping.recorder, stretch.scored[: len(taken.scores)]
+    if recorder.has_target:
+        taken = taken._replace(searched=recorder.holding.count_searches(lanes, taken.searched))
+    if not scored.any():
+        return
+    if not scored.all():
+        taken = Steps(*(array[scored] for array in taken))
+    taken = taken._replace(scores=np.ascontiguousarray(taken.scores))
+    if first == 0:
+        recorder.start[lanes] = taken.scores[0]
+    ends, counted = stopping.within_stretch(lanes, taken.scores)
+    recorder.record(lanes, first + np.flatnonzero(scored), taken, ends, counted)
+
+
+def _advance(
+    engine: Engine, lanes: Lanes, active: Indices, step: int, stretch: Stretch, stopping: Stopping
+) -> Lanes:
+    groups = []
+    for group, advanced in engine.advance(lanes, stretch):
+        _record(advanced.steps(len(active[group])), active[group], step, stretch, stopping)
+        groups.append((advanced.params, advanced.state))
+    params, state = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(active)], *groups)
+    return lanes._replace(params=params, state=state)
+
+
+def _descend(
+    runs: Sequence[Run],
+    method: Method,
+    devices: Devices,
+    probe_at: Params | None,
+    tick: Callable[[float], None],
+) -> Trace:
+    prepared = runs[0].prepared
+    share_data = all(run.prepared is prepared for run in runs)
+    lanes = _first_lanes(runs, method, share_data)
+    yardsticks = [run.yardstick or own_loss(run.prepared) for run in runs for _ in run.starts]
+    level = np.array([method.target or each.threshold for each in yardsticks])
+    recorder = Recorder(
+        prepared.size, method.budget, level, bool(method.target), bool(method.batch_size)
+    )
+    stopping = Stopping(method, yardsticks, recorder)
+    data = _data(runs[0], method) if share_data else None
+    engine = Engine(prepared, data, method, devices, len(level))
+
+    active, step, probe = np.arange(len(level)), 0, None
+    while step <= method.budget:
+        reframed = None
+        if prepared.surface:
+            is_kinked = prepared.problem.loss.is_kinked
+            reframed = _review(prepared.surface, is_kinked, lanes, active, step, stopping)
+            lanes = reframed or lanes
+        else:
+            stopping.review_convex(active, step)
+        going = np.flatnonzero(stopping.is_going(active))
+        if not len(going):
+            break
+        if len(going) < len(active):
+            active, lanes = active[going], select(lanes, going)
+
+        engine.narrow(len(active), step)
+        stretch = engine.stretch(step, fresh=step == 0 or reframed is not None)
+        engine.compile(lanes, stretch)
+        if step == 0 and probe_at is not None:
+            probe = engine.probe(lanes, stretch, probe_at)
+        lanes = _advance(engine, lanes, active, step, stretch, stopping)
+        step += stretch.steps
+        tick(1 - len(active) / len(level) * (1 - step / (method.budget + 1)))
+    return recorder.trace(stopping.reasons(), engine.seconds, engine.compile_seconds, probe)
+
+
+def train(
+    runs: Sequence[Run],
+    method: Method,
+    devices: Devices | None = None,
+    probe_at: Params | None = None,
+    tick: Callable[[float], None] = lambda done: None,
+) -> Trace:
+    """Runs may have different problems, if those are convex, alike in shape, and take all rows.
+
+    With `probe_at`, the trace has the loop's gradient there. `tick` hears what share is done.
+    """
+    devices = devices or find_devices()
+    with computing_on(devices.light):
+        return _descend(runs, method, devices, probe_at, tick)

@@ -1,0 +1,201 @@
+"""Judges a convex problem, against its one exact optimum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Flags, LaneParams, Params, PerLane, PerRow
+from regjax.blocks import slices
+from regjax.data.dataset import Dataset
+from regjax.exact.losses import ExactLoss
+from regjax.exact.optimum import Optimum
+from regjax.models.curve import Curve
+from regjax.prepare import compress, pad
+from regjax.prepare.factor import Factor, Projection
+from regjax.prepare.prepared import Factored, Prepared
+from regjax.prepare.whiten import Coordinates
+from regjax.records import LocalOptimum
+from regjax.spread import typical_size
+from regjax.training.method import Yardstick
+from regjax.training.trace import Probe
+from regjax.verdict.gradient import GradientCheck, against_calculus
+from regjax.verdict.judge import BEYOND_CHECKING, Measurement, Scale
+
+EPS = np.finfo(float).eps
+
+# A squared loss has converged with its fitted values within 1e-8 of the exact ones. It trains on
+# to 1e-13, so that a small coefficient beside a huge one is right too.
+SQUARED_GAP, SQUARED_GOAL = 1e-16, 1e-26
+# A kinked loss has converged at this gap, and within this share of the least loss.
+KINKED_GAP, KINKED_SHARE = 1e-6, 1e-3
+_INSIDE = 0.9  # the share of its threshold at which a kinked loss stops
+_JUST_INSIDE = 1 - 1e-6  # and of a numeric tol, so that rounding leaves the run under it
+_PERFECT = 1e-12  # a fit is, if its residuals are this small beside y
+_FAR = 1e6  # typical distances, beyond which an outlier's loss would drown the other rows'
+
+_SPANNED = 1e-14  # the share of the exact fit's mean square that the features may leave
+_AGREEMENT = 1e-9  # of the loop's score with the gap in NumPy
+_ROUNDING = 1e-13  # of a prediction, beside the terms that it sums
+_LANES_PER_PASS = 16  # sets the block size, so that a pass over many lanes stays in the cache
+
+
+class ExactFit(NamedTuple):
+    """The optimum, in the features that train."""
+
+    optimum: Optimum
+    values: PerRow  # less the factor's centre
+    projection: Projection
+    is_spanned: bool  # whether the features can express it on every original row
+
+
+def express(factored: Factored, optimum: Optimum) -> ExactFit:
+    factor, problem = factored.factor, factored.factor.problem
+    values = optimum.fitted + (optimum.level - factor.centre)
+    penalized = None if optimum.penalized is None else np.sqrt(problem.l2) * optimum.penalized
+    # Under a squared loss y's own weights are a close guess. Otherwise a first pass finds one.
+    guess = factored.y or factor.project(values, np.zeros(len(factor.r)))
+    projection = factor.project(values, guess.weights, penalized)
+    size = np.mean(values**2)
+    if problem.loss.is_quadratic:
+        size += optimum.unit / problem.loss.multiple
+    return ExactFit(optimum, values, projection, bool(projection.remainder <= _SPANNED * size))
+
+
+# From each lane's weights in the factor's basis, its score and its predictions' rounding, to its
+# gap and whether the score agrees with that.
+Gaps = Callable[[LaneParams, PerLane, PerLane], tuple[PerLane, Flags]]
+
+
+@dataclass(frozen=True)
+class ConvexJudge:
+    prepared: Prepared
+    coordinates: Coordinates
+    exact: ExactFit
+    loss: ExactLoss
+    yardstick: Yardstick
+    gaps: Gaps
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.exact.optimum.loss, self.exact.optimum.unit)
+
+    def probe_point(self) -> Params:
+        """Each term is about as large as y, so that residuals fall on both sides of a kink."""
+        rows = self.prepared.rows
+        sizes = np.abs(rows.x[0]).max(axis=1)
+        draws = np.random.default_rng(0).uniform(-1, 1, len(sizes))
+        return draws * (typical_size(rows.y[0]) or 1.0) / np.where(sizes > 0, sizes, np.inf)
+
+    def check_gradient(self, probe: Probe) -> GradientCheck:
+        return against_calculus(probe, self.loss)
+
+    def best_start(self, params: LaneParams, scores: PerLane) -> int:
+        return 0
+
+    def optima(self, params: LaneParams, scores: PerLane) -> tuple[LocalOptimum, ...]:
+        return ()
+
+    def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]:
+        coordinates, optimum = self.coordinates, self.exact.optimum
+        factor, params = coordinates.factor, self.prepared.unpadded(params)
+        term_sizes = coordinates.scale * np.linalg.norm(factor.r @ coordinates.mix, axis=0)
+        summed = np.abs(params) @ term_sizes + abs(factor.centre - coordinates.offset)
+        gaps, agrees = self.gaps(coordinates.weights(params), scores, _ROUNDING * summed)
+        is_sound = optimum.is_confirmed and self.exact.is_spanned
+        consistent = is_sound & (agrees | ~(gaps < BEYOND_CHECKING))
+        threshold = self.yardstick.threshold
+        return [
+            Measurement(gap, optimum.loss + gap * optimum.unit, threshold, optimum, is_consistent)
+            for gap, is_consistent in zip(gaps.tolist(), consistent.tolist())
+        ]
+
+    def loss_on(self, prediction: PerRow, data: Dataset) -> float:
+        return self.loss.mean(data.y - prediction, data.weights)
+
+    def curve(self, params: Params, optimum: Optimum) -> Curve:
+        factor = self.coordinates.factor
+        root = factor.inverse / np.sqrt(factor.problem.count) if optimum.influence else None
+        return replace(self.prepared.curve(params), exact=self.exact.projection.weights, root=root)
+
+
+def _squared_gaps(
+    factor: Factor, exact: ExactFit, weights: LaneParams, scores: PerLane, rounding: PerLane
+) -> tuple[PerLane, Flags]:
+    """From the difference of the two fits, so that nothing cancels."""
+    unit, multiple = exact.optimum.unit, factor.problem.loss.multiple
+    apart = (weights - exact.projection.weights) @ factor.r.T
+    gaps = multiple * (np.sum(apart**2, axis=1) + exact.projection.remainder) / unit
+    slack = _AGREEMENT * (1 + np.sqrt(gaps)) + rounding / np.sqrt(unit)
+    return gaps, np.abs(np.sqrt(np.abs(scores)) - np.sqrt(gaps)) <= slack
+
+
+class _NearRows(NamedTuple):
+    """The centred y with wild outliers moved in. They keep their side, so gaps are as they were."""
+
+    y: PerRow
+    least_loss: float
+
+
+def _near_rows(factor: Factor, exact: ExactFit, loss: ExactLoss) -> _NearRows:
+    y, residuals = factor.problem.data.y - factor.centre, exact.optimum.residuals
+    typical = max(typical_size(y), typical_size(residuals)) or abs(factor.centre) or 1.0
+    far = _FAR * typical + 2 * loss.curved_reach
+    near = np.clip(residuals, -far, far)
+    y = np.where(near == residuals, y, exact.values + near)
+    return _NearRows(y, loss.mean(near, factor.problem.weights))
+
+
+def _kinked_gaps(
+    factor: Factor,
+    loss: ExactLoss,
+    near: _NearRows,
+    unit: float,
+    weights: LaneParams,
+    scores: PerLane,
+    rounding: PerLane,
+) -> tuple[PerLane, Flags]:
+    problem, totals = factor.problem, np.zeros(len(weights))
+    for rows in slices(problem.count, _LANES_PER_PASS * len(weights)):
+        losses = loss.each(near.y[rows] - weights @ factor.basis.features(problem.data.x[rows]))
+        totals += losses.sum(axis=1) if problem.weights is None else losses @ problem.weights[rows]
+    gaps = (totals / problem.count - near.least_loss) / unit
+    # Huber's slope is at most the residual, which is at most the size that the rounding is of.
+    steepest = np.minimum(loss.high - loss.low, 10 * rounding / _ROUNDING) if loss.bend else 1.0
+    of_losses = (_ROUNDING * near.least_loss + rounding * steepest) / unit
+    slack = _AGREEMENT * (1 + np.abs(gaps)) + of_losses
+    return np.maximum(gaps, 0), (np.abs(scores - gaps) <= slack) & (gaps >= -slack)
+
+
+def _kinked_threshold(factor: Factor, optimum: Optimum, loss: ExactLoss, near: _NearRows) -> float:
+    size = float(np.abs(near.y).mean())
+    of_flat_fit = loss.mean(np.array([-size, size])) or optimum.unit
+    rounding = float(16 * EPS * of_flat_fit)
+    if np.abs(optimum.residuals).mean() <= _PERFECT * size + 4 * EPS * abs(factor.centre):
+        rounding = max(_PERFECT * of_flat_fit, near.least_loss)
+    allowed = min(KINKED_GAP * optimum.unit, max(KINKED_SHARE * optimum.loss, rounding))
+    # Without an intercept the least loss can dwarf the unit, and no run beats its rounding.
+    return float(max(allowed, 16 * EPS * near.least_loss) / optimum.unit)
+
+
+def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:
+    coordinates, slope, unit = prepared.coordinates, prepared.problem.loss.slope, exact.optimum.unit
+    assert coordinates and slope
+    factor, loss = coordinates.factor, ExactLoss(*slope)
+    gaps: Gaps
+    if loss.is_quadratic:  # the compressed rows of [X, exact fit] have the gap as their loss
+        rows = compress.compress(coordinates, exact.projection, prepared.size, 1 / unit)
+        yardstick = Yardstick(rows, 0.0, SQUARED_GAP, SQUARED_GOAL)
+        gaps = partial(_squared_gaps, factor, exact)
+    else:
+        near, width = _near_rows(factor, exact, loss), prepared.rows.y.shape[1]
+        y = pad.in_blocks(near.y + (factor.centre - coordinates.offset), width)
+        rows = prepared.rows._replace(y=y, scale=width / factor.problem.count / unit)
+        threshold = _kinked_threshold(factor, exact.optimum, loss, near)
+        yardstick = Yardstick(rows, near.least_loss / unit, threshold, _INSIDE * threshold)
+        gaps = partial(_kinked_gaps, factor, loss, near, unit)
+    if tol:
+        yardstick = replace(yardstick, threshold=tol, goal=_JUST_INSIDE * tol)
+    return ConvexJudge(prepared, coordinates, exact, loss, yardstick, gaps)

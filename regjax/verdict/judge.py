@@ -1,0 +1,62 @@
+"""What a verdict needs of the reference, whether its optimum is global or local."""
+
+from typing import NamedTuple, Protocol
+
+from regjax.arrays import LaneParams, Params, PerLane, PerRow
+from regjax.data.dataset import Dataset
+from regjax.exact.optimum import Optimum
+from regjax.models.curve import Curve
+from regjax.records import LocalOptimum
+from regjax.training.method import Yardstick
+from regjax.training.trace import Probe
+from regjax.verdict.gradient import GradientCheck
+
+# A gap this large has lost all its digits, so the loop and the reference need not agree on it.
+BEYOND_CHECKING = 1e100
+
+
+class Measurement(NamedTuple):
+    """A run's parameters against the optimum, on all the original rows."""
+
+    gap: float
+    loss: float
+    threshold: float  # the gap that counts as converged
+    optimum: Optimum
+    is_consistent: bool  # whether this agrees with the loop's score, and is not beyond the optimum
+
+
+class Scale(NamedTuple):
+    """What the loop's scores mean."""
+
+    least_loss: float  # which is a score of 0
+    unit: float  # the loss of a score of 1
+    rounding: float = 0.0  # scores closer than this cannot be told apart
+
+
+class Judge(Protocol):
+    """Made for one prepared problem and one `tol`."""
+
+    @property
+    def yardstick(self) -> Yardstick: ...
+
+    @property
+    def scale(self) -> Scale: ...
+
+    def probe_point(self) -> Params:
+        """Seeded parameters away from the optimum, at which to check the gradient."""
+
+    def check_gradient(self, probe: Probe) -> GradientCheck: ...
+
+    def best_start(self, params: LaneParams, scores: PerLane) -> int:
+        """Which of a run's starts stands for it."""
+
+    def optima(self, params: LaneParams, scores: PerLane) -> tuple[LocalOptimum, ...]:
+        """The distinct optima at which a run's starts ended, best first."""
+
+    def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]: ...
+
+    def loss_on(self, prediction: PerRow, data: Dataset) -> float:
+        """On other rows, in the user's units and without any penalty."""
+
+    def curve(self, params: Params, optimum: Optimum) -> Curve:
+        """The trained curve, with the exact one beside it."""

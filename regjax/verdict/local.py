@@ -1,0 +1,198 @@
+"""Judges a problem that is not known to be convex, against the best local optimum found."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from regjax.arrays import LaneParams, Params, PerLane, PerRow
+from regjax.core.geometry import Sample, loss_of
+from regjax.data.dataset import Dataset
+from regjax.exact.local import Minimum, as_optimum, local_minimum
+from regjax.exact.losses import ExactLoss
+from regjax.exact.optimum import Optimum
+from regjax.exact.point import Derivatives, Objective, Point
+from regjax.models.curve import Curve
+from regjax.prepare.prepared import Prepared
+from regjax.prepare.surface import Surface
+from regjax.records import LocalOptimum
+from regjax.training.method import Yardstick
+from regjax.training.stopping import BLOWN_UP
+from regjax.training.trace import Probe
+from regjax.verdict.convex import EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP
+from regjax.verdict.gradient import GradientCheck, against_differences
+from regjax.verdict.judge import Measurement, Scale
+
+OWN_LOSS_GAP = 1e-12  # fitted values within 1e-6 of their spread
+_COARSEST_GAP = 1e-8  # the most that the parameters' own rounding may excuse
+_FINEST_KINKED_GAP = 1e-12
+# Under this gap, or this many times the loss's rounding, a difference of two losses is noise.
+_CANCELLING_GAP, _CANCELLING = 1e-10, 1e3
+_AGREEMENT = 1e-8  # of the loop's loss with the one of the functions as they were written
+_TIED, _TIED_GAP = 1e-12, 1e-24  # losses this close, as a share or as a gap, are equally good
+_SAME_START_LOSS = 1e-11
+# Starts whose gaps differ by less than this have found one optimum.
+_SAME_SQUARED_OPTIMUM, _SAME_OPTIMUM = 1e-9, 2e-6
+_MOST_OPTIMA = 10
+_PROBED = 0.1  # the share of the spread, and of each parameter, by which the probe moves
+
+
+def make_objective(prepared: Prepared, surface: Surface) -> Objective:
+    problem = prepared.problem
+    return Objective(
+        y=problem.data.y,
+        weights=np.ones(problem.count) if problem.weights is None else problem.weights,
+        predict=surface.predict,
+        jacobian=surface.jacobian,
+        value=surface.value,
+        loss_of=surface.loss_of,
+        derivatives=lambda params: Derivatives(*surface.derivatives(params)),
+        loss=problem.loss.slope and ExactLoss(*problem.loss.slope),
+    )
+
+
+@dataclass(frozen=True)
+class LocalJudge:
+    prepared: Prepared
+    surface: Surface
+    objective: Objective
+    first: Minimum  # the reference from the start
+    tol: float | None
+
+    def _threshold(self, best: Point) -> float:
+        loss = self.prepared.problem.loss
+        if self.tol:
+            return self.tol
+        if loss.is_kinked:
+            return min(KINKED_GAP, max(KINKED_SHARE * best.loss / best.unit, _FINEST_KINKED_GAP))
+        of_rounding = min(best.distance(4 * best.rounding) / best.unit, _COARSEST_GAP)
+        return max(SQUARED_GAP if loss.is_quadratic else OWN_LOSS_GAP, of_rounding)
+
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        rows, best = self.prepared.rows, self.first.point
+        scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
+        return Yardstick(scoring, best.loss / best.unit, self._threshold(best))
+
+    @property
+    def scale(self) -> Scale:
+        best = self.first.point
+        rounding = _CANCELLING_GAP + _CANCELLING * best.loss_rounding / best.unit
+        return Scale(best.loss, best.unit, rounding)
+
+    def _steps(self, params: Params) -> Params:
+        """For each parameter, a move that shifts the fit a little, unless it has no effect."""
+        effects = np.sqrt(np.mean(self.surface.jacobian(params) ** 2, axis=0))
+        has_no_size = (params == 0) | self.surface.is_linear
+        most = np.where(has_no_size, np.where(effects > 0, np.inf, 1.0), np.abs(params))
+        return _PROBED * np.fmin(self.first.point.spread / effects, most)
+
+    def probe_point(self) -> Params:
+        """Beside the optimum, whose gradient is 0. At the start a parameter may do nothing."""
+        centre = self.first.point.params if self.first.is_confirmed else self.surface.init
+        moved = centre + self._steps(centre) * np.random.default_rng(0).uniform(0.5, 1, len(centre))
+        return moved if np.isfinite(self.surface.value(moved)) else self.surface.init
+
+    def check_gradient(self, probe: Probe) -> GradientCheck:
+        surface, rows, params = self.surface, probe.rows, probe.params
+        weights = None if rows.weights is None else rows.weights[0]
+        sample = Sample(rows.x[0], rows.y[0], weights, self.prepared.loss_settings)
+        on_rows = surface.fast._replace(sample=sample)
+
+        def value(at: Params) -> float:
+            return on_rows.evaluate(at)[1]
+
+        _, _, slopes, _ = surface.derivatives(params)
+        rounding = EPS * (abs(value(params)) + np.mean(np.abs(slopes * surface.predict(params))))
+        # The loop's loss is a scaled mean of weight × loss, where `value` divides by the weights.
+        scale = rows.scale * (1.0 if weights is None else weights.mean())
+        return against_differences(
+            probe.gradient / scale, params, value, self._steps(params), rounding
+        )
+
+    def best_start(self, params: LaneParams, scores: PerLane) -> int:
+        """Of those with the least loss, the one nearest to `init`: a wave has aliases."""
+        init, scores = self.surface.init, np.nan_to_num(scores, nan=np.inf)
+        tie = _SAME_START_LOSS * abs(scores.min() + self.yardstick.baseline) + _TIED_GAP
+        tied = np.flatnonzero(scores <= scores.min() + tie)
+        distances = np.abs(params[tied] - init) / np.where(init == 0, 1, np.abs(init))
+        return int(tied[np.nan_to_num(distances.sum(axis=1), nan=np.inf).argmin()])
+
+    def optima(self, params: LaneParams, scores: PerLane) -> tuple[LocalOptimum, ...]:
+        """The best, and those that most starts found. Equal losses count as one optimum."""
+        order = np.argsort(scores)[: np.isfinite(scores).sum()]
+        if not len(order):
+            return ()
+        same = _SAME_SQUARED_OPTIMUM if self.prepared.problem.loss.is_quadratic else _SAME_OPTIMUM
+        is_apart = np.diff(scores[order]) > same * (1 + np.abs(scores[order][1:]))
+        best, *others = np.split(order, np.flatnonzero(is_apart) + 1)
+        found, scale = [], self.scale
+        for lanes in [best, *sorted(others, key=len, reverse=True)][:_MOST_OPTIMA]:
+            ended = params[lanes[self.best_start(params[lanes], scores[lanes])]]
+            minimum = local_minimum(self.objective, ended, search=False)
+            point = minimum.point
+            has_stayed = abs((point.loss - scale.least_loss) / scale.unit - scores[lanes[0]])
+            if minimum.is_confirmed and has_stayed <= _SAME_OPTIMUM:
+                coefficients = self.prepared.coefficients(point.params)
+                found.append(LocalOptimum(point.loss, len(lanes), coefficients))
+        return tuple(sorted(found, key=lambda optimum: optimum.loss))
+
+    def _best_minimum(self, params: Params, score: float) -> Minimum:
+        """The better of the references from the start and from this point, which wins a tie."""
+        first = self.first.point
+        start_score = (self.surface.value(self.surface.init) - first.loss) / first.unit
+        if not score < BLOWN_UP * max(1.0, start_score):
+            return self.first
+        nearby = local_minimum(self.objective, params)
+        tie = _TIED * abs(first.loss) + _TIED_GAP * first.unit
+        tie += 16 * np.nan_to_num(first.loss_rounding)
+        allowance = tie if nearby.is_confirmed >= self.first.is_confirmed else -tie
+        return nearby if nearby.point.loss <= first.loss + allowance else self.first
+
+    def _gap(self, prediction: PerRow, loss: float, minimum: Minimum) -> float:
+        """A small gap is measured between the two fits, so it cannot come from losses' rounding."""
+        best, objective = minimum.point, self.objective
+        shift = prediction - best.fitted
+        if objective.loss and not objective.loss.is_quadratic:
+            rise = objective.loss.change(objective.y - best.fitted, shift, objective.weights)
+            return max(rise, 0.0) / best.unit
+        rise, distance = loss - best.loss, best.distance(shift)
+        noise = _CANCELLING_GAP * best.unit + _CANCELLING * best.loss_rounding
+        is_near = minimum.is_confirmed and (distance <= noise or rise <= noise)
+        return (distance if is_near else max(rise, 0.0)) / best.unit
+
+    def _measure(self, params: Params, score: float) -> Measurement:
+        """On the functions as they were written, so that padding and guards are checked too."""
+        prediction, loss = self.surface.written.evaluate(params)
+        minimum, scale = self._best_minimum(params, score), self.scale
+        gap, best = self._gap(prediction, loss, minimum), minimum.point
+        slack = _AGREEMENT * (scale.unit + abs(loss) + abs(scale.least_loss))
+        slack += 100 * np.nan_to_num(best.loss_rounding)
+        agrees = abs(scale.least_loss + score * scale.unit - loss) <= slack or not gap < BLOWN_UP
+        names, coefficients = (
+            self.prepared.problem.model.names,
+            self.prepared.coefficients(best.params),
+        )
+        optimum = as_optimum(self.objective, minimum, names, coefficients)
+        return Measurement(float(gap), loss, float(self._threshold(best)), optimum, bool(agrees))
+
+    def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]:
+        return [self._measure(point, score) for point, score in zip(params, scores)]
+
+    def loss_on(self, prediction: PerRow, data: Dataset) -> float:
+        if self.objective.loss:
+            return self.objective.loss.mean(data.y - prediction, data.weights)
+        sample = Sample(data.x.T, data.y, data.weights, {})
+        return float(loss_of(self.surface.written.loss, prediction, sample))
+
+    def curve(self, params: Params, optimum: Optimum) -> Curve:
+        assert optimum.params is not None
+        exact = self.prepared.curve(optimum.params)
+        return replace(self.prepared.curve(params), exact=exact.weights, root=optimum.root)
+
+
+def local_judge(prepared: Prepared, tol: float | None) -> LocalJudge:
+    surface = prepared.surface
+    assert surface
+    objective = make_objective(prepared, surface)
+    return LocalJudge(prepared, surface, objective, local_minimum(objective, surface.init), tol)
