@@ -8,15 +8,12 @@ import regjax
 
 rng = np.random.default_rng(0)
 basis, turn = (np.linalg.qr(rng.normal(size=(rows, 6)))[0] for rows in (100, 6))
-tuned = {
-    "optimizers": ["sgd", "momentum", "adam", "lbfgs"],
-    "momentum": [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95],
-}
+optimizers = ["sgd", "momentum", "adam", "lbfgs"]
 steps = {}
 for condition in (1, 10, 100, 1000, 10_000):
     x = 10 * basis * np.geomspace(1, condition**-0.5, 6) @ turn
     ranking = regjax.rank_optimizers(
-        x, basis.sum(axis=1), model="origin", scaling="none", steps=5000, **tuned
+        x, basis.sum(axis=1), model="origin", scaling="none", optimizers=optimizers
     )
     steps[condition] = ranking.table.set_index("optimizer").steps
 table = pd.DataFrame(steps).T.rename_axis("condition number")
@@ -31,6 +28,6 @@ table.plot(
     loglog=True,
     style=["o-", "s-", "^-", "D-"],
     ylabel="steps",
-    title="Each optimizer at its best rate",
+    title="Each optimizer at its best settings",
 )
 save(figure)

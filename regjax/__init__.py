@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from regjax.api import fit, load, rank_optimizers, summarize, sweep
     from regjax.errors import InputError
-    from regjax.results import Fit, Ranking, Summary, Sweep
+    from regjax.results import Fit, Ranking, Suite, Summary, Sweep
 
 __all__ = [
     "Fit",
     "InputError",
     "Ranking",
+    "Suite",
     "Summary",
     "Sweep",
     "fit",

@@ -12,20 +12,21 @@ from typing import Any, NamedTuple
 
 from regjax.config.grid import Axis, is_axis, spread_out
 from regjax.config.groups import choose, is_config_file
-from regjax.config.kinds import Kind, is_list
-from regjax.config.options import GROUPS, KINDS, MAX_RUNS
+from regjax.config.kinds import Kind, is_list, kind_like
+from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
 from regjax.data.load import as_table, is_named, pair_table
 from regjax.data.table import Table
 from regjax.errors import InputError
 from regjax.report.commands import repeat
-from regjax.results import Fit, Ranking, Summary, Sweep
+from regjax.results import Fit, Ranking, Suite, Summary, Sweep
 from regjax.studies.request import Request
 
 __all__ = [
     "Fit",
     "InputError",
     "Ranking",
+    "Suite",
     "Summary",
     "Sweep",
     "fit",
@@ -77,12 +78,11 @@ def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool)
     return _Data(table, x_positions, -1)
 
 
-def _config_files(value: object) -> list[object]:
+def _members(value: object) -> list[object]:
     """Those that a group's value names, alone or among others."""
     if isinstance(value, dict):
-        value = list(value.values())
-    members = value if isinstance(value, list | tuple) else [value]
-    return [member for member in members if is_config_file(member)]
+        return list(value.values())
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _own_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
@@ -92,11 +92,20 @@ def _own_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
         group = "optimizer" if keyword == "optimizers" else keyword
         if group not in GROUPS:
             continue
-        for file in _config_files(value):
+        for file in filter(is_config_file, _members(value)):
             choice = choose(group, file)
             for name, _ in choice.settings:
                 found[f"{group}.{name}"] = setting_kind(group, choice, name)
     return found
+
+
+def _factory_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
+    """What the factories of the optimizers that a call names take, by their full keys."""
+    from regjax.core.optimizers import signature
+
+    members = _members(keywords.get("optimizer") or keywords.get("optimizers") or ())
+    parameters = (each for one in members for each in signature(choose("optimizer", one))[1:])
+    return {f"optimizer.{each.name}": kind_like(each.default) for each in parameters}
 
 
 def _listed(value: object) -> object:
@@ -105,13 +114,20 @@ def _listed(value: object) -> object:
 
 
 def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object]) -> _Call:
-    sweeping = command == "sweep"
+    sweeping = command in ("sweep", "compare")
+    keys_of = "train" if command == "sweep" else command
     keywords = {name: _listed(value) for name, value in keywords.items()}
     own = _own_settings(keywords)
     options: dict[str, object] = {}
     names = {"data.x": "x", "data.y": "y"}
     for name, value in keywords.items():
-        key = full_key(name, "train" if sweeping else command, own)
+        try:
+            key = full_key(name, keys_of, own)
+        except InputError:
+            key = f"optimizer.{name}"
+            if keys_of not in FITTING or key not in (taken := _factory_settings(keywords)):
+                raise
+            own[key] = taken[key]
         if key in options:
             raise InputError(f"{key} is given twice, as {names[key]} and as {name}.")
         options[key] = value
@@ -137,6 +153,13 @@ def _is_swept(key: str, value: object, kind: Kind | None) -> bool:
     return is_axis(value)
 
 
+def _take_axes(call: _Call, keys: list[str]) -> list[Axis]:
+    """Those of these options that have several values, which are taken out of the request."""
+    options = call.request.options
+    swept = [key for key in keys if _is_swept(key, options[key], call.kinds.get(key))]
+    return [Axis(call.names[key], key, spread_out(options.pop(key))) for key in swept]
+
+
 def fit(x: object = None, y: object = None, **options: object) -> Fit:
     """Train one model and judge it against the exact answer.
 
@@ -159,20 +182,22 @@ def sweep(x: object = None, y: object = None, **options: object) -> Sweep:
     """
     from regjax.studies import sweep as job
 
-    request, names, kinds = _read_call("sweep", x, y, options)
-    axes = []
-    for key, value in list(request.options.items()):
-        if _is_swept(key, value, kinds.get(key)):
-            axes.append(Axis(names[key], key, spread_out(value)))
-            del request.options[key]
-    return job.sweep(request, axes)
+    call = _read_call("sweep", x, y, options)
+    return job.sweep(call.request, _take_axes(call, list(call.request.options)))
 
 
-def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ranking:
-    """Give each of `optimizers` the same grid of rates, and rank them by steps to hold `target`."""
+def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ranking | Suite:
+    """Tune each of `optimizers` alike, and rank them by the gradients that holding `target` takes.
+
+    A list for an option of the problem, such as `loss` or `condition`, makes a suite of problems.
+    """
     from regjax.studies.compare import compare
+    from regjax.studies.rules import is_about_optimizers
+    from regjax.studies.suite import suite
 
-    return compare(_read_call("compare", x, y, options).request)
+    call = _read_call("compare", x, y, options)
+    axes = _take_axes(call, [key for key in call.request.options if not is_about_optimizers(key)])
+    return suite(call.request, axes) if axes else compare(call.request)
 
 
 def summarize(
@@ -187,7 +212,7 @@ def summarize(
 
 
 def load(path: str | os.PathLike[str], model: str | Callable[..., Any] | None = None) -> Any:
-    """Open a saved Fit, Sweep, Ranking or Summary, whichever the folder holds.
+    """Open a saved Fit, Sweep, Ranking, Suite or Summary, whichever the folder holds.
 
     No code is run, so a custom `model` must be given again.
     """

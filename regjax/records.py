@@ -217,6 +217,7 @@ class RunRow(NamedTuple):
     test_loss: float = nan
     first_hit: int | None = None
     settled_step: int | None = None
+    evaluations: int | None = None
     exact_loo_loss: float = nan
     exact_loo_se: float = nan
     cause: str | None = None  # a Cause, or why the data do not determine the model
@@ -252,15 +253,15 @@ class SweepRecord:
 
 @dataclass(frozen=True)
 class RankingEntry:
-    """An optimizer at its best rate. With several seeds, the run is the median one."""
+    """An optimizer at its best settings. What is said of one run is said of its median start."""
 
-    rank: int | None  # None unless it is solved
+    rank: int | None  # None for a miss, or if its cost is unknown
     optimizer: str
     lr: float
     steps: int | None  # from which it held the target; None for a miss
-    solved: bool  # whether every seed held the target
-    misses: int
-    steps_min: int | None  # over the seeds
+    solved: bool
+    misses: int  # among its starts
+    steps_min: int | None  # over the starts that held
     steps_max: int | None
     first_hit: int | None
     final_gap: float
@@ -270,7 +271,12 @@ class RankingEntry:
     lr_min: float | None  # of the rates that work
     lr_max: float | None
     trials: int
-    on_edge: bool  # whether the best rate lies on the edge even of the extended grid
+    on_edge: bool  # whether the best rate lies on or beyond the edge of the grid
+    evaluations_min: int | None = None
+    evaluations_max: int | None = None
+    leaves_again: bool = False  # whether some start left the target after holding it
+    tied_with: tuple[str, ...] = ()
+    same_as: str | None = None  # an optimizer that takes the very same steps
     tuned: Options = field(default_factory=dict)  # its best value of each tuned setting
     command: str = ""
 
@@ -288,10 +294,53 @@ class RankingRecord:
     target: float
     steps: int  # each run's budget
     seeds: int
-    tuned: tuple[str, ...]  # the keys of the optimizer settings that were tuned beside the rate
+    tuned: tuple[str, ...]  # the keys of the settings that were tuned beside the rate
     theory: Mapping[str, ConvergenceRate] | None  # by method
     entries: tuple[RankingEntry, ...]  # best first
-    runs: RunTable  # labelled with "optimizer", "lr", the tuned keys and any "seed"
+    runs: RunTable  # a row for each trial, labelled with "optimizer", "lr" and the tuned keys
+    settings: Options
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    is_held_to_the_end: bool = False  # as in format 1, which ranked by steps and had a row a run
+
+
+@dataclass(frozen=True)
+class SuiteProblem:
+    label: Options  # the swept values, by their keys as typed
+    entries: tuple[RankingEntry, ...] = ()  # best first
+    target: float | None = None
+    steps: int = 0
+    condition: float | None = None
+    theory: Mapping[str, ConvergenceRate] | None = None
+    failed_checks: tuple[Check, ...] = ()  # in the winner's run
+    notes: tuple[str, ...] = ()
+    refusal: str | None = None  # why the data do not determine the model
+
+    @property
+    def costs(self) -> dict[str, int]:
+        """In gradients, at least 1, of those that solved it at a known cost."""
+        known = ((entry.optimizer, entry.evaluations) for entry in self.entries)
+        return {name: max(cost, 1) for name, cost in known if cost is not None}
+
+
+@dataclass(frozen=True)
+class SuiteLine:
+    """One optimizer over all the problems."""
+
+    optimizer: str
+    solved: int
+    share_solved: float
+    cost_against_best: float | None  # the geometric mean, over those that it solved
+    wins: int  # with ties
+    slope: float | None  # of log cost against log condition number
+
+
+@dataclass(frozen=True)
+class SuiteRecord:
+    swept: tuple[str, ...]
+    seeds: int
+    lines: tuple[SuiteLine, ...]  # best first
+    problems: tuple[SuiteProblem, ...]
     settings: Options
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)

@@ -2,3 +2,4 @@
 _target_: optax.sgd
 elementwise: true
 momentum: 0.9
+tune: {momentum: [0.0, 0.999]}

@@ -3,3 +3,4 @@ _target_: optax.sgd
 elementwise: true
 momentum: 0.9
 nesterov: true
+tune: {momentum: [0.0, 0.999]}

@@ -80,7 +80,8 @@ def _parse(arguments: list[str], command: str) -> _Arguments:
 def _refuse_unknown_settings(keys: list[str], command: str) -> None:
     """Name a mistyped key before Hydra stumbles over its value, which went unquoted."""
     for key in keys:
-        is_setting = key.partition(".")[0] in GROUPS
+        group = key.partition(".")[0]
+        is_setting = group in GROUPS and group != "optimizer"  # whose factory may take any key
         if is_setting and key not in OPTIONS and key not in known_keys(command):
             raise unknown_option(key, command)
 
@@ -143,9 +144,6 @@ def rewrite(typed: list[str], command: str) -> list[str]:
     if not any(map(_OWN_CONFIG.search, typed)):
         _refuse_unknown_settings(list(arguments.values), command)
     sweeping = arguments.is_sweep()
-    if sweeping and command != "train":
-        raise InputError(
-            "Sweeps are for regjax.train. "
-            "regjax.compare tunes the settings that are given as lists."
-        )
+    if sweeping and command not in FITTING:
+        raise InputError("Sweeps are for regjax.train and regjax.compare.")
     return [*arguments.flags, *(_override(key, arguments, sweeping) for key in arguments.values)]

@@ -10,11 +10,12 @@ _EXAMPLES = {
   python -m regjax.train model=poly lr=1e-3
   python -m regjax.train data.path=homes.csv data.x=size data.y=price loss=mae 'at=[1800]'
   python -m regjax.train -m model=poly model.degree=1,2,3 lr=log:1e-4:1:16 optimizer=sgd,adam""",
-    "compare": """Rank optimizers by the steps after which the gap stays under a target.
+    "compare": """Tune optimizers alike, and rank them by the gradients that holding a target takes.
+With -m, do so on a suite of problems.
 
   python -m regjax.compare model=poly 'optimizers=[sgd,momentum,adam]'
   python -m regjax.compare 'optimizers=[momentum,adam]' 'optimizer.momentum=[0.5,0.9]'
-  python -m regjax.compare lr=log:1e-3:10:17""",
+  python -m regjax.compare -m data=spectrum data.condition=10,100,1000""",
     "predict": """Predict from a saved run.
 
   python -m regjax.predict run=outputs/RUN data.path=new.csv
@@ -24,7 +25,7 @@ _EXAMPLES = {
   python -m regjax.describe data.path=homes.csv 'percentiles=[10,90]'""",
 }
 _IN_COMPARE = {
-    "lr": "the rates to try: a list, or log:FROM:TO:COUNT",
+    "lr": "the rates to start from: a list, or log:FROM:TO:COUNT",
     "target": "the gap to hold; null is 1e-6, or 1e-3 with mini-batches",
 }
 _CLOSING = """Hydra's own flags, such as --config-dir and --cfg job, work too: see --hydra-help.

@@ -32,7 +32,13 @@ _JOBS = {
     "describe": "regjax.studies.describe:describe",
     "predict": "regjax.studies.predict:predict",
 }
+_WORKERS = {"train": "regjax.studies.sweep:work", "compare": "regjax.studies.suite:work"}
 _typed: list[str] = []  # the arguments before they are rewritten for Hydra
+_command: list[str] = []  # Hydra hands a sweeper nothing that says which one it serves
+
+
+def typed_command() -> str:
+    return _command[0]
 
 
 def show(result: object) -> None:
@@ -79,9 +85,8 @@ def _task(command: str, config: "DictConfig") -> None:
     from regjax.cli.config import to_options
 
     if "part" in config:  # a launcher's job
-        from regjax.studies.sweep import work
-
         sys.path.append(config.part.cwd)  # where the user's own modules are
+        work = pkgutil.resolve_name(_WORKERS[command])
         work(Path(config.part.folder), config.part.number)
         return
     with _exit_codes():  # here, or Hydra would add a line of its own
@@ -121,6 +126,7 @@ def _run(command: str) -> None:
 
 def main(command: str) -> None:
     _typed[:] = sys.argv[1:]
+    _command[:] = [command]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if {"-h", "--help"} & set(_typed):

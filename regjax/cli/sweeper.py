@@ -14,13 +14,15 @@ from omegaconf import DictConfig, OmegaConf
 
 from regjax.cli.config import member, to_options
 from regjax.cli.interpolation import defer, derive
-from regjax.cli.main import conclude, make_request
+from regjax.cli.main import conclude, make_request, typed_command
 from regjax.cli.quoting import quoted
 from regjax.config.grid import Axis, is_log_range, spread_out
 from regjax.config.groups import literal
 from regjax.config.options import MAX_RUNS
 from regjax.config.settings import full_key
 from regjax.errors import InputError
+from regjax.studies.rules import is_about_optimizers
+from regjax.studies.suite import suite
 from regjax.studies.sweep import sweep
 
 # In a sweeper's parameter these spell out the values to sweep, so they cannot wait for a run:
@@ -67,7 +69,7 @@ def _swept_values(override: Override) -> list[object]:
 
 
 def _options(config: DictConfig) -> dict[str, object]:
-    written = to_options(config, config.hydra, "train", resolve=False)
+    written = to_options(config, config.hydra, typed_command(), resolve=False)
     return {key: defer(value) for key, value in written.items()}
 
 
@@ -91,7 +93,9 @@ def _experiment_axis(context: HydraContext, config: DictConfig, override: Overri
     bundles = []
     for name in _swept_values(override):
         overrides = [*fixed, f"experiment={name}"]
-        composed = context.config_loader.load_configuration("train", overrides, RunMode.MULTIRUN)
+        composed = context.config_loader.load_configuration(
+            typed_command(), overrides, RunMode.MULTIRUN
+        )
         bundles.append((name, _options(composed)))
     return Axis("experiment", None, bundles)
 
@@ -113,7 +117,7 @@ def _grid(
                 axes[name] = _experiment_axis(context, config, override)
             continue
 
-        key = full_key(name, "train")
+        key = full_key(name, typed_command())
         if is_swept:
             values = _swept_values(override)
         elif is_configured:
@@ -152,7 +156,12 @@ def run_sweep(
     context: HydraContext, task: TaskFunction, config: DictConfig, arguments: list[str]
 ) -> None:
     options, axes = _grid(context, config, arguments)
+    is_suite = typed_command() == "compare"
+    if is_suite:
+        options |= {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
+        axes = [axis for axis in axes if not is_about_optimizers(axis.key)]
     options, derived = derive(options, axes)
     is_local = config.hydra.launcher["_target_"].endswith(".BasicLauncher")
     launch = None if is_local else partial(_launch, context, task, config)
-    conclude(sweep(make_request(options, "train"), axes, launch, derived))
+    study = suite if is_suite else sweep
+    conclude(study(make_request(options, typed_command()), axes, launch, derived))

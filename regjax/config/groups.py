@@ -20,9 +20,15 @@ _CHECKOUT_CONF = Path(__file__).parents[2] / "conf"
 CONF = _INSTALLED_CONF if _INSTALLED_CONF.is_dir() else _CHECKOUT_CONF
 
 # The keys of a group's file that are no settings.
-RESERVED = ("_target_", "_partial_", "default_lr", "elementwise")
+RESERVED = ("_target_", "_partial_", "default_lr", "elementwise", "tune", "judged_at")
 
 Tree = Mapping[str, Any]  # what a YAML file holds
+
+
+class Range(NamedTuple):
+    setting: str
+    low: float
+    high: float
 
 
 class Choice(NamedTuple):
@@ -34,9 +40,19 @@ class Choice(NamedTuple):
     default_lr: float = 0.0  # optimizers: 0 until it is known, if the file does not say
     given: object = None  # the option value that selects this choice
     elementwise: bool = False  # optimizers: whether each parameter's step ignores the others
+    tune: tuple["Range", ...] = ()  # optimizers: the settings that a comparison tunes
+    judged_at: object = None  # optimizers: a function of (state, params), or its dotted name
 
     def get(self, key: str, default: object = None) -> Any:
         return dict(self.settings).get(key, default)
+
+    @property
+    def has_file(self) -> bool:
+        """False for an optimizer that is given as its factory."""
+        return self.given != self.target
+
+    def with_settings(self, changes: Mapping[str, object]) -> "Choice":
+        return self._replace(settings=tuple({**dict(self.settings), **changes}.items()))
 
     def options(self, group: str) -> dict[str, Any]:
         """Its settings, by their full keys."""
@@ -103,6 +119,19 @@ def is_config_file(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and str(value).endswith((".yaml", ".yml"))
 
 
+def _ranges(name: str, tree: Tree) -> tuple[Range, ...]:
+    try:
+        ranges = [Range(key, *map(float, ends)) for key, ends in tree.get("tune", {}).items()]
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"In {name}, tune must be like {{momentum: [0.0, 0.999]}}.") from None
+    for setting, low, high in ranges:
+        if not isinstance(tree.get(setting), float):
+            raise InputError(f"{name} tunes {setting}, so it needs a line like '{setting}: 0.9'.")
+        if not (0 < low < high < math.inf or 0 == low < high < 1):
+            raise InputError(f"In {name}, the range of {setting} must rise, from above 0.")
+    return tuple(ranges)
+
+
 def _choice(name: str, tree: Tree, given: object) -> Choice:
     settings = [(key, hashable(value)) for key, value in tree.items() if key not in RESERVED]
     return Choice(
@@ -112,6 +141,8 @@ def _choice(name: str, tree: Tree, given: object) -> Choice:
         default_lr=tree.get("default_lr", 0.0),
         given=given,
         elementwise=tree.get("elementwise", False),
+        tune=_ranges(name, tree),
+        judged_at=tree.get("judged_at"),
     )
 
 
@@ -145,12 +176,21 @@ def choose(group: str, value: object) -> Choice:
     raise unknown(group, value, shipped(group))
 
 
+def is_library_code(target: object) -> bool:
+    """Whether it names code that cannot change while the process runs, as a user's can."""
+    return isinstance(target, str) and target.startswith(("optax.", "regjax."))
+
+
+_resolve_once = cache(pkgutil.resolve_name)
+
+
 def import_function(function: object) -> Callable[..., Any]:
     """A function, from itself or from its dotted name."""
     if callable(function):
         return function
+    resolve = _resolve_once if is_library_code(function) else pkgutil.resolve_name
     try:
-        found: object = pkgutil.resolve_name(str(function))
+        found: object = resolve(str(function))
     except Exception as error:
         raise InputError(
             f"Cannot import {function} ({type(error).__name__}: {error}). "

@@ -56,11 +56,24 @@ OPTIONS = {
     "data": Option(
         kinds.MEMBER, FITTING + DESCRIBE, "built-in data: a name from below, or a YAML file"
     ),
-    "data.rows": Option(whole(1, 100_000_000), FITTING + DESCRIBE, "rows of the synthetic data"),
+    "data.rows": Option(whole(1, 100_000_000), FITTING + DESCRIBE, "rows of the generated data"),
     "data.noise": Option(
-        kinds.NOT_NEGATIVE, FITTING + DESCRIBE, "standard deviation of the synthetic noise"
+        kinds.NOT_NEGATIVE, FITTING + DESCRIBE, "standard deviation of the generated noise"
     ),
-    "data.seed": Option(_SEED, FITTING + DESCRIBE, "seed of the synthetic data"),
+    "data.seed": Option(_SEED, FITTING + DESCRIBE, "seed of the generated data"),
+    "data.features": Option(
+        whole(2, MAX_TERMS - 1), FITTING + DESCRIBE, "x columns of data=spectrum"
+    ),
+    "data.condition": Option(
+        kinds.number("a number from 1 to 1e12", lambda v: 1 <= v <= 1e12),
+        FITTING + DESCRIBE,
+        "the condition number of data=spectrum",
+    ),
+    "data.shape": Option(
+        one_of("log", "linear", "spiked"),
+        FITTING + DESCRIBE,
+        "how the eigenvalues of data=spectrum are spread",
+    ),
     "data.path": Option(
         many(kinds.TEXT),
         EVERY_COMMAND,
@@ -141,13 +154,16 @@ OPTIONS = {
         "the optimizers to compare: names from below, module.factory or YAML files",
     ),
     "lr": Option(
-        or_auto(kinds.POSITIVE), FITTING, "the learning rate; auto is 0.1, or 1 with a line search"
+        or_auto(kinds.POSITIVE), FITTING, "the learning rate; auto is 0.1, or the optimizer's own"
     ),
     "schedule": Option(
         kinds.MEMBER, FITTING, "how the rate changes: a name from below, or a YAML file"
     ),
     "schedule.end": Option(
         kinds.POSITIVE, FITTING, "the share of lr that an exponential schedule ends at"
+    ),
+    "schedule.half_life": Option(
+        kinds.POSITIVE, FITTING, "the steps in which schedule=halving halves the rate"
     ),
     "steps": Option(
         whole(0, MAX_STEPS), FITTING, "the most steps to take; 0 gives the cost at init"
@@ -175,7 +191,7 @@ OPTIONS = {
         optional(whole(1, 10**9)), FITTING, "rows in a shuffled mini-batch; null is all rows"
     ),
     "seed": Option(_SEED, FITTING, "seed of the split, the folds, the mini-batches and the starts"),
-    "seeds": Option(whole(1, 100), COMPARE, "shuffles to try when batches are random"),
+    "seeds": Option(whole(1, 100), COMPARE, "starts that a score is the median of"),
     "outliers": Option(
         one_of("keep", "iqr"), FITTING, "keep, or iqr to drop training rows outside 1.5 IQR fences"
     ),

@@ -195,6 +195,8 @@ def refuse_unused(options: Options, used: set[str], chosen: Mapping[str, Iterabl
     if not owners:
         own = [each for choice in members for each in choice.options(group)]
         otherwise = f"The settings of {group}=NAME are those in its YAML file."
+        if group == "optimizer":
+            otherwise = "An optimizer has the settings in the signature of its factory."
         raise unknown("option", key, [*known_keys("train"), *own], otherwise)
     names = dict.fromkeys(choice.name for choice in members)
     raise InputError(
@@ -276,4 +278,4 @@ def changed_options(run: Settings) -> dict[str, Any]:
         given = run.choice(group).given
         if given is not None:
             unchanged |= plain(choose(group, given).options(group))
-    return {key: value for key, value in as_options(run).items() if value != unchanged[key]}
+    return {key: value for key, value in as_options(run).items() if value != unchanged.get(key)}

@@ -16,6 +16,7 @@ from regjax.core.loop import Factory, Numbers, OptimizerState
 NamedNumbers = tuple[tuple[str, float], ...]
 
 _STEPS = 6
+_ROUNDING = 1e-12
 _WARM_UP = 10_000  # the steps that an optimizer may take before it first moves
 
 
@@ -97,7 +98,7 @@ def _ever_moves(build: Factory, settings: NamedNumbers) -> bool:
 
 
 def _same(first: PerStep, second: PerStep) -> bool:
-    return np.allclose(first, second, rtol=1e-12, atol=0)
+    return np.allclose(first, second, rtol=_ROUNDING, atol=0)
 
 
 @lru_cache(maxsize=1024)
@@ -109,7 +110,7 @@ def observe(build: Factory, settings: NamedNumbers) -> Behaviour:
     found = Behaviour(
         moves=bool(impulse.any()) or _ever_moves(build, settings),
         ascends=bool(impulse[0] < 0),
-        decays=not _same(response(0.0, params=1.0), response(0.0)),
+        decays=bool(np.abs(response(0.0, params=1.0) - response(0.0)).max() > _ROUNDING),
     )
     momentum = impulse[2] / impulse[1] if impulse[1] else 0.0
     is_linear = (

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
 import jax
@@ -35,7 +36,7 @@ def _constants(program: ClosedJaxpr | Jaxpr) -> Iterator[object]:
                 yield from _constants(setting)
 
 
-def fingerprint(function: Callable[..., object], *args: object) -> Hashable:
+def fingerprint(function: Callable[..., object], *args: object) -> tuple[str, str]:
     """What a function computes now, so that a changed global never meets a stale compile."""
     # A new lambda, or JAX would reuse its trace.
     program = jax.make_jaxpr(lambda *inner: function(*inner))(*args)
@@ -47,6 +48,12 @@ def fingerprint(function: Callable[..., object], *args: object) -> Hashable:
     return str(program), digest.hexdigest()
 
 
+@lru_cache(maxsize=8)
+def _trace_once(trace: Keyed[object]) -> None:
+    """So that a function without a derivative fails now. Tracing one takes longer than a fit."""
+    trace()
+
+
 def differentiable_fingerprint(function: Callable[..., Array], *args: object) -> Hashable:
     """Also of the derivative by the first argument: a `custom_jvp` rule shows only when used."""
 
@@ -54,4 +61,8 @@ def differentiable_fingerprint(function: Callable[..., Array], *args: object) ->
         output, push_forward = jax.linearize(lambda at: function(at, *rest), first)
         return output, push_forward(first), jax.linear_transpose(push_forward, first)(output)
 
-    return fingerprint(with_derivative, *args)
+    plain = fingerprint(function, *args)
+    if "custom_" in plain[0]:
+        return fingerprint(with_derivative, *args)
+    _trace_once(Keyed(partial(fingerprint, with_derivative, *args), plain))
+    return plain

@@ -22,7 +22,10 @@ from regjax.core.compiled import compiled
 Numbers = Floats | Array
 OptimizerState = Any
 Factory = Callable[..., optax.GradientTransformation]  # of learning_rate and numeric settings
+Judged = Callable[[OptimizerState, Array], Array]  # of the state and the stepped parameters
 Tree = TypeVar("Tree")
+
+SEARCH_COUNT = "num_linesearch_steps"  # the field of its state in which a line search reports them
 
 
 class Program(NamedTuple):
@@ -31,6 +34,7 @@ class Program(NamedTuple):
     model: Callable[..., Array]
     loss: Callable[..., Array]
     optimizer: Factory
+    judged_at: Judged | None  # where the optimizer is scored, if not where it steps
     span: int  # the most steps in one call
     scores_every_step: bool
 
@@ -78,7 +82,7 @@ class Stretch(NamedTuple):
     data: Data | None
     batches: Rows | None  # with a first axis more: a mini-batch for each step
     loss_settings: Mapping[str, float]
-    shares: Annotated[Floats, "span"]  # of the learning rate
+    shares: Annotated[Floats, "span"]  # of the learning rate; with a second axis, each lane's own
     scored: Annotated[Flags, "span"]
     steps: int  # to take
     fresh: bool  # whether the optimizer starts anew
@@ -181,7 +185,18 @@ class _Stepped(NamedTuple):
     is_going: Array
 
 
-def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes) -> _Stepped:
+def _searched(state: OptimizerState) -> Array | int:
+    """The evaluations that a line search has added to a step's own.
+
+    One that keeps its last gradient, as optax's zoom search does, spares the next step's.
+    """
+    count = optax.tree.get(state, SEARCH_COUNT)
+    if count is None:
+        return 0
+    return count - 1 if optax.tree.get(state, "grad") is not None else count
+
+
+def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: Array) -> _Stepped:
     """One step of one lane."""
     data = lane.data or stretch.data
     assert data is not None
@@ -197,28 +212,29 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes) -> _Ste
     offered = {"value": value, "grad": gradient, "value_fn": objective.for_line_search()}
     updates, state = optimizer.update(gradient, lane.state, lane.params, **offered)
 
+    judged: Numbers = lane.params
+    if program.judged_at:
+        judged = program.judged_at(lane.state, jnp.asarray(lane.params))
+
     def score_now() -> Array:
-        return objective._replace(rows=data.scoring).value(lane.params) - data.baseline
+        return objective._replace(rows=data.scoring).value(judged) - data.baseline
 
     is_scored = stretch.scored[index]
     if program.scores_every_step:
         score = score_now()
     else:
         score = jax.lax.cond(is_scored, score_now, lambda: jnp.zeros(()))
-    searched = optax.tree.get(state, "num_linesearch_steps", 0)
-    record = jnp.concat([jnp.stack([score, searched]), objective.placed(lane.params)])
+    record = jnp.concat([jnp.stack([score, _searched(state)]), objective.placed(judged)])
     is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf))
-    return _Stepped(
-        lane.params + stretch.shares[index] * updates, state, gradient, record, is_going
-    )
+    return _Stepped(lane.params + share * updates, state, gradient, record, is_going)
 
 
-def _each_lane(step: Callable[[Lanes], _Stepped], lanes: Lanes) -> _Stepped:
+def _each_lane(step: Callable[[Lanes, Array], _Stepped], lanes: Lanes, shares: Array) -> _Stepped:
     """`vmap`, which for a single lane would only turn a line search's branches into doing both."""
     if len(lanes.params) > 1:
-        return jax.vmap(step)(lanes)
+        return jax.vmap(step)(lanes, shares)
     only = jax.tree.map(lambda leaf: leaf[0], lanes)
-    return jax.tree.map(lambda leaf: leaf[None], step(only))
+    return jax.tree.map(lambda leaf: leaf[None], step(only, shares[0]))
 
 
 def _first_state(
@@ -239,13 +255,16 @@ def _storable(state: OptimizerState) -> OptimizerState:
 
 
 @lru_cache(maxsize=256)
+def first_shapes(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> OptimizerState:
+    """Of one lane's state."""
+    traced = dict.fromkeys(numbers, np.ones(()))
+    return jax.eval_shape(partial(_first_state, optimizer), np.zeros(size), traced)
+
+
+@lru_cache(maxsize=256)
 def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> OptimizerState:
     """Zeros in the shape of one lane's state. `advance` fills them in, which saves a compile."""
-    shapes = jax.eval_shape(
-        lambda *arguments: _storable(_first_state(optimizer, *arguments)),
-        np.zeros(size),
-        dict.fromkeys(numbers, np.ones(())),
-    )
+    shapes = jax.eval_shape(_storable, first_shapes(optimizer, size, numbers))
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
@@ -264,7 +283,8 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
     def step_all(carry: tuple[Array, _Stepped]) -> tuple[Array, _Stepped]:
         index, so_far = carry
         current = lanes._replace(params=so_far.params, state=so_far.state)  # type: ignore[arg-type]
-        stepped = _each_lane(partial(_step, program, stretch, index), current)
+        shares = jnp.broadcast_to(stretch.shares[index], (width,))
+        stepped = _each_lane(partial(_step, program, stretch, index), current, shares)
         record = jax.lax.dynamic_update_index_in_dim(so_far.record, stepped.record, index, 0)
         is_going = so_far.is_going & stepped.is_going
         return index + 1, stepped._replace(record=record, is_going=is_going)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import optax
 
-from regjax.arrays import Indices, PerStep
+from regjax.arrays import Floats, Indices, PerStep
 from regjax.config.groups import Choice, build, import_function
 from regjax.errors import InputError, first_line
 
@@ -20,6 +20,10 @@ FIRST_CYCLE = 500  # steps
 
 def exponential(transition_steps: int, end: float) -> optax.Schedule:
     return optax.exponential_decay(1.0, transition_steps, decay_rate=end)
+
+
+def halving(half_life: float | Floats) -> Callable[[Indices], Floats]:
+    return lambda step: np.exp2(-step / half_life)
 
 
 def restarts() -> Callable[[Indices], PerStep]:
@@ -47,6 +51,10 @@ class Schedule:
         """The shares of `CHUNK` steps from this one on."""
         steps = np.minimum(np.arange(first, first + CHUNK), self.budget)
         return np.broadcast_to(np.asarray(self.share(steps), float), CHUNK)
+
+    def continued_to(self, budget: int) -> "Schedule":
+        """For more steps, which keep its last share."""
+        return Schedule(self.name, lambda steps: self.share(np.minimum(steps, self.budget)), budget)
 
     @cached_property
     def is_constant(self) -> bool:

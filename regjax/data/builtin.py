@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from regjax.arrays import PerRow
+from regjax.arrays import Floats, PerRow
+from regjax.errors import InputError
+
+_MOST_CELLS = 200_000_000
+_ROUNDING = 1e-9  # in a sum of up to a thousand eigenvalues
 
 
 def synthetic(rows: int, noise: float, seed: int) -> dict[str, PerRow]:
@@ -11,6 +15,40 @@ def synthetic(rows: int, noise: float, seed: int) -> dict[str, PerRow]:
     x = rng.uniform(-3, 3, rows)
     cubic = 1 + x * (-2 + x * (0.5 + 0.8 * x))
     return {"x": x, "y": cubic + noise * rng.standard_normal(rows)}
+
+
+def _eigenvalues(count: int, condition: float, shape: str) -> Floats:
+    """Falling, and with a mean of 1, as those of a correlation matrix have."""
+    spreads = {
+        "log": np.geomspace(condition, 1, count),
+        "linear": np.linspace(condition, 1, count),
+        "spiked": np.append(condition, np.ones(count - 1)),
+    }
+    return spreads[shape] / spreads[shape].mean()
+
+
+def spectrum(
+    rows: int, features: int, condition: float, shape: str, noise: float, seed: int
+) -> dict[str, PerRow]:
+    """A plane plus Gaussian noise, over z-scored columns whose correlations have this spectrum.
+
+    The intercept's eigenvalue of 1 lies within the spectrum, so a linear model has this condition
+    number under scaling=standard and scaling=none alike.
+    """
+    from scipy.stats import random_correlation
+
+    if rows <= features or rows * features > _MOST_CELLS:
+        raise InputError(f"data.rows must be from {features + 1:,} to {_MOST_CELLS // features:,}.")
+    rng = np.random.default_rng(seed)
+    eigenvalues = _eigenvalues(features, condition, shape)
+    correlations = random_correlation.rvs(eigenvalues, rng, tol=_ROUNDING, diag_tol=_ROUNDING)
+    directions = np.linalg.eigh(correlations).eigenvectors[:, ::-1]
+    draws = rng.standard_normal((rows, features))
+    whitened = np.linalg.qr(draws - draws.mean(axis=0)).Q * np.sqrt(rows)
+    x = whitened * np.sqrt(eigenvalues) @ directions.T
+    # Each direction, steep or flat, has an equal share of y, so none can be left unlearned.
+    y = 1 + whitened @ rng.choice([-1.0, 1.0], features) + noise * rng.standard_normal(rows)
+    return {f"x{index + 1}": column for index, column in enumerate(x.T)} | {"y": y}
 
 
 def house() -> dict[str, list[int]]:

@@ -60,6 +60,8 @@ def _takes_all(table: Table, source: Source) -> bool:
 
 def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
     """The x columns and y. Those not named are the numeric ones left, if that leaves no doubt."""
+    if table.target and source.y is None and table.target not in source.x:
+        source = source._replace(x=source.x or ("all",), y=table.target)
     takes_all = _takes_all(table, source)
     xs = [] if takes_all else [table.find(name) for name in source.x]
     y = None if source.y is None else table.find(source.y)

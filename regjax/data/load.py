@@ -1,6 +1,7 @@
 """Where a table comes from: built-in data, files, or Python objects."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Protocol, TypeGuard, cast
 
@@ -43,7 +44,8 @@ def _builtin(choice: Choice) -> Table:
         raise InputError(
             f"The _target_ of the data {choice.name} must return a dict of columns or a DataFrame."
         )
-    return as_table(columns)
+    table = as_table(columns)
+    return replace(table, target="y" if "y" in table.names else None)
 
 
 def load_table(source: Source, as_text: bool = False) -> Table:

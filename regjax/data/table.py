@@ -97,6 +97,7 @@ class Table:
     rows: int
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed in reading
     matches: list[Match] = field(default_factory=list)  # one for each table that was joined
+    target: str | None = None  # the column that generated data were made to have predicted
 
     @property
     def names(self) -> list[str]:

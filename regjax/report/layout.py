@@ -132,6 +132,7 @@ def as_page(
     title: str,
     blocks: Sequence[Block],
     images: Mapping[str, bytes],
+    appendix: Sequence[Block],
     command: str,
     versions: Mapping[str, str],
 ) -> str:
@@ -147,6 +148,6 @@ def as_page(
         '<meta name="viewport" content="width=device-width">\n'
         f"<title>{escape(title)}</title><style>{_STYLE}</style>\n"
         f"<h1>{escape(title)}</h1>\n{as_html(blocks)}\n"
-        f'<div class="figures">{figures}</div>\n'
+        f'<div class="figures">{figures}</div>\n{as_html(appendix)}\n'
         f"<h2>To repeat this</h2><pre>{escape(command)}</pre><p>{escape(used)}</p></html>\n"
     )

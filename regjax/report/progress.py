@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(sizes: Mapping[int, int]) -> Iterator[Callable[[int, float], None]]:
+def progress(sizes: Mapping[int, int], unit: str = "run") -> Iterator[Callable[[int, float], None]]:
     """Gives a function of a batch's number and the share of it that is done.
 
-    `sizes` counts each batch's runs.
+    `sizes` counts the units in each batch.
     """
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda number, done: None
@@ -23,7 +23,7 @@ def progress(sizes: Mapping[int, int]) -> Iterator[Callable[[int, float], None]]
     layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}"
     with tqdm(
         total=total * (1 + 1e-9),  # so that rounding never takes the bar past its end
-        desc=f"Training {total:,} runs" if total > 1 else "Training 1 run",
+        desc=f"{total:,} {unit}s" if total > 1 else f"1 {unit}",
         delay=2,
         leave=False,
         bar_format=layout,

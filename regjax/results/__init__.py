@@ -1,7 +1,7 @@
 """What the API returns. A result is a typed record, with ways to show, draw and save it."""
 
 from regjax.results.fit import Fit, Training
-from regjax.results.studies import Ranking, Sweep
+from regjax.results.studies import Ranking, Suite, Sweep
 from regjax.results.summary import Summary
 
-__all__ = ["Fit", "Ranking", "Summary", "Sweep", "Training"]
+__all__ = ["Fit", "Ranking", "Suite", "Summary", "Sweep", "Training"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regjax.errors import InputError, unknown
-from regjax.records import FitRecord, RankingRecord, SummaryRecord, SweepRecord
+from regjax.records import FitRecord, RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
 from regjax.report.layout import Block, as_html, as_page, as_text
 from regjax.results import files
 from regjax.results.json_format import Json, write_record
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Result(ABC):
     file: str  # the name of its JSON file
     title: str
-    typed: FitRecord | SweepRecord | RankingRecord | SummaryRecord
+    typed: FitRecord | SweepRecord | RankingRecord | SuiteRecord | SummaryRecord
     folder: Path | None = None  # where it was saved or loaded from
     is_loaded = False
 
@@ -50,11 +50,15 @@ class Result(ABC):
     @abstractmethod
     def _write_tables(self, folder: Path, plots: bool) -> None: ...
 
+    def _appendix(self, full: bool) -> list[Block]:
+        """What a page shows after its figures."""
+        return []
+
     def __repr__(self) -> str:
-        return as_text(self._blocks(full=False))
+        return as_text(self._blocks(full=False) + self._appendix(full=False))
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks(full=False))
+        return as_html(self._blocks(full=False) + self._appendix(full=False))
 
     @property
     def figures(self) -> list[str]:
@@ -83,8 +87,8 @@ class Result(ABC):
         write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
         images = self._write_figures(folder) if plots else {}
-        blocks = self._blocks(full=True)
-        page = as_page(self.title, blocks, images, self.typed.command, self.typed.versions)
+        blocks, appendix, record = self._blocks(full=True), self._appendix(full=True), self.typed
+        page = as_page(self.title, blocks, images, appendix, record.command, record.versions)
         files.write(folder / "report.html", page)
         self.folder = folder
         return folder

@@ -31,6 +31,8 @@ _OUR_FILES = {
     "result.json",
     "sweep.json",
     "compare.json",
+    "suite.json",
+    "suite.csv",
     "describe.json",
     "parts",
     "best",

@@ -42,6 +42,9 @@ from regjax.records import (
     RunRow,
     RunTable,
     Standardized,
+    SuiteLine,
+    SuiteProblem,
+    SuiteRecord,
     SummaryRecord,
     SweepRecord,
     Verdict,
@@ -381,15 +384,22 @@ def sweep_from_json(saved: Json) -> SweepRecord:
     )
 
 
-def _entry_to_json(entry: RankingEntry) -> Json:
+def entry_to_json(entry: RankingEntry) -> Json:
     own = {name: value for name, value in vars(entry).items() if name not in ("tuned", "command")}
     return plain({**own, **entry.tuned, "command": entry.command})
 
 
 def _entry_from_json(saved: Json, tuned: Sequence[str]) -> RankingEntry:
     own = {name: value for name, value in saved.items() if name not in tuned}
+    own["tied_with"] = tuple(own.get("tied_with", ()))
     own["final_gap"] = _number(own["final_gap"])
     return RankingEntry(**own, tuned={key: saved[key] for key in tuned})
+
+
+def _theory_from_json(saved: Json | None) -> dict[str, ConvergenceRate] | None:
+    if saved is None:
+        return None
+    return {method: ConvergenceRate(**rate) for method, rate in saved.items()}
 
 
 def ranking_to_json(record: RankingRecord) -> Json:
@@ -402,23 +412,62 @@ def ranking_to_json(record: RankingRecord) -> Json:
         "command": record.command,
         "versions": dict(record.versions),
         "settings": plain(record.settings),
-        "table": [_entry_to_json(entry) for entry in record.entries],
+        "table": [entry_to_json(entry) for entry in record.entries],
         "runs": _table_to_json(record.runs),
+        "is_held_to_the_end": record.is_held_to_the_end,
     }
 
 
 def ranking_from_json(saved: Json) -> RankingRecord:
-    theory = None
-    if saved["theory"] is not None:
-        theory = {method: ConvergenceRate(**rate) for method, rate in saved["theory"].items()}
     return RankingRecord(
         target=saved["target"],
         steps=saved["steps"],
         seeds=saved["seeds"],
         tuned=tuple(saved["tuned"]),
-        theory=theory,
+        theory=_theory_from_json(saved["theory"]),
+        is_held_to_the_end=saved["is_held_to_the_end"],
         entries=tuple(_entry_from_json(entry, saved["tuned"]) for entry in saved["table"]),
         runs=_table_from_json(saved["runs"]),
+        settings=saved["settings"],
+        command=saved["command"],
+        versions=saved["versions"],
+    )
+
+
+# A suite
+
+
+def problem_to_json(problem: SuiteProblem) -> Json:
+    tuned = list(problem.entries[0].tuned) if problem.entries else []
+    entries = [entry_to_json(entry) for entry in problem.entries]
+    return plain(replace(problem, entries=())) | {"entries": entries, "tuned": tuned}
+
+
+def problem_from_json(saved: Json) -> SuiteProblem:
+    return SuiteProblem(
+        label=saved["label"],
+        entries=tuple(_entry_from_json(entry, saved["tuned"]) for entry in saved["entries"]),
+        target=saved["target"],
+        steps=saved["steps"],
+        condition=saved["condition"],
+        theory=_theory_from_json(saved["theory"]),
+        failed_checks=tuple(map(Check, saved["failed_checks"])),
+        notes=tuple(saved["notes"]),
+        refusal=saved["refusal"],
+    )
+
+
+def suite_to_json(record: SuiteRecord) -> Json:
+    problems = [problem_to_json(problem) for problem in record.problems]
+    return plain(replace(record, problems=())) | {"problems": problems}
+
+
+def suite_from_json(saved: Json) -> SuiteRecord:
+    return SuiteRecord(
+        swept=tuple(saved["swept"]),
+        seeds=saved["seeds"],
+        lines=tuple(SuiteLine(**line) for line in saved["lines"]),
+        problems=tuple(map(problem_from_json, saved["problems"])),
         settings=saved["settings"],
         command=saved["command"],
         versions=saved["versions"],

@@ -15,13 +15,14 @@ from regjax.results.json_format import (
     fit_from_json,
     ranking_from_json,
     read_record,
+    suite_from_json,
     summary_from_json,
     sweep_from_json,
 )
-from regjax.results.studies import Ranking, Sweep
+from regjax.results.studies import Ranking, Suite, Sweep
 from regjax.results.summary import Summary
 
-Saved = Fit | Sweep | Ranking | Summary
+Saved = Fit | Sweep | Ranking | Suite | Summary
 _LEADING_COLUMNS = 3  # of history.csv: the step, the loss and the gap
 
 
@@ -51,7 +52,7 @@ def _find_file(path: str | os.PathLike[str]) -> Path:
     folder = Path(path).expanduser()
     if folder.suffix == ".json" and folder.is_file():
         folder = folder.parent
-    for name in (Fit.file, Sweep.file, Ranking.file, Summary.file):
+    for name in (Fit.file, Sweep.file, Ranking.file, Suite.file, Summary.file):
         if (folder / name).is_file():
             return folder / name
     raise InputError(
@@ -64,6 +65,8 @@ def _open(file: Path, function: Callable[..., object] | None, with_history: bool
     saved = read_record(file)
     if file.name == Summary.file:
         return Summary(summary_from_json(saved))
+    if file.name == Suite.file:
+        return Suite(suite_from_json(saved))
     if file.name == Fit.file:
         record = fit_from_json(saved, function)
         return Fit(record, _history(file.parent, len(record.terms), with_history))
@@ -72,7 +75,7 @@ def _open(file: Path, function: Callable[..., object] | None, with_history: bool
         raise ValueError("its best run is not a fit")
     if file.name == Sweep.file:
         return Sweep(sweep_from_json(saved), best, histories={})
-    return Ranking(ranking_from_json(saved), best, histories={})
+    return Ranking(ranking_from_json(saved), best, histories={}, paths={})
 
 
 def _history(folder: Path, terms: int, is_wanted: bool) -> History:

@@ -7,8 +7,9 @@ FORMAT = 2
 
 
 def _from_format_1(saved: dict[str, Any]) -> None:
-    """A fit must go on reading new rows as it read those that it was trained on."""
-    if "model" in saved:
+    if "runs" in saved:  # a comparison, whose scores keep the meaning that they had
+        saved["is_held_to_the_end"] = True
+    if "model" in saved:  # a fit must go on reading new rows as it read its training rows
         for variable in saved["model"]["inputs"]:
             variable["as_in_format_1"] = True
 

@@ -11,12 +11,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
-from regjax.records import RunResult
+from regjax.records import RunResult, SuiteProblem
 from regjax.results.files import check_out, damaged, make_folder, saving, write
-from regjax.results.json_format import Json, run_results_from_json, run_results_to_json
+from regjax.results.json_format import (
+    Json,
+    problem_from_json,
+    problem_to_json,
+    run_results_from_json,
+    run_results_to_json,
+)
 
 _CHANGES = {
     "version": "another version of regjax",
+    "command": "another command",
     "options": "other settings",
     "axes": "another grid",
     "derived": "other values for its interpolations",
@@ -62,6 +69,15 @@ class Parts:
         """A batch's results; None if it has yet to run, or must run again."""
         try:
             return run_results_from_json(self._read(number))
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def save_problem(self, number: int, problem: SuiteProblem) -> None:
+        self._write(number, [problem_to_json(problem)])
+
+    def load_problem(self, number: int) -> SuiteProblem | None:
+        try:
+            return problem_from_json(self._read(number)[0])
         except (OSError, ValueError, KeyError, TypeError):
             return None
 

@@ -1,16 +1,24 @@
-"""The results of many runs: a sweep, and a ranking of optimizers."""
+"""The results of many runs: a sweep, a ranking of optimizers, and a suite of rankings."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regjax.records import History, RankingRecord, SweepRecord
+from regjax import arrays
+from regjax.records import History, RankingRecord, SuiteRecord, SweepRecord
 from regjax.report.layout import Block
-from regjax.report.study_text import ranking_blocks, sweep_blocks
+from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks
+from regjax.report.study_text import sweep_blocks
 from regjax.results import files
 from regjax.results.base import Result, frame
 from regjax.results.fit import Fit
-from regjax.results.json_format import Json, ranking_to_json, sweep_to_json
+from regjax.results.json_format import (
+    Json,
+    entry_to_json,
+    ranking_to_json,
+    suite_to_json,
+    sweep_to_json,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,13 +68,20 @@ class Sweep(Result):
 
 
 class Ranking(Result):
-    """Optimizers, each at its best rate. `best` is a run of the winner."""
+    """Optimizers, each at its best settings. `best` is a run of the winner."""
 
     file = "compare.json"
     title = "regjax comparison"
     typed: RankingRecord
 
-    def __init__(self, record: RankingRecord, best: Fit, histories: Mapping[str, History]) -> None:
+    def __init__(
+        self,
+        record: RankingRecord,
+        best: Fit,
+        histories: Mapping[str, History],
+        paths: Mapping[str, arrays.Path],
+    ) -> None:
+        self._paths = paths
         self.typed = record
         self.best = best
         self._histories = histories
@@ -78,25 +93,81 @@ class Ranking(Result):
 
     @property
     def runs(self) -> "pd.DataFrame":
-        """A row for each run of every trial."""
+        """A row for each trial, with its median run."""
         return frame(self.record["runs"])
 
     @property
     def is_trusted(self) -> bool:
-        return not any(row.failed_checks for row in self.typed.runs.rows)
+        return not (self.best.failed_checks or any(r.failed_checks for r in self.typed.runs.rows))
 
     def _to_json(self) -> Json:
         return ranking_to_json(self.typed)
 
     def _blocks(self, full: bool) -> list[Block]:
-        return ranking_blocks(self.typed, self.best.typed)
+        return ranking_blocks(self.typed, self.best.typed, full)
+
+    def _appendix(self, full: bool) -> list[Block]:
+        return command_blocks(self.typed)
 
     def _drawings(self) -> "Drawings":
-        from regjax.report.figures.sweep import ranking_drawings
+        from regjax.report.figures.ranking import ranking_drawings
 
-        return ranking_drawings(self.typed, self._histories, self.best._landscape())
+        return ranking_drawings(self.typed, self._histories, self._paths, self.best._landscape())
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_rows(folder / "ranking.csv", self.record["table"])
         files.write_rows(folder / "results.csv", self.record["runs"])
         self.best.write(files.make_folder(folder / "best"), plots=False)
+
+
+class Suite(Result):
+    """A ranking of the same optimizers on each of several problems."""
+
+    file = "suite.json"
+    title = "regjax suite"
+    typed: SuiteRecord
+
+    def __init__(self, record: SuiteRecord) -> None:
+        self.typed = record
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each problem and optimizer, with a column for each swept key."""
+        return frame(self._rankings())
+
+    @property
+    def summary(self) -> "pd.DataFrame":
+        """A row for each optimizer, best first."""
+        return frame(self.record["lines"])
+
+    @property
+    def is_trusted(self) -> bool:
+        return not any(problem.failed_checks for problem in self.typed.problems)
+
+    def _rankings(self) -> list[Json]:
+        rows = []
+        for problem in self.typed.problems:
+            # A swept budget must not be taken for the steps that an optimizer needed.
+            label = {"budget" if key == "steps" else key: v for key, v in problem.label.items()}
+            label["condition_number"] = problem.condition
+            rows += [label | entry_to_json(entry) for entry in problem.entries]
+        columns = dict.fromkeys(key for row in rows for key in row)
+        return [columns | row for row in rows]
+
+    def _to_json(self) -> Json:
+        return suite_to_json(self.typed)
+
+    def _blocks(self, full: bool) -> list[Block]:
+        return suite_blocks(self.typed)
+
+    def _appendix(self, full: bool) -> list[Block]:
+        return problem_blocks(self.typed) if full else []
+
+    def _drawings(self) -> "Drawings":
+        from regjax.report.figures.ranking import suite_drawings
+
+        return suite_drawings(self.typed)
+
+    def _write_tables(self, folder: Path, plots: bool) -> None:
+        files.write_rows(folder / "suite.csv", self.record["lines"])
+        files.write_rows(folder / "ranking.csv", self._rankings())

@@ -1,11 +1,9 @@
 """Groups runs into batches, and trains the batches on all cores."""
 
 import re
-import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -22,20 +20,16 @@ from regjax.records import RunResult
 from regjax.studies.batch import Batch, train_batch
 from regjax.studies.runs import Parts
 from regjax.studies.shared import SharedWork, sharing_key
-from regjax.training.devices import CORES, HEAVY, computing_on, find_devices
+from regjax.studies.threads import Done, Tick, on_all_cores
+from regjax.training.devices import HEAVY, computing_on, find_devices
 from regjax.training.method import Method
 
-Tick = Callable[[int, float], None]  # a batch's number, and the share of it that is done
 Keep = Callable[[int, list[RunResult]], None]  # a batch's number, and its results
 
 _HEAVY_LANES = 16  # in a batch, so that heavy batches finish, and are saved, often
 _RECORDED = 6000  # numbers in a step of a batch, so that its histories fit in about 128 MB
 _WIDEST = 256  # lanes that an accelerator would take at once
 _PADDED_UP_TO = 32  # parameters, beyond which the wasted arithmetic costs more than a compile
-
-
-class _Stopped(Exception):
-    """Ends a worker thread once another has failed, or the user has pressed Ctrl-C."""
 
 
 @dataclass
@@ -125,7 +119,8 @@ class Plan:
             shared.whole.model.start(init)  # refuses one that does not fit
         rows = len(shared.splits[0].train) if run.epochs else len(shared.splits.pool)
         method = self.cache.parts.method(run, rows)
-        self._code += [method.optimizer.build.key, shared.refuse_bad_input(method)]
+        judged_at = method.optimizer.judged_at and method.optimizer.judged_at.key
+        self._code += [method.optimizer.build.key, judged_at, shared.refuse_bad_input(method)]
         count = -(-len(positions) // self._runs_per_batch(run, shared))
         for part in np.array_split(positions, count):
             self.batches.append(Planned(shared, method, part.tolist()))
@@ -149,7 +144,7 @@ class Plan:
         )
         described = (
             [zlib.crc32(array.data) for array in arrays],
-            [plain((choice.target, choice.settings)) for choice in choices],
+            [plain((choice.target, choice.settings, choice.tune)) for choice in choices],
             list(dict.fromkeys(self._code)),
         )
         return zlib.crc32(re.sub(r" at 0x\w+", "", repr(described)).encode())
@@ -181,24 +176,8 @@ class Plan:
         self, numbers: Sequence[int], all_histories: bool, tick: Tick, keep: Keep
     ) -> None:
         """Train these batches. `keep` gets each one's results as it finishes."""
-        stop = threading.Event()
 
-        def work(number: int) -> None:
-            def heard(done: float) -> None:
-                if stop.is_set():
-                    raise _Stopped
-                tick(number, done)
+        def job(number: int, done: Done) -> None:
+            keep(number, self.train(number, all_histories, done))
 
-            heard(0.0)
-            keep(number, self.train(number, all_histories, heard))
-            tick(number, 1.0)
-
-        if len(numbers) == 1:
-            work(numbers[0])
-            return
-        with ThreadPoolExecutor(CORES) as pool:  # XLA and NumPy release the interpreter's lock
-            try:
-                for future in as_completed([pool.submit(work, number) for number in numbers]):
-                    future.result()
-            finally:
-                stop.set()
+        on_all_cores(numbers, job, tick)

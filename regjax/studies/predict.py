@@ -16,7 +16,7 @@ from regjax.errors import InputError
 from regjax.records import FitRecord
 from regjax.report.layout import as_text
 from regjax.report.prediction_text import prediction_blocks
-from regjax.results import Fit, Summary, files
+from regjax.results import Fit, Suite, Summary, files
 from regjax.results.files import Cells, NamedCells
 from regjax.results.loading import load
 from regjax.results.points import encode, find_columns, match_columns
@@ -61,8 +61,8 @@ def predict(request: Request) -> Path:
 
 def _load_run(run: str, function: str | None) -> FitRecord:
     saved = load(run, function, with_history=False)
-    if isinstance(saved, Summary):
-        raise InputError(f"{run} holds a summary, not a trained run.")
+    if isinstance(saved, Summary | Suite):
+        raise InputError(f"{run} holds a {type(saved).__name__.lower()}, not a trained run.")
     return saved.typed if isinstance(saved, Fit) else saved.best.typed
 
 

@@ -1,14 +1,15 @@
 """From options to runs: the defaults and the limits that depend on what the parts are."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from regjax.config import grid
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import Choice, build, choose
-from regjax.config.settings import Options, Settings, resolve
+from regjax.config.kinds import hashable
+from regjax.config.settings import Options, Settings, group_keys, resolve, usual
 from regjax.core.losses import Loss
-from regjax.core.optimizers import Optimizer, make_optimizer, structure
+from regjax.core.optimizers import Optimizer, make_optimizer, signature, structure
 from regjax.core.schedules import make_schedule
 from regjax.errors import InputError
 from regjax.models.families import Family
@@ -36,7 +37,9 @@ def make_family(choice: Choice) -> Family:
 class Parts:
     """Builds each choice once. A user's code may change between calls, so each call has its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, claimed: Collection[str] = ()) -> None:
+        """`claimed` are the optimizer settings that are meant for the optimizers that list them."""
+        self._claimed = claimed
         self.loss = cache(make_loss)
         self.family = cache(make_family)
         self._optimizer = cache(make_optimizer)
@@ -66,11 +69,32 @@ class Parts:
             keeps_best=is_automatic and is_kinked,
         )
 
+    def _opened(self, choice: Choice, options: Options) -> Choice:
+        """With the settings that were given, and that only its factory's signature has."""
+        given = {key for key in group_keys(options) if key.startswith("optimizer.")}
+        given -= set(choice.options("optimizer"))
+        if choice.has_file:
+            given -= set(self._claimed)
+        added = {}
+        for parameter in signature(choice)[1:] if given else ():
+            key = f"optimizer.{parameter.name}"
+            if key in given:  # a default tells the setting's kind; without one, the value must
+                has_kind = isinstance(parameter.default, int | float | tuple)
+                added[parameter.name] = parameter.default if has_kind else hashable(options[key])
+        return choice.with_settings(added)
+
     def resolve(self, options: Options, used: set[str]) -> Settings:
-        run = resolve(options, used)
+        def resolve_with(optimizer: object, used: set[str]) -> Settings:
+            choice = self._opened(choose("optimizer", optimizer), options)
+            return resolve({**options, "optimizer": choice}, used)
+
+        applied: set[str] = set()
+        run = resolve_with(options.get("optimizer", usual("optimizer")), applied)
         is_convex = self.is_convex(run)
-        if not is_convex and "optimizer" not in options:
-            run = resolve({**options, "optimizer": "lbfgs"}, used)
+        if is_convex or "optimizer" in options:
+            used |= applied
+        else:
+            run = resolve_with("lbfgs", used)
         if run.l2 and not (is_convex and self.loss(run.loss).is_quadratic):
             raise InputError("l2 needs a built-in model, and loss=mse or half_mse.")
         if run.starts > 1 and is_convex:
@@ -82,8 +106,21 @@ class Parts:
         return run._replace(optimizer=optimizer, lr=run.lr or default_lr)
 
 
+def _claimed_settings(options: Options, axes: Sequence[Axis]) -> set[str]:
+    """Beside momentum, plain sgd must stay plain, although its factory has a momentum too."""
+    members = [value for axis in axes if axis.key == "optimizer" for value in axis.values]
+    bundles = [bundle for axis in axes if axis.key is None for _, bundle in axis.values]
+    members += [each["optimizer"] for each in (options, *bundles) if "optimizer" in each]
+    claimed: set[str] = set()
+    for choice in (choose("optimizer", member) for member in members):
+        claimed.update(choice.options("optimizer"))
+        if not choice.has_file:
+            claimed.update(f"optimizer.{each.name}" for each in signature(choice))
+    return claimed
+
+
 def expand(
     options: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
 ) -> tuple[list[Settings], list[dict[str, object]]]:
     """Each distinct run, and its swept values."""
-    return grid.expand(options, axes, derived, Parts().resolve)
+    return grid.expand(options, axes, derived, Parts(_claimed_settings(options, axes)).resolve)

@@ -1,25 +1,23 @@
 """A grid of runs: trained here or by a launcher's workers, resumed, and gathered in one table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import plain
 from regjax.config.settings import as_options
-from regjax.errors import InputError
 from regjax.records import RunFacts, RunResult, SweepRecord
 from regjax.report.commands import versions
 from regjax.results import Sweep
-from regjax.results.parts import Parts, open_parts, resumable
+from regjax.results.parts import Parts, open_parts
 from regjax.results.table import results_table
 from regjax.studies.choice import Label, choose_best, describe
 from regjax.studies.fit import make_fit, make_plan, refuse_undetermined, train
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.request import Request
+from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
 from regjax.studies.runs import expand
-
-Launch = Callable[[Path, list[int]], None]  # has workers call `work` on these batches
 
 _FEW_RUNS = 24  # up to this many, every loss curve is kept and drawn
 
@@ -30,31 +28,19 @@ def sweep(
     launch: Launch | None = None,
     derived: Derived = NOTHING_DERIVED,
 ) -> Sweep:
-    for axis in axes:
-        if axis.key in request.outputs():
-            raise InputError(f"{axis.name} applies to the whole sweep, so it takes one value.")
+    refuse_swept_outputs(request, axes)
     runs, labels = expand(request.run_options, axes, derived)
     if not request.saves:
         plan = make_plan(runs, request)
         return _conclude(train(plan, _has_few_runs(plan)), labels, axes, plan, request)
 
-    identity = {
-        "version": versions()["regjax"],
-        "options": plain(request.run_options),
-        "axes": plain(axes),
-        "derived": plain(derived),
-    }
-    resumable(request.output("out"), identity)  # refuses another sweep's folder before any reading
+    identity = identify(request, axes, derived, "train")
     plan = make_plan(runs, request)
     identity["checksum"] = plan.checksum()
     identity["batches"] = [batch.positions for batch in plan.batches]
     with open_parts(request.output("out"), identity) as parts:
         plan.regroup(parts.plan()["batches"])
-        try:
-            results = _resume(plan, parts, launch)
-        except KeyboardInterrupt:
-            hint = f"To go on, run the same command with out={parts.folder}"
-            raise KeyboardInterrupt(hint) from None
+        results = _resume(plan, parts, launch)
         if not any(result.trained for result in results):
             parts.discard()
         result = _conclude(results, labels, axes, plan, request)
@@ -68,20 +54,19 @@ def _has_few_runs(plan: Plan) -> bool:
 
 def _resume(plan: Plan, parts: Parts, launch: Launch | None) -> list[RunResult]:
     """Every run's result: from its saved batch, or from training that batch now."""
-    saved = [parts.load(number) for number in range(len(plan.batches))]
-    results = [result for batch in saved for result in batch or ()]
-    missing = [number for number, batch in enumerate(saved) if batch is None]
-    if missing and launch:
-        launch(parts.folder, missing)
-        returned = [parts.load(number) for number in missing]
-        if None in returned:
-            raise InputError(
-                f"{returned.count(None)} batches did not come back. "
-                f"Run the same command with out={parts.folder} to retry them."
-            )
-        results += [result for batch in returned for result in batch or ()]
-    elif missing:
-        results += train(plan, _has_few_runs(plan), missing, parts.save)
+
+    def make(numbers: list[int]) -> dict[int, list[RunResult]]:
+        made = {}
+
+        def keep(number: int, results: list[RunResult]) -> None:
+            parts.save(number, results)
+            made[number] = results
+
+        train(plan, _has_few_runs(plan), numbers, keep)
+        return made
+
+    batches = gather(parts, len(plan.batches), parts.load, make, launch)
+    results = (result for batch in batches for result in batch)
     return sorted(results, key=lambda result: result.run)
 
 
@@ -132,8 +117,7 @@ def _conclude(
 def _saved_plan(folder: Path) -> Plan:
     parts = Parts(folder)
     saved = parts.plan()
-    axes = [Axis(*axis) for axis in saved["axes"]]
-    runs, _ = expand(saved["options"], axes, Derived(*saved["derived"]))
+    runs, _ = expand(*saved_grid(saved))
     plan = Plan(runs, Cache())
     parts.refuse_changed({"version": versions()["regjax"], "checksum": plan.checksum()})
     plan.regroup(saved["batches"])

@@ -1,14 +1,14 @@
 """Calls the compiled loop: on which device, with how many lanes a call, and for how many steps."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 
-from regjax.arrays import Indices, Params, PerStep
-from regjax.core.loop import Advanced, Data, Frame, Lanes, Program, Stretch, advance
+from regjax.arrays import Indices, LaneParams, Params, PerLane, PerStep
+from regjax.core.loop import Advanced, Data, Frame, Lanes, Program, Stretch, advance, blank_state
 from regjax.core.schedules import CHUNK
 from regjax.prepare.prepared import Prepared
 from regjax.training import frames
@@ -19,12 +19,14 @@ from regjax.training.trace import Probe
 
 # Lanes in a call. Each width is a compile, so there are few.
 _NARROW, _MEDIUM, _WIDE = 16, 32, 256
+_HEAT = 48  # of a race, where a step costs less than a call does
 _FEWEST_TOGETHER = 4  # fewer heavy lanes are quicker one by one than filled up to a narrow call
 _CACHED = 2**15  # numbers that a step of all lanes can hold in the cache
 _NARROWED_FROM = 4096  # steps, by when the few lanes left make a narrower call worth its compile
 
-_LONGEST_STRETCH = 512
+_FIRST_STRETCH, _LONGEST_STRETCH = 512, 2048  # they double, as the stopping rules look less often
 _RECORDED = 2**19  # numbers that a call may record, or be handed as mini-batches
+_RECORDED_IN_A_RACE = 2**17  # most of whose calls are short, and yet pay for the whole record
 _WORK_PER_CALL = 2e9  # multiplications: few enough for Ctrl-C and the progress bar
 
 # A score that is not compressed is a pass over the rows, so with many only some steps get one.
@@ -52,6 +54,12 @@ def _on_device(data: Data, device: jax.Device) -> Data:
     arrays = {id(leaf): leaf for leaf in jax.tree.leaves(data) if np.ndim(leaf)}
     placed = jax.device_put(arrays, device)
     return jax.tree.map(lambda leaf: placed.get(id(leaf), leaf), data)
+
+
+def first_lanes(method: Method, starts: LaneParams, numbers: Mapping[str, PerLane]) -> Lanes:
+    blank = blank_state(method.optimizer.build, starts.shape[1], tuple(numbers))
+    state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(starts), *leaf.shape)), blank)
+    return Lanes(starts, state, numbers)
 
 
 def select(lanes: Lanes, indices: Indices) -> Lanes:
@@ -84,6 +92,9 @@ class Engine:
         # A target or a line search turns on the last bit, so such a run must round alike alone and
         # in a batch. A problem that is not convex is too slow to be padded for that.
         searches = self.method.optimizer.searches and not self.prepared.surface
+        is_cheap = self.prepared.is_compressed and not (self.method.batch_size or is_heavy)
+        if self.method.target and is_cheap and not searches:
+            return _HEAT
         if self.method.target or (searches and not is_heavy):
             return _NARROW if is_heavy else _MEDIUM
         if lanes == 1 or (lanes < _FEWEST_TOGETHER and is_heavy):
@@ -109,13 +120,15 @@ class Engine:
             first, shares = self._chunk = step, self.method.schedule.chunk(step)
         return shares[step - first : step - first + span]
 
-    def stretch(self, step: int, fresh: bool) -> Stretch:
+    def stretch(self, step: int, fresh: bool, first: int = _FIRST_STRETCH) -> Stretch:
         """The next steps. They end at a multiple of a power of two, or with the budget."""
         method, size = self.method, self.prepared.size
         longest = frames.interval(method) if self.prepared.surface else _LONGEST_STRETCH
         per_step = max(self.width * (size + 2), size * (method.batch_size or 0))
-        span = _power_of_two_below(_RECORDED / per_step, 1, longest)
-        length = _power_of_two_below(_WORK_PER_CALL / (self.work * self.width), 1, span)
+        room = _RECORDED_IN_A_RACE if method.target else _RECORDED
+        span = _power_of_two_below(room / per_step, 1, longest)
+        most = max(step, first)
+        length = _power_of_two_below(min(_WORK_PER_CALL / (self.work * self.width), most), 1, span)
         count = min(length - step % length, method.budget + 1 - step)
         steps = step + np.arange(span)
         at_doubling = (steps >= _SCORED_AT_DOUBLINGS_FROM) & (np.bitwise_count(steps) == 1)
@@ -136,10 +149,15 @@ class Engine:
             self.prepared.model,
             self.prepared.loss,
             self.method.optimizer.build,
+            self.method.optimizer.judged_at,
             span=len(stretch.shares),
             scores_every_step=self.scored_every == 1,
         )
         indices = np.minimum(np.arange(first, first + self.width), len(lanes.params) - 1)
+        if stretch.shares.ndim > 1:
+            stretch = stretch._replace(shares=stretch.shares[:, indices])
+        elif self.method.target:  # so that it has the program of a race, and repeats that
+            stretch = stretch._replace(shares=np.repeat(stretch.shares[:, None], self.width, 1))
         with computing_on(self.device):
             group, began = select(lanes, indices), time.perf_counter()
             advanced = jax.tree.map(np.asarray, advance(program, group, stretch))
@@ -163,6 +181,12 @@ class Engine:
         if stretch.batches:
             rows = jax.tree.map(lambda array: array[0], stretch.batches)
         return Probe(params, advanced.gradient[0], rows)
+
+    def joined(self, lanes: Lanes, groups: Sequence[Advanced]) -> Lanes:
+        """The lanes after a stretch, without those that filled up the last group."""
+        moved = [(group.params, group.state) for group in groups]
+        params, state = jax.tree.map(lambda *all: np.concatenate(all)[: len(lanes.params)], *moved)
+        return lanes._replace(params=params, state=state)
 
     def advance(self, lanes: Lanes, stretch: Stretch) -> Iterator[tuple[slice, Advanced]]:
         """Take the lanes through a stretch, a group of `width` at a time."""

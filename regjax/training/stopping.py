@@ -1,4 +1,4 @@
-"""Decides when each lane ends. No other module does.
+"""Decides when each lane of a fit or a sweep ends. A race of optimizers has its rules in `race`.
 
 A lane ends at the very step at which its score meets its goal or blows up. The other rules look at
 it between stretches. Those end at multiples of powers of two, so a run meets the rules at the same

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 
 from regjax.arrays import Indices, LaneParams, Params
-from regjax.core.loop import Data, Lanes, Steps, Stretch, blank_state
+from regjax.core.loop import Data, Lanes, Steps, Stretch
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import Surface
 from regjax.training import frames
 from regjax.training.devices import Devices, computing_on, find_devices
-from regjax.training.engine import Engine, select
+from regjax.training.engine import Engine, first_lanes, select
 from regjax.training.method import Method, Yardstick, own_loss
 from regjax.training.recorder import Recorder
 from regjax.training.stopping import Stopping
@@ -41,12 +41,11 @@ def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes
         name: np.repeat([run.numbers[name] for run in runs], method.starts)
         for name in runs[0].numbers
     }
-    blank = blank_state(method.optimizer.build, params.shape[1], tuple(numbers))
-    state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(params), *leaf.shape)), blank)
+    lanes = first_lanes(method, params, numbers)
     if share_data:
-        return Lanes(params, state, numbers)
+        return lanes
     each = [_data(run, method) for run in runs for _ in run.starts]
-    return Lanes(params, state, numbers, data=jax.tree.map(lambda *leaves: np.stack(leaves), *each))
+    return lanes._replace(data=jax.tree.map(lambda *leaves: np.stack(leaves), *each))
 
 
 def _review(
@@ -91,9 +90,8 @@ def _advance(
     groups = []
     for group, advanced in engine.advance(lanes, stretch):
         _record(advanced.steps(len(active[group])), active[group], step, stretch, stopping)
-        groups.append((advanced.params, advanced.state))
-    params, state = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(active)], *groups)
-    return lanes._replace(params=params, state=state)
+        groups.append(advanced)
+    return engine.joined(lanes, groups)
 
 
 def _descend(

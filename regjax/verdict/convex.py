@@ -82,6 +82,10 @@ class ConvexJudge:
     def scale(self) -> Scale:
         return Scale(self.exact.optimum.loss, self.exact.optimum.unit)
 
+    @property
+    def exact_coefficients(self) -> Params:
+        return self.exact.optimum.coefficients
+
     def probe_point(self) -> Params:
         """Each term is about as large as y, so that residuals fall on both sides of a kink."""
         rows = self.prepared.rows

@@ -42,6 +42,10 @@ class Judge(Protocol):
     @property
     def scale(self) -> Scale: ...
 
+    @property
+    def exact_coefficients(self) -> Params:
+        """Of the optimum that the yardstick measures from."""
+
     def probe_point(self) -> Params:
         """Seeded parameters away from the optimum, at which to check the gradient."""
 

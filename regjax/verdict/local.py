@@ -80,6 +80,10 @@ class LocalJudge:
         rounding = _CANCELLING_GAP + _CANCELLING * best.loss_rounding / best.unit
         return Scale(best.loss, best.unit, rounding)
 
+    @property
+    def exact_coefficients(self) -> Params:
+        return self.prepared.coefficients(self.first.point.params)
+
     def _steps(self, params: Params) -> Params:
         """For each parameter, a move that shifts the fit a little, unless it has no effect."""
         effects = np.sqrt(np.mean(self.surface.jacobian(params) ** 2, axis=0))

@@ -1,4 +1,4 @@
-"""The figures of a sweep and of a comparison."""
+"""The figures of a sweep."""
 
 import math
 from collections import defaultdict
@@ -12,15 +12,13 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from regjax.arrays import PerStep
-from regjax.records import History, RankingRecord, RunFacts, RunRow, SweepRecord
-from regjax.report.figures import cost
+from regjax.records import History, RunFacts, RunRow, SweepRecord
 from regjax.report.figures.style import (
     BLUE,
     GREEN,
     ORANGE,
     Drawings,
     axes,
-    ink,
     line_styles,
     logarithmic,
     short,
@@ -65,11 +63,11 @@ def _degree(run: Run) -> int:
     return run.facts.degree or 0
 
 
-def _scale_curves(ax: Axes, curves: Sequence[PerStep], target: float | None) -> None:
-    """From the highest start down to the least value, or to well under the target."""
+def _scale_curves(ax: Axes, curves: Sequence[PerStep]) -> None:
+    """From the highest start down to the least value."""
     start = max(curve[0] for curve in curves)
     least = min(np.nanmin(curve) for curve in curves)
-    bottom = target * 1e-6 if target else max(least, 1e-12 * start) / 1.3
+    bottom = max(least, 1e-12 * start) / 1.3
     ax.set_ylim(bottom, 10 * start + 1e-300 if start else 1)
     logarithmic(ax, "y")
 
@@ -81,18 +79,7 @@ def loss_curves(histories: Mapping[str, History]) -> Figure:
         ax.plot(history.step, losses, lw=1.2, label=short(name, 36), **style)
     curves = [history.loss for history in histories.values()]
     if min(np.nanmin(curve) for curve in curves) > 0:
-        _scale_curves(ax, curves, target=None)
-    step_axis(ax)
-    side_legend(ax)
-    return figure
-
-
-def gap_curves(histories: Mapping[str, History], target: float) -> Figure:
-    figure, ax = axes("Each optimizer at its best rate", "step", "gap", legend_room=True)
-    for (name, history), style in zip(histories.items(), line_styles()):
-        ax.plot(history.step, shown_gaps(history.gap), lw=1.2, label=short(name, 36), **style)
-    ax.axhline(target, color=ink(), lw=0.8, label="target")
-    _scale_curves(ax, [history.gap for history in histories.values()], target)
+        _scale_curves(ax, curves)
     step_axis(ax)
     side_legend(ax)
     return figure
@@ -225,47 +212,4 @@ def sweep_drawings(record: SweepRecord, histories: Mapping[str, History], loss: 
         found |= _heat_maps(with_degree, best.optimizer)
     if histories:
         found["curves"] = partial(loss_curves, histories)
-    return found
-
-
-def _rate(row: RunRow) -> float:
-    lr = row.label["lr"]
-    assert isinstance(lr, int | float)
-    return lr
-
-
-def _fewest_steps(rows: Sequence[RunRow], tuned: Sequence[str]) -> float:
-    """The median over the seeds, under the best of the tuned settings. NaN if each has a miss."""
-    trials = _grouped(rows, lambda row: tuple(row.label[key] for key in tuned))
-    steps = [np.array([row.settled_step for row in seeds], float) for seeds in trials.values()]
-    return np.fmin.reduce([np.median(each) for each in steps])
-
-
-def steps_against_rate(record: RankingRecord) -> Figure:
-    title = "Steps to hold the target (a miss leaves a break)"
-    figure, ax = axes(title, "learning rate", "steps", legend_room=True)
-    by_optimizer = _grouped(record.runs.rows, lambda row: row.label["optimizer"])
-    for entry, style in zip(record.entries, line_styles()):
-        by_rate = _grouped(by_optimizer[entry.optimizer], _rate)
-        rates = sorted(by_rate)
-        steps = np.maximum([_fewest_steps(by_rate[lr], record.tuned) for lr in rates], 1)
-        ax.plot(rates, steps, marker=".", lw=1.2, label=short(entry.optimizer, 30), **style)
-    rates = [_rate(row) for row in record.runs.rows]
-    ax.set(xlim=(min(rates) / 1.5, max(rates) * 1.5), ylim=(0.8, 1.3 * max(record.steps, 1)))
-    logarithmic(ax, "x")
-    logarithmic(ax, "y")
-    side_legend(ax)
-    return figure
-
-
-def ranking_drawings(
-    record: RankingRecord, histories: Mapping[str, History], land: cost.Landscape | None
-) -> Drawings:
-    found: Drawings = {}
-    if histories:
-        found["curves"] = partial(gap_curves, histories, record.target)
-    found["rates"] = partial(steps_against_rate, record)
-    if histories and land and len(land.optimum) == 2:
-        paths = {name: history.coefficients for name, history in histories.items()}
-        found["paths"] = partial(cost.contours, land, paths)
     return found
