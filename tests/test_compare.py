@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import regjax
 from regjax.core.loop import Steps
+from regjax.data.builtin import spectrum
 from regjax.studies import suite as suite_study
 from regjax.studies.runs import expand
 from regjax.training import race
@@ -88,7 +89,7 @@ def test_each_printed_command_reproduces_its_row(cli, options):
         assert row.command in out
         cli("train", *shlex.split(row.command)[3:], f"out={row.optimizer}", "plots=false")
         alone = regjax.load(row.optimizer).record
-        assert (alone["settled_step"], alone["evaluations"]) == (row.steps, row.evaluations)
+        assert (alone["settled_step"], alone["first_hit"]) == (row.steps, row.first_hit)
     page = Path("out/report.html").read_text()
     assert page.rindex("<img") < page.index("To repeat each")
     assert regjax.load("out").table.evaluations.equals(table.evaluations)
@@ -104,7 +105,7 @@ def test_the_rates_that_work_hold_by_hand(cubic):
         error = np.linalg.matrix_power(np.eye(2) - 2 * lr * a.T @ a / len(y), steps) @ exact
         return np.mean((a @ error) ** 2) / y.var()
 
-    assert gap_after(1.05 * sgd.lr_max, 10 * sgd.steps) < 1e-6 < gap_after(2 * sgd.lr_max, 1000)
+    assert gap_after(1.05 * sgd.lr_max, 10 * sgd.steps) < 1e-6 < gap_after(2 * sgd.lr_max, 100)
     assert gap_after(sgd.lr_min, 10 * sgd.steps) < 1e-6 < gap_after(sgd.lr_min / 4, 10 * sgd.steps)
 
 
@@ -152,7 +153,7 @@ def test_listed_fixed_and_free_settings(cubic):
     assert set(runs[runs.optimizer == "momentum"]["optimizer.momentum"]) == {0.3, 0.6}
     assert runs[runs.optimizer == "sgd"]["optimizer.momentum"].isna().all()
     only = table_of(*cubic, optimizers=["momentum"], momentum=0.2, lr=0.3).loc["momentum"]
-    assert (only.trials, only.lr) == (1, 0.3) and "optimizer.momentum=0.2" in only.command
+    assert (only.trials, only.lr) == (1, 0.3) and "momentum=0.2," in only.command
 
 
 def test_a_custom_model_is_compared():
@@ -202,15 +203,18 @@ def test_an_optimizer_is_judged_where_it_says(cubic):
     assert np.abs(expected - by_hand(cubic, free(0.01))).max() > 1e-2
 
     def averaged(lr):
-        return optax.chain(optax.sgd(lr), optax.params_ema(0.9))
+        def update(gradient, mean, params):
+            return -lr * gradient, 0.9 * mean + 0.1 * (params - lr * gradient)
 
-    averaged.judged_at = lambda state, params: optax.tree.get(state, "ema")
+        return optax.GradientTransformation(lambda params: params, update)
+
+    averaged.judged_at = lambda mean, params: mean
     fit = regjax.fit(*cubic, optimizer=averaged, **RAW)
     assert_allclose(fit.coefficients, by_hand(cubic, averaged(0.01), averaged.judged_at), 1e-12)
     assert fit.failed_checks == []
 
 
-@pytest.mark.filterwarnings("ignore:Specifying a key")
+@pytest.mark.filterwarnings("ignore:Specifying a key", "ignore:`optimistic_adam`")
 def test_every_factory_in_optax_is_accepted_or_refused_with_a_reason():
     outcomes = {}
     for module in (optax, optax.contrib):
@@ -250,8 +254,6 @@ def test_a_broken_factory_is_explained(cubic):
 @pytest.mark.parametrize("shape", ["log", "linear", "spiked"])
 @pytest.mark.parametrize("condition", [1, 7.5, 1e8])
 def test_a_spectrum_has_the_condition_number_asked_for(shape, condition):
-    from regjax.data.builtin import spectrum
-
     *x, _ = spectrum(50, 9, condition, shape, 1.0, 3).values()
     a = np.column_stack([np.ones(50), *x])
     assert np.linalg.cond(a) ** 2 == pytest.approx(condition, rel=1e-6)

@@ -271,7 +271,7 @@ def test_figures_and_loading_of_studies(plane):
         ("degrees", "rates", "heatmap", "curves"): regjax.sweep(
             data="house", model="poly", degree=[1, 4, 5], lr=[1e-6, 0.1, 1e200], steps=300
         ),
-        ("curves", "rates", "paths"): regjax.rank_optimizers(
+        ("curves", "scores", "rates", "paths"): regjax.rank_optimizers(
             data="house", optimizers=["sgd", "adam"], steps=20
         ),
         ("histogram", "box", "qq", "scatter"): regjax.summarize(

@@ -384,6 +384,9 @@ def sweep_from_json(saved: Json) -> SweepRecord:
     )
 
 
+_SINCE_FORMAT_2 = ("evaluations_min", "evaluations_max", "leaves_again", "tied_with", "same_as")
+
+
 def entry_to_json(entry: RankingEntry) -> Json:
     own = {name: value for name, value in vars(entry).items() if name not in ("tuned", "command")}
     return plain({**own, **entry.tuned, "command": entry.command})
@@ -403,6 +406,9 @@ def _theory_from_json(saved: Json | None) -> dict[str, ConvergenceRate] | None:
 
 
 def ranking_to_json(record: RankingRecord) -> Json:
+    table = [entry_to_json(entry) for entry in record.entries]
+    if record.is_held_to_the_end:
+        table = [{key: row[key] for key in row if key not in _SINCE_FORMAT_2} for row in table]
     return {
         "target": record.target,
         "steps": record.steps,
@@ -412,7 +418,7 @@ def ranking_to_json(record: RankingRecord) -> Json:
         "command": record.command,
         "versions": dict(record.versions),
         "settings": plain(record.settings),
-        "table": [entry_to_json(entry) for entry in record.entries],
+        "table": table,
         "runs": _table_to_json(record.runs),
         "is_held_to_the_end": record.is_held_to_the_end,
     }

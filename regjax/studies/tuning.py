@@ -32,6 +32,7 @@ _MISS = 4.0  # in tuning, a miss costs this many times the dearest start that he
 _SCANNED = [10 ** (quarter / 4) for quarter in range(-8, 9) if quarter]
 WORKING, _LEAST_WORKING = 10, 100
 SCAN = "scan"
+_BOLD_RATE = 3.0  # at which a safeguard, such as clipping, shows
 
 
 class Lap(NamedTuple):
@@ -207,7 +208,7 @@ class Tuner:
     def first_steps(self) -> Params:
         """How far its usual settings go in one stretch, at a few rates. It tells twins."""
         space, start = self.space, self.starts[0]
-        rates = [space.rates[len(space.rates) * sixth // 6] for sixth in range(3)]
+        rates = [space.rates[len(space.rates) * sixth // 6] for sixth in range(3)] + [_BOLD_RATE]
         usual = space.run._replace(optimizer=space.choices[0])
         trials = [Trial(usual._replace(lr=lr), "") for lr in rates]
         self._race(trials, [start], cutoff=-1)
