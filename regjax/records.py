@@ -274,9 +274,11 @@ class RankingEntry:
     on_edge: bool  # whether the best rate lies on or beyond the edge of the grid
     evaluations_min: int | None = None
     evaluations_max: int | None = None
+    spread: int | None = None  # scores no further apart than either's are tied
+    miss: str | None = None  # what became of it, if it is not solved
     leaves_again: bool = False  # whether some start left the target after holding it
     tied_with: tuple[str, ...] = ()
-    same_as: str | None = None  # an optimizer that takes the very same steps
+    same_as: str | None = None  # an optimizer that took the very same steps, untuned
     tuned: Options = field(default_factory=dict)  # its best value of each tuned setting
     command: str = ""
 

@@ -128,9 +128,9 @@ def test_twins_misses_and_unknown_costs(cubic):
     table, text = ranking.table.set_index("optimizer"), " ".join(str(ranking).split())
     assert list(table.index) == ["sgd", "twin", "adam", "looks", "frozen"]
     assert list(table["rank"][:3]) == [1, 1, 3] and table.tied_with.sgd == ["twin"]
-    assert "twin takes the very steps that sgd takes" in text and table.same_as.count() == 1
+    assert "twin took the very steps of sgd" in text and table.same_as.count() == 1
     assert table.solved.looks and np.isnan(table.evaluations.looks) and "looks is unknown" in text
-    assert not table.solved.frozen and np.isnan(table.steps.frozen)
+    assert "frozen got stuck" in text and not table.solved.frozen and np.isnan(table.steps.frozen)
     assert table.lr.sgd == pytest.approx(0.5, abs=0.05) and table.on_edge.sgd
     assert list(table.index[table.leaves_again]) == ["adam"] and table.trials.nunique() == 1
 
@@ -154,6 +154,30 @@ def test_listed_fixed_and_free_settings(cubic):
     assert runs[runs.optimizer == "sgd"]["optimizer.momentum"].isna().all()
     only = table_of(*cubic, optimizers=["momentum"], momentum=0.2, lr=0.3).loc["momentum"]
     assert (only.trials, only.lr) == (1, 0.3) and "momentum=0.2," in only.command
+
+
+def test_a_short_budget_still_tunes_and_a_miss_ends_with_it():
+    ranking = regjax.rank_optimizers(model="poly", optimizers=["sgd", "momentum"], steps=40)
+    table = ranking.table.set_index("optimizer")
+    assert table.steps.momentum < 1.75 * ranking.record["theory"]["momentum"]["steps"]
+    assert table.miss.sgd == "ran out of steps" and table.final_gap.sgd > 1e-6
+    blown = regjax.rank_optimizers(optimizers=["sgd"], lr=1000)
+    assert "sgd blew up" in str(blown) and "The rate is too large" in str(blown)
+
+
+def test_one_lucky_start_makes_no_tie():
+    table = table_of(model="poly", l2=0.1, optimizers=["sgd", "momentum"])
+    assert table.evaluations_min.sgd < table.evaluations.momentum
+    assert list(table["rank"]) == [1, 2]
+
+
+def test_a_setting_that_is_a_list_can_be_fixed_or_listed():
+    def paired(lr, betas=(0.9, 0.999)):
+        return optax.adam(lr, *betas)
+
+    options = {"optimizers": [paired], "lr": 0.1, "seeds": 1}
+    assert table_of(**options, betas=(0.5, 0.99)).trials.paired == 1
+    assert table_of(**options, betas=[[0.5, 0.99], [0.6, 0.99]]).trials.paired == 2
 
 
 def test_a_custom_model_is_compared():

@@ -12,19 +12,23 @@ from measure import make_data, row
 
 import regjax
 
-LOOKS = {"grid x 1.3": {"lr": "log:1.3e-4:130:25"}, "4x the budget": {"steps": 20_000}}
+LOOKS = {
+    "other starts": {"seed": 1},
+    "grid x 1.3": {"lr": "log:1.3e-4:130:25"},
+    "4x the budget": {"steps": 20_000},
+}
 
 
 def problems():
-    x = np.random.default_rng(21).uniform(0, 4, 120)
-    wave = np.sin(x) + 0.2 * np.random.default_rng(22).standard_normal(120)
+    x = np.random.default_rng(41).uniform(0, 4, 120)
+    wave = np.sin(x) + 0.2 * np.random.default_rng(42).standard_normal(120)
     return {
         "a parabola": ((x, wave), {"model": "poly", "degree": 2}),
-        "5 correlated columns": (make_data(300, 5, seed=31), {}),
-        "2 columns, ridge": (make_data(80, 2, seed=32), {"l2": 0.1}),
-        "a spiked spectrum": ((), {"data": "spectrum", "shape": "spiked", "condition": 40}),
-        "3 columns, Huber": (make_data(150, 3, seed=33), {"loss": "huber"}),
-        "2 columns, MAE": (make_data(100, 2, seed=34), {"loss": "mae"}),
+        "5 correlated columns": (make_data(300, 5, seed=51), {}),
+        "2 columns, ridge": (make_data(80, 2, seed=52), {"l2": 0.1}),
+        "a spiked spectrum": ((), {"data": "spectrum", "shape": "spiked", "condition": 60}),
+        "3 columns, Huber": (make_data(150, 3, seed=53), {"loss": "huber"}),
+        "2 columns, MAE": (make_data(100, 2, seed=54), {"loss": "mae"}),
     }
 
 

@@ -10,6 +10,7 @@ from measure import command, make_data, process, row, show, timed, warm
 import regjax
 
 HERE = Path(__file__).parent.absolute()
+RUNS_PER_OPTIMIZER = (100 + 6 * 32) * 3 + 2 * 6 * 15
 
 
 def at_most(case, ours, theirs, most, unit=show):
@@ -181,24 +182,20 @@ def files():
 def compare():
     names = "sgd,momentum,nesterov,adam,nadam,amsgrad,adamax,adabelief,rmsprop,adagrad,lion,lbfgs"
     bare = command("compare", "data.rows=20000", "plots=false", repeats=2).seconds
-    expert = process(
-        HERE / "baseline_vmap.py",
-        20_000,
-        "mse",
-        5000,
-        1,
-        names,
-        "1e-4:100:25",
-        limit=100,
-        repeats=2,
-    )
-    faster("default compare on 20,000 rows, against B", bare, expert.seconds, 2)
+    # As many runs of each optimizer as a comparison's trials have starts.
+    grid = f"1e-4:100:{RUNS_PER_OPTIMIZER}"
+    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, grid, limit=60)
+    case = "default compare on 20,000 rows, against B (stopped at 60 s)"
+    faster(case, bare, min(expert.seconds, 60), 2)
     at_most(
         "what its figures and report add",
         command("compare", "data.rows=20000", repeats=2).seconds - bare,
         bare,
         1.5,
     )
+    one = command("compare", "data=spectrum", "plots=false").seconds
+    suite = command("compare", "experiment=optimizer_suite", "plots=false").seconds
+    at_most("a suite of 24 problems x 12 optimizers, against one comparison", suite, one, 5)
 
 
 def reference():

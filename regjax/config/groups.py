@@ -128,7 +128,9 @@ def _ranges(name: str, tree: Tree) -> tuple[Range, ...]:
         if not isinstance(tree.get(setting), float):
             raise InputError(f"{name} tunes {setting}, so it needs a line like '{setting}: 0.9'.")
         if not (0 < low < high < math.inf or 0 == low < high < 1):
-            raise InputError(f"In {name}, the range of {setting} must rise, from above 0.")
+            raise InputError(
+                f"In {name}, the range of {setting} must be finite, and rise from above 0."
+            )
     return tuple(ranges)
 
 

@@ -12,7 +12,7 @@ from regjax.records import (
     SuiteRecord,
 )
 from regjax.report.fit_text import data_blocks
-from regjax.report.layout import Block, Code, Grid, number
+from regjax.report.layout import Block, Code, Grid, digits_for, number
 from regjax.report.study_text import failures
 
 _MOST_SHOWN = 30  # optimizers, or problems, on a terminal
@@ -22,6 +22,8 @@ _HOLDING = "A run holds the target from step t if its gap stays under it until s
 
 def ranking_blocks(record: RankingRecord, winner: FitRecord, full: bool) -> list[Block]:
     blocks: list[Block] = [_headline(record), _table(record.entries, full), _rules(record, winner)]
+    if not record.entries[0].solved:
+        blocks += [f"Of {record.entries[0].optimizer}: {s}" for s in winner.verdict.advice[:1]]
     if record.theory:
         blocks.append(_theory(record.theory))
     blocks += [*_remarks(record.entries), *data_blocks(winner), *failures(record.runs)]
@@ -81,12 +83,14 @@ def _settings(entry: RankingEntry) -> str:
 
 
 def _table(entries: Sequence[RankingEntry], full: bool) -> Grid:
+    has_costs = any(entry.evaluations_min is not None for entry in entries)
     rows = [
         {
             "rank": _rank(entry, entries),
             "optimizer": entry.optimizer,
             "grads": _gradients(entry),
-            "range": _range(entry),
+            "spread": number(entry.spread),
+            "range" if has_costs else "range of steps": _range(entry),
             "steps": number(entry.steps),
             "best lr": number(entry.lr, 3) + ("*" if entry.on_edge else ""),
             "rates that work": _span(entry.lr_min, entry.lr_max),
@@ -102,6 +106,8 @@ def _table(entries: Sequence[RankingEntry], full: bool) -> Grid:
     hidden = set() if full else set(_ON_A_PAGE_ONLY)
     if not any(row["tuned"] for row in rows):
         hidden.add("tuned")
+    if not has_costs:
+        hidden.add("spread")
     if len({entry.trials for entry in entries}) == 1:
         hidden.add("trials")
     if not any(entry.solved for entry in entries):
@@ -116,7 +122,7 @@ def _names(entries: Sequence[RankingEntry]) -> str:
 
 def _twins(entries: Sequence[RankingEntry]) -> list[Block]:
     twins = (entry for entry in entries if entry.same_as)
-    return [f"{each.optimizer} takes the very steps that {each.same_as} takes." for each in twins]
+    return [f"Untuned, {each.optimizer} took the very steps of {each.same_as}." for each in twins]
 
 
 def _remarks(entries: Sequence[RankingEntry]) -> list[Block]:
@@ -128,6 +134,9 @@ def _remarks(entries: Sequence[RankingEntry]) -> list[Block]:
             f"The cost of {_names(unknown)} is unknown, so there is no rank: it calls value_fn, "
             "and its state has no num_linesearch_steps."
         )
+    for miss in dict.fromkeys(entry.miss for entry in entries if entry.miss):
+        names = _names([entry for entry in entries if entry.miss == miss])
+        remarks.append(f"At the best settings found, {names} {miss}.")
     remarks += _twins(entries)
     if any(entry.on_edge for entry in entries):
         remarks.append("* The best rate lies on or beyond the edge of the grid.")
@@ -148,19 +157,27 @@ def _rules(record: RankingRecord, winner: FitRecord) -> str:
         )
     trials = {entry.trials for entry in record.entries}
     if len(trials) == 1:
-        budget = f"{trials.pop():,} trials of up to {budget}"
+        budget = f"{_counted(trials.pop(), 'trial')} of up to {budget}"
     return f"Each had {budget}. {_medians(record.seeds)} {_HOLDING}"
+
+
+def _counted(count: int, unit: str) -> str:
+    return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
 
 
 def _medians(seeds: int) -> str:
     if seeds == 1:
         return "A score is from one start."
-    return f"A score is the median of {seeds} starts, and ties with one in whose range it lies."
+    return f"A score is the median of {seeds} starts. Those within a spread are tied."
+
+
+def _factor(factor: float) -> str:
+    return number(round(factor, 12), digits_for(factor, 1 - factor, 5))
 
 
 def _theory(rates: Mapping[str, ConvergenceRate]) -> str:
     each = (
-        f"{method} {number(rate.factor, 5)} a step, or {rate.steps:,} steps"
+        f"{method} {_factor(rate.factor)} a step, or {_counted(rate.steps, 'step')}"
         for method, rate in rates.items()
     )
     return f"Theory's best factor on the error at this condition number: {'; '.join(each)}."

@@ -384,7 +384,15 @@ def sweep_from_json(saved: Json) -> SweepRecord:
     )
 
 
-_SINCE_FORMAT_2 = ("evaluations_min", "evaluations_max", "leaves_again", "tied_with", "same_as")
+_SINCE_FORMAT_2 = (
+    "evaluations_min",
+    "evaluations_max",
+    "spread",
+    "miss",
+    "leaves_again",
+    "tied_with",
+    "same_as",
+)
 
 
 def entry_to_json(entry: RankingEntry) -> Json:

@@ -14,19 +14,25 @@ from regjax.prepare.prepared import Prepared
 from regjax.records import History, Options, RankingEntry
 from regjax.studies.fit import run_command
 from regjax.studies.plan import Cache, Plan
-from regjax.studies.ranking import ranked, twins
+from regjax.studies.ranking import ranked, spread
 from regjax.studies.rules import Contestant, Rules
 from regjax.studies.search import HALF_LIFE, Space
 from regjax.studies.starts import Start, make_starts
 from regjax.studies.threads import Done, Tick, on_all_cores
-from regjax.studies.tuning import Trial, Tuned, Tuner
+from regjax.studies.tuning import Effort, Trial, Tuned, Tuner
 from regjax.training.devices import Devices, computing_on
-from regjax.training.race import Track, held_until
+from regjax.training.race import Finish, Track, held_until
 from regjax.training.train import Run, train
 from regjax.verdict.judge import Judge
 
 # The gap to hold. Mini-batches leave a noise floor far above rounding.
 _TARGET, _NOISY_TARGET = 1e-6, 1e-3
+_PER_RATE, _PER_ROUND = 4, 32  # trials
+_MISSES = {
+    Finish.BLOWN_UP: "blew up",
+    Finish.STUCK: "got stuck",
+    Finish.OUT_OF_STEPS: "ran out of steps",
+}
 _HALF_LIFE_KEY = f"schedule.{HALF_LIFE.setting}"
 
 
@@ -72,6 +78,13 @@ class Contest:
         return self.needs_decay and self.problem.schedule.target is None
 
     @property
+    def effort(self) -> Effort:
+        """The same for every optimizer. A half-life is one more dimension to search."""
+        per_rate = max(_PER_RATE, *(len(each.choices) for each in self.rules.contestants))
+        times = 2 if self.tunes_decay else 1
+        return Effort(times * per_rate * len(self.rules.rates), times * _PER_ROUND)
+
+    @property
     def tuned_keys(self) -> list[str]:
         free = (each for contestant in self.rules.contestants for each in contestant.ranges)
         keys = [*self.rules.listed, *(f"optimizer.{each.setting}" for each in free)]
@@ -103,7 +116,8 @@ class Contest:
         run, steps = best.run, [lap.held_from for lap in best.laps]
         is_safe = self.tunes_decay or self.cache.parts.optimizer(run.optimizer).searches
         last = max((step for step in steps if step is not None), default=None)
-        if is_safe or (last and held_until(last) > self.budget):
+        is_solved = steps[best.typical] is not None
+        if last is not None and is_solved and (is_safe or held_until(last) > self.budget):
             run = self._until_held(run, last)
         method = self._track(run).method
         # Each shuffle trains apart, so only the two that are drawn are followed.
@@ -116,7 +130,7 @@ class Contest:
                 runs.append(Run(self.prepared, start.params[None], numbers, self.judge.yardstick))
             trace = train(runs, replace(method, seed=self.starts[group[0]].seed), self.devices)
             for lane, position in enumerate(group):
-                leaves_again |= steps[position] not in (None, trace.settled[lane])
+                leaves_again |= is_solved and steps[position] not in (None, trace.settled[lane])
                 if position in (0, best.typical):
                     taken, scores, params = trace.history(lane, trace.last)
                     gaps, scale = np.maximum(scores, 0), self.judge.scale
@@ -127,7 +141,7 @@ class Contest:
 
     def _show(self, contestant: Contestant, done: Done) -> Showing:
         tuner = Tuner(self._space(contestant), self.starts, self._track)
-        tuned = tuner.tune(max(len(each.choices) for each in self.rules.contestants), done)
+        tuned = tuner.tune(self.effort, done)
         best, followed = tuned.best, self._follow(tuned.best)
         lap, typical = best.laps[best.typical], self.starts[best.typical].applied_to(best.run)
         held = [each for each in best.laps if each.held_from is not None]
@@ -156,7 +170,9 @@ class Contest:
             on_edge=len(rates) > 1 and not rates[0] < best.run.lr < rates[-1],
             evaluations_min=min(costs, default=None),
             evaluations_max=max(costs, default=None),
+            spread=spread(costs) if costs and lap.held_from is not None else None,
             leaves_again=followed.leaves_again,
+            miss=_MISSES.get(lap.finish),
             tuned=self.tuned_values(best.run, self.tuned_keys),
             command=run_command(
                 self._until_held(typical, lap.held_from), self.cache, lr=typical.lr
@@ -178,9 +194,9 @@ class Contest:
         # The slowest go first, or one core would be left with them.
         on_all_cores(sorted(range(len(contestants)), key=is_quick), show, tick)
         in_order = [showings[contestant.name] for contestant in contestants]
-        same = twins({each.entry.optimizer: each.first_steps for each in in_order})
-        entries = [replace(each.entry, same_as=same.get(each.entry.optimizer)) for each in in_order]
-        return [showings[entry.optimizer]._replace(entry=entry) for entry in ranked(entries)]
+        first_steps = {each.entry.optimizer: each.first_steps for each in in_order}
+        entries = ranked([each.entry for each in in_order], first_steps)
+        return [showings[entry.optimizer]._replace(entry=entry) for entry in entries]
 
     def winning_run(self, winner: Showing) -> Plan:
         """The winner's median run, trained as far as it can go, for its verdict and its checks."""

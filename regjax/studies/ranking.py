@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import takewhile
 
 import numpy as np
 
 from regjax.arrays import Params
 from regjax.records import ConvergenceRate, RankingEntry
 
+_LUCK_OF_TUNING = 0.15  # the share by which other seeds often move a score
 _SAME_STEPS = 1e-9  # of their length: another order of the same arithmetic differs by less
 
 
@@ -22,19 +23,32 @@ def _order(entry: RankingEntry) -> tuple[float, ...]:
     return 2, entry.final_gap if math.isfinite(entry.final_gap) else math.inf
 
 
-def _covers(entry: RankingEntry, other: RankingEntry) -> bool:
-    """Whether the other's score lies in its range over the starts that held."""
-    low, high, score = entry.evaluations_min, entry.evaluations_max, other.evaluations
-    if entry.evaluations is None or low is None or high is None or score is None:
-        return False
-    return low <= score <= high
+def spread(costs: Sequence[int]) -> int:
+    """Their interquartile range, which one lucky start does not stretch; or what tuning leaves."""
+    lower, median, upper = np.quantile(costs, [0.25, 0.5, 0.75])
+    return round(max(upper - lower, _LUCK_OF_TUNING * median))
 
 
 def _are_tied(first: RankingEntry, second: RankingEntry) -> bool:
-    return _covers(first, second) or _covers(second, first)
+    if first.evaluations is None or second.evaluations is None:
+        return False
+    return abs(first.evaluations - second.evaluations) <= max(first.spread or 0, second.spread or 0)
 
 
-def ranked(entries: Sequence[RankingEntry]) -> list[RankingEntry]:
+def _twin(name: str, ties: Sequence[str], first_steps: Mapping[str, Params]) -> str | None:
+    """An optimizer before this one, and tied with it, that took the very same steps."""
+    own = first_steps[name]
+    if not np.nan_to_num(own).any():
+        return None
+    for other in takewhile(lambda other: other != name, first_steps):
+        if other in ties and np.allclose(own, first_steps[other], _SAME_STEPS, 0, equal_nan=True):
+            return other
+    return None
+
+
+def ranked(
+    entries: Sequence[RankingEntry], first_steps: Mapping[str, Params]
+) -> list[RankingEntry]:
     """Best first. An optimizer shares the rank before it if it is tied with the best of that."""
     ordered = sorted(entries, key=_order)
     found, leader, rank = [], ordered[0], 1
@@ -43,20 +57,8 @@ def ranked(entries: Sequence[RankingEntry]) -> list[RankingEntry]:
             leader, rank = entry, place
         ties = [each.optimizer for each in ordered if each is not entry and _are_tied(entry, each)]
         own_rank = None if entry.evaluations is None else rank
-        found.append(replace(entry, rank=own_rank, tied_with=tuple(ties)))
-    return found
-
-
-def twins(first_steps: Mapping[str, Params]) -> dict[str, str]:
-    """For an optimizer that steps exactly as an earlier one does, the name of that."""
-    found: dict[str, str] = {}
-    names = list(first_steps)
-    for name, other in permutations(names, 2):
-        own, others = first_steps[name], first_steps[other]
-        if names.index(other) > names.index(name) or not np.isfinite(own).any() or not own.any():
-            continue
-        if np.allclose(own, others, rtol=_SAME_STEPS, atol=0, equal_nan=True):
-            found.setdefault(name, other)
+        twin = _twin(entry.optimizer, ties, first_steps)
+        found.append(replace(entry, rank=own_rank, tied_with=tuple(ties), same_as=twin))
     return found
 
 

@@ -65,10 +65,25 @@ def _with_usual_ranges(choice: Choice) -> Choice:
     return tunable
 
 
-def _contestants(optimizers: object, settings: Options) -> list[Contestant]:
-    fixed = {key: value for key, value in settings.items() if not is_axis(value)}
-    axes = [Axis("optimizer", "optimizer", list(map(_with_usual_ranges, _optimizers(optimizers))))]
-    axes += [Axis(key, key, spread_out(settings[key])) for key in settings if key not in fixed]
+def _listed_keys(optimizers: Sequence[Choice], settings: Options) -> list[str]:
+    """Those with several values. For a setting that is itself a list, that is a list of lists."""
+    own = [pair for choice in optimizers for pair in choice.settings]
+    if settings:
+        own += [(each.name, each.default) for choice in optimizers for each in signature(choice)]
+    tuples = {f"optimizer.{name}" for name, default in own if isinstance(default, tuple)}
+
+    def is_listed(key: str, value: object) -> bool:
+        return is_list(value) and any(map(is_list, value)) if key in tuples else is_axis(value)
+
+    return [key for key, value in settings.items() if is_listed(key, value)]
+
+
+def _contestants(
+    optimizers: Sequence[Choice], settings: Options, listed: Sequence[str]
+) -> list[Contestant]:
+    fixed = {key: value for key, value in settings.items() if key not in listed}
+    axes = [Axis("optimizer", "optimizer", list(map(_with_usual_ranges, optimizers)))]
+    axes += [Axis(key, key, spread_out(settings[key])) for key in listed]
     by_name: dict[str, list[Choice]] = {}
     for run in expand(fixed, axes)[0]:
         by_name.setdefault(run.optimizer.name, []).append(run.optimizer)
@@ -93,7 +108,9 @@ def read_rules(
 ) -> Rules:
     usual = defaults("compare")
     settings = {k: v for k, v in given.items() if k.startswith("optimizer.") and v is not None}
-    contestants = _contestants(given.get("optimizers", usual["optimizers"]), settings)
+    optimizers = _optimizers(given.get("optimizers", usual["optimizers"]))
+    listed = _listed_keys(optimizers, settings)
+    contestants = _contestants(optimizers, settings, listed)
     rates = _rates(given.get("lr"))
     if len(rates) * max(len(each.choices) for each in contestants) > _MOST_COARSE:
         raise InputError(
@@ -106,6 +123,7 @@ def read_rules(
     if shared.get("epochs") is None and "epochs" not in (axis.key for axis in axes):
         shared.setdefault("steps", usual["steps"])
     problems, labels = expand(shared, axes, derived)
-    listed = [key for key, value in settings.items() if is_axis(value)]
+    if is_list(given.get("seeds")):
+        raise InputError("seeds counts the starts, so it takes one value. Sweep seed instead.")
     seeds = checked("seeds", given.get("seeds", usual["seeds"]))
     return Rules(problems, labels, contestants, rates, seeds, listed)

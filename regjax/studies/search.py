@@ -14,7 +14,7 @@ from regjax.config.settings import Settings
 
 HALF_LIFE = Range("half_life", 1.0, 1000.0)  # steps; the coarse grid's, which a search may leave
 
-_LEAST_PER_RATE = 4  # trials at each of the coarse rates
+_LATTICE = 2**40  # added to a place on the lattice, which may be negative
 _WIDENING = 1.3  # of the leaders' spread, or the search would narrow faster than it moves
 _MEMORY = 0.25  # the share of a round's spread that the next one keeps
 _LEAST_SPREAD = 0.03  # in the logarithm of each setting
@@ -95,21 +95,18 @@ class Space:
             schedule = schedule.with_settings({HALF_LIFE.setting: values[-1]})
         return self.run._replace(lr=lr, optimizer=choice.with_settings(changes), schedule=schedule)
 
-    def coarse(self, most_choices: int) -> list[Settings]:
-        """As many for every optimizer. One with less to tune tries rates between the given ones."""
-        per_rate = max(_LEAST_PER_RATE, most_choices)
-        between = math.ceil(per_rate / len(self.choices))
+    def coarse(self, count: int) -> list[Settings]:
+        """Over the span of the rates, on a lattice that stays put when its ends move a little."""
+        first, last = math.log10(self.rates[0]), math.log10(self.rates[-1])
+        per_decade = max(round(count / (last - first)), 1) if self.tunes_rate else 1
+        lowest = round(first * per_decade)
         spans = [*self.ranges, HALF_LIFE] if self.decays else self.ranges
-        shares = iter(_halton(0, len(self.rates) * per_rate, len(spans)))
-        spacing = (self.rates[-1] / self.rates[0]) ** (1 / max(len(self.rates) - 1, 1))
         trials = []
-        for rate in self.rates:
-            for index in range(per_rate):
-                offset, choice = divmod(index, len(self.choices))
-                lr = rounded(rate * spacing ** (offset / between)) if offset else rate
-                values = list(map(_between, spans, next(shares)))
-                trials.append(self._trial(lr, self.choices[choice], values))
-        return list(dict.fromkeys(trials))
+        for place, shares in enumerate(_halton(lowest + _LATTICE, count, len(spans)), lowest):
+            lr = rounded(10 ** (place / per_decade)) if self.tunes_rate else self.rates[0]
+            values = list(map(_between, spans, shares))
+            trials.append(self._trial(lr, self.choices[place % len(self.choices)], values))
+        return trials if self.dimensions else list(dict.fromkeys(trials))
 
     def _point(self, trial: Settings) -> list[float]:
         point = [math.log(trial.lr)] if self.tunes_rate else []

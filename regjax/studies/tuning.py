@@ -16,14 +16,14 @@ import numpy as np
 from regjax.arrays import Params
 from regjax.config.groups import Choice
 from regjax.config.settings import Settings
-from regjax.core.optimizers import numeric_settings, structure
+from regjax.core.optimizers import USUAL_RATE, numeric_settings, structure
 from regjax.studies.search import HALF_LIFE, Space, rounded
 from regjax.studies.starts import FACTORS, Start
 from regjax.studies.threads import Done
 from regjax.training.race import Entrants, Finish, Standings, Track
 from regjax.training.trace import NEVER
 
-_REFINEMENTS, _TRIALS_PER_ROUND = 6, 32
+_REFINEMENTS = 6
 _LEADERS = 8  # of a round, which set where the next one looks
 _FINALS, _FINALISTS = 2, 6
 _MISS = 4.0  # in tuning, a miss costs this many times the dearest start that held
@@ -33,6 +33,13 @@ _SCANNED = [10 ** (quarter / 4) for quarter in range(-8, 9) if quarter]
 WORKING, _LEAST_WORKING = 10, 100
 SCAN = "scan"
 _BOLD_RATE = 3.0  # at which a safeguard, such as clipping, shows
+
+
+class Effort(NamedTuple):
+    """The trials in a round."""
+
+    coarse: int
+    fine: int
 
 
 class Lap(NamedTuple):
@@ -48,7 +55,7 @@ class Lap(NamedTuple):
     params: Params
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     run: Settings
     stage: str
@@ -79,7 +86,7 @@ class Trial:
 class Tuned(NamedTuple):
     best: Trial
     trials: list[Trial]
-    scan: list[Trial]  # the best at other rates, which is no part of its tuning
+    scan: list[Trial]  # the finals' winner at other rates
     working_rates: tuple[float, float] | None
 
 
@@ -155,9 +162,9 @@ class Tuner:
                 group[number].laps.append(lap)
 
     def _by_merit(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Of equally good rates the one nearest the grid's middle, or a search drifts far off."""
-        middle = self.space.rates[len(self.space.rates) // 2]
-        return sorted(trials, key=lambda trial: (trial.merit, abs(math.log(trial.run.lr / middle))))
+        """Of equally good rates the one nearest the usual, or a search drifts far off."""
+        usual = min(max(USUAL_RATE, self.space.rates[0]), self.space.rates[-1])
+        return sorted(trials, key=lambda trial: (trial.merit, abs(math.log(trial.run.lr / usual))))
 
     def _few_starts(self, number: int) -> list[Start]:
         """Other ones in each round, so that the search suits no start in particular."""
@@ -173,17 +180,17 @@ class Tuner:
             self._race([trial for trial in trials if not trial.misses], self.starts[1:], cutoff)
         return trials
 
-    def tune(self, most_choices: int, done: Done) -> Tuned:
+    def tune(self, effort: Effort, done: Done) -> Tuned:
         space, rounds = self.space, 1 + _REFINEMENTS + _FINALS + 1
         tried: list[Trial] = []
-        runs, cloud = space.coarse(most_choices), None
+        runs, cloud = space.coarse(effort.coarse), None
         for number in range(1 + _REFINEMENTS if space.dimensions else 0):
             trials = [Trial(run, f"fine {number}" if number else "coarse") for run in runs]
             self._race(trials, self._few_starts(number), places=_LEADERS)
             tried += trials
             leaders = [trial.run for trial in self._by_merit(trials)[:_LEADERS]]
             cloud = space.narrowed(leaders, cloud)
-            runs = space.drawn(cloud, leaders, number, _TRIALS_PER_ROUND)
+            runs = space.drawn(cloud, leaders, number, effort.fine)
             done((number + 1) / rounds)
 
         finalists: list[Trial] = []
@@ -203,7 +210,9 @@ class Tuner:
             self._race([best], self.starts)
         steps = best.laps[best.typical].held_from
         scan = self._scan(best, steps) if space.tunes_rate and steps is not None else []
-        return Tuned(best, tried + finalists, scan, _working_rates(best, scan))
+        by_rate = sorted([best, *scan], key=lambda trial: trial.run.lr)
+        best = self._by_merit([best, *(trial for trial in scan if not trial.misses)])[0]
+        return Tuned(best, tried + finalists, scan, _working_rates(by_rate, by_rate.index(best)))
 
     def first_steps(self) -> Params:
         """How far its usual settings go in one stretch, at a few rates. It tells twins."""
@@ -215,13 +224,12 @@ class Tuner:
         return np.concatenate([trial.laps[0].params - start.params for trial in trials])
 
 
-def _working_rates(best: Trial, scan: Sequence[Trial]) -> tuple[float, float] | None:
+def _working_rates(trials: Sequence[Trial], best: int) -> tuple[float, float] | None:
     """The ends of an unbroken run of rates that hold from every start: the one nearest the best."""
-    trials = sorted([best, *scan], key=lambda trial: trial.run.lr)
     working = [position for position, trial in enumerate(trials) if not trial.misses]
     if not working:
         return None
-    low = high = min(working, key=lambda position: abs(position - len(scan) // 2))
+    low = high = min(working, key=lambda position: abs(position - best))
     while low - 1 in working:
         low -= 1
     while high + 1 in working:

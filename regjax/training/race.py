@@ -64,8 +64,8 @@ class Standings:
     cost: PerLane  # the gradients that it had evaluated by then
     searched: PerLane  # those of its line searches, so far
     start: PerLane  # the first score
-    worst: PerLane  # score of the latest stretch
-    pace: PerLane  # the share by which its score varied in that stretch, for each step
+    worst: PerLane  # score in the last quarter of the latest stretch
+    pace: PerLane  # the share by which its score varied in the stretch, for each step
     gap: PerLane  # the last score
     params: LaneParams
     steps: Indices
@@ -85,7 +85,8 @@ class Standings:
         self.steps[lanes] = steps[-1]
         self.gap[lanes] = scores[-1]
         self.params[lanes] = taken.params[scored[-1]]
-        self.worst[lanes] = worst = scores.max(axis=0)
+        worst = scores.max(axis=0)
+        self.worst[lanes] = scores[3 * len(scores) // 4 :].max(axis=0)
         if len(steps) > 1:
             self.pace[lanes] = (1 - scores.min(axis=0) / worst) / (steps[-1] - steps[0])
 

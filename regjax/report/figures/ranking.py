@@ -31,7 +31,10 @@ _UNDER_TARGET = 1e-4  # how far down the curves are shown
 
 def scores(entries: Sequence[RankingEntry]) -> Figure:
     title = "Gradients to hold the target: the median and the range"
-    figure, ax = axes(title, "gradient evaluations", "")
+    has_zero = any(entry.evaluations_min == 0 for entry in entries)
+    figure, ax = axes(
+        title, "gradient evaluations (0 is drawn at 1)" if has_zero else "gradient evaluations", ""
+    )
     ax.set_position((0.2, 0.12, 0.76, 0.77))
     for place, entry in enumerate(entries):
         if entry.evaluations is None:
@@ -63,7 +66,7 @@ def gap_curves(histories: Mapping[str, History], target: float) -> Figure:
         name: np.log10([np.maximum(each.step, 0.5), shown_gaps(each.gap)])
         for name, each in histories.items()
     }
-    top = max(curve[1, 0] for curve in curves.values()) + 1.5
+    top = max(np.log10(target), *(curve[1, 0] for curve in curves.values())) + 1.5
     last = max(max(curve[0, -1] for curve in curves.values()), 1)
     bottom = np.log10(target * _UNDER_TARGET)
     steps = np.arange(int(last) + 1)
