@@ -25,7 +25,6 @@ def options(call, loss, batch):
     chosen |= {"batch_size": batch, "steps": STEPS, "tol": 0} if batch else {}
     more = {
         "sweep": {"lr": RATES, "steps": 200, "tol": 0},
-        "compare": {"lr": RATES, "steps": 200, "optimizers": ["sgd", "adam"]},
     }
     return {} if call in ("describe", "predict") else chosen | more.get(call, {})
 
@@ -38,7 +37,7 @@ def ours(call, folder, x, y, loss, batch):
         return lambda: fit.predict(x)
     if call == "describe":
         return lambda: regjax.summarize(x)
-    function = {"train": regjax.fit, "sweep": regjax.sweep, "compare": regjax.rank_optimizers}[call]
+    function = {"train": regjax.fit, "sweep": regjax.sweep}[call]
     return lambda: function(x, y, **options(call, loss, batch))
 
 
@@ -85,10 +84,7 @@ def peer(name, call, x, y, loss, batch):
             epochs = [rng.permutation(len(y)) for _ in range(STEPS * batch // len(y) + 1)]
             rows = np.concatenate(epochs)[: STEPS * batch].reshape(STEPS, batch)
         rates, steps = (np.array([0.1]), STEPS) if batch else (np.array(RATES), 200)
-        return [
-            np.asarray(sweep(each, loss, steps, rates, a, y, rows)[0])
-            for each in ["sgd", "adam"][: 1 + (call == "compare")]
-        ]
+        return np.asarray(sweep("sgd", loss, steps, rates, a, y, rows)[0])
 
     return by_hand
 
@@ -167,7 +163,7 @@ def main(only=None):
         header=True,
     )
     calls = [("train", loss, batch) for batch in (None, BATCH) for loss in LOSSES]
-    calls += [(call, "mse", None) for call in ("sweep", "compare", "describe", "predict")]
+    calls += [(call, "mse", None) for call in ("sweep", "describe", "predict")]
     for rows, features in product(ROWS, FEATURES):
         if rows <= features:  # 100 rows cannot determine 101 coefficients
             features = rows // 2

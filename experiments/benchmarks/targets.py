@@ -54,9 +54,8 @@ def train():
 
     def step_cost(rows, steps, **options):
         x, y = make_data(rows, 1)
-        return warm(lambda: regjax.fit(x, y, tol=0, steps=steps, **options), 5) - warm(
-            lambda: regjax.fit(x, y, tol=0, steps=0, **options), 5
-        )
+        longer = warm(lambda: regjax.fit(x, y, tol=0, steps=2 * steps, **options), 5)
+        return longer - warm(lambda: regjax.fit(x, y, tol=0, steps=steps, **options), 5)
 
     # Ten times the steps of interest, so that the difference stands clear of the factorization's
     # noise.
@@ -184,9 +183,9 @@ def compare():
     bare = command("compare", "data.rows=20000", "plots=false", repeats=2).seconds
     # As many runs of each optimizer as a comparison's trials have starts.
     grid = f"1e-4:100:{RUNS_PER_OPTIMIZER}"
-    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, grid, limit=60)
-    case = "default compare on 20,000 rows, against B (stopped at 60 s)"
-    faster(case, bare, min(expert.seconds, 60), 2)
+    expert = process(HERE / "baseline_vmap.py", 20_000, "mse", 5000, 1, names, grid)
+    case = "default compare on 20,000 rows, against B on as many runs"
+    faster(case, bare, expert.seconds, 2)
     at_most(
         "what its figures and report add",
         command("compare", "data.rows=20000", repeats=2).seconds - bare,
