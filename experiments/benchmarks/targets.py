@@ -54,6 +54,7 @@ def train():
 
     def step_cost(rows, steps, **options):
         x, y = make_data(rows, 1)
+        options["lr"] = 1e-9  # so that both runs fail, and spend the same time on their advice
         longer = warm(lambda: regjax.fit(x, y, tol=0, steps=2 * steps, **options), 5)
         return longer - warm(lambda: regjax.fit(x, y, tol=0, steps=steps, **options), 5)
 
