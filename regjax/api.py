@@ -22,20 +22,6 @@ from regjax.report.commands import repeat
 from regjax.results import Fit, Ranking, Suite, Summary, Sweep
 from regjax.studies.request import Request
 
-__all__ = [
-    "Fit",
-    "InputError",
-    "Ranking",
-    "Suite",
-    "Summary",
-    "Sweep",
-    "fit",
-    "load",
-    "rank_optimizers",
-    "summarize",
-    "sweep",
-]
-
 
 class _Data(NamedTuple):
     """The table that was given in Python, if one was, and what names the x and y columns."""

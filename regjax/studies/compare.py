@@ -16,7 +16,7 @@ from regjax.studies.fit import make_fit, train
 from regjax.studies.plan import Cache
 from regjax.studies.ranking import theory
 from regjax.studies.request import Request
-from regjax.studies.rules import Rules, read_rules
+from regjax.studies.rules import read_rules
 from regjax.training.race import Finish
 from regjax.verdict.causes import condition_number
 
@@ -48,7 +48,7 @@ def compare(request: Request) -> Ranking:
         theory=in_theory(contest, showings[0]),
         entries=tuple(showing.entry for showing in showings),
         runs=_trials_table(contest, showings),
-        settings=shared_settings(contest.problem, rules, request.options),
+        settings=shared_settings(contest.problem, request.options),
         command=request.command,
         versions=versions(),
     )
@@ -64,7 +64,7 @@ def in_theory(contest: Contest, showing: Showing) -> dict[str, ConvergenceRate] 
     return theory(condition, showing.followed.first.gap[0], contest.problem.target or 0.0)
 
 
-def shared_settings(problem: Settings, rules: Rules, given: Options) -> Options:
+def shared_settings(problem: Settings, given: Options) -> Options:
     """Those of the problem, and those of the optimizers as they were given."""
     own = as_options(problem).items()
     settings = {key: value for key, value in own if not key.startswith(("optimizer", "lr"))}
@@ -97,7 +97,7 @@ def _trials_table(contest: Contest, showings: Sequence[Showing]) -> RunTable:
                 coefficients=values,
                 first_hit=lap.first_hit,
                 settled_step=lap.held_from,
-                evaluations=int(lap.cost) if is_counted and lap.held_from is not None else None,
+                evaluations=lap.evaluations(is_counted),
                 cause=cause,
             )
             rows.append(row)

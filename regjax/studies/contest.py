@@ -161,7 +161,7 @@ class Contest:
             steps_max=max(steps, default=None),
             first_hit=lap.first_hit,
             final_gap=float(followed.typical.gap[-1]),
-            evaluations=int(lap.cost) if is_counted and lap.held_from is not None else None,
+            evaluations=lap.evaluations(is_counted),
             step_seconds=tuner.step_seconds,
             compile_seconds=tuner.compile_seconds,
             lr_min=lr_min,

@@ -138,7 +138,7 @@ def _conclude(
         seeds=rules.seeds,
         lines=tuple(lines),
         problems=tuple(problems),
-        settings={**shared_settings(rules.problems[0], rules, request.options), **swept},
+        settings={**shared_settings(rules.problems[0], request.options), **swept},
         command=request.command,
         versions=versions(),
     )

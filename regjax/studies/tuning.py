@@ -54,6 +54,10 @@ class Lap(NamedTuple):
     steps: int
     params: Params
 
+    def evaluations(self, is_counted: bool) -> int | None:
+        """None for a miss, or if the optimizer reports no count."""
+        return int(self.cost) if is_counted and self.held_from is not None else None
+
 
 @dataclass(eq=False)
 class Trial:
