@@ -18,9 +18,12 @@ init: null
 starts: 1
 l2: 0
 batch_size: null
+shuffle: true
 seed: 0
 outliers: keep
 test_size: 0
 folds: 0
+animate: false
+screen: full
 at: null
 diagnostics: false

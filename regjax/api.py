@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from regjax.config.grid import Axis, is_axis, spread_out
-from regjax.config.groups import choose, is_config_file
+from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_settings
 from regjax.config.kinds import Kind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
@@ -86,12 +86,15 @@ def _own_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
 
 
 def _factory_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
-    """What the factories of the optimizers that a call names take, by their full keys."""
-    from regjax.core.optimizers import signature
-
-    members = _members(keywords.get("optimizer") or keywords.get("optimizers") or ())
-    parameters = (each for one in members for each in signature(choose("optimizer", one))[1:])
-    return {f"optimizer.{each.name}": kind_like(each.default) for each in parameters}
+    """What the factories of a call's optimizers and schedules take, by their full keys."""
+    found = {}
+    for keyword, value in keywords.items():
+        group = "optimizer" if keyword == "optimizers" else keyword
+        if group in OPEN_GROUPS:
+            for member in _members(value):
+                for each in open_settings(group, choose(group, member)):
+                    found[f"{group}.{each.name}"] = kind_like(each.default)
+    return found
 
 
 def _listed(value: object) -> object:
@@ -110,9 +113,8 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
         try:
             key = full_key(name, keys_of, own)
         except InputError:
-            key = f"optimizer.{name}"
-            if keys_of not in FITTING or key not in (taken := _factory_settings(keywords)):
-                raise
+            taken = _factory_settings(keywords) if keys_of in FITTING else {}
+            key = full_key(name, keys_of, [*own, *taken])
             own[key] = taken[key]
         if key in options:
             raise InputError(f"{key} is given twice, as {names[key]} and as {name}.")

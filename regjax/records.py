@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Annotated, NamedTuple
 
+import numpy as np
+
 from regjax.arrays import Flags, Floats, Indices, Params, Path, PerRow, PerStep
 from regjax.data.join_report import JoinReport
 from regjax.data.statistics import ColumnSummary
@@ -18,6 +20,9 @@ from regjax.models.curve import Curve
 from regjax.status import Cause, Check, Status
 
 Options = Mapping[str, object]  # by their full keys, with values that JSON can hold
+
+MOST_HISTORIES = 1000  # the runs of a sweep that keeps all their curves
+_OUTLINED_PER_DOUBLING = 4  # steps
 
 # Why most losses have no standard errors. Nobody expects them there, so the screen does not say it.
 NOT_LEAST_SQUARES = "they belong to least squares"
@@ -70,7 +75,27 @@ class History:
     step: Indices
     loss: PerStep
     gap: PerStep
-    coefficients: Path
+    coefficients: Path  # with no columns in an outline
+    # Results of format 1 have none of these.
+    rate: PerStep | None = None
+    gradient_norm: PerStep | None = None  # as the optimizer saw it: in the training basis
+    test_loss: PerStep | None = None
+
+    def outline(self) -> "History":
+        """The same curves in a few steps."""
+        kept = in_outline(self.step)
+        curves = {name: each[kept] for name, each in vars(self).items() if each is not None}
+        return History(**curves | {"coefficients": curves["coefficients"][:, :0]})
+
+
+def is_evenly_spaced(steps: Indices, per_doubling: int) -> Flags:
+    """Which steps to keep, so that as many are left from each power of two to the next."""
+    stride = 1 << np.maximum(np.frexp(steps)[1] - per_doubling.bit_length(), 0)
+    return steps % stride == 0
+
+
+def in_outline(steps: Indices) -> Flags:
+    return is_evenly_spaced(steps, _OUTLINED_PER_DOUBLING) | (steps == steps[-1])
 
 
 @dataclass(frozen=True)
@@ -180,7 +205,7 @@ class Trained:
     symptoms: Symptoms | None
     step_seconds: float
     compile_seconds: float
-    history: History | None = None  # kept for the best run of each batch, or for all of a few
+    history: History | None = None  # see `studies.history.Detail`
     record: FitRecord | None = None  # kept for the best run of each batch
 
 

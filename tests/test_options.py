@@ -12,7 +12,7 @@ from regjax.cli.interpolation import defer, derive
 from regjax.config.grid import Axis
 from regjax.config.groups import defaults, shipped, shipped_choices, summary
 from regjax.config.options import COMMANDS, GROUPS, OPTIONS, OUTPUT_KEYS, checked
-from regjax.config.settings import TABLE_KEYS, Settings, groups_of
+from regjax.config.settings import TABLE_KEYS, WARMUP, Settings, groups_of
 from regjax.studies.runs import expand
 from regjax.studies.sweep import work
 
@@ -78,7 +78,7 @@ def test_an_experiment_cannot_give_both_steps_and_epochs(cli):
 
 
 def _shipped_settings(command):
-    found = {}
+    found = {WARMUP: 0} if WARMUP in COMMANDS[command] else {}
     for group in groups_of(command):
         for choice in shipped_choices(group):
             found |= choice.options(group)

@@ -65,7 +65,7 @@ def test_a_problem_trains_without_its_reference(cubic, options):
 def test_a_weight_is_a_repeated_row(cubic, options):
     x, y = cubic
     counts = np.random.default_rng(1).integers(1, 5, len(y))
-    (result,) = planned(x, y, options, counts.astype(float)).train(0, False, lambda done: None)
+    (result,) = planned(x, y, options, counts.astype(float)).train(0, lambda done: None)
     repeated = regjax.fit(np.repeat(x, counts), np.repeat(y, counts), **options)
     record = result.trained.record
     assert (record.verdict.status, record.verdict.failed_checks) == ("converged", ())

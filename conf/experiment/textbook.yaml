@@ -8,3 +8,4 @@ scaling: none
 lr: 0.01
 steps: 1500
 tol: 0
+screen: short

@@ -99,6 +99,14 @@ def all_indices(axes: Sequence[Axis]) -> "product[tuple[int, ...]]":
     return product(*(range(len(axis.values)) for axis in axes))
 
 
+def _function_label(axis: Axis, index: int) -> str:
+    """Different functions can have one name, as all lambdas do, so the later ones get numbers."""
+    function = axis.values[index]
+    namesakes = list(dict.fromkeys(each for each in axis.values if plain(each) == plain(function)))
+    place = namesakes.index(function) + 1
+    return plain(function) if place == 1 else f"{plain(function)} ({place})"
+
+
 def grid_point(
     options: Options, axes: Sequence[Axis], indices: Sequence[int], derived: Options
 ) -> Point:
@@ -112,7 +120,7 @@ def grid_point(
         else:
             value, bundle = axis.values[index]
             bundled |= bundle
-        label[axis.name] = plain(value)
+        label[axis.name] = _function_label(axis, index) if callable(value) else plain(value)
     return Point({**options, **bundled, **swept, **derived}, label)
 
 

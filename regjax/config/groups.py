@@ -1,5 +1,6 @@
 """The config files in conf/, the choices that they offer, and values as files can hold them."""
 
+import inspect
 import math
 import os
 import pkgutil
@@ -21,6 +22,9 @@ CONF = _INSTALLED_CONF if _INSTALLED_CONF.is_dir() else _CHECKOUT_CONF
 
 # The keys of a group's file that are no settings.
 RESERVED = ("_target_", "_partial_", "default_lr", "elementwise", "tune", "judged_at")
+
+# A member of these may be any factory, with any setting in its signature.
+OPEN_GROUPS = ("optimizer", "schedule")
 
 Tree = Mapping[str, Any]  # what a YAML file holds
 
@@ -48,7 +52,7 @@ class Choice(NamedTuple):
 
     @property
     def has_file(self) -> bool:
-        """False for an optimizer that is given as its factory."""
+        """False for an optimizer or a schedule that is given as a function."""
         return self.given != self.target
 
     def with_settings(self, changes: Mapping[str, object]) -> "Choice":
@@ -173,8 +177,9 @@ def choose(group: str, value: object) -> Choice:
         )
     if is_list(value):
         raise InputError(f"{group} takes one value. To try several, use -m or regjax.sweep.")
-    if group == "optimizer" and (callable(value) or "." in str(value)):
-        return Choice(getattr(value, "__name__", str(value)), target=value, given=value)
+    if group in OPEN_GROUPS and (callable(value) or "." in str(value)):
+        name = function_name(value).rpartition(".")[2] if callable(value) else str(value)
+        return Choice(name, target=value, given=value)
     raise unknown(group, value, shipped(group))
 
 
@@ -208,7 +213,27 @@ def function_name(function: object) -> str:
         return function
     module = getattr(function, "__module__", "")
     name = getattr(function, "__name__", type(function).__name__)
+    maker, is_closure, _ = getattr(function, "__qualname__", "").partition(".<locals>")
+    if is_closure and module.startswith("optax."):  # each of its schedules is called `schedule`
+        return f"optax.{maker}()"
     return f"{module}.{name}"
+
+
+def signature(choice: Choice) -> list[inspect.Parameter]:
+    """The named parameters of what builds it. An optimizer's first is the rate."""
+    if choice.target is None:
+        return []
+    try:
+        found = inspect.signature(import_function(choice.target)).parameters.values()
+    except ValueError:  # some callables that are written in C have none
+        return []
+    return [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
+def open_settings(group: str, choice: Choice) -> list[inspect.Parameter]:
+    """Those that can be given although no file lists them."""
+    parameters = signature(choice)
+    return parameters[1:] if group == "optimizer" else parameters
 
 
 def build(choice: Choice, **usual: object) -> Any:

@@ -157,7 +157,12 @@ OPTIONS = {
         or_auto(kinds.POSITIVE), FITTING, "the learning rate; auto is 0.1, or the optimizer's own"
     ),
     "schedule": Option(
-        kinds.MEMBER, FITTING, "how the rate changes: a name from below, or a YAML file"
+        kinds.MEMBER,
+        FITTING,
+        "how the rate changes: a name from below, module.factory or a YAML file",
+    ),
+    "schedule.warmup": Option(
+        whole(0, MAX_STEPS), FITTING, "the steps in which the rate first rises from 0"
     ),
     "schedule.end": Option(
         kinds.POSITIVE, FITTING, "the share of lr that an exponential schedule ends at"
@@ -188,8 +193,9 @@ OPTIONS = {
         whole(1, 10_000), TRAIN, "train a custom fit from this many points around init"
     ),
     "batch_size": Option(
-        optional(whole(1, 10**9)), FITTING, "rows in a shuffled mini-batch; null is all rows"
+        optional(whole(1, 10**9)), FITTING, "rows in a mini-batch; null is all rows"
     ),
+    "shuffle": Option(kinds.FLAG, FITTING, "false takes mini-batches in the order of the rows"),
     "seed": Option(_SEED, FITTING, "seed of the split, the folds, the mini-batches and the starts"),
     "seeds": Option(whole(1, 100), COMPARE, "starts that a score is the median of"),
     "outliers": Option(
@@ -206,6 +212,13 @@ OPTIONS = {
         is_output=True,
     ),
     "plots": Option(kinds.FLAG, EVERY_COMMAND, "draw the figures", is_output=True),
+    "animate": Option(kinds.FLAG, TRAIN, "write a GIF of the descent", is_output=True),
+    "screen": Option(
+        one_of("full", "short"),
+        TRAIN,
+        "short shows the first steps in place of the inference",
+        is_output=True,
+    ),
     "at": Option(
         many(kinds.POINT),
         TRAIN + PREDICT,

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from regjax.config.groups import Choice, choose, defaults, plain, shipped_choices
+from regjax.config.groups import OPEN_GROUPS, Choice, choose, defaults, plain, shipped_choices
 from regjax.config.kinds import Kind, kind_like
 from regjax.config.options import COMMANDS, GROUPS, KINDS, OPTIONS, Init, Scaling, checked
 from regjax.errors import InputError, listed, unknown
 
 Options = Mapping[str, Any]  # by their full keys, with values as the user gave them
+
+WARMUP = "schedule.warmup"  # a setting of every schedule, which no file needs to list
 
 _IN_COMPARE_USE = {"tol": "target", "optimizer": "optimizers"}
 
@@ -62,6 +64,7 @@ class Settings(NamedTuple):
     starts: int
     l2: float
     batch_size: int | None
+    shuffle: bool
     seed: int
     outliers: str
     test_size: float
@@ -74,6 +77,10 @@ class Settings(NamedTuple):
         batch_size = self.batch_size or rows
         steps_per_epoch = (rows + batch_size - 1) // batch_size
         return self.epochs * steps_per_epoch
+
+    @property
+    def shuffles(self) -> bool:
+        return bool(self.batch_size) and self.shuffle
 
     def choice(self, group: str) -> Choice:
         chosen: Choice = self.data.builtin if group == "data" else getattr(self, group)
@@ -157,7 +164,7 @@ def setting_kind(group: str, choice: Choice, name: str) -> Kind:
     """The declared limits are those of the shipped code. A user's own may mean something else."""
     key = f"{group}.{name}"
     is_shipped_code = any(choice.target == each.target for each in shipped_choices(group))
-    if key in KINDS and (is_shipped_code or group == "optimizer"):
+    if key in KINDS and (is_shipped_code or group == "optimizer" or key == WARMUP):
         return KINDS[key]
     return kind_like(choice.get(name))
 
@@ -195,8 +202,8 @@ def refuse_unused(options: Options, used: set[str], chosen: Mapping[str, Iterabl
     if not owners:
         own = [each for choice in members for each in choice.options(group)]
         otherwise = f"The settings of {group}=NAME are those in its YAML file."
-        if group == "optimizer":
-            otherwise = "An optimizer has the settings in the signature of its factory."
+        if group in OPEN_GROUPS:
+            otherwise = f"The {group} has the settings in the signature of its factory."
         raise unknown("option", key, [*known_keys("train"), *own], otherwise)
     names = dict.fromkeys(choice.name for choice in members)
     raise InputError(

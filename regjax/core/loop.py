@@ -94,7 +94,11 @@ class Steps(NamedTuple):
 
     scores: Annotated[Floats, "steps lanes"]
     searched: Annotated[Floats, "steps lanes"]  # the gradients that a line search evaluated
+    gradient_norms: Annotated[Floats, "steps lanes"]  # of the gradients that the optimizer got
     params: Annotated[Floats, "steps lanes parameters"]
+
+
+RECORDED = len(Steps._fields) - 1  # the numbers that a step records before its parameters
 
 
 class Advanced(NamedTuple):
@@ -103,11 +107,12 @@ class Advanced(NamedTuple):
     state: OptimizerState
     gradient: Annotated[Floats, "lanes parameters"]  # at the last step
     # One array, since each one more that the loop writes to slows a small step by a tenth.
-    record: Annotated[Floats, "span lanes 2+parameters"]
+    record: Annotated[Floats, "span lanes RECORDED+parameters"]
 
     def steps(self, lanes: int) -> Steps:
         record = self.record[: self.taken, :lanes]
-        return Steps(record[:, :, 0], record[:, :, 1], record[:, :, 2:])
+        scores, searched, gradient_norms = np.moveaxis(record[:, :, :RECORDED], -1, 0)
+        return Steps(scores, searched, gradient_norms, record[:, :, RECORDED:])
 
 
 def mean_loss(
@@ -224,7 +229,8 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
         score = score_now()
     else:
         score = jax.lax.cond(is_scored, score_now, lambda: jnp.zeros(()))
-    record = jnp.concat([jnp.stack([score, _searched(state)]), objective.placed(judged)])
+    numbers = jnp.stack([score, _searched(state), jnp.linalg.norm(gradient)])
+    record = jnp.concat([numbers, objective.placed(judged)])
     is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf))
     return _Stepped(lane.params + share * updates, state, gradient, record, is_going)
 
@@ -295,7 +301,7 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
         params=jnp.asarray(lanes.params),
         state=jax.tree.map(fresh_or_stored, fresh, lanes.state),
         gradient=jnp.zeros((width, size)),
-        record=jnp.zeros((program.span, width, 2 + size)),
+        record=jnp.zeros((program.span, width, RECORDED + size)),
         is_going=jnp.ones(width, bool),
     )
     taken, end = jax.lax.while_loop(has_steps_left, step_all, (jnp.zeros((), int), start))

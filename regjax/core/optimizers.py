@@ -1,6 +1,5 @@
 """Turns an optimizer's config into a factory that the loop can call with traced numbers."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -11,7 +10,13 @@ import numpy as np
 import optax
 from jax import Array
 
-from regjax.config.groups import Choice, function_name, import_function, is_library_code
+from regjax.config.groups import (
+    Choice,
+    function_name,
+    import_function,
+    is_library_code,
+    signature,
+)
 from regjax.core.behaviour import Behaviour, first_update, observe, searches
 from regjax.core.functions import Keyed, fingerprint
 from regjax.core.loop import SEARCH_COUNT, Factory, OptimizerState, first_shapes
@@ -67,15 +72,6 @@ def _keyed(choice: Choice) -> Keyed[optax.GradientTransformation]:
         return Keyed(build, (factory.__module__, factory.__name__, *fixed.items()))
     traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))
     return Keyed(build, fingerprint(partial(first_update, build, jnp.sum), np.ones(2), traced))
-
-
-def signature(choice: Choice) -> list[inspect.Parameter]:
-    """Its factory's named parameters. The first is the rate."""
-    try:
-        found = inspect.signature(import_function(choice.target)).parameters.values()
-    except ValueError:  # some callables that are written in C have none
-        return []
-    return [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
 
 def _refuse_incomplete(choice: Choice) -> None:

@@ -1,32 +1,36 @@
 """Schedules: the share of the learning rate that each step uses."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import cast
 
+import jax
 import numpy as np
 import optax
 
 from regjax.arrays import Floats, Indices, PerStep
-from regjax.config.groups import Choice, build, import_function
-from regjax.errors import InputError, first_line
+from regjax.config.groups import Choice, build, function_name, import_function, signature
+from regjax.errors import InputError, first_line, listed
 
 # Optax's schedules compile for each shape, so they are always asked for this many steps.
 CHUNK = 4096
 
 FIRST_CYCLE = 500  # steps
+_NAMES_OF_THE_STEP = ("step", "count")  # in optax
+
+Shares = Callable[[Indices], Floats]  # of the learning rate, for an array of steps
 
 
 def exponential(transition_steps: int, end: float) -> optax.Schedule:
     return optax.exponential_decay(1.0, transition_steps, decay_rate=end)
 
 
-def halving(half_life: float | Floats) -> Callable[[Indices], Floats]:
+def halving(half_life: float | Floats) -> Shares:
     return lambda step: np.exp2(-step / half_life)
 
 
-def restarts() -> Callable[[Indices], PerStep]:
+def restarts() -> Shares:
     """A subgradient does not shrink near the optimum, so the rate must.
 
     It falls by 14 decades in each cycle, with most steps in the first three, where the travelling
@@ -41,41 +45,104 @@ def restarts() -> Callable[[Indices], PerStep]:
     return share
 
 
+def warmed_up(share: Shares, warmup: int) -> Shares:
+    """A straight rise from 0 to the schedule's first share, and then the schedule."""
+    if not warmup:
+        return share
+    return lambda step: np.minimum(step / warmup, 1) * share(np.maximum(step - warmup, 0))
+
+
 @dataclass(frozen=True)
 class Schedule:
     name: str
-    share: Callable[[Indices], object]  # of an array of steps
+    share: Shares
     budget: int  # the steps that it is spread over
+    warmup: int = 0  # the first of those steps, which `share` has in it
 
     def chunk(self, first: int) -> PerStep:
         """The shares of `CHUNK` steps from this one on."""
-        steps = np.minimum(np.arange(first, first + CHUNK), self.budget)
-        return np.broadcast_to(np.asarray(self.share(steps), float), CHUNK)
+        if first == 0:
+            return self._first_chunk
+        return self._of_chunk(np.arange(first, first + CHUNK))
+
+    def at(self, steps: Indices) -> PerStep:
+        if steps.max(initial=0) < CHUNK:
+            return self._first_chunk[steps]
+        chunks = np.pad(steps, (0, -len(steps) % CHUNK)).reshape(-1, CHUNK)
+        return np.concatenate([self._of_chunk(chunk) for chunk in chunks])[: len(steps)]
+
+    def _of_chunk(self, steps: Indices) -> PerStep:
+        return np.asarray(self.share(np.minimum(steps, self.budget)), float)
+
+    @cached_property
+    def _first_chunk(self) -> PerStep:
+        return self._of_chunk(np.arange(CHUNK))
 
     def continued_to(self, budget: int) -> "Schedule":
         """For more steps, which keep its last share."""
-        return Schedule(self.name, lambda steps: self.share(np.minimum(steps, self.budget)), budget)
+        share, last = self.share, self.budget
+        return replace(self, share=lambda steps: share(np.minimum(steps, last)), budget=budget)
 
     @cached_property
     def is_constant(self) -> bool:
-        start = self.chunk(0)
+        """After any warm-up."""
+        start = self.chunk(self.warmup)
         return bool((start == start[0]).all() and self.chunk(self.budget)[0] == start[0])
 
 
+def _over_steps(schedule: Callable[..., object]) -> Shares:
+    """Optax's schedules take one step, and some give a wrong answer for an array of them."""
+
+    def share(steps: Indices) -> PerStep:
+        try:
+            shares = np.asarray(jax.vmap(schedule)(steps), float)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # it is plain Python or NumPy
+            shares = np.array([schedule(step) for step in steps.tolist()], float)
+        return shares.reshape(len(steps))
+
+    return share
+
+
+def _built(choice: Choice, steps: int) -> Callable[..., object]:
+    """Unless its settings say otherwise, a schedule peaks at 1 and lasts for all the steps."""
+    parameters = signature(choice)
+    takes = {each.name for each in parameters}
+    usual = {"value": 1.0, "peak_value": 1.0, "init_value": 0.0 if "peak_value" in takes else 1.0}
+    usual |= dict.fromkeys(["decay_steps", "transition_steps"], max(steps, 1))
+    usual = {name: value for name, value in usual.items() if name in takes}
+
+    needed = [each.name for each in parameters if each.default is each.empty]
+    missing = [name for name in needed if name not in usual | dict(choice.settings)]
+    is_factory = choice.has_file or function_name(choice.target).endswith("_schedule")
+    is_named_as_step = bool(missing) and missing[0] in _NAMES_OF_THE_STEP
+    if len(needed) == len(missing) == 1 and (is_named_as_step or not is_factory):
+        return partial(import_function(choice.target), **dict(choice.settings))
+    if missing:
+        keys = listed(f"schedule.{name}" for name in missing)
+        raise InputError(f"The schedule {choice.name} needs {keys}.")
+    return build(choice, **usual)
+
+
 def make_schedule(choice: Choice, budget: int) -> Schedule:
-    """Unless its file says otherwise, a schedule peaks at 1 and lasts for the whole budget."""
-    usual = {"value": 1.0, "init_value": 1.0, "peak_value": 1.0}
-    usual |= dict.fromkeys(["decay_steps", "transition_steps"], max(budget, 1))
-    takes = inspect.signature(import_function(choice.target)).parameters
-    share = build(choice, **{name: value for name, value in usual.items() if name in takes})
-    schedule = Schedule(choice.name, share, budget)
+    """From a function of the step, or from a factory of such functions."""
+    settings, warmup = dict(choice.settings), 0
+    if "warmup" not in (each.name for each in signature(choice)):
+        warmup = settings.pop("warmup", 0)
+    function = _built(choice._replace(settings=tuple(settings.items())), budget - warmup)
+    takes_arrays = function_name(choice.target).startswith(f"{__name__}.")
+    share = cast(Shares, function) if takes_arrays else _over_steps(function)
+    schedule = Schedule(choice.name, warmed_up(share, warmup), budget, warmup)
     try:
-        finite = np.isfinite(schedule.chunk(0)).all()
+        shares = schedule.chunk(0)
+        if budget >= CHUNK:
+            shares = np.append(shares, schedule.at(np.linspace(0, budget, CHUNK).astype(int)))
     except Exception as error:
         raise InputError(
             f"The schedule {choice.name} failed ({first_line(error)}). "
-            "It must take an array of steps, and give the share of lr for each."
+            "It must take a step, and give the share of lr there."
         ) from error
-    if not finite:
+    if not np.isfinite(shares).all():
         raise InputError(f"The schedule {choice.name} gives NaN or infinity.")
+    if shares.min() < 0:
+        raise InputError(f"The schedule {choice.name} gives a negative rate.")
     return schedule

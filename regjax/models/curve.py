@@ -1,13 +1,15 @@
 """A fitted curve: all that predicting needs, as plain data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regjax.arrays import Floats, Inputs, Params, PerRow, Square
-from regjax.blocks import slices
+from regjax.blocks import BLOCK_VALUES, slices
 from regjax.models.basis import Basis
+
+_AT_ONCE = 256  # curves
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,21 @@ class Curve:
             if self.basis is None:
                 return self._custom(x, jacobian=False)
             return self.level + self.basis.evaluate(self.weights, x)
+
+    @staticmethod
+    def of_all(curves: "Sequence[Curve]", x: Inputs) -> Iterator[PerRow]:
+        """The predictions of curves that differ only in their weights."""
+        first = curves[0]
+        if first.basis:
+            yield from (curve(x) for curve in curves)
+            return
+        # A user's function is traced at each call, so it gets many at once.
+        size = max(min(BLOCK_VALUES // len(x), _AT_ONCE), 1)
+        weights = np.array([curve.weights for curve in curves])
+        for start in range(0, len(weights), size):
+            some = weights[start : start + size]
+            filled = np.pad(some, ((0, size - len(some)), (0, 0)), "edge")
+            yield from replace(first, weights=filled)(x)[: len(some)]
 
     def _custom(self, x: Inputs, jacobian: bool) -> Floats:
         from regjax.models.user import evaluate

@@ -25,6 +25,7 @@ from regjax.report.prediction_text import prediction_blocks, prediction_warnings
 from regjax.results import files
 from regjax.results.base import Result, frame
 from regjax.results.files import Cells, NamedCells
+from regjax.results.history import history_columns
 from regjax.results.json_format import Json, fit_to_json, reference_to_json
 from regjax.results.points import encode, match_columns, row_labels
 from regjax.results.prediction import (
@@ -150,8 +151,8 @@ class Fit(Result):
 
     @property
     def history(self) -> "pd.DataFrame":
-        """The step, the loss, the gap and the coefficients, thinned after step 1,024."""
-        return frame(dict(self._history_columns()))
+        """A row for each step, thinned after step 1,024."""
+        return frame(dict(history_columns(self._history, self.terms)))
 
     @property
     def predictions(self) -> "pd.DataFrame | None":
@@ -180,12 +181,6 @@ class Fit(Result):
     def diagnostics(self) -> "pd.DataFrame":
         """Each training row's residual, leverage and Cook's distance under the exact fit."""
         return frame(self._diagnostics())
-
-    def _history_columns(self) -> list[NamedCells]:
-        history = self._history
-        own: dict[str, Cells] = {"step": history.step, "loss": history.loss, "gap": history.gap}
-        names = distinct([f"{term} coefficient" if term in own else term for term in self.terms])
-        return [*own.items(), *zip(names, history.coefficients.T)]
 
     def _encode(self, points: object) -> tuple[list[NamedCells], Inputs]:
         """The points as they were given, and as the model takes them."""
@@ -263,7 +258,7 @@ class Fit(Result):
         return drawings(self.typed, self._history, scene)
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
-        files.write_csv(folder / "history.csv", self._history_columns())
+        files.write_csv(folder / "history.csv", history_columns(self._history, self.terms))
         asked = self._predict_asked()
         if asked is not None:
             files.write_csv(folder / "predictions.csv", prediction_columns(*asked))

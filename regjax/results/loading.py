@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from regjax.config.groups import import_function
 from regjax.errors import InputError
 from regjax.records import History
 from regjax.results import files
 from regjax.results.fit import Fit
+from regjax.results.history import no_history, read_history
 from regjax.results.json_format import (
     fit_from_json,
     ranking_from_json,
@@ -23,7 +22,6 @@ from regjax.results.studies import Ranking, Suite, Sweep
 from regjax.results.summary import Summary
 
 Saved = Fit | Sweep | Ranking | Suite | Summary
-_LEADING_COLUMNS = 3  # of history.csv: the step, the loss and the gap
 
 
 def load(
@@ -81,7 +79,4 @@ def _open(file: Path, function: Callable[..., object] | None, with_history: bool
 def _history(folder: Path, terms: int, is_wanted: bool) -> History:
     """It has no steps if it is not wanted, or if its file is gone."""
     path = folder / "history.csv"
-    width = _LEADING_COLUMNS + terms
-    table = files.read_numbers(path, width) if is_wanted and path.exists() else np.empty((0, width))
-    step, loss, gap = table[:, :_LEADING_COLUMNS].T
-    return History(step.astype(np.intp), loss, gap, table[:, _LEADING_COLUMNS:])
+    return read_history(path, terms) if is_wanted and path.exists() else no_history(terms)

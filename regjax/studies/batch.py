@@ -14,16 +14,17 @@ from regjax.exact.inference import leave_one_out, mean_and_error
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.prepare.prepared import Prepared
-from regjax.records import Estimate, HeldOut, RunResult, Trained
+from regjax.records import Estimate, HeldOut, History, RunResult, Trained, in_outline
 from regjax.studies.account import account
 from regjax.studies.choice import merit
+from regjax.studies.history import Detail, held_out_losses, make_history
 from regjax.studies.shared import SharedWork
 from regjax.training.devices import Devices, computing_on
 from regjax.training.method import Method
 from regjax.training.starts import scattered
 from regjax.training.trace import Stop
 from regjax.training.train import Run, train
-from regjax.verdict.judge import Judge
+from regjax.verdict.judge import Judge, Scale
 from regjax.verdict.outcome import Outcome, TrainedBatch, best_lanes, reported_steps
 
 # Compressed folds train as lanes of one call when there are enough to pay for another compile.
@@ -40,6 +41,7 @@ class Batch:
     method: Method
     size: int  # that the parameters are padded to
     devices: Devices
+    detail: Detail
 
 
 def _runs_on(batch: Batch, stage: Stage) -> list[Run]:
@@ -131,7 +133,25 @@ def _held_out(
     return held_out, notes
 
 
-def _results(batch: Batch, all_histories: bool, tick: Callable[[float], None]) -> list[RunResult]:
+def _historian(batch: Batch, trained: TrainedBatch) -> Callable[[Settings, Outcome, bool], History]:
+    """Gives a run's history: whole, or in outline."""
+    test, on_test_rows = batch.shared.splits.test, None
+    if len(test):
+        rows = batch.shared.whole.data.subset(test)
+        on_test_rows = held_out_losses(trained.prepared, trained.judge, rows)
+
+    def history(run: Settings, outcome: Outcome, is_whole: bool) -> History:
+        course, optimum = trained.course(outcome), outcome.measurement.optimum
+        if not is_whole:  # so that the test rows are not scored at steps that are then dropped
+            course = course.at(in_outline(course.steps))
+        scale, schedule = Scale(optimum.loss, optimum.unit), batch.method.schedule
+        found = make_history(course, scale, trained.prepared, run.lr, schedule, on_test_rows)
+        return found if is_whole else found.outline()
+
+    return history
+
+
+def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
     shared, trace_share = batch.shared, 1 / len(batch.shared.splits)
     prepared, judge = shared.stage(0, batch.method, batch.size)
     trained = _train(
@@ -156,15 +176,18 @@ def _results(batch: Batch, all_histories: bool, tick: Callable[[float], None]) -
             symptoms=outcome.symptoms,
             step_seconds=step_seconds,
             compile_seconds=trace.compile_seconds,
-            history=trained.history(outcome) if all_histories else None,
         )
         for outcome, values, scores in zip(outcomes, coefficients.tolist(), held_out)
     ]
     # The batch's best run may be the best of all, so it gets its history and its full record.
     best = min(range(len(runs)), key=lambda index: merit(runs[index]))
     record = account(batch.runs[best], shared, trained, outcomes[best], runs[best], notes)
-    history = runs[best].history or trained.history(outcomes[best])
-    runs[best] = replace(runs[best], history=history, record=record)
+    runs[best] = replace(runs[best], record=record)
+    history = _historian(batch, trained)
+    for index in [best] if batch.detail is Detail.NONE else range(len(runs)):
+        is_whole = index == best or batch.detail is Detail.FULL
+        own = history(batch.runs[index], outcomes[index], is_whole)
+        runs[index] = replace(runs[index], history=own)
 
     terms, checksum = len(prepared.problem.model.names), zlib.crc32(prepared.problem.data.y.data)
     return [
@@ -172,13 +195,11 @@ def _results(batch: Batch, all_histories: bool, tick: Callable[[float], None]) -
     ]
 
 
-def train_batch(
-    batch: Batch, all_histories: bool, tick: Callable[[float], None]
-) -> list[RunResult]:
+def train_batch(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
     """`tick` hears what share of the work is done."""
     try:
         with computing_on(batch.devices.light):
-            return _results(batch, all_histories, tick)
+            return _results(batch, tick)
     except Undetermined as error:
         terms = len(batch.shared.whole.model.names)
         return [RunResult(position, terms, 0, None, str(error)) for position in batch.positions]

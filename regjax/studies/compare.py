@@ -39,7 +39,7 @@ def compare(request: Request) -> Ranking:
         showings = contest.run(tick)
 
     plan = contest.winning_run(showings[0])
-    best = make_fit(train(plan, all_histories=False)[0], plan, request)
+    best = make_fit(train(plan)[0], plan, request)
     record = RankingRecord(
         target=contest.problem.target or 0.0,
         steps=contest.budget,

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from regjax.arrays import Params
 from regjax.config.groups import choose, plain
 from regjax.config.settings import Settings
@@ -13,6 +11,7 @@ from regjax.core.optimizers import numeric_settings
 from regjax.prepare.prepared import Prepared
 from regjax.records import History, Options, RankingEntry
 from regjax.studies.fit import run_command
+from regjax.studies.history import make_history
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.ranking import ranked, spread
 from regjax.studies.rules import Contestant, Rules
@@ -99,7 +98,8 @@ class Contest:
         sizes_own_steps = self.cache.parts.optimizer(contestant.choices[0]).searches
         decays = self.tunes_decay and (bool(run.batch_size) or not sizes_own_steps)
         if run.schedule.target is None:
-            run = run._replace(schedule=choose("schedule", "halving" if decays else "constant"))
+            schedule = choose("schedule", "halving" if decays else "constant")
+            run = run._replace(schedule=schedule.with_settings(dict(run.schedule.settings)))
         return Space(run, self.rules.rates, contestant.choices, contestant.ranges, decays)
 
     def _track(self, run: Settings) -> Track:
@@ -128,15 +128,18 @@ class Contest:
             for start in (self.starts[position] for position in group):
                 numbers = {"learning_rate": start.rate(run.lr), **numeric_settings(run.optimizer)}
                 runs.append(Run(self.prepared, start.params[None], numbers, self.judge.yardstick))
-            trace = train(runs, replace(method, seed=self.starts[group[0]].seed), self.devices)
+            seed = self.starts[group[0]].seed if run.shuffle else None
+            trace = train(runs, replace(method, seed=seed), self.devices)
             for lane, position in enumerate(group):
                 leaves_again |= is_solved and steps[position] not in (None, trace.settled[lane])
                 if position in (0, best.typical):
-                    taken, scores, params = trace.history(lane, trace.last)
-                    gaps, scale = np.maximum(scores, 0), self.judge.scale
-                    losses = scale.least_loss + gaps * scale.unit
-                    coefficients = self.prepared.coefficients(params)
-                    histories[position] = History(taken, losses, gaps, coefficients)
+                    histories[position] = make_history(
+                        trace.course(lane, trace.last),
+                        self.judge.scale,
+                        self.prepared,
+                        runs[lane].numbers["learning_rate"],
+                        method.schedule,
+                    )
         return Followed(histories[best.typical], histories[0], leaves_again)
 
     def _show(self, contestant: Contestant, done: Done) -> Showing:

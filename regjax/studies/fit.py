@@ -23,7 +23,7 @@ def fit(request: Request) -> Fit:
     runs, _ = expand(request.run_options)
     request.check()
     plan = make_plan(runs, request)
-    results = train(plan, all_histories=False)
+    results = train(plan)
     refuse_undetermined(results)
     return request.finish(make_fit(results[0], plan, request))
 
@@ -39,7 +39,7 @@ def make_plan(runs: list[Settings], request: Request) -> Plan:
 
 
 def train(
-    plan: Plan, all_histories: bool, numbers: Sequence[int] | None = None, keep: Keep | None = None
+    plan: Plan, numbers: Sequence[int] | None = None, keep: Keep | None = None
 ) -> list[RunResult]:
     """The results of all batches, or of those with these numbers, in the order of the runs."""
     numbers = range(len(plan.batches)) if numbers is None else numbers
@@ -51,7 +51,7 @@ def train(
             keep(number, finished)
 
     with progress({number: len(plan.batches[number].positions) for number in numbers}) as tick:
-        plan.train_all(numbers, all_histories, tick, collect)
+        plan.train_all(numbers, tick, collect)
     return sorted(results, key=lambda result: result.run)
 
 

@@ -12,12 +12,14 @@ import numpy as np
 
 from regjax.config.groups import plain
 from regjax.config.settings import Settings, Source
+from regjax.core.loop import RECORDED
 from regjax.core.optimizers import structure
 from regjax.data.dataset import Dataset, make_dataset
 from regjax.data.load import load_table
 from regjax.data.table import Table
 from regjax.records import RunResult
 from regjax.studies.batch import Batch, train_batch
+from regjax.studies.history import detail_for
 from regjax.studies.runs import Parts
 from regjax.studies.shared import SharedWork, sharing_key
 from regjax.studies.threads import Done, Tick, on_all_cores
@@ -27,7 +29,7 @@ from regjax.training.method import Method
 Keep = Callable[[int, list[RunResult]], None]  # a batch's number, and its results
 
 _HEAVY_LANES = 16  # in a batch, so that heavy batches finish, and are saved, often
-_RECORDED = 6000  # numbers in a step of a batch, so that its histories fit in about 128 MB
+_ROOM = 6000  # numbers in a step of a batch, so that its histories fit in about 128 MB
 _WIDEST = 256  # lanes that an accelerator would take at once
 _PADDED_UP_TO = 32  # parameters, beyond which the wasted arithmetic costs more than a compile
 
@@ -81,6 +83,7 @@ class Plan:
     def __init__(self, runs: Sequence[Settings], cache: Cache) -> None:
         self.cache = cache
         self.runs = [self._without_idle_batches(run) for run in runs]
+        self.detail = detail_for(len(runs))
         self.devices = find_devices()
         self.batches: list[Planned] = []
         self._code: list[Hashable] = []  # what identifies the optimizers and the user's functions
@@ -103,7 +106,7 @@ class Plan:
         """The runs, by what is left of them without the numbers that may vary within a batch."""
         alike, structure_of = defaultdict(list), cache(structure)
         for position, run in enumerate(self.runs):
-            is_random = run.batch_size or run.test_size or run.folds or run.starts > 1
+            is_random = run.shuffles or run.test_size or run.folds or run.starts > 1
             key = run._replace(
                 lr=0,
                 optimizer=structure_of(run.optimizer),
@@ -121,6 +124,7 @@ class Plan:
         method = self.cache.parts.method(run, rows)
         judged_at = method.optimizer.judged_at and method.optimizer.judged_at.key
         self._code += [method.optimizer.build.key, judged_at, shared.refuse_bad_input(method)]
+        self._code.append(zlib.crc32(method.schedule.chunk(0).tobytes()))
         count = -(-len(positions) // self._runs_per_batch(run, shared))
         for part in np.array_split(positions, count):
             self.batches.append(Planned(shared, method, part.tolist()))
@@ -131,7 +135,7 @@ class Plan:
         rows = size if problem.is_convex and problem.loss.is_quadratic else problem.count
         work = size * (run.batch_size or rows)
         is_heavy = work >= HEAVY and self.devices.for_work(work * _WIDEST).platform == "cpu"
-        lanes = _HEAVY_LANES if is_heavy else max(_RECORDED // (size + 2), _HEAVY_LANES)
+        lanes = _HEAVY_LANES if is_heavy else max(_ROOM // (size + RECORDED), _HEAVY_LANES)
         return max(lanes // run.starts, 1)
 
     def checksum(self) -> int:
@@ -157,27 +161,24 @@ class Plan:
     def planned(self, position: int) -> Planned:
         return next(batch for batch in self.batches if position in batch.positions)
 
-    def train(
-        self, number: int, all_histories: bool, tick: Callable[[float], None]
-    ) -> list[RunResult]:
+    def train(self, number: int, tick: Callable[[float], None]) -> list[RunResult]:
         shared, method, positions = self.batches[number]
         # Small compressed models share the largest one's compile, unless the last bit matters.
         optimizer, is_compressed = method.optimizer, shared.whole.loss.is_quadratic
         is_bitwise = method.target or optimizer.searches
         pads = optimizer.is_elementwise and is_compressed and not (method.batch_size or is_bitwise)
         runs = [self.runs[position] for position in positions]
-        batch = Batch(runs, positions, shared, method, self._largest if pads else 0, self.devices)
-        results = train_batch(batch, all_histories, tick)
+        size = self._largest if pads else 0
+        batch = Batch(runs, positions, shared, method, size, self.devices, self.detail)
+        results = train_batch(batch, tick)
         if not self.cache.keeps_work:
             shared.release()
         return results
 
-    def train_all(
-        self, numbers: Sequence[int], all_histories: bool, tick: Tick, keep: Keep
-    ) -> None:
+    def train_all(self, numbers: Sequence[int], tick: Tick, keep: Keep) -> None:
         """Train these batches. `keep` gets each one's results as it finishes."""
 
         def job(number: int, done: Done) -> None:
-            keep(number, self.train(number, all_histories, done))
+            keep(number, self.train(number, done))
 
         on_all_cores(numbers, job, tick)

@@ -33,7 +33,7 @@ def _converges(problem: Problem, run: Settings) -> bool | None:
         run = run._replace(tol="auto")  # it stays at the optimum, where its steps are the dearest
     cache.datasets[cache.dataset_key(run)] = data
     plan = Plan([run._replace(folds=0, target=None, steps=steps)], cache)
-    status = plan.train(0, False, lambda done: None)[0].status
+    status = plan.train(0, lambda done: None)[0].status
     return None if status is Status.UNDETERMINED else status is Status.CONVERGED
 
 

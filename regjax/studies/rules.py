@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, Label, is_axis, spread_out
-from regjax.config.groups import Choice, Range, choose, defaults, shipped_choices
+from regjax.config.groups import Choice, Range, choose, defaults, shipped_choices, signature
 from regjax.config.kinds import is_list
 from regjax.config.options import checked
 from regjax.config.settings import Settings
-from regjax.core.optimizers import make_optimizer, signature, structure
+from regjax.core.optimizers import make_optimizer, structure
 from regjax.errors import InputError
 from regjax.records import Options
 from regjax.studies.runs import expand

@@ -5,11 +5,11 @@ from functools import cache
 
 from regjax.config import grid
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
-from regjax.config.groups import Choice, build, choose
+from regjax.config.groups import Choice, build, choose, open_settings, signature
 from regjax.config.kinds import hashable
-from regjax.config.settings import Options, Settings, group_keys, resolve, usual
+from regjax.config.settings import WARMUP, Options, Settings, group_keys, resolve, usual
 from regjax.core.losses import Loss
-from regjax.core.optimizers import Optimizer, make_optimizer, signature, structure
+from regjax.core.optimizers import Optimizer, make_optimizer, structure
 from regjax.core.schedules import make_schedule
 from regjax.errors import InputError
 from regjax.models.families import Family
@@ -56,7 +56,8 @@ class Parts:
         is_automatic = schedule.target is None
         if is_automatic:  # a noisy gradient, or a subgradient, does not shrink near the optimum
             decaying = "cosine" if run.batch_size else "restarts"
-            schedule = choose("schedule", decaying if run.batch_size or is_kinked else "constant")
+            name = decaying if run.batch_size or is_kinked else "constant"
+            schedule = choose("schedule", name).with_settings(dict(schedule.settings))
         return Method(
             optimizer=self.optimizer(run.optimizer),
             schedule=make_schedule(schedule, run.budget(rows)),
@@ -64,29 +65,32 @@ class Parts:
             target=run.target,
             scaling=run.scaling,
             batch_size=run.batch_size,
-            seed=run.seed,
+            seed=run.seed if run.shuffle else None,
             starts=run.starts,
             keeps_best=is_automatic and is_kinked,
         )
 
-    def _opened(self, choice: Choice, options: Options) -> Choice:
+    def _opened(self, group: str, member: object, options: Options) -> Choice:
         """With the settings that were given, and that only its factory's signature has."""
-        given = {key for key in group_keys(options) if key.startswith("optimizer.")}
-        given -= set(choice.options("optimizer"))
+        choice = choose(group, member)
+        given = {key for key in group_keys(options) if key.startswith(f"{group}.")}
+        given -= set(choice.options(group))
+        added: dict[str, object] = {"warmup": 0} if WARMUP in given else {}
         if choice.has_file:
             given -= set(self._claimed)
-        added = {}
-        for parameter in signature(choice)[1:] if given else ():
-            key = f"optimizer.{parameter.name}"
+        for parameter in open_settings(group, choice) if given else ():
+            key = f"{group}.{parameter.name}"
             if key in given:  # a default tells the setting's kind; without one, the value must
                 has_kind = isinstance(parameter.default, int | float | tuple)
                 added[parameter.name] = parameter.default if has_kind else hashable(options[key])
         return choice.with_settings(added)
 
     def resolve(self, options: Options, used: set[str]) -> Settings:
+        schedule = self._opened("schedule", options.get("schedule", usual("schedule")), options)
+
         def resolve_with(optimizer: object, used: set[str]) -> Settings:
-            choice = self._opened(choose("optimizer", optimizer), options)
-            return resolve({**options, "optimizer": choice}, used)
+            choice = self._opened("optimizer", optimizer, options)
+            return resolve({**options, "optimizer": choice, "schedule": schedule}, used)
 
         applied: set[str] = set()
         run = resolve_with(options.get("optimizer", usual("optimizer")), applied)

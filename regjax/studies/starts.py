@@ -61,7 +61,7 @@ def make_starts(run: Settings, prepared: Prepared, exact: Params, count: int) ->
     starts = [Start(run.init, own, 1.0, run.seed)]
     draws = np.random.default_rng([run.seed, 3]).standard_normal((count - 1, len(own)))
     # The seed also splits the rows, and all starts must train on the same ones.
-    shuffles = bool(run.batch_size) and not run.test_size
+    shuffles = run.shuffles and not run.test_size
     for index, draw in enumerate(draws, 1):
         factor = FACTORS[index % len(FACTORS)]
         if prepared.coordinates:

@@ -86,7 +86,7 @@ def _problem(rules: Rules, number: int, cache: Cache, tick: Tick) -> SuiteProble
     except Undetermined as error:
         return SuiteProblem(label, refusal=str(error))
     showings = contest.run(tick)
-    winner = contest.winning_run(showings[0]).train(0, False, lambda done: None)[0].trained
+    winner = contest.winning_run(showings[0]).train(0, lambda done: None)[0].trained
     assert winner and winner.record
     return SuiteProblem(
         label=label,

@@ -32,7 +32,7 @@ def sweep(
     runs, labels = expand(request.run_options, axes, derived)
     if not request.saves:
         plan = make_plan(runs, request)
-        return _conclude(train(plan, _has_few_runs(plan)), labels, axes, plan, request)
+        return _conclude(train(plan), labels, axes, plan, request)
 
     identity = identify(request, axes, derived, "train")
     plan = make_plan(runs, request)
@@ -62,7 +62,7 @@ def _resume(plan: Plan, parts: Parts, launch: Launch | None) -> list[RunResult]:
             parts.save(number, results)
             made[number] = results
 
-        train(plan, _has_few_runs(plan), numbers, keep)
+        train(plan, numbers, keep)
         return made
 
     batches = gather(parts, len(plan.batches), parts.load, make, launch)
@@ -127,4 +127,4 @@ def _saved_plan(folder: Path) -> Plan:
 def work(folder: Path, number: int) -> None:
     """A launcher's job: train one batch of the plan in `folder`, and save it there."""
     plan = _saved_plan(folder)
-    train(plan, _has_few_runs(plan), [number], Parts(folder).save)
+    train(plan, [number], Parts(folder).save)

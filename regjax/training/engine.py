@@ -8,7 +8,17 @@ import jax
 import numpy as np
 
 from regjax.arrays import Indices, LaneParams, Params, PerLane, PerStep
-from regjax.core.loop import Advanced, Data, Frame, Lanes, Program, Stretch, advance, blank_state
+from regjax.core.loop import (
+    RECORDED,
+    Advanced,
+    Data,
+    Frame,
+    Lanes,
+    Program,
+    Stretch,
+    advance,
+    blank_state,
+)
 from regjax.core.schedules import CHUNK
 from regjax.prepare.prepared import Prepared
 from regjax.training import frames
@@ -25,8 +35,8 @@ _CACHED = 2**15  # numbers that a step of all lanes can hold in the cache
 _NARROWED_FROM = 4096  # steps, by when the few lanes left make a narrower call worth its compile
 
 _FIRST_STRETCH, _LONGEST_STRETCH = 512, 2048  # they double, as the stopping rules look less often
-_RECORDED = 2**19  # numbers that a call may record, or be handed as mini-batches
-_RECORDED_IN_A_RACE = 2**17  # most of whose calls are short, and yet pay for the whole record
+_ROOM = 2**19  # numbers that a call may record, or be handed as mini-batches
+_ROOM_IN_A_RACE = 2**17  # most of whose calls are short, and yet pay for the whole record
 _WORK_PER_CALL = 2e9  # multiplications: few enough for Ctrl-C and the progress bar
 
 # A score that is not compressed is a pass over the rows, so with many only some steps get one.
@@ -124,8 +134,8 @@ class Engine:
         """The next steps. They end at a multiple of a power of two, or with the budget."""
         method, size = self.method, self.prepared.size
         longest = frames.interval(method) if self.prepared.surface else _LONGEST_STRETCH
-        per_step = max(self.width * (size + 2), size * (method.batch_size or 0))
-        room = _RECORDED_IN_A_RACE if method.target else _RECORDED
+        per_step = max(self.width * (size + RECORDED), size * (method.batch_size or 0))
+        room = _ROOM_IN_A_RACE if method.target else _ROOM
         span = _power_of_two_below(room / per_step, 1, longest)
         most = max(step, first)
         length = _power_of_two_below(min(_WORK_PER_CALL / (self.work * self.width), most), 1, span)

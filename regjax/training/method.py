@@ -21,7 +21,7 @@ class Method:
     target: float | None = None  # a gap whose reaching and holding is recorded
     scaling: Scaling = Scaling.WHITEN
     batch_size: int | None = None
-    seed: int = 0
+    seed: int | None = 0  # of the shuffles; None takes the rows in their order
     starts: int = 1
     keeps_best: bool = False  # whether a run stands at its best step, and not its last
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from regjax.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.core.loop import Data, Lanes, Steps
-from regjax.core.schedules import halving
+from regjax.core.schedules import halving, warmed_up
 from regjax.prepare.prepared import Prepared
 from regjax.training import frames
 from regjax.training.devices import Devices
@@ -173,7 +173,7 @@ class Track:
         fields = []
         for seed in np.unique(entrants.shuffles).tolist():
             positions = np.flatnonzero(entrants.shuffles == seed)
-            own = replace(method, seed=seed, schedule=schedule)
+            own = replace(method, seed=None if method.seed is None else seed, schedule=schedule)
             engine = Engine(self.prepared, data, own, self.devices, len(positions))
             fields.append(_Field(engine, select(lanes, positions), positions))
         return fields
@@ -194,7 +194,8 @@ class Track:
         stretch = engine.stretch(step, is_fresh, _FIRST_STRETCH)
         steps = step + np.arange(len(stretch.scored))
         if entrants.half_lives is not None:
-            shares = halving(entrants.half_lives[positions])(steps[:, None])
+            decay = halving(entrants.half_lives[positions])
+            shares = warmed_up(decay, self.method.schedule.warmup)(steps[:, None])
             stretch = stretch._replace(shares=shares)
         scored_steps = np.where(stretch.scored, steps, NEVER)
         groups = []

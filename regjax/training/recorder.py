@@ -6,23 +6,29 @@ import numpy as np
 
 from regjax.arrays import Flags, Floats, Indices, PerLane
 from regjax.core.loop import Steps
+from regjax.records import is_evenly_spaced
 from regjax.training.trace import NEVER, Kept, Moment, Probe, Trace
 
 Scores = Annotated[Floats, "steps lanes"]
+At = tuple[Indices, Indices]  # the rows and the columns of some scores
 
-_KEPT_IN_FULL = 1024  # steps; after them a history keeps 256 for each doubling
-_KEPT_BITS = 9
+_KEPT_IN_FULL = 1024  # steps
+_KEPT_PER_DOUBLING = 256  # after them
 _FEWEST_FOR_NOISE = 8  # scores in a quarter of the budget
 _LEAST_SCATTER = 1e-3  # in the logarithm of the score
 
 
-def _is_kept(steps: Indices) -> Flags:
-    stride = 1 << np.maximum(np.frexp(steps)[1] - _KEPT_BITS, 0)
-    return (steps < _KEPT_IN_FULL) | (steps % stride == 0)
-
-
 def _no_moment(lanes: int, size: int) -> Moment:
-    return Moment(np.zeros(lanes, int), np.full(lanes, np.inf), np.zeros((lanes, size)))
+    return Moment(
+        np.zeros(lanes, int), np.full(lanes, np.inf), np.zeros(lanes), np.zeros((lanes, size))
+    )
+
+
+def _move(moment: Moment, lanes: Indices, steps: Indices, taken: Steps, at: At) -> None:
+    moment.step[lanes] = steps[at[0]]
+    moment.score[lanes] = taken.scores[at]
+    moment.gradient_norm[lanes] = taken.gradient_norms[at]
+    moment.params[lanes] = taken.params[at]
 
 
 class Holding:
@@ -106,17 +112,12 @@ class Recorder:
         `counted` has the scores, with infinity for any that has blown up or is after its end.
         """
         columns = np.arange(len(lanes))
-        self.last.step[lanes] = steps[ends]
-        self.last.score[lanes] = taken.scores[ends, columns]
-        self.last.params[lanes] = taken.params[ends, columns]
+        _move(self.last, lanes, steps, taken, (ends, columns))
         self.worst[lanes] = np.fmax(self.worst[lanes], taken.scores.max(axis=0))
 
         lowest = counted.argmin(axis=0)
         better = counted[lowest, columns] < self.best.score[lanes]
-        improved, at = lanes[better], (lowest[better], columns[better])
-        self.best.step[improved] = steps[lowest[better]]
-        self.best.score[improved] = counted[at]
-        self.best.params[improved] = taken.params[at]
+        _move(self.best, lanes[better], steps, taken, (lowest[better], columns[better]))
         if early := np.searchsorted(steps, self.budget // 2, "right"):
             self.halfway[lanes] = np.minimum(self.halfway[lanes], counted[:early].min(axis=0))
 
@@ -125,8 +126,10 @@ class Recorder:
             self.holding.note_stays(lanes, steps, counted, ends, taken.searched)
         if self.is_random:
             self.scatter.note(lanes, steps, counted)
-        if (kept := _is_kept(steps)).any():
-            self.kept.append(Kept(lanes, steps[kept], taken.scores[kept], taken.params[kept]))
+        kept = (steps < _KEPT_IN_FULL) | is_evenly_spaced(steps, _KEPT_PER_DOUBLING)
+        if kept.any():
+            recorded = (taken.scores, taken.gradient_norms, taken.params)
+            self.kept.append(Kept(lanes, steps[kept], *(each[kept] for each in recorded)))
 
     def trace(self, stop: Indices, seconds: float, compiling: float, probe: Probe | None) -> Trace:
         return Trace(

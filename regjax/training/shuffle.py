@@ -10,18 +10,21 @@ _SHUFFLED_AT_ONCE = 4096  # rows; a small data set is shuffled for many epochs i
 
 
 class Shuffler:
-    """Each epoch visits every row once, so its last batch may be short."""
+    """Each epoch visits every row once, so its last batch may be short.
 
-    def __init__(self, pool: Pool, size: int, seed: int) -> None:
+    Without a seed, it visits them in their order.
+    """
+
+    def __init__(self, pool: Pool, size: int, seed: int | None) -> None:
         self.pool = pool
         self.size = size
-        self.rng = np.random.default_rng([seed, 1])
+        self.rng = None if seed is None else np.random.default_rng([seed, 1])
         self.waiting = np.empty((0, size), int)  # (batches, size) row indices
 
     def _shuffle(self) -> None:
         count = len(self.pool.y)
         in_order = np.tile(np.arange(count), (_SHUFFLED_AT_ONCE // count + 1, 1))
-        epochs = self.rng.permuted(in_order, axis=1)
+        epochs = self.rng.permuted(in_order, axis=1) if self.rng else in_order
         epochs = np.pad(epochs, ((0, 0), (0, -count % self.size)), constant_values=_PADDING)
         self.waiting = np.vstack([self.waiting, epochs.reshape(-1, self.size)])
 

@@ -27,6 +27,7 @@ class Moment(NamedTuple):
 
     step: Annotated[Indices, "lanes"]
     score: PerLane
+    gradient_norm: PerLane
     params: LaneParams
 
 
@@ -36,7 +37,20 @@ class Kept(NamedTuple):
     lanes: Indices
     steps: Indices
     scores: Annotated[Floats, "steps lanes"]
+    gradient_norms: Annotated[Floats, "steps lanes"]
     params: Annotated[Floats, "steps lanes parameters"]
+
+
+class Course(NamedTuple):
+    """Steps of one lane."""
+
+    steps: Indices
+    scores: PerStep
+    gradient_norms: PerStep
+    params: Path
+
+    def at(self, kept: Flags) -> "Course":
+        return Course._make(each[kept] for each in self)
 
 
 class Probe(NamedTuple):
@@ -68,17 +82,13 @@ class Trace:
     def step_seconds(self) -> float:
         return self.seconds / float((self.last.step + 1).sum())
 
-    def history(self, lane: int, end: Moment) -> tuple[Indices, PerStep, Path]:
-        """A lane's kept steps, scores and parameters, up to and with that moment."""
-        pieces = [
-            (kept.steps, kept.scores[:, column], kept.params[:, column])
-            for kept in self.kept
-            for column in np.flatnonzero(kept.lanes == lane)
-        ]
-        steps, scores, params = (np.concatenate(arrays) for arrays in zip(*pieces))
-        before = steps < end.step[lane]
-        return (
-            np.append(steps[before], end.step[lane]),
-            np.append(scores[before], end.score[lane]),
-            np.vstack([params[before], end.params[lane]]),
-        )
+    def course(self, lane: int, end: Moment) -> Course:
+        """A lane's kept steps, up to and with that moment."""
+        pieces = []
+        for kept in self.kept:
+            for column in np.flatnonzero(kept.lanes == lane):
+                before = slice(np.searchsorted(kept.steps, end.step[lane]))
+                of_lanes = (kept.scores, kept.gradient_norms, kept.params)
+                pieces.append((kept.steps[before], *(each[before, column] for each in of_lanes)))
+        pieces.append(tuple(each[lane, None] for each in end))
+        return Course(*map(np.concatenate, zip(*pieces)))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from regjax.arrays import LaneParams, Params, PerLane, PerRow
+from regjax.arrays import LaneParams, Params, PerLane, PerRow, PerStep
 from regjax.data.dataset import Dataset
 from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
@@ -31,6 +31,9 @@ class Scale(NamedTuple):
     least_loss: float  # which is a score of 0
     unit: float  # the loss of a score of 1
     rounding: float = 0.0  # scores closer than this cannot be told apart
+
+    def loss(self, gaps: PerStep) -> PerStep:
+        return self.least_loss + gaps * self.unit
 
 
 class Judge(Protocol):

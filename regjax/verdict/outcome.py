@@ -10,10 +10,10 @@ import numpy as np
 from regjax.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.config.settings import Settings
 from regjax.prepare.prepared import Prepared
-from regjax.records import History, Hold, Symptoms, Verdict
+from regjax.records import Hold, Symptoms, Verdict
 from regjax.status import Check, Status
 from regjax.training.method import Method
-from regjax.training.trace import NEVER, Moment, Stop, Trace
+from regjax.training.trace import NEVER, Course, Moment, Stop, Trace
 from regjax.verdict.causes import find_cause, stable_rate
 from regjax.verdict.gradient import GradientCheck
 from regjax.verdict.judge import Judge, Measurement
@@ -164,11 +164,11 @@ class TrainedBatch:
             return Hold(None if hit == NEVER else hit, None, None)
         return Hold(hit, settled, int(self.trace.evaluations[lane]))
 
-    def history(self, outcome: Outcome) -> History:
+    def course(self, outcome: Outcome) -> Course:
+        """With the gaps to the optimum that judged it as its scores."""
         lane, verdict, found, _ = outcome
-        steps, scores, params = self.trace.history(lane, self._end(lane, verdict.status))
-        gaps = np.maximum(self._gaps(scores, found), 0)
+        course = self.trace.course(lane, self._end(lane, verdict.status))
+        gaps = self._gaps(course.scores, found)
         reported = verdict.steps if verdict.reported_step is None else verdict.reported_step
-        gaps[steps == reported] = verdict.gap
-        losses = found.optimum.loss + gaps * found.optimum.unit
-        return History(steps, losses, gaps, self.prepared.coefficients(params))
+        gaps[course.steps == reported] = verdict.gap
+        return course._replace(scores=gaps)
