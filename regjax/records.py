@@ -199,7 +199,7 @@ class Trained:
     verdict: Verdict
     coefficients: tuple[float, ...]
     exact_loss: float
-    reached: int  # the first step at which it had converged, or met its target; -1 for none
+    converged_at: int | None  # the step; None if it did not
     held_out: HeldOut
     hold: Hold | None
     symptoms: Symptoms | None
@@ -231,6 +231,7 @@ class RunRow(NamedTuple):
     label: Options  # the swept values, by their keys as typed
     status: Status
     steps_taken: int | None = None
+    converged_at: int | None = None  # a column only if some runs went on after that
     final_loss: float = nan
     exact_loss: float = nan
     gap: float = nan
@@ -266,7 +267,7 @@ class RunFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepRecord:
-    swept: tuple[str, ...]  # the keys, as typed
+    swept: Mapping[str, str]  # the full key of each that was swept, by its name as typed
     leaders: Sequence[int]  # the positions of the runs that the screen shows, best first
     notes: tuple[str, ...]  # how the best was chosen
     table: RunTable

@@ -146,7 +146,7 @@ def test_a_part_keeps_its_runs_whole(name, function):
         verdict=verdict,
         coefficients=(-np.inf, np.nan),
         exact_loss=0.5,
-        reached=-1,
+        converged_at=None,
         held_out=HeldOut(cv=Estimate(np.nan, np.nan), test=np.inf),
         hold=Hold(3, None, None),
         symptoms=Symptoms(1.0, 10, np.False_, (0.0, np.inf), ("a",), True),

@@ -1,26 +1,25 @@
 """What is said about a sweep."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from regjax.records import (
-    FitRecord,
-    RunTable,
-    SweepRecord,
-)
+from regjax.records import FitRecord, RunRow, RunTable, SweepRecord
 from regjax.report.fit_text import data_blocks, equation, verdict_line
 from regjax.report.layout import Block, Grid, number
+from regjax.report.tuning import Line, Role, Setting, Tuning, effort
 from regjax.status import Status
 
-_MOST_LEADERS = 100  # that a page lists
-_ROUGH_COLUMNS = ("gap", "cv_se", "loo_se")  # only their size matters
+_SHOWN = 16  # rows, on a terminal
+_RATE_DIGITS = 3
 
 
-def sweep_blocks(record: SweepRecord, best: FitRecord) -> list[Block]:
+def sweep_blocks(record: SweepRecord, tuning: Tuning, best: FitRecord) -> list[Block]:
     rows = record.table.rows
     statuses = Counter(row.status for row in rows)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    blocks: list[Block] = [f"{len(rows):,} runs: {counts}", _leaders(record)]
-    if "exact_loo_loss" in record.table.columns:
+    blocks: list[Block] = [f"{len(rows):,} runs: {counts}", *_leaders(record, tuning)]
+    shown = (rows[position] for position in record.leaders)
+    if "exact_loo_loss" in record.table.columns and any(map(_lacks_loo, shown)):
         blocks.append(
             "Only converged runs have a loo_loss. "
             "The full table has each model's as exact_loo_loss."
@@ -38,22 +37,66 @@ def sweep_blocks(record: SweepRecord, best: FitRecord) -> list[Block]:
     ]
 
 
-def _leaders(record: SweepRecord) -> Grid:
-    table = record.table
-    scores = ["cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss"]
-    if "cv_se" in table.columns:
+def _lacks_loo(row: RunRow) -> bool:
+    return row.status is not Status.CONVERGED
+
+
+def rate_text(lr: float) -> str:
+    return number(lr, _RATE_DIGITS)
+
+
+def working_range(line: Line) -> str:
+    """An end of the grid is marked, since the range may go on beyond it."""
+    if not line.working:
+        return "none"
+    low, high = line.working
+    start = f"≤{rate_text(low)}" if low == line.rates[0] else rate_text(low)
+    end = f"≥{rate_text(high)}" if high == line.rates[-1] else rate_text(high)
+    text = f"{start} to {end}" if low < high else f"only {rate_text(low)}"
+    beyond = sum(s.converges for s, lr in zip(line.settings, line.rates) if not low <= lr <= high)
+    return f"{text} (+{beyond:,} apart)" if beyond else text
+
+
+def _results(setting: Setting, columns: Sequence[str], has_seeds: bool) -> dict[str, str]:
+    row = setting.row
+    cells = {"status": str(row.status), "steps": number(effort(row)), "gap": number(row.gap, 2)}
+    if has_seeds:
+        converged = sum(each.status is Status.CONVERGED for each in setting.rows)
+        cells["seeds converged"] = f"{converged} of {len(setting.rows)}"
+    scores = ["final_loss", "cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss"]
+    if "cv_se" in columns:
         scores.remove("loo_se")
-    columns = ["status", "steps_taken", "gap", "final_loss"]
-    columns += [name for name in scores if name in table.columns]
-    cells = []
-    for position in record.leaders[:_MOST_LEADERS]:
-        row = table.rows[position]
-        swept = [number(row.label[key], 4) for key in record.swept]
-        results = [
-            number(getattr(row, name), 2 if name in _ROUGH_COLUMNS else 7) for name in columns
-        ]
-        cells.append(swept + results)
-    return Grid([*record.swept, *columns], cells, most=10, total=len(table.rows))
+    for name in scores:
+        if name in columns:
+            cells[name] = number(setting.median(name), 2 if name.endswith("_se") else 6)
+    return cells
+
+
+def _leaders(record: SweepRecord, tuning: Tuning) -> list[Block]:
+    """A row for each line at its best rate; or, for a single line, for each rate."""
+    by_line = tuning.has_rates and len(tuning.lines) > 1
+    names = tuning.line_names
+    if not by_line:
+        names = tuning.names(*set(Role) - {Role.SEED})
+    leading, places = set(record.leaders), {}
+    for line in tuning.lines:
+        for setting in line.settings:
+            for position in leading.intersection(setting.positions):
+                places[position] = line, line.best if by_line else setting
+
+    rows = {}
+    for line, setting in (places[position] for position in record.leaders):
+        swept = [(name, number(setting.row.label[name], 4)) for name in names]
+        if by_line:
+            swept += [("best lr", rate_text(line.best_rate)), ("lr that work", working_range(line))]
+        results = _results(setting, record.table.columns, tuning.seeds > 1)
+        rows[setting.position] = [*swept, *results.items()]
+    header = [name for name, _ in next(iter(rows.values()))]
+    cells = [[cell for _, cell in row] for row in rows.values()]
+    grid = Grid(header, cells, _SHOWN, total=len(tuning.lines if by_line else tuning.settings))
+    if tuning.has_rates and not by_line:
+        return [grid, f"The rates that converge: {working_range(tuning.lines[0])}."]
+    return [grid]
 
 
 def failures(table: RunTable) -> list[Block]:

@@ -361,6 +361,7 @@ def _table_from_json(saved: list[Json]) -> RunTable:
 def sweep_to_json(record: SweepRecord) -> Json:
     return {
         "swept": list(record.swept),
+        "keys": list(record.swept.values()),
         "leaders": plain(record.leaders),
         "notes": list(record.notes),
         "command": record.command,
@@ -373,7 +374,7 @@ def sweep_to_json(record: SweepRecord) -> Json:
 
 def sweep_from_json(saved: Json) -> SweepRecord:
     return SweepRecord(
-        swept=tuple(saved["swept"]),
+        swept=dict(zip(saved["swept"], saved["keys"], strict=True)),
         leaders=saved["leaders"],
         notes=tuple(saved["notes"]),
         table=_table_from_json(saved["table"]),

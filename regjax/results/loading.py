@@ -9,7 +9,7 @@ from regjax.errors import InputError
 from regjax.records import History
 from regjax.results import files
 from regjax.results.fit import Fit
-from regjax.results.history import no_history, read_history
+from regjax.results.history import no_history, read_histories, read_history
 from regjax.results.json_format import (
     fit_from_json,
     ranking_from_json,
@@ -72,7 +72,9 @@ def _open(file: Path, function: Callable[..., object] | None, with_history: bool
     if not isinstance(best, Fit):
         raise ValueError("its best run is not a fit")
     if file.name == Sweep.file:
-        return Sweep(sweep_from_json(saved), best, histories={})
+        sweep, curves = sweep_from_json(saved), file.with_name("histories.csv")
+        has_curves = with_history and curves.exists()
+        return Sweep(sweep, best, read_histories(curves, len(sweep.swept)) if has_curves else {})
     return Ranking(ranking_from_json(saved), best, histories={}, paths={})
 
 

@@ -6,9 +6,17 @@ from typing import Any
 FORMAT = 2
 
 
+def _full_key(name: str, settings: dict[str, Any]) -> str:
+    """A sweep's settings hold the list of each swept key's values."""
+    swept = [key for key, value in settings.items() if isinstance(value, list)]
+    return name if name in swept else next((key for key in swept if key.endswith(f".{name}")), name)
+
+
 def _from_format_1(saved: dict[str, Any]) -> None:
     if "runs" in saved:  # a comparison, whose scores keep the meaning that they had
         saved["is_held_to_the_end"] = True
+    if "facts" in saved:  # a sweep
+        saved["keys"] = [_full_key(name, saved["settings"]) for name in saved["swept"]]
     if "model" in saved:  # a fit must go on reading new rows as it read its training rows
         for variable in saved["model"]["inputs"]:
             variable["as_in_format_1"] = True

@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regjax import arrays
-from regjax.records import History, RankingRecord, SuiteRecord, SweepRecord
+from regjax.records import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
 from regjax.report.layout import Block
 from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks
 from regjax.report.study_text import sweep_blocks
 from regjax.results import files
+from regjax.errors import InputError
+from regjax.results.files import NamedCells
+from regjax.results.history import histories_columns
+from regjax.report.tuning import Tuning, read_table, tuning_rows
 from regjax.results.base import Result, frame
 from regjax.results.fit import Fit
 from regjax.results.json_format import (
@@ -33,15 +37,42 @@ class Sweep(Result):
     title = "regjax sweep"
     typed: SweepRecord
 
-    def __init__(self, record: SweepRecord, best: Fit, histories: Mapping[str, History]) -> None:
+    def __init__(
+        self,
+        record: SweepRecord,
+        best: Fit,
+        histories: Mapping[int, History],
+        tuning: Tuning | None = None,
+    ) -> None:
+        """`histories` are by the runs' positions in the table."""
         self.typed = record
         self.best = best
         self._histories = histories
+        rates = [facts.lr for facts in record.facts]
+        self._tuning = tuning or read_table(record.table.rows, record.swept, rates)
 
     @property
     def table(self) -> "pd.DataFrame":
         """A row for each run."""
         return frame(self.record["table"])
+
+    @property
+    def tuning(self) -> "pd.DataFrame":
+        """The best rate and the range that works, for each combination of the other keys."""
+        return frame(tuning_rows(self._tuning, self.typed.table.columns))
+
+    @property
+    def histories(self) -> "pd.DataFrame":
+        """Every run's curves, with a row for each kept step. `run` is its row in `table`."""
+        if not self._histories:
+            raise InputError(
+                f"This sweep has no histories. One of up to {MOST_HISTORIES:,} runs keeps them, "
+                "in histories.csv."
+            )
+        return frame(dict(self._histories_columns())).infer_objects()
+
+    def _histories_columns(self) -> list[NamedCells]:
+        return histories_columns(self._histories, [row.label for row in self.typed.table.rows])
 
     @property
     def notes(self) -> list[str]:
@@ -55,15 +86,18 @@ class Sweep(Result):
         return sweep_to_json(self.typed)
 
     def _blocks(self, full: bool) -> list[Block]:
-        return sweep_blocks(self.typed, self.best.typed)
+        return sweep_blocks(self.typed, self._tuning, self.best.typed)
 
     def _drawings(self) -> "Drawings":
         from regjax.report.figures.sweep import sweep_drawings
 
-        return sweep_drawings(self.typed, self._histories, str(self.best.typed.settings["loss"]))
+        return sweep_drawings(self.typed, self._tuning, self._histories, self.best._landscape())
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_rows(folder / "results.csv", self.record["table"])
+        files.write_rows(folder / "tuning.csv", tuning_rows(self._tuning, self.typed.table.columns))
+        if self._histories:
+            files.write_csv(folder / "histories.csv", self._histories_columns())
         self.best.write(files.make_folder(folder / "best"), plots)
 
 

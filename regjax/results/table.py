@@ -19,6 +19,8 @@ def results_table(results: Sequence[RunResult], labels: Sequence[Options]) -> Ru
 
 def _columns(runs: Sequence[Trained]) -> tuple[str, ...]:
     columns = ["status", "steps_taken", "final_loss", "exact_loss", "gap", "coefficients"]
+    if any(run.converged_at not in (None, run.verdict.steps) for run in runs):
+        columns += ["converged_at"]
     if any(run.held_out.loo for run in runs):
         columns += ["loo_loss", "loo_se"]
     if any(run.held_out.cv for run in runs):
@@ -49,6 +51,7 @@ def _row(result: RunResult, label: Options) -> RunRow:
         label=label,
         status=verdict.status,
         steps_taken=verdict.steps,
+        converged_at=run.converged_at,
         final_loss=verdict.loss,
         exact_loss=run.exact_loss,
         gap=verdict.gap,

@@ -15,8 +15,8 @@ from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.prepare.prepared import Prepared
 from regjax.records import Estimate, HeldOut, History, RunResult, Trained, in_outline
+from regjax.report.tuning import merit
 from regjax.studies.account import account
-from regjax.studies.choice import merit
 from regjax.studies.history import Detail, held_out_losses, make_history
 from regjax.studies.shared import SharedWork
 from regjax.training.devices import Devices, computing_on
@@ -151,6 +151,10 @@ def _historian(batch: Batch, trained: TrainedBatch) -> Callable[[Settings, Outco
     return history
 
 
+def _merit(run: Trained) -> tuple[float, ...]:
+    return merit(run.verdict.status, run.converged_at, run.verdict.gap)
+
+
 def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
     shared, trace_share = batch.shared, 1 / len(batch.shared.splits)
     prepared, judge = shared.stage(0, batch.method, batch.size)
@@ -170,7 +174,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
             verdict=outcome.verdict,
             coefficients=tuple(values),
             exact_loss=outcome.measurement.optimum.loss,
-            reached=int(trace.first_hit[outcome.lane]),
+            converged_at=trained.converged_at(outcome),
             held_out=scores,
             hold=trained.hold(outcome.lane),
             symptoms=outcome.symptoms,
@@ -180,7 +184,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
         for outcome, values, scores in zip(outcomes, coefficients.tolist(), held_out)
     ]
     # The batch's best run may be the best of all, so it gets its history and its full record.
-    best = min(range(len(runs)), key=lambda index: merit(runs[index]))
+    best = min(range(len(runs)), key=lambda index: _merit(runs[index]))
     record = account(batch.runs[best], shared, trained, outcomes[best], runs[best], notes)
     runs[best] = replace(runs[best], record=record)
     history = _historian(batch, trained)

@@ -1,57 +1,54 @@
 """Which run of a sweep is best. Training and test losses never decide, and losses never mix."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from statistics import median_high
 from typing import NamedTuple
 
 from regjax.config.grid import Axis
 from regjax.config.options import GROUPS
 from regjax.config.settings import Settings
-from regjax.records import Estimate, RunResult, Trained
+from regjax.records import Estimate, Options, RunResult
+from regjax.report.tuning import Line, Role, Setting, Tuning, describe, grouped, merit_of
 from regjax.status import Status
 
-Label = Mapping[str, object]  # a run's swept values, by the names that they were typed with
-
-_CHOSEN_COLUMNS = ("data.x", "data.log", "data.categorical")
 _FLOORS = {"model.degree": 1, "l2": 0, "batch_size": 1}  # nothing lies beyond, so they are no edge
-_UNTUNED = ("seed", "steps", "epochs", "tol", "target", "ddof", "folds", "test_size")
-_LISTED = 12  # runs of one model, among the leaders
-
-
-def merit(run: Trained) -> tuple[float, ...]:
-    """Within one model: converged in the fewest steps, or else the least gap. Less is better."""
-    verdict = run.verdict
-    if verdict.status is Status.CONVERGED:
-        return 0, verdict.steps, run.reached, verdict.gap
-    gap = verdict.gap if math.isfinite(verdict.gap) else math.inf
-    return 2 if verdict.status is Status.DIVERGED else 1, gap
-
-
-def describe(label: Label) -> str:
-    shown = {
-        name: f"{value:.4g}" if isinstance(value, float) else value for name, value in label.items()
-    }
-    return " ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
-
-
-def _shapes_the_model(axis: Axis) -> bool:
-    key = axis.key or "model"  # an experiment may set anything
-    return key.partition(".")[0] == "model" or key in ("l2", *_CHOSEN_COLUMNS)
+_UNTUNED = ("steps", "epochs", "tol", "target", "ddof", "folds")
+_LISTED_RATES = 12  # among the leaders, where nothing else is swept
+_MOST_LEADERS = 100  # that a page lists
 
 
 class Entry(NamedTuple):
-    position: int
-    run: Settings
+    """A line of the sweep, at its best rate. Its scores are medians over the seeds."""
+
+    line: Line
+    run: Settings  # of its first seed, so that entries can be compared
+    rows_checksum: int
     terms: int
-    trained: Trained
+    cv: Estimate | None
+    loo: Estimate | None
 
     @property
-    def score(self) -> Estimate:
+    def position(self) -> int:
+        return self.line.best.position
+
+    @property
+    def status(self) -> Status:
+        return self.line.best.row.status
+
+    @property
+    def merit(self) -> tuple[float, ...]:
+        return merit_of(self.line.best.row)
+
+    @property
+    def model(self) -> Hashable:
+        return self.run.data, self.run.model, self.run.l2
+
+    @property
+    def score(self) -> float:
         """On rows that it did not train on; infinite if it has none."""
-        held_out = self.trained.held_out
-        found = held_out.cv or held_out.loo
-        return found if found and math.isfinite(found.mean) else Estimate(math.inf, math.nan)
+        found = self.cv or self.loo
+        return found.mean if found and math.isfinite(found.mean) else math.inf
 
 
 class Choice(NamedTuple):
@@ -59,22 +56,55 @@ class Choice(NamedTuple):
     notes: list[str]  # on how the best was chosen
 
 
-def _of_one_model(leader: Entry) -> list[str]:
-    if leader.trained.verdict.status is Status.CONVERGED:
-        return ["The best run converged in the fewest steps."]
-    return ["The best run has the least gap; none converged."]
+def _median(estimates: Sequence[Estimate | None]) -> Estimate | None:
+    """One that cannot be had counts as the worst."""
+    found = [each for each in estimates if each]
+    if not found:
+        return None
+    means = [each.mean if math.isfinite(each.mean) else math.inf for each in found]
+    return found[means.index(median_high(means))]
 
 
-def _between_models(
-    leaders: list[Entry], names: Mapping[int, str]
-) -> tuple[Entry, list[str], bool]:
-    """Of the best runs of models that predict the same rows: the winner, why, and if by a score."""
+def _entry(line: Line, results: Sequence[RunResult], runs: Sequence[Settings]) -> Entry:
+    own = [results[position] for position in line.best.positions]
+    held_out = [result.trained.held_out for result in own if result.trained]
+    first = next(result for result in own if result.trained)
+    return Entry(
+        line=line,
+        run=runs[first.run],
+        rows_checksum=first.rows_checksum,
+        terms=first.terms,
+        cv=_median([each.cv for each in held_out]),
+        loo=_median([each.loo for each in held_out]),
+    )
+
+
+class _Winner(NamedTuple):
+    entry: Entry
+    notes: list[str]
+    by_score: bool = False  # whether a held-out score chose its model
+
+
+def _of_one_model(leader: Entry) -> _Winner:
+    if leader.status is Status.CONVERGED:
+        return _Winner(leader, ["The best run converged in the fewest steps."])
+    return _Winner(leader, ["The best run has the least gap; none converged."])
+
+
+def _between_models(leaders: list[Entry], model_names: Sequence[str]) -> _Winner:
+    """Of the best entries of models that predict the same rows."""
+
+    def name(entry: Entry) -> str:
+        return describe(entry.line.label, model_names)
+
     simplest = sorted(leaders, key=lambda entry: (entry.terms, -entry.run.l2))
-    usable = [e for e in simplest if e.trained.verdict.status is not Status.DIVERGED] or simplest
-    by_folds = all(entry.trained.held_out.cv for entry in usable)
-    estimates = [e.trained.held_out.cv if by_folds else e.trained.held_out.loo for e in usable]
+    usable = [entry for entry in simplest if entry.status is not Status.DIVERGED] or simplest
+    by_folds = all(entry.cv for entry in usable)
+    estimates = [entry.cv if by_folds else entry.loo for entry in usable]
     scored = [
-        (e, score) for e, score in zip(usable, estimates) if score and math.isfinite(score.mean)
+        (entry, score)
+        for entry, score in zip(usable, estimates)
+        if score and math.isfinite(score.mean)
     ]
     if not scored:
         cure = (
@@ -82,36 +112,33 @@ def _between_models(
         )
         note = (
             f"No model is chosen, since training loss always favours the largest: {cure}. "
-            f"The simplest, {names[usable[0].position]}, stands in as the best."
+            f"The simplest, {name(usable[0])}, stands in as the best."
         )
-        return usable[0], [note], False
+        return _Winner(usable[0], [note])
     best, score = min(scored, key=lambda pair: pair[1].mean)
     simple = next((e for e, other in scored if other.mean <= score.mean + score.stderr), best)
     notes = [
-        f"By {'cv' if by_folds else 'loo'}_loss the best model is {names[best.position]}: "
+        f"By {'cv' if by_folds else 'loo'}_loss the best model is {name(best)}: "
         f"{score.mean:.6g}, with a standard error of {score.stderr:.2g}.",
-        f"The simplest model within one standard error is {names[simple.position]}.",
+        f"The simplest model within one standard error is {name(simple)}.",
     ]
-    if not by_folds and best.trained.verdict.status is not Status.CONVERGED:
+    if not by_folds and best.status is not Status.CONVERGED:
         notes.append("That score belongs to the model's exact fit, which none of its runs reached.")
-    return best, notes, True
+    return _Winner(best, notes, by_score=True)
 
 
-def _is_tuned(axis: Axis, chose_model: bool) -> bool:
+def _is_tuned(axis: Axis, role: Role, by_score: bool) -> bool:
     """Whether a better run may lie beyond its values. Other data or another loss is no rival."""
-    if (
-        axis.key is None
-        or axis.key in (*_UNTUNED, *GROUPS)
-        or axis.key.startswith(("data.", "loss."))
-    ):
+    if axis.key is None or axis.key in (*_UNTUNED, *GROUPS) or axis.key.startswith("data."):
         return False
-    return chose_model or not _shapes_the_model(axis)
+    return role in (Role.RATE, Role.METHOD) or (by_score and role is Role.MODEL)
 
 
-def _edges(best: Label, tried: list[Label], axes: list[Axis]) -> list[str]:
+def _edges(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[str]:
+    labels = [each.row.label for each in tried if each.row.status is not Status.UNDETERMINED]
     notes = []
     for axis in axes:
-        values = (label[axis.name] for label in tried)
+        values = (label[axis.name] for label in labels)
         numbers = {v for v in values if isinstance(v, int | float) and not isinstance(v, bool)}
         value = best[axis.name]
         is_on_edge = len(numbers) > 1 and value in (min(numbers), max(numbers))
@@ -123,53 +150,47 @@ def _edges(best: Label, tried: list[Label], axes: list[Axis]) -> list[str]:
     return notes
 
 
-def _contests(results: Sequence[RunResult], runs: Sequence[Settings]) -> list[list[list[Entry]]]:
-    """The runs that trained: by their loss and rows, and within those by their model."""
-    contests: dict[Hashable, dict[Hashable, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    for result, run in zip(results, runs):
-        if result.trained:
-            entry = Entry(result.run, run, result.terms, result.trained)
-            contests[run.loss, result.rows_checksum][run.data, run.model, run.l2].append(entry)
-    return [list(models.values()) for models in contests.values()]
+def _contest(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winner, list[Entry]]:
+    """Of entries with one loss and one set of rows: the winner, and all in the order to show."""
+    by_merit = sorted(entries, key=lambda entry: entry.merit)
+    leaders = [own[0] for own in grouped(by_merit, lambda entry: entry.model).values()]
+    is_alone = len(leaders) == 1
+    winner = _of_one_model(leaders[0]) if is_alone else _between_models(leaders, model_names)
+
+    # Each optimizer gets a row for each model before any gets a second.
+    scores = {leader.model: leader.score for leader in leaders}
+    by_model = sorted(by_merit, key=lambda entry: (scores[entry.model], entry.terms))
+    pairs = grouped(by_model, lambda entry: (entry.model, entry.run.optimizer.name)).values()
+    return winner, [*(own[0] for own in pairs), *(entry for own in pairs for entry in own[1:])]
 
 
 def choose_best(
-    results: Sequence[RunResult],
-    runs: Sequence[Settings],
-    labels: Sequence[Label],
-    axes: list[Axis],
+    tuning: Tuning, results: Sequence[RunResult], runs: Sequence[Settings], axes: list[Axis]
 ) -> Choice:
-    def rank(entry: Entry) -> tuple[tuple[float, ...], bool]:
-        """Of equal runs, one that its batch kept the record of."""
-        return merit(entry.trained), entry.trained.record is None
+    entries = [
+        _entry(line, results, runs) for line in tuning.lines if results[line.best.position].trained
+    ]
+    contests = grouped(entries, lambda entry: (entry.run.loss, entry.rows_checksum))
+    judged = [_contest(own, tuning.names(Role.MODEL)) for own in contests.values()]
+    best, notes, by_score = judged[0][0]
 
-    model_axes = [axis.name for axis in axes if _shapes_the_model(axis)]
-    winners: list[Entry] = []
-    others: list[Entry] = []
-    for models in _contests(results, runs):
-        leaders = [min(entries, key=rank) for entries in models]
-        if len(leaders) == 1:
-            best, said, chose_model = leaders[0], _of_one_model(leaders[0]), False
-            listed = sorted(models[0], key=rank)[:_LISTED]
-        else:
-            names = {
-                entry.position: describe(
-                    {name: labels[entry.position][name] for name in model_axes}
-                )
-                for entry in leaders
-            }
-            best, said, chose_model = _between_models(leaders, names)
-            listed = sorted(leaders, key=lambda entry: entry.score.mean)
-        if not winners:
-            tried = [labels[result.run] for result in results if result.trained]
-            tuned = [axis for axis in axes if _is_tuned(axis, chose_model)]
-            notes = said + _edges(labels[best.position], tried, tuned)
-        winners.append(best)
-        others += [entry for entry in listed if entry is not best]
-    if len(winners) > 1:
+    leaders = [winner.entry.position for winner, _ in judged]
+    leaders += [entry.position for _, in_order in judged for entry in in_order]
+    if len(tuning.lines) == 1:
+        by_merit = sorted(tuning.settings, key=lambda setting: merit_of(setting.row))
+        leaders += [setting.position for setting in by_merit[:_LISTED_RATES]]
+
+    tuned = [axis for axis in axes if _is_tuned(axis, tuning.roles[axis.name], by_score)]
+    notes = notes + _edges(best.line.label, tuning.settings, tuned)
+    if tuning.seeds > 1:
         notes.append(
-            f"The grid holds {len(winners)} different losses or sets of rows, which cannot be "
+            f"Each setting stands at the median of its {tuning.seeds} seeds, "
+            "and the best run is the best setting's median run."
+        )
+    if len(judged) > 1:
+        notes.append(
+            f"The grid holds {len(judged)} different losses or sets of rows, which cannot be "
             "ranked together. The table opens with the best run of each, and the first of those "
             "is kept as the best."
         )
-    return Choice([entry.position for entry in winners + others], notes)
+    return Choice(list(dict.fromkeys(leaders))[:_MOST_LEADERS], notes)

@@ -7,19 +7,20 @@ from pathlib import Path
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import plain
 from regjax.config.settings import as_options
-from regjax.records import RunFacts, RunResult, SweepRecord
+from regjax.records import History, Options, RunFacts, RunResult, SweepRecord
 from regjax.report.commands import versions
-from regjax.results import Sweep
+from regjax.results import Fit, Sweep
+from regjax.report.tuning import read_table
+from regjax.studies.history import Detail
 from regjax.results.parts import Parts, open_parts
 from regjax.results.table import results_table
-from regjax.studies.choice import Label, choose_best, describe
+from regjax.studies.choice import choose_best
 from regjax.studies.fit import make_fit, make_plan, refuse_undetermined, train
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
 from regjax.studies.runs import expand
 
-_FEW_RUNS = 24  # up to this many, every loss curve is kept and drawn
 
 
 def sweep(
@@ -46,10 +47,6 @@ def sweep(
         result = _conclude(results, labels, axes, plan, request)
         result.write(parts.folder, request.output("plots"))
     return result
-
-
-def _has_few_runs(plan: Plan) -> bool:
-    return len(plan.runs) <= _FEW_RUNS
 
 
 def _resume(plan: Plan, parts: Parts, launch: Launch | None) -> list[RunResult]:
@@ -81,34 +78,48 @@ def _facts(results: Sequence[RunResult], best: RunResult, plan: Plan) -> list[Ru
     return facts
 
 
+def _best_fit(best: RunResult, plan: Plan, request: Request) -> Fit:
+    """A median over seeds need not be the best of its batch, and only that keeps its record."""
+    if best.trained and best.trained.record:
+        return make_fit(best, plan, request)
+    alone = Plan([plan.runs[best.run]], plan.cache)
+    return make_fit(train(alone)[0], alone, request)
+
+
+def _histories(results: Sequence[RunResult], detail: Detail) -> dict[int, History]:
+    if detail is Detail.NONE:
+        return {}
+    found = {each.run: each.trained.history for each in results if each.trained}
+    is_whole = detail is Detail.FULL
+    return {run: each if is_whole else each.outline() for run, each in found.items() if each}
+
+
 def _conclude(
     results: list[RunResult],
-    labels: Sequence[Label],
+    labels: Sequence[Options],
     axes: list[Axis],
     plan: Plan,
     request: Request,
 ) -> Sweep:
     refuse_undetermined(results)
-    leaders, notes = choose_best(results, plan.runs, labels, axes)
+    table = results_table(results, labels)
+    keys = {axis.name: axis.key or axis.name for axis in axes}
+    tuning = read_table(table.rows, keys, [run.lr for run in plan.runs])
+    leaders, notes = choose_best(tuning, results, plan.runs, axes)
     best = results[leaders[0]]
-    facts = _facts(results, best, plan)
     swept = {axis.key or axis.name: plain(axis.values) for axis in axes}
     record = SweepRecord(
-        swept=tuple(axis.name for axis in axes),
+        swept=keys,
         leaders=leaders,
         notes=tuple(notes),
-        table=results_table(results, labels),
-        facts=facts,
+        table=table,
+        facts=_facts(results, best, plan),
         settings={**as_options(plan.runs[best.run]), **request.outputs(), **swept},
         command=request.command,
         versions=versions(),
     )
-    histories = {}
-    if _has_few_runs(plan):
-        for result, label, fact in zip(results, labels, facts):
-            if fact.rival and result.trained and result.trained.history:
-                histories[describe(label) or "the run"] = result.trained.history
-    concluded = Sweep(record, make_fit(best, plan, request), histories)
+    histories = _histories(results, plan.detail)
+    concluded = Sweep(record, _best_fit(best, plan, request), histories, tuning)
     request.show(concluded)
     return concluded
 

@@ -156,6 +156,13 @@ class TrainedBatch:
         measured = self.judge.measure(self.reported.params[lanes], self.reported.scores[lanes])
         return list(map(self._outcome, runs, lanes.tolist(), measured))
 
+    def converged_at(self, outcome: Outcome) -> int | None:
+        """A run that must take every step may have converged, or met its target, long before."""
+        if outcome.verdict.status is not Status.CONVERGED:
+            return None
+        hit = int(self.trace.first_hit[outcome.lane])
+        return outcome.verdict.steps if self.method.stops_early or hit == NEVER else hit
+
     def hold(self, lane: int) -> Hold | None:
         if not self.method.target:
             return None

@@ -1,0 +1,109 @@
+"""The training and held-out loss of a sweep's models."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from regjax.arrays import Floats
+from regjax.report.figures.panels import Across, Shape, by_values, panels
+from regjax.report.figures.style import BLUE, GREEN, ORANGE, ink, logarithmic, short
+from regjax.report.layout import number
+from regjax.report.tuning import Line, Role, Setting, Tuning, grouped, merit_of
+from regjax.status import Status
+
+_SPAN_FOR_LOG = 30  # times the least loss
+
+
+class _Loss(NamedTuple):
+    column: str
+    label: str
+    colour: str
+    marker: str
+
+    @property
+    def error_column(self) -> str:
+        return self.column.replace("_loss", "_se")
+
+
+_TRAINING = _Loss("final_loss", "training", BLUE, "o")
+_TEST = _Loss("test_loss", "test", GREEN, "^")
+_DECIDING = (  # the first that a sweep has
+    _Loss("cv_loss", "cross-validated", ORANGE, "s"),
+    _Loss("exact_loo_loss", "leave-one-out of the exact fit", ORANGE, "s"),
+    _Loss("loo_loss", "leave-one-out", ORANGE, "s"),
+)
+
+
+def _draw(ax: Axes, x: Floats, best: Sequence[Setting], loss: _Loss, is_joined: bool) -> Floats:
+    values = np.array([setting.median(loss.column) for setting in best])
+    label, bars = loss.label, None
+    if any(len(setting.rows) > 1 for setting in best):
+        of_seeds = [[getattr(row, loss.column) for row in setting.rows] for setting in best]
+        low, high = np.transpose([(np.fmin.reduce(own), np.fmax.reduce(own)) for own in of_seeds])
+        if is_joined:
+            ax.fill_between(x, low, high, color=loss.colour, alpha=0.2, lw=0)
+        else:
+            ax.vlines(x, low, high, color=loss.colour, alpha=0.3, lw=6)
+    elif loss in _DECIDING:
+        errors = np.array([setting.median(loss.error_column) for setting in best])
+        bars = np.minimum(errors, 0.99 * np.abs(values))  # a logarithmic axis cannot reach 0
+        label += " ± 1 standard error"
+    style = loss.marker + ("-" if is_joined else "")
+    ax.errorbar(x, values, bars, fmt=style, color=loss.colour, ms=5, capsize=3, label=label)
+    return values
+
+
+def _panel(
+    ax: Axes, models: Sequence[tuple[object, Setting]], across: Across, columns: Sequence[str]
+) -> None:
+    x = across.places([value for value, _ in models])
+    order = np.argsort(x)
+    x, best = x[order], [models[index][1] for index in order]
+    deciding = next((loss for loss in _DECIDING if loss.column in columns), None)
+    losses = [loss for loss in (_TRAINING, deciding, _TEST) if loss and loss.column in columns]
+    drawn = {loss: _draw(ax, x, best, loss, across.is_numeric) for loss in losses}
+    if deciding and np.isfinite(drawn[deciding]).any():
+        least = np.nanargmin(drawn[deciding])
+        label = f"best: {short(across.name, 20)} {short(number(models[order[least]][0], 4), 30)}"
+        mark = (x[least], drawn[deciding][least])
+        ax.plot(*mark, "*", ms=15, color=ORANGE, mec=ink(), mew=0.6, zorder=5, label=label)
+
+    shown = np.concatenate(list(drawn.values()))
+    shown = shown[shown > 0]
+    if len(shown) and shown.max() > _SPAN_FOR_LOG * shown.min():
+        ax.set_ylim(max(shown.min(), 1e-3 * float(np.median(shown))) / 2, 3 * shown.max())
+        logarithmic(ax, "y")
+    ax.set_ylabel("loss", size=9)
+    across.label(ax)
+    ax.legend(loc="best", fontsize=8)
+
+
+def against_model(
+    tuning: Tuning, along: str, values: Sequence[object], names: list[str], columns: Sequence[str]
+) -> Figure:
+    """`values` has each line's place along the axis, and `names` are the keys of the panels."""
+
+    def best_of(own: Sequence[tuple[object, Line]]) -> Setting:
+        return min((line.best for _, line in own), key=lambda setting: merit_of(setting.row))
+
+    lines = [(value, line) for value, line in zip(values, tuning.lines) if value is not None]
+    groups = by_values(lines, (line.label for _, line in lines), names)
+    remarks = []
+    if tuned := tuning.names(Role.RATE, Role.METHOD):
+        remarks.append(f"Each model at its best {short(', '.join(tuned), 50)}.")
+    if tuning.seeds > 1:
+        remarks.append(f"Medians of {tuning.seeds} seeds, in a band that holds them all.")
+    titles = [title for title, _ in groups]
+    figure, all_axes = panels("Training and held-out loss", remarks, titles, Shape(4.1, 2.5))
+
+    across = Across(along, (value for value, _ in lines))
+    for ax, (_, own) in zip(all_axes, groups):
+        by_value = grouped(own, lambda pair: str(pair[0])).values()
+        models = [(same[0][0], best_of(same)) for same in by_value]
+        failed = (Status.DIVERGED, Status.UNDETERMINED)
+        if models := [model for model in models if model[1].row.status not in failed]:
+            _panel(ax, models, across, columns)
+    return figure
