@@ -1,16 +1,19 @@
 """The cost over a fit's one or two coefficients, for the figures that draw it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from regjax.arrays import Inputs, Params, PerRow, Square
+from regjax.arrays import Inputs, Params, Path, PerRow, Square
 from regjax.blocks import triangle
 from regjax.exact.losses import ExactLoss, monomials
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
 from regjax.records import FitRecord
-from regjax.report.figures.cost import Costs, Landscape, Points
+from regjax.report.figures.cost import Costs, Landscape, View
+from regjax.report.figures.style import short
+from regjax.report.layout import number
 
 _SAMPLE_ROWS = 5000  # enough for a picture, where each point of a grid is a pass over the rows
 _DIFFERENCE_STEP = 1e-6  # relative. The slopes only aim a grid, so may be rough
@@ -45,16 +48,44 @@ def _of_function(record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow) -> La
     curve = record.model.curve
     best = record.reference.coefficients
 
-    def cost(points: Points) -> Costs:
+    def cost(points: Path) -> Costs:
         return loss.each(y - replace(curve, weights=points)(x)).mean(axis=1)
 
-    return Landscape(
-        cost=cost,
-        optimum=best,
-        names=list(record.terms),
-        loss=str(record.settings["loss"]),
-        turn=np.eye(len(best)),
-        factor=_local_factor(curve, best, x),
+    view = _plain_view(record, list(record.terms))
+    return _landscape(record, cost, view, _local_factor(curve, best, x))
+
+
+def _landscape(
+    record: FitRecord, cost: Callable[[Path], Costs], view: View, factor: Square
+) -> Landscape:
+    best, loss = record.reference, str(record.settings["loss"])
+    return Landscape(cost, best.coefficients, best.is_local, loss, view, factor)
+
+
+def _is_scaled(record: FitRecord) -> bool:
+    return record.settings["scaling"] != "none"
+
+
+def _plain_view(record: FitRecord, names: list[str]) -> View:
+    units = None if _is_scaled(record) else np.ones(len(names))
+    return View(names, np.eye(len(names)), units)
+
+
+def _centred_view(x: PerRow, name: str) -> View:
+    """The axes that scaled training moves along.
+
+    On the raw ones its path would seem to ignore a long valley, which it never saw.
+    """
+    mean = float(x.mean())
+    sign = "-" if mean < 0 else "+"
+    return View(
+        names=[
+            f"fit at the mean: intercept {sign} {number(abs(mean), 4)} × slope",
+            f"slope of {name}",
+        ],
+        turn=np.array([[1.0, mean], [0.0, 1.0]]),
+        units=np.array([1.0, 1 / x.std()]),
+        note=f"training centred and scaled {short(name, 20)}",
     )
 
 
@@ -66,7 +97,7 @@ def _of_features(
     factor = triangle(lambda: [features]) / np.sqrt(len(y))
     sample = _sample(y)
 
-    def cost(points: Points) -> Costs:
+    def cost(points: Path) -> Costs:
         if loss.high == np.inf:  # quadratic, so the factor gives it exactly
             mean_squared_shift = np.sum(((points - best) @ factor.T) ** 2, axis=1)
             return record.reference.loss + mean_squared_shift / (2 * loss.bend)
@@ -74,10 +105,6 @@ def _of_features(
         return np.array([loss.each(each).mean() for each in residuals])
 
     names = [f"slope of {name}" if term else name for name, term in zip(record.terms, basis.terms)]
-    turn = np.eye(len(best))
-    has_intercept = basis.terms[0] == ()
-    if has_intercept and record.settings["scaling"] != "none":
-        # Training centred x, so show what it saw.
-        turn[0, 1] = x.mean()
-        names[0] = f"fit at the mean {record.terms[1]}"
-    return Landscape(cost, best, names, str(record.settings["loss"]), turn, factor)
+    is_centred = basis.terms[0] == () and _is_scaled(record)
+    view = _centred_view(x[:, 0], record.terms[1]) if is_centred else _plain_view(record, names)
+    return _landscape(record, cost, view, factor)

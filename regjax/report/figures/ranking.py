@@ -129,7 +129,7 @@ def ranking_drawings(
     if any(entry.steps is not None for entry in record.entries):
         found["rates"] = partial(steps_against_rate, record)
     if paths and land and len(land.optimum) == 2:
-        found["paths"] = partial(cost.contours, land, paths)
+        found["paths"] = partial(cost.overlaid, land, paths)
     return found
 
 

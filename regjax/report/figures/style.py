@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import cycle, product
 from statistics import NormalDist
 from typing import Any
@@ -26,6 +27,7 @@ GREEN = "#009E73"
 PINK = "#CC79A7"
 SKY = "#56B4E9"
 RED = "#D00000"
+GREY = "#777777"  # legible on light and on dark
 
 # The gaps that a logarithmic axis shows.
 FLOOR = 1e-32
@@ -86,8 +88,15 @@ def _style() -> dict[Any, Any]:
     return _STYLE | {"grid.color": "#444444" if _is_dark() else "#e8e8e8"}
 
 
+@contextmanager
+def in_style() -> Iterator[None]:
+    with mpl.rc_context(_style()), np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the figure has a note on it
+        yield
+
+
 def styled(draw: Callable[[], Figure]) -> Figure:
-    with mpl.rc_context(_style()), np.errstate(all="ignore"):
+    with in_style():
         figure = draw()
         cover_names(figure)
     return figure
@@ -95,8 +104,7 @@ def styled(draw: Callable[[], Figure]) -> Figure:
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    with mpl.rc_context(_style()), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the figure has a note on it
+    with in_style():
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
 
@@ -111,6 +119,15 @@ def axes(title: str, x: str, y: str, legend_room: bool = False) -> tuple[Figure,
     ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77))
     ax.set(title=short(title, 70), xlabel=short(x, 60), ylabel=short(y, 50))
     return figure, ax
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def caption(ax: Axes, text: str) -> None:
+    """A small line between the title and the picture."""
+    ax.text(0, 1.005, sentence(text), transform=ax.transAxes, va="bottom", size=8, color=GREY)
 
 
 def side_legend(ax: Axes, title: str | None = None) -> None:
