@@ -125,7 +125,15 @@ pre { background: #f4f4f4; padding: .5rem .7rem; white-space: pre-wrap; overflow
 .figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr));
   gap: 1rem; align-items: start }
 img { width: 100%; max-width: 46rem }
+img[src^="data:image/gif"] { grid-column: 1 / -1; max-width: 60rem }
 """
+
+
+def image_html(file: str, image: bytes) -> str:
+    """The image itself, with its file's name as its description."""
+    name, _, kind = file.rpartition(".")
+    source = f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+    return f'<img alt="{escape(name.replace("_", " "))}" src="{source}">'
 
 
 def as_page(
@@ -136,12 +144,8 @@ def as_page(
     command: str,
     versions: Mapping[str, str],
 ) -> str:
-    """One file that needs no network."""
-    figures = "".join(
-        f'<img alt="{escape(name.replace("_", " "))}" '
-        f'src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-        for name, png in images.items()
-    )
+    """One file that needs no network. The images are given by their files' names."""
+    figures = "".join(image_html(file, image) for file, image in images.items())
     used = ", ".join(f"{name} {version}" for name, version in versions.items())
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'

@@ -2,7 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -86,21 +88,25 @@ class Result(ABC):
         files.write_config(folder, self.record["settings"])
         write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
-        images = self._write_figures(folder) if plots else {}
+        images = {}
+        for file, image in chain(self._animations(), self._pictures() if plots else ()):
+            files.write(folder / file, image)
+            images[file] = image
         blocks, appendix, record = self._blocks(full=True), self._appendix(full=True), self.typed
         page = as_page(self.title, blocks, images, appendix, record.command, record.versions)
         files.write(folder / "report.html", page)
         self.folder = folder
         return folder
 
-    def _write_figures(self, folder: Path) -> dict[str, bytes]:
+    def _animations(self) -> Iterator[tuple[str, bytes]]:
+        """Each GIF that the settings ask for, after its file's name."""
+        yield from ()
+
+    def _pictures(self) -> Iterator[tuple[str, bytes]]:
         from regjax.report.figures.style import png, styled
 
-        images = {}
         for name, draw in self._drawings().items():
-            images[name] = png(styled(draw))
-            files.write(folder / f"{name}.png", images[name])
-        return images
+            yield f"{name}.png", png(styled(draw))
 
 
 def frame(table: object) -> "pd.DataFrame":
