@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from regjax.api import fit, load, rank_optimizers, summarize, sweep
+    from regjax.api import check_gradient, fit, load, rank_optimizers, summarize, sweep
     from regjax.errors import InputError
     from regjax.results import Fit, Ranking, Suite, Summary, Sweep
 
@@ -15,6 +15,7 @@ __all__ = [
     "Suite",
     "Summary",
     "Sweep",
+    "check_gradient",
     "fit",
     "load",
     "rank_optimizers",

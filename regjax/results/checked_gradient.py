@@ -1,0 +1,37 @@
+"""The result of checking a hand-written gradient."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from regjax.report.gradient_text import GradientRecord, gradient_blocks, gradient_columns
+from regjax.report.layout import as_html, as_text
+from regjax.results.base import frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CheckedGradient:
+    """True if every term is right. Printed, it says what is wrong with the others."""
+
+    typed: GradientRecord
+
+    @property
+    def wrong(self) -> list[str]:
+        """The names of the wrong terms."""
+        return [finding.term for finding in self.typed.wrong]
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """For each term: both gradients at one point, and the factor between them at all."""
+        return frame(gradient_columns(self.typed))
+
+    def __bool__(self) -> bool:
+        return not self.wrong
+
+    def __repr__(self) -> str:
+        return as_text(gradient_blocks(self.typed))
+
+    def _repr_html_(self) -> str:
+        return as_html(gradient_blocks(self.typed))

@@ -1,0 +1,182 @@
+"""A hand-written gradient against jax.grad, in the user's own units."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from regjax.arrays import Floats, Params, Square
+from regjax.config.options import Scaling
+from regjax.config.settings import Settings
+from regjax.errors import InputError, first_line, listed
+from regjax.exact.optimum import refuse_extremes
+from regjax.models.user import FlatModel
+from regjax.prepare.surface import Surface, make_surface
+from regjax.prepare.whiten import coordinates
+from regjax.problem import Problem
+from regjax.report.gradient_text import GradientRecord
+from regjax.results.checked_gradient import CheckedGradient
+from regjax.spread import spread_of
+from regjax.studies.plan import Cache
+from regjax.studies.request import Request
+from regjax.studies.runs import expand
+from regjax.studies.shared import solve_and_factor
+from regjax.verdict.slips import Evidence, find_slips
+
+# How far each point moves the predictions, in spreads of y. Near ones have residuals of both signs,
+# and far ones reach the straight part of a robust loss. Being random, none lies on a kink.
+_DISTANCES = np.geomspace(0.03, 5, 12)
+_HALVINGS = 40  # of a move that leaves the region where a custom model or loss is finite
+_OWN_SHARE = 0.5  # of a custom model's parameter, beyond which its slopes say little
+
+
+class Truth(NamedTuple):
+    """The gradient at a point."""
+
+    expected: Params
+    of_penalty: Params
+    sizes: Params  # the sum of the sizes of the rows' parts
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The cost over the coefficients as the user writes them."""
+
+    problem: Problem
+    surface: Surface
+    penalty: Square  # it adds |penalty @ coefficients|²
+    centre: Params  # the optimum if it is known, and otherwise the start
+
+    def truth(self, point: Params) -> Truth:
+        of_loss, _, slopes, _ = self.surface.derivatives(point)
+        of_penalty = 2 * self.penalty.T @ (self.penalty @ point)
+        sizes = np.abs(slopes) @ np.abs(self.surface.jacobian(point)) / len(slopes)
+        return Truth(of_loss + of_penalty, of_penalty, sizes + np.abs(of_penalty))
+
+    def is_finite(self, point: Params) -> bool:
+        return bool(np.isfinite(self.surface.value(point)) and np.isfinite(self.truth(point)).all())
+
+
+def _objective(run: Settings, cache: Cache) -> Objective:
+    shared = cache.shared(run)
+    problem = replace(shared.whole, data=shared.whole.data.subset(shared.splits[0].train))
+    if problem.model.terms:
+        refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
+    _, factored, exact = solve_and_factor(problem)
+    raw = coordinates(factored.factor, Scaling.NONE) if factored else None
+    surface = make_surface(problem, raw, problem.model.start(run.init), from_zeros=True)
+    penalty = np.zeros((1, len(surface.init)))
+    if raw and raw.factor.penalty is not None:
+        penalty = np.sqrt(problem.loss.multiple) * raw.factor.penalty @ raw.mix
+    return Objective(
+        problem, surface, penalty, exact.optimum.coefficients if exact else surface.init
+    )
+
+
+def _scales(objective: Objective) -> Params:
+    """For each parameter, a move that changes the predictions by about y's spread."""
+    problem, centre = objective.problem, objective.centre
+    spread = spread_of(problem.data.y, robust=problem.loss.is_kinked) or 1.0
+    slopes = np.sqrt(np.mean(objective.surface.jacobian(centre) ** 2, axis=0))
+    scales = spread / np.where(slopes > 0, slopes, spread)
+    if objective.surface.is_linear:
+        return scales
+    return np.where(centre == 0, scales, np.minimum(scales, _OWN_SHARE * np.abs(centre)))
+
+
+def _points(objective: Objective, seed: int) -> Floats:
+    scales = _scales(objective)
+    directions = np.random.default_rng(seed).normal(size=(len(_DISTANCES), len(scales)))
+    points = []
+    for move in _DISTANCES[:, None] * directions * scales:
+        nearer = (objective.centre + move / 2**halvings for halvings in range(_HALVINGS))
+        points.append(next(filter(objective.is_finite, nearer), objective.centre))
+    return np.array(points)
+
+
+def _flat(value: object) -> Floats:
+    """The numbers in any nest of lists, tuples and arrays."""
+    if isinstance(value, list | tuple):
+        return np.concatenate([np.empty(0), *map(_flat, value)])
+    numbers = np.asarray(value)
+    if numbers.dtype.kind not in "fiu":
+        hint = " Is a return missing?" if value is None else ""
+        raise InputError(f"The gradient must return numbers, not {type(value).__name__}.{hint}")
+    return numbers.astype(float).ravel()
+
+
+def _as_gradient(value: object, problem: Problem) -> Params:
+    """What a hand-written function returned, as one number for each term."""
+    model = problem.model
+    if isinstance(value, Mapping):
+        shapes = model.predict.shapes if isinstance(model.predict, FlatModel) else ()
+        keys = [key for key, _ in shapes] or list(model.names)
+        if set(value) != set(keys):
+            raise InputError(f"The gradient has the keys {listed(value)}, not {listed(keys)}.")
+        value = [value[key] for key in keys]
+    numbers = _flat(value)
+    if len(numbers) == len(model.names):
+        return numbers
+    hint = ""
+    if len(numbers) >= problem.count > len(model.names):
+        hint = " Is the mean over the rows missing?"
+    elif len(numbers) == len(model.names) - 1 and model.has_intercept:
+        hint = ' For a model with no intercept, pass model="origin".'
+    raise InputError(
+        f"The gradient must return a number for each of {listed(model.names)}: "
+        f"{len(model.names):,} in all, not {len(numbers):,}.{hint}"
+    )
+
+
+def _as_params(point: Params, problem: Problem) -> object:
+    """A copy, in the form that `init` has."""
+    predict = problem.model.predict
+    if not (isinstance(predict, FlatModel) and predict.shapes):
+        return point.copy()
+    ends = np.cumsum([1 if size is None else size for _, size in predict.shapes])
+    pieces = zip(predict.shapes, np.split(point.copy(), ends))
+    return {key: piece[0] if size is None else piece for (key, size), piece in pieces}
+
+
+def _call(gradient: Callable[..., object], point: Params, problem: Problem) -> Params:
+    """It gets copies, since it may well change them in place."""
+    x, y = problem.data.x, problem.data.y
+    x = x[:, 0] if x.shape[1] == 1 else x
+    try:
+        value = gradient(_as_params(point, problem), x.copy(), y.copy())
+    except Exception as error:
+        raise InputError(
+            f"The gradient failed ({first_line(error)}). It must take (params, x, y), where params "
+            f"holds {listed(problem.model.names)}; x has shape {x.shape}, with no column of ones; "
+            f"and y has shape {y.shape}."
+        ) from error
+    return _as_gradient(value, problem)
+
+
+def check_gradient(gradient: Callable[..., object], request: Request) -> CheckedGradient:
+    if not callable(gradient):
+        raise InputError(
+            f"gradient must be a function of (params, x, y), not {type(gradient).__name__}."
+        )
+    if request.saves:
+        raise InputError("A gradient check writes no files, so it takes no out.")
+    (run,), _ = expand(request.run_options)
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        objective = _objective(run, Cache(request.table))
+        problem, points = objective.problem, _points(objective, run.seed)
+        given = np.array([_call(gradient, point, problem) for point in points])
+        expected, of_penalty, sizes = np.stack(list(map(objective.truth, points)), axis=1)
+    evidence = Evidence(points, given, expected, of_penalty, sizes)
+    shown = evidence.clearest
+    record = GradientRecord(
+        findings=find_slips(evidence, problem.model.names),
+        loss=run.loss.name,
+        rows=problem.count,
+        points=len(points),
+        point=points[shown],
+        given=given[shown],
+        expected=expected[shown],
+    )
+    return CheckedGradient(record)
