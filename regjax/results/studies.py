@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regjax import arrays
+from regjax.errors import InputError
 from regjax.records import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
 from regjax.report.layout import Block
 from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks
 from regjax.report.study_text import sweep_blocks
-from regjax.results import files
-from regjax.errors import InputError
-from regjax.results.files import NamedCells
-from regjax.results.history import histories_columns
 from regjax.report.tuning import Tuning, read_table, tuning_rows
+from regjax.results import files
 from regjax.results.base import Result, frame
+from regjax.results.files import NamedCells
 from regjax.results.fit import Fit
+from regjax.results.history import histories_columns
 from regjax.results.json_format import (
     Json,
     entry_to_json,

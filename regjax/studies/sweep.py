@@ -9,18 +9,17 @@ from regjax.config.groups import plain
 from regjax.config.settings import as_options
 from regjax.records import History, Options, RunFacts, RunResult, SweepRecord
 from regjax.report.commands import versions
-from regjax.results import Fit, Sweep
 from regjax.report.tuning import read_table
-from regjax.studies.history import Detail
+from regjax.results import Fit, Sweep
 from regjax.results.parts import Parts, open_parts
 from regjax.results.table import results_table
 from regjax.studies.choice import choose_best
 from regjax.studies.fit import make_fit, make_plan, refuse_undetermined, train
+from regjax.studies.history import Detail
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
 from regjax.studies.runs import expand
-
 
 
 def sweep(

@@ -238,13 +238,19 @@ def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str])
         across.label(ax)
         ladder.label(ax)
         ax.legend(
-            loc="lower left", bbox_to_anchor=(-0.02, 0.98), frameon=False, fontsize=8, labelspacing=0.4
+            loc="lower left",
+            bbox_to_anchor=(-0.02, 0.98),
+            frameon=False,
+            fontsize=8,
+            labelspacing=0.4,
         )
     return figure
 
 
 def against_rate(tuning: Tuning) -> Figure:
-    return _effort(tuning, list(map(_rate_series, tuning.lines)), "learning rate", tuning.line_names)
+    return _effort(
+        tuning, list(map(_rate_series, tuning.lines)), "learning rate", tuning.line_names
+    )
 
 
 def against_setting(tuning: Tuning) -> Figure:

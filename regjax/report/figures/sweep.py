@@ -28,7 +28,9 @@ _LARGEST_LOSS = 1e200  # that is drawn in place of one that is not finite
 def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
     """The losses as (seeds, steps). A run that has ended stays where it was."""
     steps = np.unique(np.concatenate([history.step for history in histories]))
-    losses = [np.nan_to_num(each.loss, nan=_LARGEST_LOSS, posinf=_LARGEST_LOSS) for each in histories]
+    losses = [
+        np.nan_to_num(each.loss, nan=_LARGEST_LOSS, posinf=_LARGEST_LOSS) for each in histories
+    ]
     return steps, np.array([np.interp(steps, h.step, loss) for h, loss in zip(histories, losses)])
 
 
@@ -73,7 +75,9 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Mapping[int, History
     return {"curves": partial(loss_curves, curves, remarks)}
 
 
-def _paths(record: SweepRecord, tuning: Tuning, histories: Mapping[int, History]) -> dict[str, Path]:
+def _paths(
+    record: SweepRecord, tuning: Tuning, histories: Mapping[int, History]
+) -> dict[str, Path]:
     """Of the runs that descend the same cost as the best."""
     names = tuning.names(Role.MODEL)
     model = values_of(record.table.rows[record.leaders[0]].label, names)
@@ -104,7 +108,9 @@ def _of_models(record: SweepRecord, tuning: Tuning) -> Drawings:
         values = [line.label[along] for line in tuning.lines]
         if len(set(map(str, values)) - {"None"}) > 1:
             names = [name for name in of_panels if name != along]
-            return {"models": partial(held_out.against_model, tuning, along, values, names, columns)}
+            return {
+                "models": partial(held_out.against_model, tuning, along, values, names, columns)
+            }
     return {}
 
 
@@ -124,5 +130,7 @@ def sweep_drawings(
     found |= heat_map | _curves(record, tuning, histories)
     paths = _paths(record, tuning, histories) if land else {}
     if land and 1 < len(paths) <= _MOST_PATHS:
-        found["paths"] = partial(cost.bowl if len(land.optimum) == 1 else cost.contours, land, paths)
+        found["paths"] = partial(
+            cost.bowl if len(land.optimum) == 1 else cost.contours, land, paths
+        )
     return found
