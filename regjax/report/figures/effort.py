@@ -20,7 +20,7 @@ from regjax.status import Status
 
 _MOST_LINES = 6  # in a panel, which is as many as there are colours
 _MOST_MARKED = 60  # points along a line
-_KEY_LINE = 0.175  # inches
+_KEY_LINE = 0.18  # inches
 # The heights of the zones of a panel, and the room between them.
 _STEPS_ZONE, _GAP_ZONE, _BETWEEN = 1.0, 0.45, 0.14
 _STEPS_COLOURS, _GAP_COLOURS = "viridis_r", "Greys"
@@ -237,20 +237,13 @@ def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str])
             _draw(ax, each, shown, across, ladder, colours[name] | {"shift": shift})
         across.label(ax)
         ladder.label(ax)
-        ax.legend(
-            loc="lower left",
-            bbox_to_anchor=(-0.02, 0.98),
-            frameon=False,
-            fontsize=8,
-            labelspacing=0.4,
-        )
+        ax.legend(loc="lower left", bbox_to_anchor=(-0.02, 0.98), frameon=False, fontsize=8)
     return figure
 
 
 def against_rate(tuning: Tuning) -> Figure:
-    return _effort(
-        tuning, list(map(_rate_series, tuning.lines)), "learning rate", tuning.line_names
-    )
+    series = [_rate_series(line) for line in tuning.lines]
+    return _effort(tuning, series, "learning rate", tuning.line_names)
 
 
 def against_setting(tuning: Tuning) -> Figure:

@@ -24,13 +24,13 @@ from regjax.report.tuning import Role, Setting, Tuning, describe, values_of
 _MOST_CURVES, _MOST_PATHS = 24, 12
 _LARGEST_LOSS = 1e200  # that is drawn in place of one that is not finite
 
+Histories = Mapping[int, History]  # by the runs' positions in the table
+
 
 def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
     """The losses as (seeds, steps). A run that has ended stays where it was."""
     steps = np.unique(np.concatenate([history.step for history in histories]))
-    losses = [
-        np.nan_to_num(each.loss, nan=_LARGEST_LOSS, posinf=_LARGEST_LOSS) for each in histories
-    ]
+    losses = [np.fmin(history.loss, _LARGEST_LOSS) for history in histories]
     return steps, np.array([np.interp(steps, h.step, loss) for h, loss in zip(histories, losses)])
 
 
@@ -59,7 +59,7 @@ def _name(setting: Setting, tuning: Tuning) -> str:
     return describe(setting.row.label, tuning.names(*set(Role) - {Role.SEED})) or "the run"
 
 
-def _curves(record: SweepRecord, tuning: Tuning, histories: Mapping[int, History]) -> Drawings:
+def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawings:
     curves = {}
     for setting in tuning.settings:
         own = [histories[position] for position in setting.positions if position in histories]
@@ -75,9 +75,7 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Mapping[int, History
     return {"curves": partial(loss_curves, curves, remarks)}
 
 
-def _paths(
-    record: SweepRecord, tuning: Tuning, histories: Mapping[int, History]
-) -> dict[str, Path]:
+def _paths(record: SweepRecord, tuning: Tuning, histories: Histories) -> dict[str, Path]:
     """Of the runs that descend the same cost as the best."""
     names = tuning.names(Role.MODEL)
     model = values_of(record.table.rows[record.leaders[0]].label, names)
@@ -108,16 +106,15 @@ def _of_models(record: SweepRecord, tuning: Tuning) -> Drawings:
         values = [line.label[along] for line in tuning.lines]
         if len(set(map(str, values)) - {"None"}) > 1:
             names = [name for name in of_panels if name != along]
-            return {
-                "models": partial(held_out.against_model, tuning, along, values, names, columns)
-            }
+            draw = partial(held_out.against_model, tuning, along, values, names, columns)
+            return {"models": draw}
     return {}
 
 
 def sweep_drawings(
     record: SweepRecord,
     tuning: Tuning,
-    histories: Mapping[int, History],
+    histories: Histories,
     land: cost.Landscape | None,
 ) -> Drawings:
     """`land` is the best run's."""
@@ -130,7 +127,6 @@ def sweep_drawings(
     found |= heat_map | _curves(record, tuning, histories)
     paths = _paths(record, tuning, histories) if land else {}
     if land and 1 < len(paths) <= _MOST_PATHS:
-        found["paths"] = partial(
-            cost.bowl if len(land.optimum) == 1 else cost.contours, land, paths
-        )
+        draw = cost.bowl if len(land.optimum) == 1 else cost.contours
+        found["paths"] = partial(draw, land, paths)
     return found
