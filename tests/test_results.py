@@ -268,7 +268,7 @@ def test_figures_of_a_fit(options, more):
 
 def test_figures_and_loading_of_studies(plane):
     results = {
-        ("degrees", "rates", "heatmap", "curves"): regjax.sweep(
+        ("degrees", "rates", "heatmap", "curves", "paths"): regjax.sweep(
             data="house", model="poly", degree=[1, 4, 5], lr=[1e-6, 0.1, 1e200], steps=300
         ),
         ("curves", "scores", "rates", "paths"): regjax.rank_optimizers(

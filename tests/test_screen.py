@@ -45,7 +45,7 @@ def test_digits_follow_the_error(level):
 def test_no_term_is_lost_to_its_name(plane, names, options, terms):
     fit = regjax.fit(pd.DataFrame(plane[0][:, :2], columns=names), plane[1], **options)
     assert fit.params == dict(zip(terms, fit.coefficients))
-    assert_allclose(fit.history.iloc[-1, 3:], fit.coefficients)
+    assert_allclose(fit.history.iloc[-1, 3:-2], fit.coefficients)
     shown = terms if options.get("model") == "origin" else terms[1:]
     assert all(f" {term}" in str(fit).splitlines()[1] for term in shown)
 
@@ -84,7 +84,7 @@ def test_only_a_converged_run_has_the_exact_fits_score(cubic):
 
 def test_tables_count_the_rows_that_they_leave_out(cubic):
     sweep = regjax.sweep(*cubic, lr="log:0.01:0.3:30")
-    assert "and 20 more" in str(sweep)
+    assert "and 18 more" in str(sweep)
     page = sweep._repr_html_()
     assert f"and {30 - (page.count('<tr>') - 1)} more" in page
     pairs = 20 * 19 // 2

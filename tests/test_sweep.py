@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import regjax
@@ -142,6 +143,77 @@ def test_choosing(cubic):
             sweep.notes[0].startswith(f"By {score}_loss")
             and f"degree={simplest}." in sweep.notes[1]
         )
+
+
+def test_the_best_rate_and_the_range_follow_from_theory(cubic):
+    """Whitened, each step multiplies the error by 1 - 2 lr."""
+    rates = [1e-3, 0.01, 0.1, 0.45, 0.9, 1.1]
+    sweep = regjax.sweep(*cubic, lr=rates, optimizer=["sgd", "adam"], steps=2000, tol=1e-12)
+    sgd = sweep.tuning.set_index("optimizer").loc["sgd"]
+    assert (sgd.best_lr, sgd.lr_min, sgd.lr_max, sgd.rates_converged) == (0.45, 0.01, 0.9, 4)
+    assert sgd.steps_to_converge == 6  # the gap falls by 100 in each
+    assert "0.01 to 0.9" in str(sweep) and "adam" in str(sweep)
+    (panel,) = sweep.plot("rates").axes
+    legend = [text.get_text() for text in panel.get_legend().get_texts()]
+    assert legend[0] == "sgd: best at 0.45 (6 steps), works 0.01 to 0.9"
+
+
+def test_the_median_seed_decides_and_not_the_luckiest(cubic):
+    options = {"batch_size": 4, "steps": 40, "schedule": "constant", "tol": 0}
+    sweep = regjax.sweep(*cubic, lr=[0.02, 0.05, 0.1, 0.2], seed=range(7), **options)
+    table = sweep.table
+    medians = table.groupby("lr").gap.median()
+    assert table.lr[table.gap.idxmin()] != medians.idxmin() == sweep.best.record["settings"]["lr"]
+    assert sweep.best.gap == pytest.approx(medians.min(), rel=1e-9)
+    assert sweep.tuning.gap.item() == medians.min()
+    assert sweep.plot("rates").axes[0].collections  # the band
+
+
+def test_draws_of_the_data_are_seeds_too():
+    sweep = regjax.sweep(model="poly", degree=[2, 3, 9], **{"data.seed": range(5)})
+    medians = sweep.table.groupby("degree").loo_loss.median()
+    assert f"degree={medians.idxmin()}: {medians.min():.6g}" in sweep.notes[0]
+    assert not any("cannot be ranked" in note for note in sweep.notes)
+
+
+@pytest.mark.parametrize("loss", ["mse", "mae"])
+def test_a_history_has_the_rate_the_gradient_and_the_test_loss(cubic, loss):
+    x, y = cubic
+    options = {"scaling": "none", "lr": 0.01, "steps": 30, "tol": 0, "schedule": "cosine"}
+    history = regjax.fit(x, y, loss=loss, test_size=0.25, **options).history
+    is_test = np.isin(np.arange(60), np.random.default_rng(0).permutation(60)[:15])
+    a = np.vander(x, 2, True)
+    r = history[["intercept", "x"]].to_numpy() @ a.T - y
+    losses, slopes = (r**2, 2 * r) if loss == "mse" else (abs(r), np.sign(r))
+    gradients = slopes[:, ~is_test] @ a[~is_test] / 45
+    assert_allclose(history.gradient_norm, np.linalg.norm(gradients, axis=1), 1e-12)
+    assert_allclose(history.test_loss, losses[:, is_test].mean(axis=1), 1e-12)
+
+
+def test_every_run_has_a_history_up_to_the_limit(cubic, monkeypatch):
+    options = {"loss": ["mse", "half_mse"], "steps": 3000, "test_size": 0.2, "plots": False}
+    sweep = regjax.sweep(*cubic, lr="log:1e-3:2:15", out="out", **options)
+    histories = sweep.histories
+    ends = histories.groupby("run").last()
+    assert list(ends.step) == list(sweep.table.steps_taken)
+    assert_allclose(ends.loss, sweep.table.final_loss, 1e-12)
+    assert list(ends["loss (swept)"]) == list(sweep.table.loss)
+    assert regjax.load("out").histories.equals(histories)
+    outline = histories[histories.run == 3].set_index("step")[["gap", "rate", "test_loss"]]
+    alone = regjax.fit(*cubic, loss="half_mse", lr=sweep.table.lr[3], steps=3000, test_size=0.2)
+    assert_allclose(outline[:30], alone.history.loc[outline.index[:30], list(outline)], 1e-9)
+
+    monkeypatch.setattr("regjax.studies.history.MOST_HISTORIES", 29)
+    with pytest.raises(regjax.InputError, match="no histories"):
+        _ = regjax.sweep(*cubic, lr="log:1e-3:2:15", **options).histories
+
+
+def test_every_swept_key_shows_in_a_figure(cubic):
+    axes = {"loss": ["mse", "half_mse"], "scaling": ["whiten", "standard"], "l2": [0.5, 2.0]}
+    for more, name in (({}, "settings"), ({"lr": [0.01, 0.1]}, "rates")):
+        figure = regjax.sweep(*cubic, steps=50, **axes, **more).plot(name)
+        text = " ".join(each.get_text() for each in figure.findobj(Text))
+        assert all(word in text for word in ("half_mse", "standard", "l2=0.5", "l2=2"))
 
 
 def test_no_choice_by_training_loss_or_across_losses(cubic):

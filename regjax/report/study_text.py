@@ -24,6 +24,8 @@ def sweep_blocks(record: SweepRecord, tuning: Tuning, best: FitRecord) -> list[B
             "Only converged runs have a loo_loss. "
             "The full table has each model's as exact_loo_loss."
         )
+    if "converged_at" in record.table.columns:
+        blocks.append("Under tol=0 a run takes all its steps; shown are those until it converged.")
     blocks += record.notes
     if Status.UNDETERMINED in statuses:
         blocks.append(next(str(row.cause) for row in rows if row.status is Status.UNDETERMINED))

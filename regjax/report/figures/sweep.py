@@ -1,7 +1,9 @@
 """Which figures a sweep gets, and its loss curves."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -19,12 +21,18 @@ from regjax.report.figures.style import (
     side_legend,
     step_axis,
 )
-from regjax.report.tuning import Role, Setting, Tuning, describe, values_of
+from regjax.report.layout import number
+from regjax.report.tuning import Role, Tuning, describe, values_of
 
 _MOST_CURVES, _MOST_PATHS = 24, 12
 _LARGEST_LOSS = 1e200  # that is drawn in place of one that is not finite
 
 Histories = Mapping[int, History]  # by the runs' positions in the table
+
+
+class _Curve(NamedTuple):
+    name: str
+    histories: Sequence[History]  # one for each seed
 
 
 def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
@@ -34,15 +42,14 @@ def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
     return steps, np.array([np.interp(steps, h.step, loss) for h, loss in zip(histories, losses)])
 
 
-def loss_curves(curves: Mapping[str, Sequence[History]], remarks: Sequence[str]) -> Figure:
-    """`curves` has a history for each seed of each setting."""
+def loss_curves(curves: Sequence[_Curve], keys: Sequence[str], remarks: Sequence[str]) -> Figure:
     figure, ax = axes("Loss against step", "step", "loss", legend_room=True)
     caption(ax, " ".join(remarks))
     start, least = 0.0, np.inf
-    for (name, histories), style in zip(curves.items(), line_styles()):
+    for (name, histories), style in zip(curves, line_styles()):
         steps, losses = _on_common_steps(histories)
         median = np.sort(losses, axis=0)[len(losses) // 2]
-        ax.plot(steps, median, lw=1.2, label=short(name, 36), **style)
+        ax.plot(steps, median, lw=1.2, label=short(name, 30), **style)
         if len(losses) > 1:
             band = losses.min(axis=0), losses.max(axis=0)
             ax.fill_between(steps, *band, color=style["color"], alpha=0.2, lw=0)
@@ -51,20 +58,17 @@ def loss_curves(curves: Mapping[str, Sequence[History]], remarks: Sequence[str])
         ax.set_ylim(max(least, 1e-12 * start) / 1.3, 10 * start)
         logarithmic(ax, "y")
     step_axis(ax)
-    side_legend(ax)
+    side_legend(ax, textwrap.fill(", ".join(keys), 26))
     return figure
 
 
-def _name(setting: Setting, tuning: Tuning) -> str:
-    return describe(setting.row.label, tuning.names(*set(Role) - {Role.SEED})) or "the run"
-
-
 def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawings:
-    curves = {}
-    for setting in tuning.settings:
+    keys, curves = tuning.names(*set(Role) - {Role.SEED}), []
+    for setting in tuning.settings if histories else ():
         own = [histories[position] for position in setting.positions if position in histories]
         if own and any(record.facts[position].rival for position in setting.positions):
-            curves[_name(setting, tuning)] = own
+            name = ", ".join(number(setting.row.label[key], 4) for key in keys)
+            curves.append(_Curve(name or "all seeds", own))
     if not 0 < len(curves) <= _MOST_CURVES:
         return {}
     remarks = []
@@ -72,7 +76,7 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawin
         remarks.append("Of the runs with the best run's loss and rows.")
     if tuning.seeds > 1:
         remarks.append(f"Medians of {tuning.seeds} seeds, in a band that holds them all.")
-    return {"curves": partial(loss_curves, curves, remarks)}
+    return {"curves": partial(loss_curves, curves, keys, remarks)}
 
 
 def _paths(record: SweepRecord, tuning: Tuning, histories: Histories) -> dict[str, Path]:
