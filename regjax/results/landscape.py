@@ -11,7 +11,7 @@ from regjax.exact.losses import ExactLoss, monomials
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
 from regjax.records import FitRecord
-from regjax.report.figures.cost import Costs, Landscape, View
+from regjax.report.figures.ground import Costs, Landscape, View
 from regjax.report.figures.style import short
 from regjax.report.layout import number
 

@@ -15,9 +15,10 @@ from PIL import Image
 from regjax.arrays import Indices, Inputs, Params, PerRow
 from regjax.exact.losses import monomials
 from regjax.records import FitRecord, History
-from regjax.report.figures import cost, fit
+from regjax.report.figures import fit
 from regjax.report.figures.fit import Scene
 from regjax.report.figures.fonts import cover_names
+from regjax.report.figures.ground import survey
 from regjax.report.figures.style import BLUE, ORANGE, RED, Picture, caption, in_style, ink, short
 from regjax.report.figures.track import Points
 from regjax.report.fit_text import target_name
@@ -140,7 +141,7 @@ def _cost_panel(ax: Axes, record: FitRecord, history: History, scene: Scene) -> 
         line.set(alpha=0.3, marker="", label="the whole run")
         ax.legend(loc="best", fontsize=8)
         return _trail(ax, np.asarray(line.get_xydata()), len(path), colour)
-    ground = cost.survey(land, [path], ax)
+    ground = survey(land, [path], ax)
     ground.draw(ax, ground.tracks)
     x_name, y_name = land.axis_names
     ax.set(xlabel=x_name, ylabel=y_name)

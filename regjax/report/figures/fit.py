@@ -16,6 +16,7 @@ from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.records import FitRecord, History
 from regjax.report.figures import cost
+from regjax.report.figures.ground import Landscape
 from regjax.report.figures.style import (
     BLUE,
     GREEN,
@@ -48,7 +49,7 @@ class Scene(NamedTuple):
     split: Split
     interval: Callable[[Inputs], tuple[PerRow, PerRow] | None]  # the 95% prediction interval
     at: Inputs
-    landscape: cost.Landscape | None
+    landscape: Landscape | None
 
     @property
     def is_curve(self) -> bool:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from regjax.arrays import Path
 from regjax.records import History, RankingEntry, RankingRecord, SuiteProblem, SuiteRecord
 from regjax.report.figures import cost
+from regjax.report.figures.ground import Landscape
 from regjax.report.figures.style import (
     BLUE,
     ORANGE,
@@ -119,7 +120,7 @@ def ranking_drawings(
     record: RankingRecord,
     histories: Mapping[str, History],
     paths: Mapping[str, Path],
-    land: cost.Landscape | None,
+    land: Landscape | None,
 ) -> Drawings:
     found: Drawings = {}
     if histories:

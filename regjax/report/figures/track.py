@@ -119,5 +119,7 @@ def draw_track(
     if track.way_out is not None:
         direction = track.way_out - track.points[-1]
         _arrowhead(ax, track.way_out, 1e-3 * direction, color, size=28)
-    elif not track.is_cut:
+    elif track.is_cut:  # the next step is not finite, so has no direction
+        ax.plot(*line[-1], "x", color=color, ms=13, mew=2.5, zorder=6)
+    else:
         ax.plot(*line[-1], "o", color=color, mec=ink(), mew=0.6, ms=7, zorder=6)
