@@ -84,8 +84,10 @@ def test_the_line_settles_on_the_data():
     assert 12 < len(frames) <= 60  # the first steps one by one, and then some
 
     def rise(frame):
-        """In pixels, of the orange line in the left half."""
-        is_orange = np.abs(frame[:, : gif.width // 2] - [230, 159, 0]).sum(axis=2) < 40
+        """In pixels, of the orange line over the data, to the right of the legend."""
+        is_orange = (
+            np.abs(frame[:, gif.width // 4 : gif.width // 2] - [230, 159, 0]).sum(axis=2) < 40
+        )
         rows, columns = np.nonzero(is_orange)
         return rows[columns == columns.min()].mean() - rows[columns == columns.max()].mean()
 
