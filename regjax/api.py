@@ -20,6 +20,7 @@ from regjax.data.table import Table
 from regjax.errors import InputError
 from regjax.report.commands import repeat
 from regjax.results import Fit, Ranking, Suite, Summary, Sweep
+from regjax.results.checked_gradient import CheckedGradient
 from regjax.studies.request import Request
 
 
@@ -186,6 +187,21 @@ def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ra
     call = _read_call("compare", x, y, options)
     axes = _take_axes(call, [key for key in call.request.options if not is_about_optimizers(key)])
     return suite(call.request, axes) if axes else compare(call.request)
+
+
+def check_gradient(
+    gradient: Callable[..., object], x: object = None, y: object = None, **options: object
+) -> CheckedGradient:
+    """Compare a hand-written `gradient(params, x, y)` with jax.grad, term by term.
+
+    The data and the options are those of `fit`. The result is true if every term is right.
+
+    >>> bool(check_gradient(lambda m, x, y: x @ (m * x - y), [1, 2], [3, 5], model="origin"))
+    True
+    """
+    from regjax.studies import gradient_check as job
+
+    return job.check_gradient(gradient, _read_call("train", x, y, options).request)
 
 
 def summarize(

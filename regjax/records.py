@@ -9,20 +9,18 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Annotated, NamedTuple
 
-import numpy as np
-
 from regjax.arrays import Flags, Floats, Indices, Params, Path, PerRow, PerStep
 from regjax.data.join_report import JoinReport
 from regjax.data.statistics import ColumnSummary
 from regjax.data.variables import Variable
 from regjax.exact.inference import Uncertainty
 from regjax.models.curve import Curve
+from regjax.spacing import in_outline
 from regjax.status import Cause, Check, Status
 
 Options = Mapping[str, object]  # by their full keys, with values that JSON can hold
 
 MOST_HISTORIES = 1000  # the runs of a sweep that keeps all their curves
-_OUTLINED_PER_DOUBLING = 4  # steps
 
 # Why most losses have no standard errors. Nobody expects them there, so the screen does not say it.
 NOT_LEAST_SQUARES = "they belong to least squares"
@@ -88,14 +86,13 @@ class History:
         return History(**curves | {"coefficients": curves["coefficients"][:, :0]})
 
 
-def is_evenly_spaced(steps: Indices, per_doubling: int) -> Flags:
-    """Which steps to keep, so that as many are left from each power of two to the next."""
-    stride = 1 << np.maximum(np.frexp(steps)[1] - per_doubling.bit_length(), 0)
-    return steps % stride == 0
+@dataclass(frozen=True)
+class FirstStep:
+    """Where a run stood before one of its first steps."""
 
-
-def in_outline(steps: Indices) -> Flags:
-    return is_evenly_spaced(steps, _OUTLINED_PER_DOUBLING) | (steps == steps[-1])
+    loss: float
+    coefficients: Params
+    gradient: Params  # of the loss by those
 
 
 @dataclass(frozen=True)
@@ -178,6 +175,7 @@ class FitRecord:
     settings: Options
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
+    first_steps: tuple[FirstStep, ...] = ()  # under screen=short
 
 
 @dataclass(frozen=True)

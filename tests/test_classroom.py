@@ -171,3 +171,14 @@ def test_any_model_and_loss_can_be_checked(options, right, wrong):
 def test_a_gradient_that_cannot_be_compared_says_why(bad, words):
     with pytest.raises(regjax.InputError, match=words):
         regjax.check_gradient(bad, X, Y, loss="half_mse")
+
+
+@pytest.mark.parametrize("more", [{}, {"batch_size": 7}, {"l2": 0.5}])
+def test_each_first_step_is_the_rate_times_its_gradient(cubic, more):
+    options = {"loss": "half_mse", "scaling": "none", "schedule": "constant", "lr": 0.01}
+    fit = regjax.fit(*cubic, screen="short", steps=50, out="out", plots=False, **options, **more)
+    steps = fit.record["first_steps"]
+    points, gradients = (np.array([step[key] for step in steps]) for key in list(steps[0])[1:])
+    np.testing.assert_allclose(np.diff(points, axis=0), -0.01 * gradients[:-1], 1e-12)
+    assert len(steps) == 5 and f"{gradients[1, 1]:.6g}" in str(fit) and "std err" not in str(fit)
+    assert str(regjax.load("out")) == str(fit)

@@ -69,6 +69,11 @@ def evaluate(
     return prediction, _loss(loss, sample, prediction)
 
 
+@compiled(static=2)
+def gradient_of(model: Function, loss: Function, params: Params, sample: Sample) -> Array:
+    return jax.grad(lambda at: _loss(loss, sample, model(at, sample.x)))(params)
+
+
 @compiled(static=1)
 def loss_of(loss: Function, prediction: PerRow, sample: Sample) -> Array:
     return _loss(loss, sample, prediction)

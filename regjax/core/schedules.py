@@ -78,6 +78,12 @@ class Schedule:
     def _first_chunk(self) -> PerStep:
         return self._of_chunk(np.arange(CHUNK))
 
+    @cached_property
+    def sample(self) -> PerStep:
+        """The shares of the first steps, and of some from all over the budget."""
+        spread_out = self.at(np.linspace(0, self.budget, CHUNK).astype(int))
+        return np.append(self._first_chunk, spread_out)
+
     def continued_to(self, budget: int) -> "Schedule":
         """For more steps, which keep its last share."""
         share, last = self.share, self.budget
@@ -133,9 +139,7 @@ def make_schedule(choice: Choice, budget: int) -> Schedule:
     share = cast(Shares, function) if takes_arrays else _over_steps(function)
     schedule = Schedule(choice.name, warmed_up(share, warmup), budget, warmup)
     try:
-        shares = schedule.chunk(0)
-        if budget >= CHUNK:
-            shares = np.append(shares, schedule.at(np.linspace(0, budget, CHUNK).astype(int)))
+        shares = schedule.sample
     except Exception as error:
         raise InputError(
             f"The schedule {choice.name} failed ({first_line(error)}). "

@@ -104,13 +104,11 @@ def _loss_scale(problem: Problem, found: Coordinates) -> float:
 
 
 def _pool(found: Coordinates, scale: float) -> Pool:
-    problem, penalty = found.factor.problem, found.factor.penalty
+    problem = found.factor.problem
     x = np.empty((problem.count, len(found.mix)))
     for rows in slices(*x.shape):
         x[rows] = found.features(problem.data.x[rows]).T
-    if penalty is not None:
-        penalty = np.sqrt(problem.loss.multiple) * penalty @ found.mix
-    return Pool(x, problem.data.y - found.offset, scale, problem.weights, penalty)
+    return Pool(x, problem.data.y - found.offset, scale, problem.weights, found.penalty)
 
 
 def _convex(found: Coordinates, y: Projection | None, in_batches: bool, size: int) -> Prepared:

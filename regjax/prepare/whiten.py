@@ -30,6 +30,13 @@ class Coordinates:
         """1 in the intercept's place."""
         return np.eye(len(self.mix))[0]
 
+    @property
+    def penalty(self) -> Square | None:
+        """Any ridge adds |penalty @ p|² to the loss of r / scale."""
+        if self.factor.penalty is None:
+            return None
+        return np.sqrt(self.factor.problem.loss.multiple) * self.factor.penalty @ self.mix
+
     def coefficients(self, params: Floats) -> Floats:
         return self.scale * params @ self.to_user.T + self.offset * self.intercept
 

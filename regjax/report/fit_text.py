@@ -14,11 +14,14 @@ from regjax.status import Check, Status
 
 _EQUATION_TERMS = 12  # an equation shows this many, so that it stays a few lines
 _EQUATION_DIGITS = 7  # where no terms cancel
+_STEPPED_TERMS = 4  # that the table of first steps has room for
 _ALL_DIGITS = 17  # of a float64
 
 
 def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
     """The screen of a run; or, if `full`, its page."""
+    if record.first_steps:
+        return _short_screen(record)
     blocks: list[Block] = [
         verdict_line(record),
         equation(record),
@@ -33,9 +36,53 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
     if record.hold:
         blocks.append(f"Target gap {number(record.settings['target'])}: {_reached(record.hold)}")
     blocks += [*data_blocks(record), _method_line(record), _checks_line(record)]
-    blocks += [
-        Code(line) if line.startswith("Run again") else line for line in record.verdict.advice
+    return blocks + _advice(record)
+
+
+def _advice(record: FitRecord) -> list[Block]:
+    return [Code(line) if line.startswith("Run again") else line for line in record.verdict.advice]
+
+
+def _short_screen(record: FitRecord) -> list[Block]:
+    """For the classroom: the steps in place of the inference."""
+    rows, verdict = record.rows, record.verdict
+    blocks: list[Block] = [verdict_line(record), equation(record), *_first_steps(record)]
+    loss = f"Cost ({record.settings['loss']}) {number(verdict.loss, 8)}"
+    blocks.append(f"{loss}, against {number(record.reference.loss, 8)} at the optimum")
+    if record.test_metrics:
+        blocks.append(_metrics_line("Test", record.test_metrics, None))
+    if rows.read != rows.train or record.join or record.notes:
+        blocks += data_blocks(record)
+    blocks.append(_method_line(record))
+    if verdict.failed_checks:
+        blocks.append(_checks_line(record))
+    return blocks + _advice(record)
+
+
+def _first_steps(record: FitRecord) -> list[Block]:
+    terms, verdict = record.terms[:_STEPPED_TERMS], record.verdict
+
+    def row(step: object, loss: float, *vectors: Params) -> list[str]:
+        cells = [number(step), number(loss)]
+        cells += [cell for vector in vectors for cell in _column(vector[: len(terms)], 6)]
+        return cells + [""] * (2 + 2 * len(terms) - len(cells))
+
+    rows = [
+        row(step, each.loss, each.coefficients, each.gradient)
+        for step, each in enumerate(record.first_steps)
     ]
+    if verdict.steps >= len(rows):
+        last = verdict.steps if verdict.reported_step is None else verdict.reported_step
+        rows.append(row(last, verdict.loss, record.coefficients))
+    optimum = "optimum" if record.reference.is_local else "exact"
+    rows.append(row(optimum, record.reference.loss, record.reference.coefficients))
+    blocks: list[Block] = [Grid(["step", "cost", *terms, *(f"dJ/d {t}" for t in terms)], rows)]
+    if len(terms) < len(record.terms):
+        blocks.append(f"The first {len(terms)} of {len(record.terms):,} terms.")
+    if record.settings["batch_size"]:
+        blocks.append("Each gradient is on that step's mini-batch; the cost is on all rows.")
+    if record.settings["scaling"] != "none":
+        blocks.append("Training scales the features, so a step is not lr times this gradient.")
     return blocks
 
 
@@ -231,10 +278,12 @@ def _method_line(record: FitRecord) -> str:
         f"scaling={settings['scaling']}",
     ]
     of_the_loss = [key for key in settings if key.startswith("loss.")]
-    for key in (*of_the_loss, "l2", "batch_size"):
-        value = settings[key]
+    for key in ("schedule.warmup", *of_the_loss, "l2", "batch_size"):
+        value = settings.get(key)
         if value and isinstance(value, int | float):
             parts.append(f"{key}={number(value)}")
+    if settings["batch_size"] and settings.get("shuffle") is False:
+        parts.append("shuffle=false")
     if _starts(record) > 1:
         parts.append(f"starts={_starts(record)}")
     return ", ".join(parts)

@@ -28,6 +28,7 @@ _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 _OUR_FILES = {
     "config.yaml",
     "report.html",
+    "descent.gif",
     "result.json",
     "sweep.json",
     "compare.json",

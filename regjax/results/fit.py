@@ -1,6 +1,7 @@
 """The result of one run."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
 from regjax.report.prediction_text import prediction_blocks, prediction_warnings
 from regjax.results import files
+from regjax.results.animation import Animation
 from regjax.results.base import Result, frame
 from regjax.results.files import Cells, NamedCells
 from regjax.results.history import history_columns
@@ -40,7 +42,8 @@ from regjax.status import Status
 if TYPE_CHECKING:
     import pandas as pd
 
-    from regjax.report.figures.cost import Landscape
+    from regjax.report.figures.fit import Scene
+    from regjax.report.figures.ground import Landscape
     from regjax.report.figures.style import Drawings
 
 
@@ -182,6 +185,15 @@ class Fit(Result):
         """Each training row's residual, leverage and Cook's distance under the exact fit."""
         return frame(self._diagnostics())
 
+    def animate(self) -> Animation:
+        """A GIF of the fit settling on the data, beside its path on the cost."""
+        from regjax.report.figures.animation import descent_gif
+
+        scene = self._scene()
+        if scene is None:
+            raise InputError("An animation needs the training rows, which a loaded run lacks.")
+        return Animation(descent_gif(self.typed, self._history, scene))
+
     def _encode(self, points: object) -> tuple[list[NamedCells], Inputs]:
         """The points as they were given, and as the model takes them."""
         inputs = self.typed.model.inputs
@@ -241,21 +253,29 @@ class Fit(Result):
         x, y = training.data.take(training.split.train)
         return landscape(self.typed, training.loss, x, y)
 
-    def _drawings(self) -> "Drawings":
-        from regjax.report.figures.fit import Scene, drawings
+    def _scene(self) -> "Scene | None":
+        from regjax.report.figures.fit import Scene
 
         if self._training is None:
-            return drawings(self.typed, self._history, None)
+            return None
         data = self._training.data
         at = self.typed.settings.get("at")
-        scene = Scene(
+        return Scene(
             data=data,
             split=self._training.split,
             interval=partial(interval_at, self.typed),
             at=self._encode(at)[1] if at else data.x[:0],
             landscape=self._landscape(),
         )
-        return drawings(self.typed, self._history, scene)
+
+    def _drawings(self) -> "Drawings":
+        from regjax.report.figures.fit import drawings
+
+        return drawings(self.typed, self._history, self._scene())
+
+    def _animations(self) -> Iterator[tuple[str, bytes]]:
+        if self.typed.settings.get("animate") and self._training:
+            yield "descent.gif", self.animate().gif
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_csv(folder / "history.csv", history_columns(self._history, self.terms))

@@ -27,6 +27,7 @@ from regjax.models.curve import Curve
 from regjax.records import (
     ConvergenceRate,
     Estimate,
+    FirstStep,
     FitRecord,
     FittedModel,
     HeldOut,
@@ -244,6 +245,8 @@ def _optional_keys(record: FitRecord) -> Json:
         saved |= {"first_hit": record.hold.first_hit, "settled_step": record.hold.settled_step}
     if record.optima is not None:
         saved["optima"] = record.optima
+    if record.first_steps:
+        saved["first_steps"] = record.first_steps
     if record.verdict.reported_step is not None:
         saved["reported_step"] = record.verdict.reported_step
     return saved
@@ -319,6 +322,10 @@ def fit_from_json(saved: Json, function: Callable[..., object] | None = None) ->
         settings=saved["settings"],
         command=saved["command"],
         versions=saved["versions"],
+        first_steps=tuple(
+            FirstStep(_number(each["loss"]), _array(each["coefficients"]), _array(each["gradient"]))
+            for each in saved.get("first_steps", ())
+        ),
     )
 
 

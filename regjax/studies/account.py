@@ -4,6 +4,7 @@ import numpy as np
 
 from regjax.config.options import Scaling
 from regjax.config.settings import Settings, as_options
+from regjax.core.schedules import Schedule
 from regjax.data.dataset import Dataset
 from regjax.exact.inference import estimate_uncertainty
 from regjax.exact.optimum import Optimum
@@ -23,6 +24,8 @@ from regjax.records import (
 from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
+
+_USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its steps may miss
 
 
 def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
@@ -78,6 +81,14 @@ def _idle_settings(run: Settings, problem: Problem, optimum: Optimum) -> list[st
     return notes
 
 
+def _schedule_notes(schedule: Schedule, lr: float) -> list[str]:
+    """One that was built with a rate in it is easily taken for the rate itself."""
+    peak = float(schedule.sample.max())
+    if _USUAL_PEAKS[0] <= peak <= _USUAL_PEAKS[1] or schedule.warmup > schedule.budget:
+        return []
+    return [f"A schedule multiplies lr. This one peaks at {peak:.3g}, a rate of {lr * peak:.3g}."]
+
+
 def _standardized(prepared: Prepared, curve: Curve) -> Standardized | None:
     coordinates = prepared.coordinates
     if not (coordinates and prepared.problem.is_convex):
@@ -108,6 +119,8 @@ def account(
         lanes = slice(first, first + run.starts)
         optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
     x = problem.data.x
+    on_settings = _idle_settings(run, problem, optimum)
+    on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(
         verdict=trained.verdict,
         terms=problem.model.names,
@@ -130,7 +143,7 @@ def account(
         standardized=_standardized(prepared, curve) if run.scaling is Scaling.STANDARD else None,
         condition_number=condition_number(prepared.curvature),
         schedule=batch.method.schedule.name,
-        notes=(*whole.notes, *_idle_settings(run, problem, optimum), *notes),
+        notes=(*whole.notes, *on_settings, *notes),
         join=whole.join,
         settings=as_options(run),
     )

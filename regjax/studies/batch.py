@@ -14,8 +14,9 @@ from regjax.exact.inference import leave_one_out, mean_and_error
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.prepare.prepared import Prepared
-from regjax.records import Estimate, HeldOut, History, RunResult, Trained, in_outline
+from regjax.records import Estimate, HeldOut, History, RunResult, Trained
 from regjax.report.tuning import merit
+from regjax.spacing import in_outline
 from regjax.studies.account import account
 from regjax.studies.history import Detail, held_out_losses, make_history
 from regjax.studies.shared import SharedWork

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from regjax.config.groups import import_function, plain
-from regjax.config.settings import Settings, changed_options
+from regjax.config.settings import Settings, changed_options, usual
 from regjax.errors import InputError
 from regjax.exact.losses import ExactLoss
 from regjax.records import RunResult
@@ -13,6 +13,7 @@ from regjax.report.progress import progress
 from regjax.results import Fit, Training
 from regjax.results.points import encode, match_columns
 from regjax.status import Status
+from regjax.studies.first_steps import first_steps
 from regjax.studies.plan import Cache, Keep, Plan
 from regjax.studies.rehearsal import rehearsed_advice
 from regjax.studies.request import Request
@@ -70,7 +71,8 @@ def run_command(run: Settings, cache: Cache, **more: object) -> str:
 
 def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
     """The result of a run that was the best of its batch."""
-    trained, run, shared = result.trained, plan.runs[result.run], plan.planned(result.run).shared
+    trained, run = result.trained, plan.runs[result.run]
+    shared, method, _ = plan.planned(result.run)
     assert trained and trained.record and trained.history
     record, outputs = trained.record, request.outputs()
 
@@ -81,7 +83,11 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
     curve = record.model.curve
     if not (curve.basis or curve.function):  # a saved batch holds no code
         curve = replace(curve, function=import_function(run.model.get("function")))
-    asked = {key: outputs[key] for key in ("at", "diagnostics") if outputs[key]}
+    if outputs["screen"] == "short":
+        steps = first_steps(shared.problem(0), method, trained.history)
+        record = replace(record, first_steps=steps)
+    reported = (key for key in outputs if key not in ("out", "plots"))
+    asked = {key: outputs[key] for key in reported if outputs[key] not in ([], usual(key))}
     record = replace(
         record,
         verdict=verdict,

@@ -1,7 +1,7 @@
 """A hand-written gradient against jax.grad, in the user's own units."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -61,15 +61,15 @@ class Objective:
 
 def _objective(run: Settings, cache: Cache) -> Objective:
     shared = cache.shared(run)
-    problem = replace(shared.whole, data=shared.whole.data.subset(shared.splits[0].train))
+    problem = shared.problem(0)
     if problem.model.terms:
         refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
     _, factored, exact = solve_and_factor(problem)
     raw = coordinates(factored.factor, Scaling.NONE) if factored else None
     surface = make_surface(problem, raw, problem.model.start(run.init), from_zeros=True)
     penalty = np.zeros((1, len(surface.init)))
-    if raw and raw.factor.penalty is not None:
-        penalty = np.sqrt(problem.loss.multiple) * raw.factor.penalty @ raw.mix
+    if raw and raw.penalty is not None:
+        penalty = raw.penalty
     return Objective(
         problem, surface, penalty, exact.optimum.coefficients if exact else surface.init
     )

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, TypeVar, cast
 
 from regjax.config.settings import Settings
@@ -97,13 +98,12 @@ class SharedWork:
             raise found
         return cast(Value, found)
 
-    def _solved(self, split: int) -> Solved:
-        def make() -> Solved:
-            whole = self.whole
-            data = whole.data.subset(self.splits[split].train)
-            return solve_and_factor(Problem(whole.model, whole.loss, data, whole.l2, whole.ddof))
+    def problem(self, split: int) -> Problem:
+        """On a split's training rows."""
+        return replace(self.whole, data=self.whole.data.subset(self.splits[split].train))
 
-        return self._once("solved", make, split)
+    def _solved(self, split: int) -> Solved:
+        return self._once("solved", lambda: solve_and_factor(self.problem(split)), split)
 
     def _prepared(self, solved: Solved, split: int, method: Method, size: int) -> Prepared:
         def make() -> Prepared:

@@ -6,7 +6,7 @@ import numpy as np
 
 from regjax.arrays import Flags, Floats, Indices, PerLane
 from regjax.core.loop import Steps
-from regjax.records import is_evenly_spaced
+from regjax.spacing import is_evenly_spaced
 from regjax.training.trace import NEVER, Kept, Moment, Probe, Trace
 
 Scores = Annotated[Floats, "steps lanes"]

@@ -1,7 +1,11 @@
 """Mini-batches from seeded shuffles, gathered on the host, so that no step reads all rows."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 
+from regjax.arrays import Indices
 from regjax.core.loop import Rows
 from regjax.prepare.prepared import Pool
 
@@ -9,29 +13,33 @@ _PADDING = -1
 _SHUFFLED_AT_ONCE = 4096  # rows; a small data set is shuffled for many epochs in one call
 
 
+def _epochs(count: int, size: int, seed: int | None) -> Iterator[Indices]:
+    """Arrays of (batches, size) rows. An epoch visits each row once, so may end in padding."""
+    rng = None if seed is None else np.random.default_rng([seed, 1])
+    in_order = np.tile(np.arange(count), (_SHUFFLED_AT_ONCE // count + 1, 1))
+    while True:
+        epochs = rng.permuted(in_order, axis=1) if rng else in_order
+        epochs = np.pad(epochs, ((0, 0), (0, -count % size)), constant_values=_PADDING)
+        yield epochs.reshape(-1, size)
+
+
+def batches(count: int, size: int, seed: int | None) -> Iterator[Indices]:
+    """The rows of each step. Without a seed, they come in their order."""
+    for batch in chain.from_iterable(_epochs(count, size, seed)):
+        yield batch[batch != _PADDING]
+
+
 class Shuffler:
-    """Each epoch visits every row once, so its last batch may be short.
-
-    Without a seed, it visits them in their order.
-    """
-
     def __init__(self, pool: Pool, size: int, seed: int | None) -> None:
         self.pool = pool
         self.size = size
-        self.rng = None if seed is None else np.random.default_rng([seed, 1])
-        self.waiting = np.empty((0, size), int)  # (batches, size) row indices
-
-    def _shuffle(self) -> None:
-        count = len(self.pool.y)
-        in_order = np.tile(np.arange(count), (_SHUFFLED_AT_ONCE // count + 1, 1))
-        epochs = self.rng.permuted(in_order, axis=1) if self.rng else in_order
-        epochs = np.pad(epochs, ((0, 0), (0, -count % self.size)), constant_values=_PADDING)
-        self.waiting = np.vstack([self.waiting, epochs.reshape(-1, self.size)])
+        self.epochs = _epochs(len(pool.y), size, seed)
+        self.waiting = np.empty((0, size), int)
 
     def take(self, steps: int, span: int) -> Rows:
         """The next `steps` mini-batches, in arrays with room for `span`."""
         while len(self.waiting) < steps:
-            self._shuffle()
+            self.waiting = np.vstack([self.waiting, next(self.epochs)])
         order = np.pad(self.waiting[:steps], ((0, span - steps), (0, 0)))
         self.waiting = self.waiting[steps:]
 

@@ -131,6 +131,8 @@ def sweep_drawings(
     found |= heat_map | _curves(record, tuning, histories)
     paths = _paths(record, tuning, histories) if land else {}
     if land and 1 < len(paths) <= _MOST_PATHS:
+        if "scaling" in record.swept.values():  # no axes are then to the scale of all runs
+            land = land._replace(view=land.view._replace(units=None, note=""))
         draw = cost.bowl if len(land.optimum) == 1 else cost.contours
         found["paths"] = partial(draw, land, paths)
     return found
