@@ -23,7 +23,7 @@ ddof: 1
 out: null
 plots: true
 
-# Hydra writes nothing: regjax checks `out` first, and then owns it.
+# Hydra writes nothing: regjax checks `out` first, and then owns it. Another dir acts as `out`.
 hydra:
   run:
     dir: .

@@ -9,3 +9,7 @@ lr: log:1e-4:100:25
 steps: 5000
 scaling: standard  # whitening would make least squares trivial for every optimizer
 seeds: 15
+
+hydra:
+  job:
+    name: compare

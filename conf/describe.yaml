@@ -5,3 +5,7 @@ defaults:
 
 percentiles: null
 rank_of: null
+
+hydra:
+  job:
+    name: describe

@@ -6,3 +6,7 @@ run: null
 at: null
 model:
   function: null
+
+hydra:
+  job:
+    name: predict

@@ -3,3 +3,7 @@ defaults:
   - _self_
   - experiment: null
   - override hydra/sweeper: regjax
+
+hydra:
+  job:
+    name: train

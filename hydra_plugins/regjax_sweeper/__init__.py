@@ -23,7 +23,7 @@ class RegjaxSweeper(Sweeper):
     def sweep(self, arguments: list[str]) -> None:
         from regjax.cli.sweeper import run_sweep
 
-        run_sweep(self.context, self.task, self.config, arguments)
+        run_sweep(self.context, self.task, self.config)  # whose overrides are these arguments
 
 
 _NODE = {"_target_": f"{__name__}.RegjaxSweeper", "params": None}

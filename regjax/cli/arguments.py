@@ -1,23 +1,22 @@
 """Rewrites typed arguments so that Hydra reads them as they were meant."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 
-from regjax.cli.quoting import protect, split_items
-from regjax.config.groups import CONF, choose
+from hydra._internal.utils import get_args_parser
+
+from regjax.cli.quoting import protect, quoted_template, split_items
+from regjax.config.groups import CONF, choose, defaults
 from regjax.config.options import FITTING, GROUPS, KINDS, OPTIONS
 from regjax.config.settings import full_key, known_keys, unknown_option
 from regjax.errors import InputError, unknown
 
-_CONFIG_DIR_FLAGS = ("--config-dir", "-cd")
-_FLAGS_WITH_VALUE = (
-    *_CONFIG_DIR_FLAGS,
-    *("--config-path", "-cp"),
-    *("--config-name", "-cn"),
-    *("--cfg", "-c"),
-    *("--package", "-p"),
-)
+DIR_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+
+_TAKE_ANY_SETTING = ("optimizer", "schedule")  # their factories decide
 _SWEEP_FUNCTION = re.compile(r"(range|glob|sort|shuffle|interval|tag)\(.*\)")
 _SEVERAL_VALUES = re.compile(r"(choice|range|glob)\(.*\)")
 _CHOICE = re.compile(r"choice\((.*)\)")
@@ -25,63 +24,119 @@ _CHOICE = re.compile(r"choice\((.*)\)")
 _OWN_CONFIG = re.compile(r"\.ya?ml|^-c[dpn]|^--config-|hydra\.searchpath")
 
 
+class Mode(Enum):
+    RUN = auto()
+    GRID = auto()  # regjax's sweeper
+    STUDY = auto()  # another sweeper, such as Optuna's, whose trials are each a run
+
+
 @dataclass(frozen=True)
-class _Arguments:
-    flags: list[str]  # Hydra's own
-    values: dict[str, str]  # by their full keys
+class Arguments:
+    command: str
+    flags: list[str]  # Hydra's own, as they were typed
+    values: dict[str, str | None]  # by their full keys; None for ~key
+    objective: str | None
+    config_path: str | None
+    config_dir: str | None
+    config_name: str
     folders: list[Path]  # that hold configs
+    multirun: bool
+    cfg: str | None
+    package: str | None
+    resolve: bool
+    only_shows: bool  # whether Hydra will print something, and run nothing
+
+    @property
+    def options(self) -> list[str]:
+        """The keys that are regjax's own, and not Hydra's or those of other config groups."""
+        return [key for key in self.values if key in OPTIONS or key.partition(".")[0] in GROUPS]
+
+    def only(self, is_wanted: Callable[[str], bool]) -> "Arguments":
+        values = {key: value for key, value in self.values.items() if is_wanted(key)}
+        return replace(self, values=values)
 
     def members(self, group: str) -> dict[str, Path]:
-        files = (file for folder in self.folders for file in (folder / group).glob("*.yaml"))
-        return {file.stem: file for file in files}
+        return {
+            file.relative_to(folder / group).with_suffix("").as_posix(): file
+            for folder in self.folders
+            for file in (folder / group).rglob("*.yaml")
+        }
 
-    def is_sweep(self) -> bool:
-        if "-m" in self.flags or "--multirun" in self.flags:
-            return True
-        experiment = self.members("experiment").get(self.values.get("experiment", ""))
-        return experiment is not None and b"MULTIRUN" in experiment.read_bytes()
+    def hydra_flags(self) -> list[str]:
+        """Of a flag that is there twice, the last counts."""
+        flags = [*self.flags, f"--config-path={self.config_path or CONF}"]
+        flags.append(f"--config-name={self.config_name}")
+        return [*flags, f"--config-dir={self.config_dir}"] if self.config_dir else flags
 
 
-def _key(typed: str, value: str, command: str) -> str:
-    name = typed.lstrip("+")
-    if name in ("hydra.run.dir", "hydra.sweep.dir"):
-        raise InputError(f"regjax guards its own folder, so give out={value} in place of {name}.")
-    if name.startswith("hydra"):
-        return typed
-    if name == "experiment" and command in FITTING:
+def _key(typed: str, command: str, config_dir: str | None) -> str:
+    name = typed.lstrip("+~")
+    if name in DIR_KEYS or (name in ("experiment", "objective") and command in FITTING):
         return name
-    return full_key(name, command)
+    if name.startswith("hydra"):
+        return typed.lstrip("~")
+    try:
+        return full_key(name, command)
+    except InputError:
+        is_own_group = name and config_dir and Path(config_dir, name).is_dir()
+        if not is_own_group:
+            raise
+        return typed.lstrip("~")
 
 
-def _parse(arguments: list[str], command: str) -> _Arguments:
-    flags = []
-    values = {}
-    folders = [CONF]
-    remaining = iter(arguments)
-    for argument in remaining:
-        key, equals, value = argument.partition("=")
-        if argument.startswith("-"):
-            flags.append(argument)
-            if argument in _FLAGS_WITH_VALUE:
-                value = next(remaining, "")
-                flags.append(value)
-            if key in _CONFIG_DIR_FLAGS:
-                folders.append(Path(value))
-        elif equals:
-            values[_key(key, value, command)] = value  # the last wins, so advice can be appended
-        else:
+def _values(overrides: list[str], command: str, config_dir: str | None) -> dict[str, str | None]:
+    """The last of a key wins, so advice can be appended."""
+    values: dict[str, str | None] = {}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        is_deletion = key.startswith("~") and not key.startswith("~/")
+        if not (equals or is_deletion):
             raise InputError(
-                f"'{argument}' is not of the form key=value. "
+                f"'{override}' is not of the form key=value. "
                 "For a file, write data.path=FILE; quote a value that holds spaces."
             )
-    return _Arguments(flags, values, folders)
+        values[_key(key, command, config_dir)] = None if is_deletion else value
+    return values
+
+
+def parse(typed: list[str], command: str) -> Arguments:
+    flags = get_args_parser().parse_intermixed_args(typed)
+    if flags.resolve and not flags.cfg:
+        raise InputError("--resolve goes with --cfg.")
+    config_dir = flags.config_dir
+    config_path = flags.config_path and str(Path(flags.config_path).absolute())
+    if config_path and not config_dir and not Path(config_path, "common.yaml").exists():
+        config_path, config_dir = None, config_path  # it cannot stand in for the shipped configs
+    if config_dir and not Path(config_dir).is_dir():
+        raise InputError(f"There is no config folder {config_dir}.")
+
+    values = _values(flags.overrides, command, config_dir)
+    objective = values.pop("objective", None)
+    arguments = Arguments(
+        command=command,
+        flags=[argument for argument in typed if argument not in flags.overrides],
+        values=values,
+        objective=objective,
+        config_path=config_path,
+        config_dir=config_dir,
+        config_name=flags.config_name or command,
+        folders=[Path(folder) for folder in (config_path or CONF, config_dir) if folder],
+        multirun=flags.multirun,
+        cfg=flags.cfg,
+        package=flags.package,
+        resolve=flags.resolve,
+        only_shows=bool(flags.cfg or flags.info or flags.hydra_help),
+    )
+    if not any(map(_OWN_CONFIG.search, typed)):
+        _refuse_unknown_settings(list(values), command)
+    return arguments
 
 
 def _refuse_unknown_settings(keys: list[str], command: str) -> None:
     """Name a mistyped key before Hydra stumbles over its value, which went unquoted."""
     for key in keys:
         group = key.partition(".")[0]
-        is_setting = group in GROUPS and group != "optimizer"  # whose factory may take any key
+        is_setting = group in GROUPS and group not in _TAKE_ANY_SETTING
         if is_setting and key not in OPTIONS and key not in known_keys(command):
             raise unknown_option(key, command)
 
@@ -121,29 +176,42 @@ def _one_member(group: str, value: str, members: dict[str, Path]) -> str:
     return f"++own.{group}={protect(value)}"
 
 
-def _override(key: str, arguments: _Arguments, sweeping: bool) -> str:
+def _several_members(group: str, value: str, arguments: Arguments, mode: Mode) -> str:
+    members = arguments.members(group)
+    is_listed = mode is Mode.STUDY and group in GROUPS and not _SEVERAL_VALUES.fullmatch(value)
+    has_own = is_listed and not all(item in members for item in split_items(value))
+    return f"{'++own.' if has_own else ''}{group}={_value(group, value, sweeping=True)}"
+
+
+def _prefix(key: str, arguments: Arguments) -> str:
+    """With ++, Hydra takes a key that the config may lack. It shows in override_dirname."""
+    is_shipped_config = arguments.config_name == arguments.command
+    return (
+        "" if is_shipped_config and "." not in key and key in defaults(arguments.command) else "++"
+    )
+
+
+def _override(key: str, arguments: Arguments, mode: Mode) -> str:
     value = arguments.values[key]
-    if key.lstrip("+").startswith("hydra"):
+    if value is None:
+        return f"~{key}"
+    if key in DIR_KEYS:
+        return f"{key}={quoted_template(value)}"
+    if key != "experiment" and key not in arguments.options:
         return f"{key}={value}"
     is_group = key in GROUPS or key == "experiment"
     is_several = _is_several(value) and (is_group or not _is_text(key))
-    if is_several and not sweeping:
+    if is_several and mode is Mode.RUN:
         raise InputError(
             f"{key}={value} gives several values. "
             "Add -m to sweep them; compare takes lists, as [1,2]."
         )
     if not is_group:
-        return f"++{key}={_value(key, value, sweeping)}"
+        return f"{_prefix(key, arguments)}{key}={_value(key, value, mode is not Mode.RUN)}"
     if is_several:
-        return f"{key}={_value(key, value, sweeping)}"
+        return _several_members(key, value, arguments, mode)
     return _one_member(key, value, arguments.members(key))
 
 
-def rewrite(typed: list[str], command: str) -> list[str]:
-    arguments = _parse(typed, command)
-    if not any(map(_OWN_CONFIG.search, typed)):
-        _refuse_unknown_settings(list(arguments.values), command)
-    sweeping = arguments.is_sweep()
-    if sweeping and command not in FITTING:
-        raise InputError("Sweeps are for regjax.train and regjax.compare.")
-    return [*arguments.flags, *(_override(key, arguments, sweeping) for key in arguments.values)]
+def rewrite(arguments: Arguments, mode: Mode) -> list[str]:
+    return [_override(key, arguments, mode) for key in arguments.values]

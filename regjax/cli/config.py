@@ -3,17 +3,19 @@
 from pathlib import Path
 from typing import Any
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
+from regjax.cli.compose import config_folders
 from regjax.config.groups import RESERVED, choose, defaults, flatten, shipped
 from regjax.config.kinds import hashable
 from regjax.config.options import COMMANDS, GROUPS
 from regjax.config.settings import full_key
+from regjax.errors import InputError
 
 
 def _file(hydra: DictConfig, group: str, name: object) -> Path | None:
-    folders = (Path(each.path) for each in hydra.runtime.config_sources if each.schema == "file")
-    files = (folder / group / f"{name}.yaml" for folder in folders)
+    files = (folder / group / f"{name}.yaml" for folder in config_folders(hydra))
     return next((file for file in files if file.is_file()), None)
 
 
@@ -30,6 +32,27 @@ def _experiment_sets(hydra: DictConfig, key: str) -> bool:
     return file is not None and key in OmegaConf.load(file)
 
 
+def swept_keys(config: DictConfig) -> set[str]:
+    """Those with several values, whether typed or in hydra.sweeper.params."""
+    params = config.hydra.sweeper.get("params") or {}
+    lines = [*(f"{key}={params[key]}" for key in params), *config.hydra.overrides.task]
+    is_swept = {
+        each.key_or_group.removeprefix("own."): each.is_sweep_override()
+        for each in OverridesParser.create().parse_overrides(lines)
+    }
+    return {key for key, swept in is_swept.items() if swept}
+
+
+def _retargeted(group: str, target: object) -> object:
+    """A `_target_` that was set outside the member's file."""
+    if group not in ("optimizer", "schedule"):
+        raise InputError(
+            f"{group}._target_ belongs in a file of its own. "
+            f"Put it in FOLDER/{group}/NAME.yaml, and give --config-dir FOLDER {group}=NAME."
+        )
+    return target
+
+
 def _flat_values(tree: dict[str, Any], hydra: DictConfig) -> dict[str, Any]:
     """Every value of the config, and for each group the member that Hydra chose."""
     values = flatten(tree)
@@ -37,6 +60,9 @@ def _flat_values(tree: dict[str, Any], hydra: DictConfig) -> dict[str, Any]:
         name = hydra.runtime.choices.get(group)
         if name:
             values[group] = member(hydra, group, name)
+        target = values.get(f"{group}._target_")
+        if target and not (name and target == choose(group, values[group]).target):
+            values[group] = _retargeted(group, target)
         for reserved in RESERVED:
             values.pop(f"{group}.{reserved}", None)
     return values
@@ -65,9 +91,10 @@ def to_options(
     job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     tree: Any = OmegaConf.to_container(job, resolve=resolve)
     own_members = tree.pop("own", {})  # which `arguments` hid from Hydra
+    typed = set(tree.pop("given", ()))  # by a saved config, and so even at their defaults
+    typed |= {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
     values = _flat_values(tree, hydra)
 
-    typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
     given = _changed_keys(values, command)
     if values.get("epochs") is not None:
         if "epochs" in typed:
@@ -80,4 +107,5 @@ def to_options(
     options = {key: value for key, value in values.items() if key in typed or key in given}
     if isinstance(options.get("optimizers"), list):
         options["optimizers"] = [member(hydra, "optimizer", name) for name in options["optimizers"]]
-    return {full_key(key, command): value for key, value in (options | own_members).items()}
+    options |= {key: member(hydra, key, value) for key, value in own_members.items()}
+    return {full_key(key, command): value for key, value in options.items()}

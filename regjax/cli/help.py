@@ -29,6 +29,7 @@ _IN_COMPARE = {
     "target": "the gap to hold; null is 1e-6, or 1e-3 with mini-batches",
 }
 _CLOSING = """Hydra's own flags, such as --config-dir and --cfg job, work too: see --hydra-help.
+To run a saved result again, give -cd FOLDER -cn config.
 Exit codes: 0 it ran; 1 a check failed or a single run diverged; 2 bad input."""
 
 

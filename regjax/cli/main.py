@@ -1,6 +1,7 @@
 """Runs a command: Hydra composes its config, a job does the work, and an exit code follows."""
 
 import gc
+import math
 import os
 import pkgutil
 import shlex
@@ -8,13 +9,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
-from regjax.errors import InputError
+from regjax.errors import InputError, Undetermined
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
+    from regjax.cli.invocation import Invocation
     from regjax.results.base import Result
     from regjax.studies.request import Request
 
@@ -34,11 +36,14 @@ _JOBS = {
 }
 _WORKERS = {"train": "regjax.studies.sweep:work", "compare": "regjax.studies.suite:work"}
 _typed: list[str] = []  # the arguments before they are rewritten for Hydra
-_command: list[str] = []  # Hydra hands a sweeper nothing that says which one it serves
+_invocation: list["Invocation"] = []  # Hydra hands a sweeper nothing that says which one it serves
+_results: list["Result"] = []  # the exit code waits for Hydra's callbacks
+
+_FOLDER_KEYS = ("out=", "hydra.run.dir=", "hydra.sweep.dir=")
 
 
-def typed_command() -> str:
-    return _command[0]
+def current() -> "Invocation":
+    return _invocation[0]
 
 
 def show(result: object) -> None:
@@ -51,19 +56,17 @@ def show(result: object) -> None:
 def make_request(options: dict[str, object], command: str) -> "Request":
     from regjax.studies.request import Request
 
-    arguments = [argument for argument in _typed if not argument.startswith("out=")]
+    arguments = [argument for argument in _typed if not argument.startswith(_FOLDER_KEYS)]
     repeated = shlex.join(["python", "-m", f"regjax.{command}", *arguments])
     return Request(options, command=repeated, save=True, show=show)
 
 
 def conclude(result: "Result | Path") -> None:
-    """Say where the result is, and exit with 1 if it cannot be trusted."""
     if isinstance(result, Path):  # predictions, which are only files
         show(f"Saved in {result}")
         return
     show(f"Saved in {result.folder}")
-    if not result.is_trusted:
-        sys.exit(_UNTRUSTED)
+    _results.append(result)
 
 
 @contextmanager
@@ -79,8 +82,64 @@ def _exit_codes() -> Iterator[None]:
         sys.exit(_INTERRUPTED)
 
 
-def _task(command: str, config: "DictConfig") -> None:
+class _WithoutFailureLine:
+    """A stream that leaves out the line which Hydra adds to the error of a job."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return len(text) if text.startswith("Error executing job") else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def quiet_failure() -> Iterator[None]:
+    """A job's error must pass through Hydra, which tells the callbacks, and stay one message."""
+    try:
+        yield
+    except Exception:
+        sys.stderr = _WithoutFailureLine(sys.stderr)
+        raise
+
+
+def _objective(result: object, name: str | None) -> float | None:
+    from regjax.cli.objective import fit_objective, named_objective, ranking_objective
+    from regjax.results import Fit, Ranking
+
+    if isinstance(result, Fit):
+        return fit_objective(result.typed, result._history, named_objective(name))
+    return ranking_objective(result.typed) if isinstance(result, Ranking) else None
+
+
+def _trial(command: str, options: dict[str, object], objective: str | None) -> float | None:
+    """One job of another sweeper. It prints one line, and has a folder of its own."""
     from hydra.core.hydra_config import HydraConfig
+
+    from regjax.report.commands import repeat
+    from regjax.studies.request import Request
+
+    hydra = HydraConfig.get()
+    sys.path.append(hydra.runtime.cwd)  # where the user's own modules are
+    options.pop("out", None)
+    repeated = repeat(command, options, with_table=False)
+    request = Request(options | {"out": hydra.runtime.output_dir}, command=repeated)
+    try:
+        result = pkgutil.resolve_name(_JOBS[command])(request)
+    except Undetermined as error:  # in a grid too, that is only a row
+        show(f"Trial {hydra.job.num}: objective inf. {error}")
+        return math.inf
+    value = _objective(result, objective)
+    status = getattr(result, "status", "ranked")
+    show(f"Trial {hydra.job.num}: {status}, objective {value:.12g}")
+    return value
+
+
+def _task(command: str, config: "DictConfig", objective: str | None) -> float | None:
+    from hydra.core.hydra_config import HydraConfig
+    from hydra.types import RunMode
 
     from regjax.cli.config import to_options
 
@@ -88,11 +147,13 @@ def _task(command: str, config: "DictConfig") -> None:
         sys.path.append(config.part.cwd)  # where the user's own modules are
         work = pkgutil.resolve_name(_WORKERS[command])
         work(Path(config.part.folder), config.part.number)
-        return
-    with _exit_codes():  # here, or Hydra would add a line of its own
-        options = to_options(config, HydraConfig.get(), command)
-        job = pkgutil.resolve_name(_JOBS[command])
-        conclude(job(make_request(options, command)))
+        return None
+    options = to_options(config, HydraConfig.get(), command)
+    if HydraConfig.get().mode is RunMode.MULTIRUN:
+        return _trial(command, options, objective)
+    result = pkgutil.resolve_name(_JOBS[command])(make_request(options, command))
+    conclude(result)
+    return _objective(result, objective)
 
 
 def _unreadable(error: Exception) -> InputError:
@@ -102,31 +163,95 @@ def _unreadable(error: Exception) -> InputError:
     message = f"Cannot read the options: {' '.join(lines[:2])}"
     if "hydra/launcher" in str(error):
         message += ". Install regjax with its `joblib` or `submitit` extra."
+    if "hydra/sweeper" in str(error):
+        message += ". Install that sweeper, such as hydra-optuna-sweeper."
     return InputError(message)
 
 
-def _run(command: str) -> None:
-    import hydra
+@contextmanager
+def readable_errors() -> Iterator[None]:
     from hydra.errors import HydraException
     from omegaconf.errors import OmegaConfBaseException
     from yaml import YAMLError
 
-    from regjax.cli.arguments import rewrite
-    from regjax.config.groups import CONF
-
-    def task(config: "DictConfig") -> None:
-        _task(command, config)
-
-    sys.argv[1:] = rewrite(_typed, command)
     try:
-        hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")(task)()
+        yield
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise _unreadable(error) from None
 
 
+def _run_hydra(invocation: "Invocation", more: list[str], objective: str | None) -> None:
+    import hydra
+
+    command = invocation.arguments.command
+
+    def task(config: "DictConfig") -> float | None:
+        with quiet_failure():
+            return _task(command, config, objective)
+
+    sys.argv[1:] = [*invocation.overrides, *more, *invocation.arguments.hydra_flags()]
+    hydra.main(config_path=None, version_base="1.3")(task)()
+
+
+def _run_study(invocation: "Invocation") -> None:
+    """Another sweeper's trials, in a folder that is guarded as `out` is."""
+    from omegaconf import OmegaConf
+
+    from regjax.cli.config import swept_keys
+    from regjax.cli.folders import chosen_folder, study_overrides
+    from regjax.cli.objective import fitting_objective
+    from regjax.results import files
+
+    arguments, config = invocation.arguments, invocation.config()
+    objective = arguments.objective
+    uses_objective = not config.hydra.sweeper["_target_"].endswith(".BasicSweeper")
+    if uses_objective and not objective and arguments.command == "train":
+        objective = fitting_objective(swept_keys(config))
+    folder = files.claim(chosen_folder(config, arguments, sweeping=True), files.STUDY_CONFIG)
+    files.write(folder / files.STUDY_CONFIG, OmegaConf.to_yaml(config))
+    try:
+        _run_hydra(invocation, study_overrides(folder, config), objective)
+    finally:
+        if not any(folder.rglob("report.html")):  # so that the mended command can use the folder
+            (folder / files.STUDY_CONFIG).unlink()
+    best = folder / "optimization_results.yaml"  # Optuna's, which otherwise only logs it
+    if best.exists():
+        show(best.read_text(encoding="utf-8").rstrip())
+    show(f"Saved in {folder}")
+
+
+def _run(command: str) -> None:
+    from hydra import version
+
+    from regjax.cli.arguments import Mode
+    from regjax.cli.folders import chosen_folder, folder_overrides
+    from regjax.cli.invocation import invoke
+
+    version.setbase("1.3")
+    invocation = invoke(_typed, command)
+    _invocation[:] = [invocation]
+    arguments = invocation.arguments
+    if arguments.objective:
+        from regjax.cli.objective import named_objective
+
+        named_objective(arguments.objective)
+    if arguments.cfg == "job":
+        from regjax.cli.preview import job_config
+
+        show(job_config(invocation))
+    elif arguments.only_shows:
+        _run_hydra(invocation.without_sweeps(), [], None)
+    elif invocation.mode is Mode.STUDY:
+        _run_study(invocation)
+    else:
+        sweeping = invocation.mode is Mode.GRID
+        folder = invocation.names_folder and chosen_folder(invocation.config(), arguments, sweeping)
+        more = folder_overrides(folder, sweeping) if folder else []
+        _run_hydra(invocation, more, arguments.objective)
+
+
 def main(command: str) -> None:
     _typed[:] = sys.argv[1:]
-    _command[:] = [command]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if {"-h", "--help"} & set(_typed):
@@ -134,10 +259,18 @@ def main(command: str) -> None:
 
         show(help_text(command))
         return
+    if {"-sc", "--shell-completion"} & set(_typed):
+        from regjax.cli.completion import completion
+
+        with _exit_codes():
+            show(completion(command, _typed))
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would catch each error and exit with 1
     # JAX would take most of a GPU at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     gc.set_threshold(_OBJECTS_BETWEEN_SCANS)
-    with _exit_codes():
+    with _exit_codes(), readable_errors():
         _run(command)
     gc.freeze()  # spares the last scan, at exit
+    if not all(result.is_trusted for result in _results):
+        sys.exit(_UNTRUSTED)

@@ -35,6 +35,13 @@ def quoted(text: str) -> str:
     return QuotedString(literal(text), Quote.single).with_quotes()
 
 
+def quoted_template(value: str) -> str:
+    """Text whose interpolations are meant."""
+    if re.fullmatch(_QUOTED, value):
+        return value
+    return QuotedString(value, Quote.single).with_quotes()
+
+
 def _number(value: str) -> str:
     if _TRAILING_ZERO.fullmatch(value):  # it may be a label, and 3.10 is not 3.1
         return quoted(value)

@@ -6,24 +6,25 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString, RangeSweep, Transformer
 from hydra.core.plugins import Plugins
-from hydra.types import HydraContext, RunMode, TaskFunction
-from omegaconf import DictConfig, OmegaConf
+from hydra.core.utils import run_job
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, OmegaConf, read_write
 
+from regjax.cli.compose import compose
 from regjax.cli.config import member, to_options
 from regjax.cli.interpolation import defer, derive
-from regjax.cli.main import conclude, make_request, typed_command
+from regjax.cli.main import conclude, current, make_request, quiet_failure
 from regjax.cli.quoting import quoted
-from regjax.config.grid import Axis, is_log_range, spread_out
+from regjax.cli.saved import Grid
+from regjax.config.grid import Axis, Derived, is_log_range, spread_out
 from regjax.config.groups import literal
-from regjax.config.options import MAX_RUNS
+from regjax.config.options import GROUPS, MAX_RUNS
 from regjax.config.settings import full_key
 from regjax.errors import InputError
-from regjax.studies.rules import is_about_optimizers
-from regjax.studies.suite import suite
-from regjax.studies.sweep import sweep
 
 # In a sweeper's parameter these spell out the values to sweep, so they cannot wait for a run:
 # range(${folds}), log:1e-4:1:${folds} and ${oc.env:SEEDS}.
@@ -68,8 +69,8 @@ def _swept_values(override: Override) -> list[object]:
     return [defer(_unquoted(value)) for value in values]
 
 
-def _options(config: DictConfig) -> dict[str, object]:
-    written = to_options(config, config.hydra, typed_command(), resolve=False)
+def _options(config: DictConfig, command: str) -> dict[str, object]:
+    written = to_options(config, config.hydra, command, resolve=False)
     return {key: defer(value) for key, value in written.items()}
 
 
@@ -85,39 +86,39 @@ def _configured(params: DictConfig | None) -> list[str]:
     return overrides
 
 
-def _experiment_axis(context: HydraContext, config: DictConfig, override: Override) -> Axis:
+def _experiment_axis(
+    loader: ConfigLoader, config: DictConfig, command: str, override: Override
+) -> Axis:
     """Each experiment, with the options that it gives beside those that are typed and not swept."""
     parser = OverridesParser.create()
     typed = config.hydra.overrides.task
     fixed = [each for each in typed if not parser.parse_override(each).is_sweep_override()]
     bundles = []
     for name in _swept_values(override):
-        overrides = [*fixed, f"experiment={name}"]
-        composed = context.config_loader.load_configuration(
-            typed_command(), overrides, RunMode.MULTIRUN
-        )
-        bundles.append((name, _options(composed)))
+        composed = compose(loader, config.hydra.job.config_name, [*fixed, f"experiment={name}"])
+        bundles.append((name, _options(composed, command)))
     return Axis("experiment", None, bundles)
 
 
-def _grid(
-    context: HydraContext, config: DictConfig, arguments: list[str]
+def read_grid(
+    loader: ConfigLoader, config: DictConfig, command: str, saved: Grid
 ) -> tuple[dict[str, object], list[Axis]]:
     """The options that all runs share, and the axes: the config's first, and then the typed."""
-    options = _options(config)
-    axes: dict[str, Axis] = {}
+    options = _options(config, command)
+    axes = {axis.key or axis.name: axis for axis in saved.axes}
     configured = _configured(config.hydra.sweeper.params)
-    parser = OverridesParser.create(context.config_loader)
-    for position, override in enumerate(parser.parse_overrides(configured + arguments)):
+    overrides = [*configured, *config.hydra.overrides.task]
+    for position, override in enumerate(OverridesParser.create(loader).parse_overrides(overrides)):
         name = override.key_or_group.removeprefix("own.")
         is_swept = override.is_sweep_override()
         is_configured = position < len(configured)
-        if name == "experiment":
-            if is_swept:
-                axes[name] = _experiment_axis(context, config, override)
+        if name == "experiment" and is_swept:
+            axes[name] = _experiment_axis(loader, config, command, override)
             continue
+        if name in config.hydra.runtime.choices and name not in GROUPS and not is_swept:
+            continue  # Hydra has applied that file
 
-        key = full_key(name, typed_command())
+        key = full_key(name, command)
         if is_swept:
             values = _swept_values(override)
         elif is_configured:
@@ -135,33 +136,71 @@ def _grid(
     return options, list(axes.values())
 
 
+def settle_grid(
+    options: dict[str, object], axes: list[Axis], command: str, saved: Grid
+) -> tuple[dict[str, object], list[Axis], Derived]:
+    """Resolve its interpolations. A suite tunes the optimizers' axes within each problem."""
+    from regjax.studies.rules import is_about_optimizers
+
+    if command == "compare":
+        tuned = {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
+        options = options | tuned
+        axes = [axis for axis in axes if not is_about_optimizers(axis.key)]
+    options, derived = derive(options, axes)
+    if not any(saved.derived.options):
+        return options, axes, derived
+    if any(derived.options):
+        raise InputError("The saved sweep holds interpolations, so no more can be added.")
+    return options, axes, saved.derived
+
+
 def _launch(
     context: HydraContext, task: TaskFunction, config: DictConfig, folder: Path, numbers: list[int]
 ) -> None:
     """Have Hydra's launcher train these batches of the plan that is saved in the folder."""
-    config.hydra.sweep.dir = literal(str(folder.absolute() / "parts"))
+    parts = str(folder.absolute() / "parts")
+    with read_write(config.hydra):
+        config.hydra.sweep.dir = literal(parts)
     launcher = Plugins.instance().instantiate_launcher(
         hydra_context=context, task_function=task, config=config
     )
     places = [
+        f"hydra.sweep.dir={quoted(parts)}",
+        "hydra.sweep.subdir=.",
         f"+part.folder={quoted(str(folder.absolute()))}",
         f"+part.cwd={quoted(str(Path.cwd()))}",
     ]
     jobs = [[*places, f"+part.number={number}"] for number in numbers]
-    for job in launcher.launch(jobs, initial_job_idx=0):
+    try:
+        returns = launcher.launch(jobs, initial_job_idx=0)
+    except RuntimeError as error:
+        if type(error).__name__ != "UncompletedJobError":  # submitit's, for a job that was killed
+            raise
+        return  # the sweep names what is missing, and how to go on
+    for job in returns:
         _ = job.return_value  # raises what the job raised
 
 
-def run_sweep(
-    context: HydraContext, task: TaskFunction, config: DictConfig, arguments: list[str]
-) -> None:
-    options, axes = _grid(context, config, arguments)
-    is_suite = typed_command() == "compare"
-    if is_suite:
-        options |= {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
-        axes = [axis for axis in axes if not is_about_optimizers(axis.key)]
-    options, derived = derive(options, axes)
+def _sweep(context: HydraContext, task: TaskFunction, config: DictConfig) -> None:
+    from regjax.studies.suite import suite
+    from regjax.studies.sweep import sweep
+
+    command, saved = current().arguments.command, current().grid
+    written = read_grid(context.config_loader, config, command, saved)
+    options, axes, derived = settle_grid(*written, command, saved)
     is_local = config.hydra.launcher["_target_"].endswith(".BasicLauncher")
     launch = None if is_local else partial(_launch, context, task, config)
-    study = suite if is_suite else sweep
-    conclude(study(make_request(options, typed_command()), axes, launch, derived))
+    study = suite if command == "compare" else sweep
+    conclude(study(make_request(options, command), axes, launch, derived))
+
+
+def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig) -> None:
+    """To Hydra and its callbacks, the whole grid is one job."""
+
+    def job(_: DictConfig) -> None:
+        with quiet_failure():
+            _sweep(context, task, config)
+
+    config.hydra.job.num = 0
+    config.hydra.job.id = "0"
+    _ = run_job(job, config, "hydra.sweep.dir", None, context).return_value

@@ -56,6 +56,11 @@ def _python_call(command: str, options: Mapping[str, object], with_table: bool) 
     return f"regjax.{_CALLS[command]}({', '.join(arguments)})"
 
 
+def takes_table(command: str) -> bool:
+    """Whether it is a call whose data were given in Python."""
+    return bool(re.match(r"regjax\.\w+\((x, y|data=data)\b", command))
+
+
 def _shell_command(command: str, options: Mapping[str, object]) -> str:
     words = ["python", "-m", f"regjax.{command}"]
     for key, value in options.items():

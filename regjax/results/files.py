@@ -22,10 +22,13 @@ from regjax.blocks import slices
 from regjax.config.groups import literal
 from regjax.config.options import GROUPS
 from regjax.errors import InputError
+from regjax.report.commands import takes_table
 
 # Text that a spreadsheet would run. A signed number is not.
 _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
+STUDY_CONFIG = "multirun.yaml"  # of another sweeper's trials; Hydra's name for it
 _OUR_FILES = {
+    STUDY_CONFIG,
     "config.yaml",
     "report.html",
     "result.json",
@@ -37,6 +40,9 @@ _OUR_FILES = {
     "parts",
     "best",
     "history.csv",
+    "histories.csv",
+    "tuning.csv",
+    "descent.gif",
     "predictions.csv",
     "diagnostics.csv",
     "results.csv",
@@ -77,7 +83,7 @@ def _refuse_results_in(out: str) -> None:
             )
 
 
-def claim(out: str | None) -> Path:
+def claim(out: str | None, config: str = "config.yaml") -> Path:
     """Make the folder, and reserve it by creating its config, which only one process can do."""
     check_out(out)
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
@@ -86,7 +92,7 @@ def claim(out: str | None) -> Path:
         folder = Path(out).expanduser() if out else Path("outputs", dated)
         try:
             folder.mkdir(parents=True, exist_ok=bool(out))
-            (folder / "config.yaml").touch(exist_ok=False)
+            (folder / config).touch(exist_ok=False)
             break
         except FileExistsError:
             check_out(out)
@@ -181,10 +187,8 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write_csv(path, ((name, [row[name] for row in rows]) for name in rows[0]))
 
 
-def write_config(folder: Path, options: Mapping[str, object]) -> None:
-    """The resolved options, each group under its name. OmegaConf reads the text back as text."""
-    import yaml
-
+def config_tree(options: Mapping[str, object]) -> dict[str, Any]:
+    """The options, each group under its name."""
     tree: dict[str, Any] = {}
     for key, value in options.items():
         group, _, name = key.partition(".")
@@ -192,9 +196,17 @@ def write_config(folder: Path, options: Mapping[str, object]) -> None:
             tree.setdefault(group, {})[name or "name"] = value
         else:
             tree[key] = value
-    write(
-        folder / "config.yaml", yaml.safe_dump(literal(tree), sort_keys=False, allow_unicode=True)
-    )
+    return tree
+
+
+def write_config(folder: Path, options: Mapping[str, object], command: str = "") -> None:
+    """The resolved options, which can run again. OmegaConf reads the text back as text."""
+    from omegaconf import OmegaConf
+
+    tree = config_tree({**options, "out": None})  # this folder is taken
+    if takes_table(command):
+        tree["from_python"] = True
+    write(folder / "config.yaml", OmegaConf.to_yaml(literal(tree)))
 
 
 def read_numbers(path: Path, width: int) -> Annotated[Floats, "rows columns"]:

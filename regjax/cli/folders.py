@@ -1,0 +1,74 @@
+"""Makes hydra.run.dir and hydra.sweep.dir act as `out`, and guards them before Hydra writes."""
+
+import re
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+from regjax.cli.arguments import DIR_KEYS, Arguments
+from regjax.cli.config import swept_keys
+from regjax.cli.quoting import quoted
+from regjax.config.options import checked
+from regjax.errors import InputError
+
+_UNSET = "."  # as conf/common.yaml has them, so that Hydra makes no folder
+
+
+def _dir_key(sweeping: bool) -> str:
+    return "hydra.sweep.dir" if sweeping else "hydra.run.dir"
+
+
+def _written(config: DictConfig, key: str) -> str:
+    parent, _, name = key.rpartition(".")
+    return str(dict(OmegaConf.select(config, parent).items_ex(resolve=False)).get(name))
+
+
+def has_folder(config: DictConfig, sweeping: bool) -> bool:
+    return _written(config, _dir_key(sweeping)) != _UNSET
+
+
+def refuse_conflicts(arguments: Arguments, sweeping: bool) -> None:
+    key = _dir_key(sweeping)
+    typed = [each for each in DIR_KEYS if arguments.values.get(each) not in (None, _UNSET)]
+    if typed and key not in typed:
+        raise InputError(f"{typed[0]} would be ignored here. Give {key}, or out.")
+    if typed and "out" in arguments.values:
+        raise InputError(f"Give out or {key}, not both.")
+
+
+def chosen_folder(config: DictConfig, arguments: Arguments, sweeping: bool) -> str | None:
+    """What is typed goes before what a config says, and there `out` goes before Hydra's key."""
+    key = _dir_key(sweeping)
+    job = config.hydra.job
+    job.override_dirname = job.override_dirname.replace("++", "")  # which nobody typed
+    if not has_folder(config, sweeping) or (config.get("out") and key not in arguments.values):
+        folder = checked("out", config.get("out"))
+    else:
+        written = _written(config, key)
+        if sweeping and set(re.findall(r"\$\{([\w.]+)\}", written)) & swept_keys(config):
+            raise InputError(
+                f"{key} applies to the whole sweep, so it cannot follow a swept value: {written}"
+            )
+        folder = checked("out", OmegaConf.select(config, key, throw_on_missing=True))
+    if folder is None:
+        return None
+    path = Path(folder).expanduser()
+    return str(path.absolute() if job.chdir else path)
+
+
+def folder_overrides(folder: str, sweeping: bool) -> list[str]:
+    """For one run or one grid, whose folder Hydra makes and regjax fills."""
+    from regjax.results.files import check_out
+
+    may_resume = sweeping and Path(folder, "parts").is_dir()  # the sweep checks that it is its own
+    if not may_resume:
+        check_out(folder)
+    return [f"{_dir_key(sweeping)}={quoted(folder)}", f"++out={quoted(folder)}"]
+
+
+def study_overrides(folder: Path, config: DictConfig) -> list[str]:
+    """For another sweeper's trials, which each get a folder inside this one."""
+    overrides = [f"hydra.sweep.dir={quoted(str(folder))}"]
+    if _written(config, "hydra.sweep.subdir") == _UNSET:
+        overrides.append("hydra.sweep.subdir=${hydra.job.num}")
+    return overrides

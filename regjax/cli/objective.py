@@ -1,0 +1,75 @@
+"""The number that a job returns to a sweeper such as Optuna's. Less is better.
+
+It orders runs as a sweep's choice of the best does.
+"""
+
+import math
+import sys
+from collections.abc import Collection
+from enum import StrEnum
+
+from regjax.config.options import MAX_STEPS
+from regjax.errors import InputError, unknown
+from regjax.records import FitRecord, History, RankingRecord
+from regjax.status import Status
+
+# More than any count of steps, even with the logarithm of the least gap added.
+_UNCONVERGED = 2.0 * MAX_STEPS
+
+
+class Objective(StrEnum):
+    STEPS = "steps"  # to tune how one model trains
+    HELD_OUT = "held_out"  # to choose between models
+
+
+def named_objective(name: str | None) -> Objective:
+    try:
+        return Objective(name or Objective.STEPS)
+    except ValueError:
+        raise unknown("objective", name, list(Objective)) from None
+
+
+def fitting_objective(swept: Collection[str]) -> Objective:
+    """The one that ranks runs which differ in these keys."""
+    from regjax.studies.choice import shapes_the_model
+
+    for key in swept:
+        if key.partition(".")[0] == "loss":
+            raise InputError(
+                f"Runs that differ in {key} cannot be ranked together. "
+                "To rank them all the same, give objective=steps or objective=held_out."
+            )
+    return Objective.HELD_OUT if any(map(shapes_the_model, swept)) else Objective.STEPS
+
+
+def _steps(record: FitRecord, history: History) -> float:
+    verdict = record.verdict
+    if verdict.status is not Status.CONVERGED:
+        return _UNCONVERGED + math.log10(max(verdict.gap, sys.float_info.min))
+    if record.settings["tol"] == 0:  # it took every step, needed or not
+        return min(history.step[history.gap <= verdict.threshold], default=verdict.steps)
+    return verdict.steps
+
+
+def _held_out_loss(record: FitRecord) -> float:
+    held_out = record.held_out
+    if held_out.cv:
+        return held_out.cv.mean
+    if not held_out.loo:
+        raise InputError("This model and loss have no loo_loss to choose by. Add folds=5.")
+    # Leaving one out scores the exact fit, so it is a run's own score only if it converged.
+    return held_out.loo.mean if record.verdict.status is Status.CONVERGED else math.inf
+
+
+def fit_objective(record: FitRecord, history: History, objective: Objective) -> float:
+    """Never NaN, which would end a study."""
+    if record.verdict.status is Status.DIVERGED or record.verdict.failed_checks:
+        return math.inf
+    value = _steps(record, history) if objective is Objective.STEPS else _held_out_loss(record)
+    return float(value) if math.isfinite(value) else math.inf
+
+
+def ranking_objective(record: RankingRecord) -> float:
+    """The gradients that the winner needs."""
+    costs = (entry.evaluations for entry in record.entries if entry.evaluations is not None)
+    return float(min(costs, default=math.inf))

@@ -1,0 +1,144 @@
+"""A config file without a defaults list, such as a saved config.yaml, as the start of a command.
+
+It is laid over the command's own config, and what is typed is laid over it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+from regjax.cli.arguments import Arguments
+from regjax.cli.interpolation import defer
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
+from regjax.config.groups import defaults, flatten, shipped
+from regjax.config.options import COMMANDS, FITTING, GROUPS
+from regjax.config.settings import TABLE_KEYS, full_key
+from regjax.errors import InputError
+
+_STORED_AS = "regjax_saved"
+_OTHER_BUDGET = {"steps": "epochs", "epochs": "steps"}
+
+
+class Grid(NamedTuple):
+    """What a saved sweep or suite swept."""
+
+    axes: tuple[Axis, ...] = ()
+    derived: Derived = NOTHING_DERIVED
+
+
+def _read(arguments: Arguments) -> dict[str, Any] | None:
+    """The file that --config-name names, if it has no defaults list."""
+    name, folder = arguments.config_name, arguments.config_dir
+    if name in COMMANDS or not folder:
+        return None
+    file = Path(folder, name.removesuffix(".yaml") + ".yaml")
+    if not file.is_file():
+        return None
+    tree: Any = OmegaConf.to_container(OmegaConf.load(file))
+    if not tree or not isinstance(tree, dict):
+        raise InputError(f"{file} holds no options. If its sweep was stopped, resume that.")
+    if file.stem == "config" and file.with_name("report.html").exists():
+        tree.pop("out", None)  # it lies among its results
+    return None if "defaults" in tree else tree
+
+
+def _flat(tree: Mapping[str, Any], command: str) -> dict[str, Any]:
+    flat = {}
+    for key, value in flatten(tree).items():
+        group, _, name = key.partition(".")
+        is_of_train_alone = key in COMMANDS["train"] and key not in COMMANDS[command]
+        if key == "experiment":
+            flat[key] = value
+        elif not (command == "compare" and is_of_train_alone):
+            flat[full_key(group if name == "name" else key, command)] = value
+    return flat
+
+
+def _is_replaced(key: str, typed: Mapping[str, str | None], saved: Mapping[str, Any]) -> bool:
+    """Whether what is typed takes its place. Another member of a group has other settings."""
+    group = key.partition(".")[0]
+    if key in typed or _OTHER_BUDGET.get(key) in typed:
+        return True
+    if group == "data" and key not in TABLE_KEYS and "data.path" in typed:
+        return True
+    return group in GROUPS and group in typed and typed[group] != saved.get(group)
+
+
+def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]) -> Grid:
+    def kept(options: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: defer(value) for key, value in options.items() if key not in replaced}
+
+    axes = []
+    for name, key in swept["axes"].items():
+        if key in replaced or key not in saved:
+            continue
+        if not isinstance(saved[key], list):
+            raise InputError(f"The config sweeps {key}, so that must be a list.")
+        if key == "experiment":
+            axes.append(Axis(name, None, [(label, kept(each)) for label, each in saved[key]]))
+        else:
+            axes.append(Axis(name, key, [defer(value) for value in saved[key]]))
+
+    derived = [kept(each) for each in swept.get("derived", ())]
+    if not any(derived):
+        return Grid(tuple(axes))
+    names = [axis.name for axis in axes]
+    for name in swept["derived_from"]:
+        if name not in names:
+            raise InputError(
+                f"In the saved sweep, {', '.join(derived[0])} followed {name}. Give that too."
+            )
+    return Grid(tuple(axes), Derived(list(map(names.index, swept["derived_from"])), derived))
+
+
+def _store(options: Mapping[str, Any], hydra: Mapping[str, Any], command: str) -> None:
+    """As a config that Hydra can compose. See `to_options` for `own` and `given`."""
+    node: dict[str, Any] = {"defaults": [command, "_self_"], "own": {}, "given": list(options)}
+    for key, value in options.items():
+        group, _, name = key.partition(".")
+        if name:
+            node.setdefault(group, {})[name] = value
+        elif key in GROUPS or (key == "optimizers" and isinstance(value, dict)):
+            node["own"][key] = value
+        else:
+            node[key] = value
+    ConfigStore.instance().store(_STORED_AS, node | {"hydra": dict(hydra)})
+
+
+def with_saved(arguments: Arguments) -> tuple[Arguments, Grid]:
+    """The arguments that run such a file, if they name one, and the grid that it holds."""
+    tree = _read(arguments)
+    if tree is None:
+        return arguments, Grid()
+    command = arguments.command
+    typed = arguments.values
+    if tree.pop("from_python", False) and not {"data", "data.path"} & set(typed):
+        raise InputError("That result's table was given in Python. Add data.path=FILE.")
+    hydra = tree.pop("hydra", {})
+    swept = tree.pop("swept", {"axes": {}})
+    if swept["axes"] and command in FITTING:
+        hydra["mode"] = "MULTIRUN"
+
+    saved = _flat(tree, command)
+    replaced = {key for key in saved if _is_replaced(key, typed, saved)} | set(typed)
+    grid = _grid(swept, saved, replaced)
+    options = {
+        key: value
+        for key, value in saved.items()
+        if key not in replaced and key not in swept["axes"].values()
+        if value is not None or defaults(command).get(key) is not None
+    }
+    members = {
+        key: options.pop(key)
+        for key, value in list(options.items())
+        if key == "experiment" or (key in GROUPS and value in shipped(key))
+    }
+    _store(options, hydra, command)
+    still_typed = {
+        key: value for key, value in typed.items() if value is not None or key not in saved
+    }
+    return replace(arguments, config_name=_STORED_AS, values=members | still_typed), grid

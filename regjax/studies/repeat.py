@@ -1,0 +1,38 @@
+"""The settings from which a whole grid can be run again."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from regjax.config.grid import Axis, Derived
+from regjax.config.groups import plain
+from regjax.config.settings import Options, Settings
+from regjax.studies.request import Request
+
+
+def grid_settings(
+    of_one_run: Options,
+    runs: Sequence[Settings],
+    request: Request,
+    axes: Sequence[Axis],
+    derived: Derived,
+) -> dict[str, Any]:
+    """Those that all runs share, those that were given, and a list for each axis.
+
+    What one run resolved for itself, such as its optimizer's own rate, must not reach the others.
+    """
+    differing = {
+        field
+        for field, values in zip(Settings._fields, zip(*runs))
+        if values.count(values[0]) < len(values)
+    }
+    if "epochs" in differing:
+        differing.add("steps")
+    shared = {
+        key: value for key, value in of_one_run.items() if key.partition(".")[0] not in differing
+    }
+    swept: dict[str, object] = {"axes": {axis.name: axis.key or axis.name for axis in axes}}
+    if any(derived.options):
+        swept["derived_from"] = [axes[position].name for position in derived.axes]
+        swept["derived"] = derived.options
+    lists = {axis.key or axis.name: axis.values for axis in axes}
+    return dict(plain({**request.run_options, **shared, **lists, "swept": swept}))
