@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Annotated, NamedTuple
 
+import numpy as np
+
 from regjax.arrays import Flags, Floats, Indices, Params, Path, PerRow, PerStep
 from regjax.data.join_report import JoinReport
 from regjax.data.statistics import ColumnSummary
@@ -18,6 +20,9 @@ from regjax.models.curve import Curve
 from regjax.status import Cause, Check, Status
 
 Options = Mapping[str, object]  # by their full keys, with values that JSON can hold
+
+MOST_HISTORIES = 1000  # the runs of a sweep that keeps all their curves
+_OUTLINED_PER_DOUBLING = 4  # steps
 
 # Why most losses have no standard errors. Nobody expects them there, so the screen does not say it.
 NOT_LEAST_SQUARES = "they belong to least squares"
@@ -70,7 +75,27 @@ class History:
     step: Indices
     loss: PerStep
     gap: PerStep
-    coefficients: Path
+    coefficients: Path  # with no columns in an outline
+    # Results of format 1 have none of these.
+    rate: PerStep | None = None
+    gradient_norm: PerStep | None = None  # as the optimizer saw it: in the training basis
+    test_loss: PerStep | None = None
+
+    def outline(self) -> "History":
+        """The same curves in a few steps."""
+        kept = in_outline(self.step)
+        curves = {name: each[kept] for name, each in vars(self).items() if each is not None}
+        return History(**curves | {"coefficients": curves["coefficients"][:, :0]})
+
+
+def is_evenly_spaced(steps: Indices, per_doubling: int) -> Flags:
+    """Which steps to keep, so that as many are left from each power of two to the next."""
+    stride = 1 << np.maximum(np.frexp(steps)[1] - per_doubling.bit_length(), 0)
+    return steps % stride == 0
+
+
+def in_outline(steps: Indices) -> Flags:
+    return is_evenly_spaced(steps, _OUTLINED_PER_DOUBLING) | (steps == steps[-1])
 
 
 @dataclass(frozen=True)
@@ -174,13 +199,13 @@ class Trained:
     verdict: Verdict
     coefficients: tuple[float, ...]
     exact_loss: float
-    reached: int  # the first step at which it had converged, or met its target; -1 for none
+    converged_at: int | None  # the step; None if it did not
     held_out: HeldOut
     hold: Hold | None
     symptoms: Symptoms | None
     step_seconds: float
     compile_seconds: float
-    history: History | None = None  # kept for the best run of each batch, or for all of a few
+    history: History | None = None  # see `studies.history.Detail`
     record: FitRecord | None = None  # kept for the best run of each batch
 
 
@@ -206,6 +231,7 @@ class RunRow(NamedTuple):
     label: Options  # the swept values, by their keys as typed
     status: Status
     steps_taken: int | None = None
+    converged_at: int | None = None  # a column only if some runs went on after that
     final_loss: float = nan
     exact_loss: float = nan
     gap: float = nan
@@ -241,7 +267,7 @@ class RunFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepRecord:
-    swept: tuple[str, ...]  # the keys, as typed
+    swept: Mapping[str, str]  # the full key of each that was swept, by its name as typed
     leaders: Sequence[int]  # the positions of the runs that the screen shows, best first
     notes: tuple[str, ...]  # how the best was chosen
     table: RunTable

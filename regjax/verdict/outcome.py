@@ -10,10 +10,10 @@ import numpy as np
 from regjax.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.config.settings import Settings
 from regjax.prepare.prepared import Prepared
-from regjax.records import History, Hold, Symptoms, Verdict
+from regjax.records import Hold, Symptoms, Verdict
 from regjax.status import Check, Status
 from regjax.training.method import Method
-from regjax.training.trace import NEVER, Moment, Stop, Trace
+from regjax.training.trace import NEVER, Course, Moment, Stop, Trace
 from regjax.verdict.causes import find_cause, stable_rate
 from regjax.verdict.gradient import GradientCheck
 from regjax.verdict.judge import Judge, Measurement
@@ -156,6 +156,13 @@ class TrainedBatch:
         measured = self.judge.measure(self.reported.params[lanes], self.reported.scores[lanes])
         return list(map(self._outcome, runs, lanes.tolist(), measured))
 
+    def converged_at(self, outcome: Outcome) -> int | None:
+        """A run that must take every step may have converged, or met its target, long before."""
+        if outcome.verdict.status is not Status.CONVERGED:
+            return None
+        hit = int(self.trace.first_hit[outcome.lane])
+        return outcome.verdict.steps if self.method.stops_early or hit == NEVER else hit
+
     def hold(self, lane: int) -> Hold | None:
         if not self.method.target:
             return None
@@ -164,11 +171,11 @@ class TrainedBatch:
             return Hold(None if hit == NEVER else hit, None, None)
         return Hold(hit, settled, int(self.trace.evaluations[lane]))
 
-    def history(self, outcome: Outcome) -> History:
+    def course(self, outcome: Outcome) -> Course:
+        """With the gaps to the optimum that judged it as its scores."""
         lane, verdict, found, _ = outcome
-        steps, scores, params = self.trace.history(lane, self._end(lane, verdict.status))
-        gaps = np.maximum(self._gaps(scores, found), 0)
+        course = self.trace.course(lane, self._end(lane, verdict.status))
+        gaps = self._gaps(course.scores, found)
         reported = verdict.steps if verdict.reported_step is None else verdict.reported_step
-        gaps[steps == reported] = verdict.gap
-        losses = found.optimum.loss + gaps * found.optimum.unit
-        return History(steps, losses, gaps, self.prepared.coefficients(params))
+        gaps[course.steps == reported] = verdict.gap
+        return course._replace(scores=gaps)
