@@ -12,6 +12,7 @@ temporary folder, and is stopped at the end.
 import getpass
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -74,17 +75,21 @@ def free_ports():
 
 
 @contextmanager
-def running(*command, **streams):
-    with subprocess.Popen(command, text=True, **streams) as process:
+def running(*command, **options):
+    with subprocess.Popen(command, text=True, **options) as process:
         try:
             yield process
         finally:
             process.terminate()
 
 
+def is_queue_empty():
+    return not output("squeue", "--noheader")
+
+
 def cancel_all():
     output("scancel", "--partition=cpu")
-    wait_for("the queue to empty", lambda: not output("squeue", "--noheader"))
+    wait_for("the queue to empty", is_queue_empty)
 
 
 @contextmanager
@@ -119,14 +124,22 @@ def waiting_jobs():
     return output("squeue", "--noheader", "--array", "--states=PENDING", "--format=%i").split()
 
 
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+
+
 def sweep_with_a_cancelled_job():
-    with running(*SWEEP, *ON_SLURM, stderr=subprocess.PIPE) as sweep:
+    """With no accounting database, submitit never learns of the loss, so Ctrl-C ends the wait."""
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with running(*SWEEP, *ON_SLURM, **streams, preexec_fn=hear_ctrl_c) as sweep:
         job = max(wait_for("a job in the queue", waiting_jobs))
         subprocess.run(["scancel", job], check=True)
         print(f"Cancelled job {job}.", flush=True)
-        _, message = sweep.communicate(timeout=PATIENCE)
-    print(message.strip(), flush=True)
-    assert sweep.returncode == 2 and "out=cluster" in message, "it must say how to go on"
+        wait_for("the other jobs", is_queue_empty)
+        sweep.send_signal(signal.SIGINT)
+        message = sweep.communicate(timeout=PATIENCE)[1].splitlines()[-1]
+    print(message, flush=True)
+    assert "out=cluster" in message, "it must say how to go on"
 
 
 def trial():
@@ -134,7 +147,7 @@ def trial():
     before = saved_batches()
     assert len(before) == BATCHES - 1, before
 
-    subprocess.run([*SWEEP, *ON_SLURM], check=True, timeout=PATIENCE)
+    subprocess.run([*SWEEP, *ON_SLURM], check=True, capture_output=True, timeout=PATIENCE)
     after = saved_batches()
     assert len(after) == BATCHES and before.items() < after.items(), "only one batch may run again"
 
@@ -149,6 +162,7 @@ if __name__ == "__main__":
         raise SystemExit(f"Not installed: {', '.join(missing)}.\n\n{__doc__}")
     if not socket.gethostbyname(socket.gethostname()).startswith("127."):
         raise SystemExit("Slurm listens where the host's name points, and that is not loopback.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the daemons still stop
     with tempfile.TemporaryDirectory() as name:
         os.chdir(name)
         Path(name).chmod(0o755)  # munged wants its socket to be reachable

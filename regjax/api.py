@@ -1,23 +1,25 @@
 """The Python interface. Each function takes the command line's options as keywords.
 
 A key's last part is enough: `degree=3` is `model.degree=3`, and `path="a.csv"` is
-`data.path=a.csv`. So it is for a setting in a config file of your own.
+`data.path=a.csv`. So it is for a setting in a config file of your own. `experiment` takes a name
+or a YAML file, and the other keywords replace what it says.
 """
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from regjax.config.grid import Axis, is_axis, spread_out
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, is_axis, spread_out
 from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_settings
 from regjax.config.kinds import Kind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
 from regjax.data.load import as_table, is_named, pair_table
 from regjax.data.table import Table
-from regjax.errors import InputError
+from regjax.errors import InputError, listed
 from regjax.report.commands import repeat
 from regjax.results import Fit, Ranking, Suite, Summary, Sweep
 from regjax.studies.request import Request
@@ -35,6 +37,7 @@ class _Call(NamedTuple):
     request: Request
     names: Mapping[str, str]  # for each key, the keyword that gave it
     kinds: Mapping[str, Kind]  # of the keys, with those of the user's own config files
+    experiment: object
 
 
 def _is_name(value: object) -> bool:
@@ -106,6 +109,7 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
     sweeping = command in ("sweep", "compare")
     keys_of = "train" if command == "sweep" else command
     keywords = {name: _listed(value) for name, value in keywords.items()}
+    experiment = keywords.pop("experiment", None) if keys_of in FITTING else None
     own = _own_settings(keywords)
     options: dict[str, object] = {}
     names = {"data.x": "x", "data.y": "y"}
@@ -129,8 +133,9 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
             raise InputError(
                 f"{key} names other data than the ones given in Python. Give one or the other."
             )
-    repeated = repeat(command, options, with_table=data.table is not None, in_python=True)
-    return _Call(Request(options, data.table, repeated), names, KINDS | own)
+    shown = options if experiment is None else {"experiment": experiment, **options}
+    repeated = repeat(command, shown, with_table=data.table is not None, in_python=True)
+    return _Call(Request(options, data.table, repeated), names, KINDS | own, experiment)
 
 
 def _is_swept(key: str, value: object, kind: Kind | None) -> bool:
@@ -148,6 +153,21 @@ def _take_axes(call: _Call, keys: list[str]) -> list[Axis]:
     return [Axis(call.names[key], key, spread_out(options.pop(key))) for key in swept]
 
 
+def _with_experiment(
+    call: _Call, command: str, axes: list[Axis]
+) -> tuple[Request, list[Axis], Derived]:
+    if call.experiment is None:
+        return call.request, axes, NOTHING_DERIVED
+    from regjax.cli.experiment import with_experiment  # only an experiment needs Hydra
+
+    options, axes, derived = with_experiment(call.experiment, command, call.request.options, axes)
+    if call.request.table and ("data" in options or "data.path" in options):
+        raise InputError(f"{call.experiment} names other data than the ones given in Python.")
+    if not axes:  # so each interpolation has one value
+        options, derived = options | dict(derived.options[0]), NOTHING_DERIVED
+    return replace(call.request, options=options), axes, derived
+
+
 def fit(x: object = None, y: object = None, **options: object) -> Fit:
     """Train one model and judge it against the exact answer.
 
@@ -159,7 +179,11 @@ def fit(x: object = None, y: object = None, **options: object) -> Fit:
     """
     from regjax.studies import fit as job
 
-    return job.fit(_read_call("train", x, y, options).request)
+    request, axes, _ = _with_experiment(_read_call("train", x, y, options), "train", [])
+    if axes:
+        swept = listed(axis.name for axis in axes)
+        raise InputError(f"This sweeps {swept}. Use regjax.sweep, or give one value for each.")
+    return job.fit(request)
 
 
 def sweep(x: object = None, y: object = None, **options: object) -> Sweep:
@@ -171,7 +195,9 @@ def sweep(x: object = None, y: object = None, **options: object) -> Sweep:
     from regjax.studies import sweep as job
 
     call = _read_call("sweep", x, y, options)
-    return job.sweep(call.request, _take_axes(call, list(call.request.options)))
+    axes = _take_axes(call, list(call.request.options))
+    request, axes, derived = _with_experiment(call, "train", axes)
+    return job.sweep(request, axes, derived=derived)
 
 
 def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ranking | Suite:
@@ -185,7 +211,8 @@ def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ra
 
     call = _read_call("compare", x, y, options)
     axes = _take_axes(call, [key for key in call.request.options if not is_about_optimizers(key)])
-    return suite(call.request, axes) if axes else compare(call.request)
+    request, axes, derived = _with_experiment(call, "compare", axes)
+    return suite(request, axes, derived=derived) if axes else compare(request)
 
 
 def summarize(

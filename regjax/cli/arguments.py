@@ -9,14 +9,13 @@ from pathlib import Path
 from hydra._internal.utils import get_args_parser
 
 from regjax.cli.quoting import protect, quoted_template, split_items
-from regjax.config.groups import CONF, choose, defaults
+from regjax.config.groups import CONF, OPEN_GROUPS, choose, defaults
 from regjax.config.options import FITTING, GROUPS, KINDS, OPTIONS
 from regjax.config.settings import full_key, known_keys, unknown_option
 from regjax.errors import InputError, unknown
 
 DIR_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
-_TAKE_ANY_SETTING = ("optimizer", "schedule")  # their factories decide
 _SWEEP_FUNCTION = re.compile(r"(range|glob|sort|shuffle|interval|tag)\(.*\)")
 _SEVERAL_VALUES = re.compile(r"(choice|range|glob)\(.*\)")
 _CHOICE = re.compile(r"choice\((.*)\)")
@@ -136,7 +135,9 @@ def _refuse_unknown_settings(keys: list[str], command: str) -> None:
     """Name a mistyped key before Hydra stumbles over its value, which went unquoted."""
     for key in keys:
         group = key.partition(".")[0]
-        is_setting = group in GROUPS and group not in _TAKE_ANY_SETTING
+        is_setting = (
+            group in GROUPS and group not in OPEN_GROUPS
+        )  # whose factories may take any key
         if is_setting and key not in OPTIONS and key not in known_keys(command):
             raise unknown_option(key, command)
 

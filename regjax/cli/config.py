@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from regjax.cli.compose import config_folders
-from regjax.config.groups import RESERVED, choose, defaults, flatten, shipped
+from regjax.config.groups import OPEN_GROUPS, RESERVED, choose, defaults, flatten, shipped
 from regjax.config.kinds import hashable
 from regjax.config.options import COMMANDS, GROUPS
 from regjax.config.settings import full_key
@@ -45,7 +45,7 @@ def swept_keys(config: DictConfig) -> set[str]:
 
 def _retargeted(group: str, target: object) -> object:
     """A `_target_` that was set outside the member's file."""
-    if group not in ("optimizer", "schedule"):
+    if group not in OPEN_GROUPS:
         raise InputError(
             f"{group}._target_ belongs in a file of its own. "
             f"Put it in FOLDER/{group}/NAME.yaml, and give --config-dir FOLDER {group}=NAME."

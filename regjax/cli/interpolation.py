@@ -2,27 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, all_indices, check_size, grid_point
-from regjax.config.groups import choose, defaults, literal
+from regjax.config.groups import Pending, choose, defaults, is_config_file, literal, plain
 from regjax.config.options import GROUPS, OUTPUT_KEYS
 from regjax.errors import InputError
 
 _UNESCAPED = re.compile(r"(?<!\\)(\\\\)*\$\{")
-
-
-@dataclass(frozen=True)
-class Pending:
-    """A config value that holds an interpolation, as it was written."""
-
-    written: object
-
-    def __str__(self) -> str:
-        return str(self.written)
 
 
 def _interpolates(value: object) -> bool:
@@ -74,7 +63,9 @@ def _resolve_point(point: Mapping[str, Any], words: set[str], memory: DictConfig
     for group in GROUPS:
         member = values.pop(group)
         values = choose(group, member).options(group) | values
-    pending = {key: value.written for key, value in values.items() if isinstance(value, Pending)}
+    pending = {
+        key: plain(value.written) for key, value in values.items() if isinstance(value, Pending)
+    }
     # Building a config is slow, so it gets only the keys that may be needed.
     named = {key: literal(value) for key, value in values.items() if _is_named(key, words)}
     return _resolved(named | pending, list(pending), memory)
@@ -85,6 +76,15 @@ def _pending_in(axis: Axis) -> list[Pending]:
     if axis.key is None:
         values = [value for _, bundle in axis.values for value in bundle.values()]
     return [value for value in values if isinstance(value, Pending)]
+
+
+def _pending_in_members(axis: Axis) -> list[Pending]:
+    """Hydra composes no member of a swept group, so its interpolations are still in its file."""
+    if axis.key not in GROUPS:
+        return []
+    files = filter(is_config_file, axis.values)
+    settings = (value for file in files for _, value in choose(axis.key, file).settings)
+    return [value for value in settings if isinstance(value, Pending)]
 
 
 def _may_matter(axis: Axis, words: set[str]) -> bool:
@@ -109,6 +109,7 @@ def derive(options: Mapping[str, Any], axes: Sequence[Axis]) -> tuple[dict[str, 
     fixed = {key: value for key, value in options.items() if not isinstance(value, Pending)}
     pending = [value for value in options.values() if isinstance(value, Pending)]
     pending += [value for axis in axes for value in _pending_in(axis)]
+    pending += [value for axis in axes for value in _pending_in_members(axis)]
     if not pending:
         return fixed, NOTHING_DERIVED
 

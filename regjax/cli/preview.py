@@ -11,11 +11,11 @@ from regjax.cli.arguments import Mode
 from regjax.cli.compose import config_loader
 from regjax.cli.config import to_options
 from regjax.cli.folders import chosen_folder
-from regjax.cli.interpolation import Pending, defer
+from regjax.cli.interpolation import defer
 from regjax.cli.invocation import Invocation
 from regjax.cli.sweeper import read_grid, settle_grid
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
-from regjax.config.groups import defaults, literal, plain
+from regjax.config.groups import Pending, defaults, literal, plain
 from regjax.config.options import FITTING, OUTPUT_KEYS
 from regjax.config.settings import as_options, source
 from regjax.errors import unknown

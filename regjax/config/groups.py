@@ -6,9 +6,9 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,16 @@ RESERVED = ("_target_", "_partial_", "default_lr", "elementwise", "tune", "judge
 OPEN_GROUPS = ("optimizer", "schedule")
 
 Tree = Mapping[str, Any]  # what a YAML file holds
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A config value that holds an interpolation, as it was written."""
+
+    written: object
+
+    def __str__(self) -> str:
+        return str(self.written)
 
 
 class Range(NamedTuple):
@@ -63,17 +73,22 @@ class Choice(NamedTuple):
         return {f"{group}.{name}": value for name, value in self.settings}
 
 
-def _read_yaml(path: Path) -> Tree:
+@cache
+def _read_shipped(path: Path) -> Tree:
     from omegaconf import OmegaConf
 
+    tree: Any = OmegaConf.to_object(OmegaConf.load(path))
+    return dict(tree)
+
+
+def _read_own(group: str, path: Path) -> Tree:
+    from regjax.config.inherit import read_member
+
     try:
-        tree: Any = OmegaConf.to_object(OmegaConf.load(path))
-        return {str(key): value for key, value in dict(tree).items()}
+        tree, unresolved = read_member(path, CONF / group)
     except Exception as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-
-
-_read_shipped = cache(_read_yaml)
+    return tree | {key: Pending(hashable(tree[key])) for key in unresolved}
 
 
 def flatten(tree: Tree) -> dict[str, Any]:
@@ -152,8 +167,8 @@ def _choice(name: str, tree: Tree, given: object) -> Choice:
     )
 
 
-def _from_file(path: str) -> Choice:
-    tree = _read_yaml(Path(path))
+def _from_file(group: str, path: str) -> Choice:
+    tree = _read_own(group, Path(path))
     if "_target_" not in tree:
         raise InputError(
             f"{path} needs a line '_target_: module.function', which names what it builds."
@@ -168,7 +183,7 @@ def choose(group: str, value: object) -> Choice:
     if isinstance(value, str) and value in shipped(group):
         return _choice(value, _read_shipped(CONF / group / f"{value}.yaml"), value)
     if is_config_file(value):
-        return _from_file(str(value))
+        return _from_file(group, str(value))
     if callable(value) and group in ("model", "loss"):
         return choose(group, "custom")._replace(settings=(("function", value),))
     if hasattr(value, "update") and hasattr(value, "init"):
@@ -236,11 +251,30 @@ def open_settings(group: str, choice: Choice) -> list[inspect.Parameter]:
     return parameters[1:] if group == "optimizer" else parameters
 
 
+def instantiated(value: Any) -> Any:
+    """A setting with each nested `_target_` called, or with `_partial_` only given its settings."""
+    if isinstance(value, Pending):
+        raise InputError(
+            f"Cannot resolve {value} in a config file here. Give that setting a value yourself."
+        )
+    if type(value) is tuple:
+        return tuple(map(instantiated, value))
+    if not isinstance(value, Mapping):
+        return value
+    settings = {key: instantiated(item) for key, item in value.items()}
+    if "_target_" not in settings:
+        return settings
+    target = import_function(settings.pop("_target_"))
+    is_partial = settings.pop("_partial_", False)
+    call = partial(target, *settings.pop("_args_", ()), **settings)
+    return call if is_partial else call()
+
+
 def build(choice: Choice, **usual: object) -> Any:
     """Call its target with its settings. `usual` are for those that its file does not give."""
     target = import_function(choice.target)
     try:
-        return target(**usual | dict(choice.settings))
+        return target(**usual | instantiated(dict(choice.settings)))
     except InputError:
         raise
     except Exception as error:

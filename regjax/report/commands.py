@@ -29,7 +29,10 @@ def typed(value: object) -> str:
 def _keyword(key: str, value: object, command: str) -> str:
     short = key.rpartition(".")[2]
     try:
-        if full_key(short, "train" if command == "sweep" else command) == key:
+        if (
+            key == "experiment"
+            or full_key(short, "train" if command == "sweep" else command) == key
+        ):
             return f"{short}={value!r}"
     except InputError:
         pass

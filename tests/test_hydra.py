@@ -1,0 +1,183 @@
+"""The habits of a Hydra user."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from omegaconf import OmegaConf
+
+import regjax
+
+SPY = """
+from hydra.experimental.callback import Callback
+
+class Spy(Callback):
+    def __getattribute__(self, name):
+        def note(job_return=None, **_):
+            ending = [job_return.status.name, job_return._return_value] if job_return else []
+            print("heard", name, *ending)
+        return note if name.startswith("on_") else super().__getattribute__(name)
+"""
+CALLBACK = "+hydra.callbacks.spy._target_=spy.Spy"
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def heard(out):
+    return [line.split(" ", 1)[1] for line in out.splitlines() if line.startswith("heard ")]
+
+
+def same(name, *folders):
+    return len({Path(folder, name).read_text() for folder in folders}) == 1
+
+
+def test_hydras_folders_act_as_out_and_callbacks_hear_every_ending(cli):
+    write({"spy.py": SPY})
+    typed = ["plots=false", "hydra.run.dir=my runs/${now:%Y}/${lr}", CALLBACK]
+    out = cli("train", *typed, "lr=50", code=1)
+    assert regjax.load(f"my runs/{time.strftime('%Y')}/50").status == "diverged"
+    endings = ["on_job_end COMPLETED inf", "on_run_end COMPLETED inf"]
+    assert heard(out) == ["on_run_start", "on_job_start", *endings]
+    assert "already holds results" in cli("train", *typed, "lr=50", code=2)
+    out = cli("describe", "data.path=absent.csv", CALLBACK, code=2)
+    assert heard(out)[-1].startswith("on_run_end FAILED") and "Error executing" not in out
+
+    grid = ["hydra.mode=MULTIRUN", "experiment=lr_sweep", "~optimizer", "lr=0.1,0.2", "~steps"]
+    out = cli("train", *grid, "hydra.sweep.dir=grid", "plots=false", CALLBACK)
+    assert [line.split()[0] for line in heard(out)] == [
+        *("on_multirun_start", "on_job_start", "on_job_end", "on_multirun_end")
+    ]
+    sweep = regjax.load("grid")
+    assert len(sweep.table) == 2 and sweep.best.record["settings"]["steps"] == 100_000
+    assert not Path("outputs").exists()
+
+
+def test_own_configs_inherit_nest_and_show_what_would_run(cli):
+    write(
+        {
+            "parts.py": "def wrap(lr, inner):\n    return inner(lr)",
+            "own/mine.yaml": "defaults: [train, _self_]\nsteps: 30\ntol: 0\nplots: false\n"
+            "hydra: {mode: MULTIRUN, sweep: {dir: 'runs/${steps}'}}",
+            "own/optimizer/calm.yaml": "defaults: [adam]\nb1: 0.5",
+            "own/optimizer/nested.yaml": "_target_: parts.wrap\n"
+            "inner: {_target_: optax.adam, _partial_: true, b1: 0.5}",
+            "own/schedule/ramp.yaml": "_target_: optax.linear_schedule\nend_value: 0.1\n"
+            "transition_steps: ${steps}",
+        }
+    )
+    cli("train", "-cd", "own", "-cn", "mine", "optimizer=calm,nested", "schedule=ramp,constant")
+    table = regjax.load("runs/30").table
+    assert list(table.optimizer + " " + table.schedule)[1:3] == ["calm constant", "nested ramp"]
+    ramp = {"schedule": "optax.linear_schedule", "end_value": 0.1}
+    losses = [
+        regjax.fit(optimizer="adam", b1=0.5, steps=30, tol=0, **each).loss for each in (ramp, {})
+    ]
+    np.testing.assert_allclose(table.final_loss, losses * 2, rtol=1e-12)
+
+    typed = ["optimizer=optax.yogi", "schedule=ramp", "schedule.warmup=10", "steps=30"]
+    typed += ["-cd", "own", "plots=false"]
+    shown = OmegaConf.create(cli("train", *typed, "--cfg", "job", "--resolve"))
+    cli("train", *typed, "out=run")
+    assert shown == OmegaConf.load("run/config.yaml") and shown.optimizer == {"name": "optax.yogi"}
+    assert "transition_steps: ${steps}" in cli("train", *typed, "-c", "job", "-p", "schedule")
+    assert "optimizer/adam" in cli("train", "--info", "defaults", "optimizer=adam", "-m", "lr=1,2")
+
+
+def test_a_saved_fit_description_and_prediction_run_again(cli, cubic):
+    pd.DataFrame({"1e3": cubic[0], "${y}": cubic[1]}).to_csv("a.csv", index=False)
+    data = {"x": "1e3", "y": "${y}", "path": "a.csv", "plots": False}
+    regjax.fit(**data, model="poly", degree=2, optimizer="adam", b1=0.8, epochs=40, out="fit")
+    regjax.summarize(**data, percentiles=[10], out="stats")
+    cli("predict", "run=fit", "at=[1.5]", "out=new")
+    for command, folder, file in [
+        ("train", "fit", "history.csv"),
+        ("describe", "stats", "summary.csv"),
+        ("predict", "new", "predictions.csv"),
+    ]:
+        again = cli(command, "-cd", folder, "-cn", "config").split("Saved in ")[1].strip()
+        assert again != folder and same(file, folder, again)
+
+    cli("train", "-cd", "fit", "-cn", "config", "model=linear", "steps=7", "out=line")
+    expected = regjax.fit(**data, optimizer="adam", b1=0.8, steps=7)
+    assert list(regjax.load("line").coefficients) == list(expected.coefficients)
+    regjax.fit(*cubic, out="arrays", plots=False)
+    assert "given in Python" in cli("train", "-cd", "arrays", "-cn", "config", code=2)
+
+
+def test_a_saved_sweep_runs_again(cli):
+    """Lion and Adam have other defaults, so the best run's must not reach the rest."""
+    grid = ["optimizer=adam,lion", "seed=0,1", "data.seed=${seed}", "init=[1,2]", "steps=20"]
+    cli("train", "-m", *grid, "plots=false", "out=grid")
+    cli("train", "-cd", "grid", "-cn", "config", "out=again")
+    assert same("results.csv", "grid", "again") and same("config.yaml", "grid", "again")
+    cli("train", "-cd", "grid", "-cn", "config", "optimizer=lion", "out=part")
+    losses = regjax.load("grid").table.final_loss
+    assert list(regjax.load("part").table.final_loss) == list(losses[2:])
+
+
+@pytest.mark.parametrize("noise", [1, [1, 2]])
+def test_a_saved_comparison_or_suite_runs_again(cli, noise):
+    small = {"seeds": 1, "steps": 100, "lr": [0.1, 0.3], "momentum": 0.9, "plots": False}
+    regjax.rank_optimizers(optimizers={"heavy": "momentum"}, noise=noise, out="first", **small)
+    cli("compare", "-cd", "first", "-cn", "config", "out=again", "plots=false")
+    first, again = (pd.read_csv(f"{folder}/ranking.csv") for folder in ("first", "again"))
+    columns = ["optimizer", "lr", "steps", "final_gap", "trials"]
+    assert first[columns].equals(again[columns]) and len(first) == np.size(noise)
+
+
+def test_experiments_in_python():
+    write({"short.yaml": "defaults: [textbook, _self_]\nsteps: 9\ndata: {noise: '${lr}'}"})
+    textbook = {"loss": "half_mse", "schedule": "constant", "scaling": "none", "tol": 0}
+    fit = regjax.fit(experiment="short.yaml", lr=0.02)
+    assert fit.loss == regjax.fit(**textbook, steps=9, lr=0.02, noise=0.02).loss
+    sweep = regjax.sweep(experiment="lr_sweep", lr=[0.1, 0.2], steps=5)
+    assert list(sweep.table.optimizer) == ["sgd", "sgd", "adam", "adam"]
+    assert len(sweep.best.coefficients) == 4
+    ranking = regjax.rank_optimizers(experiment="short.yaml", optimizers=["sgd"], seeds=1, noise=1)
+    assert ranking.record["steps"] == 9
+    with pytest.raises(regjax.InputError, match=r"regjax\.sweep"):
+        regjax.fit(experiment="degree_sweep")
+
+
+def test_optuna_tunes_the_rate_and_chooses_the_degree(cli):
+    optuna = ["-m", "hydra/sweeper=optuna", "hydra.sweeper.sampler.seed=0", "plots=false"]
+    rates = [*optuna, "hydra.sweeper.n_trials=5", "lr=tag(log,interval(0.01,10))", "out=rates"]
+    cli("train", *rates)
+    trials = [json.loads(file.read_text()) for file in Path("rates").glob("*/result.json")]
+    assert len(trials) == 5 and "diverged" in [trial["status"] for trial in trials]
+    sweep = regjax.sweep(lr=[trial["settings"]["lr"] for trial in trials])
+    best = OmegaConf.load("rates/optimization_results.yaml")
+    assert best.best_params.lr == sweep.best.record["settings"]["lr"]
+    assert best.best_value == sweep.best.steps
+    assert "already holds results" in cli("train", *rates, code=2)
+
+    # Training loss would choose 9, and the fewest steps 1.
+    degrees = ["hydra/sweeper/sampler=grid", "model=poly", "degree=1,3,9", "hydra.sweep.dir=deg"]
+    cli("train", *optuna[:2], "plots=false", *degrees)
+    best = OmegaConf.load("deg/optimization_results.yaml")
+    losses = regjax.sweep(model="poly", degree=[1, 3, 9]).table.loo_loss
+    assert list(best.best_params.values()) == [3] and math.isclose(best.best_value, min(losses))
+
+
+def test_tab_completion_in_bash():
+    write({"own/model/pond.yaml": "_target_: regjax.models.families.Polynomial"})
+    script = 'eval "$(python -m regjax.train -sc install=bash)"\n'
+    for end in ("-cd own model=po", "lr=1 model.d", "hydra/launcher=j"):
+        script += f"COMP_LINE='python -m regjax.train {end}'; COMP_POINT=${{#COMP_LINE}}\n"
+        script += "COMP_WORDBREAKS=' ='; _regjax_complete; echo ${COMPREPLY[@]}\n"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    out = subprocess.check_output(
+        ["bash", "-c", script], env=os.environ | {"PATH": path}, text=True
+    )
+    assert out.splitlines() == ["poly pond", "model.degree=", "joblib"]
