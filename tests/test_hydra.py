@@ -120,7 +120,8 @@ def test_a_saved_sweep_runs_again(cli):
     grid = ["optimizer=adam,lion", "seed=0,1", "data.seed=${seed}", "init=[1,2]", "steps=20"]
     cli("train", "-m", *grid, "plots=false", "out=grid")
     cli("train", "-cd", "grid", "-cn", "config", "out=again")
-    assert same("results.csv", "grid", "again") and same("config.yaml", "grid", "again")
+    assert same("results.csv", "grid", "again")
+    assert OmegaConf.load("grid/config.yaml") == OmegaConf.load("again/config.yaml")
     cli("train", "-cd", "grid", "-cn", "config", "optimizer=lion", "out=part")
     losses = regjax.load("grid").table.final_loss
     assert list(regjax.load("part").table.final_loss) == list(losses[2:])

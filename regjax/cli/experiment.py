@@ -53,6 +53,7 @@ def with_experiment(
 ) -> tuple[dict[str, Any], list[Axis], Derived]:
     """A call's options and axes, laid over those of an experiment, or of each of a list of them."""
     given = {*options, *(str(axis.key) for axis in axes)}
+    own_options: dict[str, Any]
     if isinstance(experiment, list | tuple):
         bundles = [(Path(str(each)).stem, _read(each, command, given)[0]) for each in experiment]
         own_options, own_axes = {}, [Axis("experiment", None, bundles)]

@@ -23,8 +23,12 @@ def _written(config: DictConfig, key: str) -> str:
     return str(dict(OmegaConf.select(config, parent).items_ex(resolve=False)).get(name))
 
 
+def is_set(config: DictConfig, key: str) -> bool:
+    return _written(config, key) != _UNSET
+
+
 def has_folder(config: DictConfig, sweeping: bool) -> bool:
-    return _written(config, _dir_key(sweeping)) != _UNSET
+    return is_set(config, _dir_key(sweeping))
 
 
 def refuse_conflicts(arguments: Arguments, sweeping: bool) -> None:
@@ -64,11 +68,3 @@ def folder_overrides(folder: str, sweeping: bool) -> list[str]:
     if not may_resume:
         check_out(folder)
     return [f"{_dir_key(sweeping)}={quoted(folder)}", f"++out={quoted(folder)}"]
-
-
-def study_overrides(folder: Path, config: DictConfig) -> list[str]:
-    """For another sweeper's trials, which each get a folder inside this one."""
-    overrides = [f"hydra.sweep.dir={quoted(str(folder))}"]
-    if _written(config, "hydra.sweep.subdir") == _UNSET:
-        overrides.append("hydra.sweep.subdir=${hydra.job.num}")
-    return overrides

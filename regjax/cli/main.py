@@ -1,7 +1,6 @@
 """Runs a command: Hydra composes its config, a job does the work, and an exit code follows."""
 
 import gc
-import math
 import os
 import pkgutil
 import shlex
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from regjax.errors import InputError, Undetermined
+from regjax.errors import InputError
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -105,43 +104,12 @@ def quiet_failure() -> Iterator[None]:
         raise
 
 
-def _objective(result: object, name: str | None) -> float | None:
-    from regjax.cli.objective import fit_objective, named_objective, ranking_objective
-    from regjax.results import Fit, Ranking
-
-    if isinstance(result, Fit):
-        return fit_objective(result.typed, result._history, named_objective(name))
-    return ranking_objective(result.typed) if isinstance(result, Ranking) else None
-
-
-def _trial(command: str, options: dict[str, object], objective: str | None) -> float | None:
-    """One job of another sweeper. It prints one line, and has a folder of its own."""
-    from hydra.core.hydra_config import HydraConfig
-
-    from regjax.report.commands import repeat
-    from regjax.studies.request import Request
-
-    hydra = HydraConfig.get()
-    sys.path.append(hydra.runtime.cwd)  # where the user's own modules are
-    options.pop("out", None)
-    repeated = repeat(command, options, with_table=False)
-    request = Request(options | {"out": hydra.runtime.output_dir}, command=repeated)
-    try:
-        result = pkgutil.resolve_name(_JOBS[command])(request)
-    except Undetermined as error:  # in a grid too, that is only a row
-        show(f"Trial {hydra.job.num}: objective inf. {error}")
-        return math.inf
-    value = _objective(result, objective)
-    status = getattr(result, "status", "ranked")
-    show(f"Trial {hydra.job.num}: {status}, objective {value:.12g}")
-    return value
-
-
 def _task(command: str, config: "DictConfig", objective: str | None) -> float | None:
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
 
     from regjax.cli.config import to_options
+    from regjax.cli.objective import objective_of
 
     if "part" in config:  # a launcher's job
         sys.path.append(config.part.cwd)  # where the user's own modules are
@@ -149,11 +117,16 @@ def _task(command: str, config: "DictConfig", objective: str | None) -> float | 
         work(Path(config.part.folder), config.part.number)
         return None
     options = to_options(config, HydraConfig.get(), command)
+    job = pkgutil.resolve_name(_JOBS[command])
     if HydraConfig.get().mode is RunMode.MULTIRUN:
-        return _trial(command, options, objective)
-    result = pkgutil.resolve_name(_JOBS[command])(make_request(options, command))
+        from regjax.cli.study import run_trial
+
+        value, line = run_trial(job, command, options, objective)
+        show(line)
+        return value
+    result = job(make_request(options, command))
     conclude(result)
-    return _objective(result, objective)
+    return objective_of(result, objective)
 
 
 def _unreadable(error: Exception) -> InputError:
@@ -194,30 +167,11 @@ def _run_hydra(invocation: "Invocation", more: list[str], objective: str | None)
 
 
 def _run_study(invocation: "Invocation") -> None:
-    """Another sweeper's trials, in a folder that is guarded as `out` is."""
-    from omegaconf import OmegaConf
+    from regjax.cli.study import open_study
 
-    from regjax.cli.config import swept_keys
-    from regjax.cli.folders import chosen_folder, study_overrides
-    from regjax.cli.objective import fitting_objective
-    from regjax.results import files
-
-    arguments, config = invocation.arguments, invocation.config()
-    objective = arguments.objective
-    uses_objective = not config.hydra.sweeper["_target_"].endswith(".BasicSweeper")
-    if uses_objective and not objective and arguments.command == "train":
-        objective = fitting_objective(swept_keys(config))
-    folder = files.claim(chosen_folder(config, arguments, sweeping=True), files.STUDY_CONFIG)
-    files.write(folder / files.STUDY_CONFIG, OmegaConf.to_yaml(config))
-    try:
-        _run_hydra(invocation, study_overrides(folder, config), objective)
-    finally:
-        if not any(folder.rglob("report.html")):  # so that the mended command can use the folder
-            (folder / files.STUDY_CONFIG).unlink()
-    best = folder / "optimization_results.yaml"  # Optuna's, which otherwise only logs it
-    if best.exists():
-        show(best.read_text(encoding="utf-8").rstrip())
-    show(f"Saved in {folder}")
+    with open_study(invocation) as study:
+        _run_hydra(invocation, study.overrides, study.objective)
+    show(study.summary())
 
 
 def _run(command: str) -> None:

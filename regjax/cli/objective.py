@@ -11,6 +11,8 @@ from enum import StrEnum
 from regjax.config.options import MAX_STEPS
 from regjax.errors import InputError, unknown
 from regjax.records import FitRecord, History, RankingRecord
+from regjax.report.tuning import Role, role_of
+from regjax.results import Fit, Ranking
 from regjax.status import Status
 
 # More than any count of steps, even with the logarithm of the least gap added.
@@ -31,15 +33,13 @@ def named_objective(name: str | None) -> Objective:
 
 def fitting_objective(swept: Collection[str]) -> Objective:
     """The one that ranks runs which differ in these keys."""
-    from regjax.studies.choice import shapes_the_model
-
-    for key in swept:
-        if key.partition(".")[0] == "loss":
+    for key in sorted(swept):
+        if role_of(key) in (Role.PROBLEM, Role.SEED):
             raise InputError(
-                f"Runs that differ in {key} cannot be ranked together. "
-                "To rank them all the same, give objective=steps or objective=held_out."
+                f"The best {key} would only be the easiest. "
+                "To search it all the same, give objective=steps or objective=held_out."
             )
-    return Objective.HELD_OUT if any(map(shapes_the_model, swept)) else Objective.STEPS
+    return Objective.HELD_OUT if Role.MODEL in map(role_of, swept) else Objective.STEPS
 
 
 def _steps(record: FitRecord, history: History) -> float:
@@ -61,7 +61,7 @@ def _held_out_loss(record: FitRecord) -> float:
     return held_out.loo.mean if record.verdict.status is Status.CONVERGED else math.inf
 
 
-def fit_objective(record: FitRecord, history: History, objective: Objective) -> float:
+def _fit_objective(record: FitRecord, history: History, objective: Objective) -> float:
     """Never NaN, which would end a study."""
     if record.verdict.status is Status.DIVERGED or record.verdict.failed_checks:
         return math.inf
@@ -69,7 +69,13 @@ def fit_objective(record: FitRecord, history: History, objective: Objective) -> 
     return float(value) if math.isfinite(value) else math.inf
 
 
-def ranking_objective(record: RankingRecord) -> float:
+def _ranking_objective(record: RankingRecord) -> float:
     """The gradients that the winner needs."""
     costs = (entry.evaluations for entry in record.entries if entry.evaluations is not None)
     return float(min(costs, default=math.inf))
+
+
+def objective_of(result: object, name: str | None) -> float | None:
+    if isinstance(result, Fit):
+        return _fit_objective(result.typed, result._history, named_objective(name))
+    return _ranking_objective(result.typed) if isinstance(result, Ranking) else None

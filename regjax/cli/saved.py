@@ -15,7 +15,7 @@ from regjax.cli.arguments import Arguments
 from regjax.cli.interpolation import defer
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import defaults, flatten, shipped
-from regjax.config.options import COMMANDS, FITTING, GROUPS
+from regjax.config.options import COMMANDS, FITTING, GROUPS, OPTIONS
 from regjax.config.settings import TABLE_KEYS, full_key
 from regjax.errors import InputError
 
@@ -50,10 +50,12 @@ def _flat(tree: Mapping[str, Any], command: str) -> dict[str, Any]:
     flat = {}
     for key, value in flatten(tree).items():
         group, _, name = key.partition(".")
-        is_of_train_alone = key in COMMANDS["train"] and key not in COMMANDS[command]
+        is_of_another_command = key in OPTIONS and key not in COMMANDS[command]
+        # A comparison saves all of a run's settings, and a summary all of a table's.
+        is_idle = is_of_another_command and (value is None or command == "compare")
         if key == "experiment":
             flat[key] = value
-        elif not (command == "compare" and is_of_train_alone):
+        elif not is_idle:
             flat[full_key(group if name == "name" else key, command)] = value
     return flat
 

@@ -35,4 +35,5 @@ def grid_settings(
         swept["derived_from"] = [axes[position].name for position in derived.axes]
         swept["derived"] = derived.options
     lists = {axis.key or axis.name: axis.values for axis in axes}
-    return dict(plain({**request.run_options, **shared, **lists, "swept": swept}))
+    given = {key: value for key, value in request.run_options.items() if key not in shared}
+    return dict(plain({**shared, **given, **lists, "swept": swept}))
