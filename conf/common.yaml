@@ -33,3 +33,6 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+    config:
+      override_dirname:
+        exclude_keys: [out, plots]

@@ -32,15 +32,17 @@ def _experiment_sets(hydra: DictConfig, key: str) -> bool:
     return file is not None and key in OmegaConf.load(file)
 
 
-def swept_keys(config: DictConfig) -> set[str]:
-    """Those with several values, whether typed or in hydra.sweeper.params."""
+def swept_keys(config: DictConfig) -> dict[str, str]:
+    """Those with several values, and what gives them: what is typed, or hydra.sweeper.params."""
     params = config.hydra.sweeper.get("params") or {}
     lines = [*(f"{key}={params[key]}" for key in params), *config.hydra.overrides.task]
-    is_swept = {
-        each.key_or_group.removeprefix("own."): each.is_sweep_override()
-        for each in OverridesParser.create().parse_overrides(lines)
+    overrides = OverridesParser.create().parse_overrides(lines)
+    last = {each.key_or_group.removeprefix("own."): each for each in overrides}
+    return {
+        key: str(override.input_line).partition("=")[2]
+        for key, override in last.items()
+        if override.is_sweep_override()
     }
-    return {key for key, swept in is_swept.items() if swept}
 
 
 def _retargeted(group: str, target: object) -> object:

@@ -49,7 +49,7 @@ def chosen_folder(config: DictConfig, arguments: Arguments, sweeping: bool) -> s
         folder = checked("out", config.get("out"))
     else:
         written = _written(config, key)
-        if sweeping and set(re.findall(r"\$\{([\w.]+)\}", written)) & swept_keys(config):
+        if sweeping and set(re.findall(r"\$\{([\w.]+)\}", written)) & set(swept_keys(config)):
             raise InputError(
                 f"{key} applies to the whole sweep, so it cannot follow a swept value: {written}"
             )

@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 from regjax.cli.arguments import Mode
 from regjax.cli.compose import config_loader
-from regjax.cli.config import to_options
+from regjax.cli.config import swept_keys, to_options
 from regjax.cli.folders import chosen_folder
 from regjax.cli.interpolation import defer
 from regjax.cli.invocation import Invocation
@@ -75,6 +75,8 @@ def job_config(invocation: Invocation) -> str:
     config = invocation.config()
     HydraConfig.instance().set_config(invocation.config())  # for ${hydra:...}
     settings = literal(plain(_settings(invocation, config)))
+    if invocation.mode is Mode.STUDY:  # its sweeper will choose these
+        settings |= swept_keys(config)
     if not arguments.resolve:
         written = to_options(config, config.hydra, arguments.command, resolve=False)
         settings |= {key: each for key, each in written.items() if isinstance(defer(each), Pending)}
