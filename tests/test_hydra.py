@@ -123,6 +123,7 @@ def test_a_saved_sweep_runs_again(cli):
     assert same("results.csv", "grid", "again")
     assert OmegaConf.load("grid/config.yaml") == OmegaConf.load("again/config.yaml")
     cli("train", "-cd", "grid", "-cn", "config", "optimizer=lion", "out=part")
+    assert "followed seed" in cli("train", "-cd", "grid", "-cn", "config", "seed=5", code=2)
     losses = regjax.load("grid").table.final_loss
     assert list(regjax.load("part").table.final_loss) == list(losses[2:])
 

@@ -168,8 +168,10 @@ def _value(key: str, value: str, sweeping: bool) -> str:
 
 
 def _one_member(group: str, value: str, members: dict[str, Path]) -> str:
-    if value in members or (group == "experiment" and value == "null"):
+    if value in members:
         return f"{group}={value}"
+    if group == "experiment" and value == "null":
+        return "~experiment"
     if group == "experiment":
         raise unknown(group, value, members)
     # It is no file of the group, so it must be the user's own, which Hydra must not look for.

@@ -95,7 +95,7 @@ def _experiment_axis(
     fixed = [each for each in typed if not parser.parse_override(each).is_sweep_override()]
     bundles = []
     for name in _swept_values(override):
-        chosen = f"experiment={name or 'null'}"
+        chosen = f"experiment={name}" if name else "~experiment"
         composed = compose(loader, config.hydra.job.config_name, [*fixed, chosen])
         bundles.append((name, _options(composed, command)))
     return Axis("experiment", None, bundles)

@@ -3,10 +3,25 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from regjax.config.grid import Axis, Derived
 from regjax.config.groups import plain
 from regjax.config.settings import Options, Settings
 from regjax.studies.request import Request
+
+
+def _without_idle_axes(derived: Derived, axes: Sequence[Axis]) -> Derived:
+    """Only those along which its values do differ, so that the others can be typed anew."""
+    table = np.array(derived.options, object).reshape([len(axes[at].values) for at in derived.axes])
+    followed = []
+    for dimension, position in enumerate(derived.axes):
+        first = table.take([0], dimension)
+        if (table == first).all():
+            table = first
+        else:
+            followed.append(position)
+    return Derived(followed, table.ravel().tolist())
 
 
 def grid_settings(
@@ -32,6 +47,7 @@ def grid_settings(
     }
     swept: dict[str, object] = {"axes": {axis.name: axis.key or axis.name for axis in axes}}
     if any(derived.options):
+        derived = _without_idle_axes(derived, axes)
         swept["derived_from"] = [axes[position].name for position in derived.axes]
         swept["derived"] = derived.options
     lists = {axis.key or axis.name: axis.values for axis in axes}
