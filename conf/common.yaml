@@ -23,7 +23,7 @@ ddof: 1
 out: null
 plots: true
 
-# Hydra writes nothing: regjax checks `out` first, and then owns it.
+# Hydra writes nothing: regjax checks `out` first, and then owns it. Another dir acts as `out`.
 hydra:
   run:
     dir: .
@@ -33,3 +33,6 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+    config:
+      override_dirname:
+        exclude_keys: [out, plots]

@@ -29,7 +29,10 @@ def typed(value: object) -> str:
 def _keyword(key: str, value: object, command: str) -> str:
     short = key.rpartition(".")[2]
     try:
-        if full_key(short, "train" if command == "sweep" else command) == key:
+        if (
+            key == "experiment"
+            or full_key(short, "train" if command == "sweep" else command) == key
+        ):
             return f"{short}={value!r}"
     except InputError:
         pass
@@ -54,6 +57,11 @@ def _python_call(command: str, options: Mapping[str, object], with_table: bool) 
         arguments.append("data=data")
     arguments += [_keyword(key, plain(value), command) for key, value in options.items()]
     return f"regjax.{_CALLS[command]}({', '.join(arguments)})"
+
+
+def takes_table(command: str) -> bool:
+    """Whether it is a call whose data were given in Python."""
+    return bool(re.match(r"regjax\.\w+\((x, y|data=data)\b", command))
 
 
 def _shell_command(command: str, options: Mapping[str, object]) -> str:
