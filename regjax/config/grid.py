@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from regjax.config.groups import plain
+from regjax.config.groups import is_config_file, plain
 from regjax.config.kinds import is_list
 from regjax.config.options import GROUPS, MAX_RUNS, checked
 from regjax.config.settings import Options, Settings, group_keys, refuse_unused
@@ -107,6 +108,13 @@ def _function_label(axis: Axis, index: int) -> str:
     return plain(function) if place == 1 else f"{plain(function)} ({place})"
 
 
+def _file_label(axis: Axis, file: object) -> str:
+    """A member of the user's own is known by its name, unless another has that name too."""
+    name = Path(str(file)).stem
+    namesakes = {str(each) for each in axis.values if Path(str(each)).stem == name}
+    return name if len(namesakes) == 1 else str(file)
+
+
 def grid_point(
     options: Options, axes: Sequence[Axis], indices: Sequence[int], derived: Options
 ) -> Point:
@@ -121,6 +129,8 @@ def grid_point(
             value, bundle = axis.values[index]
             bundled |= bundle
         label[axis.name] = _function_label(axis, index) if callable(value) else plain(value)
+        if axis.key in GROUPS and is_config_file(value):
+            label[axis.name] = _file_label(axis, value)
     return Point({**options, **bundled, **swept, **derived}, label)
 
 

@@ -14,6 +14,7 @@ from regjax.config.groups import (
     Choice,
     function_name,
     import_function,
+    instantiated,
     is_library_code,
     signature,
 )
@@ -67,7 +68,7 @@ def _build(
 def _keyed(choice: Choice) -> Keyed[optax.GradientTransformation]:
     factory, numbers = import_function(choice.target), numeric_settings(choice)
     fixed = {name: value for name, value in choice.settings if name not in numbers}
-    build = partial(_build, factory, fixed)
+    build = partial(_build, factory, instantiated(fixed))
     if getattr(factory, "__module__", "").startswith("optax."):  # its code does not change
         return Keyed(build, (factory.__module__, factory.__name__, *fixed.items()))
     traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))

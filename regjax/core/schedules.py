@@ -10,7 +10,14 @@ import numpy as np
 import optax
 
 from regjax.arrays import Floats, Indices, PerStep
-from regjax.config.groups import Choice, build, function_name, import_function, signature
+from regjax.config.groups import (
+    Choice,
+    build,
+    function_name,
+    import_function,
+    instantiated,
+    signature,
+)
 from regjax.errors import InputError, first_line, listed
 
 # Optax's schedules compile for each shape, so they are always asked for this many steps.
@@ -122,7 +129,7 @@ def _built(choice: Choice, steps: int) -> Callable[..., object]:
     is_factory = choice.has_file or function_name(choice.target).endswith("_schedule")
     is_named_as_step = bool(missing) and missing[0] in _NAMES_OF_THE_STEP
     if len(needed) == len(missing) == 1 and (is_named_as_step or not is_factory):
-        return partial(import_function(choice.target), **dict(choice.settings))
+        return partial(import_function(choice.target), **instantiated(dict(choice.settings)))
     if missing:
         keys = listed(f"schedule.{name}" for name in missing)
         raise InputError(f"The schedule {choice.name} needs {keys}.")

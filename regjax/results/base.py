@@ -85,7 +85,7 @@ class Result(ABC):
 
     def write(self, folder: Path, plots: bool) -> Path:
         """Write into a folder that is already its own: the numbers first, the figures last."""
-        files.write_config(folder, self.record["settings"])
+        files.write_config(folder, self.record["settings"], self.typed.command)
         write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
         images = {}

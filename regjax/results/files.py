@@ -11,13 +11,12 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from regjax.arrays import Floats
 from regjax.blocks import slices
 from regjax.config.groups import literal
 from regjax.config.options import GROUPS
@@ -43,7 +42,6 @@ _OUR_FILES = {
     "history.csv",
     "histories.csv",
     "tuning.csv",
-    "descent.gif",
     "predictions.csv",
     "diagnostics.csv",
     "results.csv",
@@ -208,16 +206,6 @@ def write_config(folder: Path, options: Mapping[str, object], command: str = "")
     if takes_table(command):
         tree["from_python"] = True
     write(folder / "config.yaml", OmegaConf.to_yaml(literal(tree)))
-
-
-def read_numbers(path: Path, width: int) -> Annotated[Floats, "rows columns"]:
-    """The rows below the header of a CSV file of numbers, with NaN for an empty cell."""
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            rows = [[cell or "nan" for cell in row] for row in csv.reader(file)][1:]
-        return np.array(rows, float).reshape(len(rows), width)
-    except ValueError as error:
-        raise damaged(path, error) from None
 
 
 def damaged(path: Path, error: Exception) -> InputError:

@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import geometric_mean, linear_regression
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
-from regjax.config.groups import plain
 from regjax.errors import InputError, Undetermined
 from regjax.records import SuiteLine, SuiteProblem, SuiteRecord
 from regjax.report.commands import versions
@@ -18,6 +17,7 @@ from regjax.results.parts import Parts, open_parts
 from regjax.studies.compare import in_theory, shared_settings
 from regjax.studies.contest import make_contest
 from regjax.studies.plan import Cache, Plan
+from regjax.studies.repeat import grid_settings
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
 from regjax.studies.rules import Rules, read_rules
@@ -41,7 +41,7 @@ def suite(
     if not request.saves:
         cache, _ = _checked(rules, Cache(request.table))
         problems = list(_compare_on(rules, cache, None, numbers).values())
-        return _conclude(problems, rules, axes, request)
+        return _conclude(problems, rules, axes, request, derived)
 
     identity = identify(request, axes, derived, "compare")
     cache, identity["checksum"] = _checked(rules, Cache(request.table))
@@ -50,7 +50,7 @@ def suite(
         problems = gather(parts, len(numbers), parts.load_problem, make, launch)
         if all(problem.refusal for problem in problems):
             parts.discard()
-        result = _conclude(problems, rules, axes, request)
+        result = _conclude(problems, rules, axes, request, derived)
         result.write(parts.folder, request.output("plots"))
     return result
 
@@ -125,20 +125,20 @@ def _line(name: str, problems: Sequence[SuiteProblem]) -> SuiteLine:
 
 
 def _conclude(
-    problems: list[SuiteProblem], rules: Rules, axes: list[Axis], request: Request
+    problems: list[SuiteProblem], rules: Rules, axes: list[Axis], request: Request, derived: Derived
 ) -> Suite:
     compared = [problem for problem in problems if problem.entries]
     if not compared:
         raise InputError(problems[0].refusal)
     lines = [_line(contestant.name, compared) for contestant in rules.contestants]
     lines.sort(key=lambda line: (-line.solved, line.cost_against_best or math.inf))
-    swept = {axis.key or axis.name: plain(axis.values) for axis in axes}
+    settings = shared_settings(rules.problems[0], request.options)
     record = SuiteRecord(
         swept=tuple(axis.name for axis in axes),
         seeds=rules.seeds,
         lines=tuple(lines),
         problems=tuple(problems),
-        settings={**shared_settings(rules.problems[0], request.options), **swept},
+        settings=grid_settings(settings, rules.problems, request, axes, derived),
         command=request.command,
         versions=versions(),
     )

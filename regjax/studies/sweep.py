@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
-from regjax.config.groups import plain
 from regjax.config.settings import as_options
 from regjax.records import History, Options, RunFacts, RunResult, SweepRecord
 from regjax.report.commands import versions
@@ -17,6 +16,7 @@ from regjax.studies.choice import choose_best
 from regjax.studies.fit import make_fit, make_plan, refuse_undetermined, train
 from regjax.studies.history import Detail
 from regjax.studies.plan import Cache, Plan
+from regjax.studies.repeat import grid_settings
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
 from regjax.studies.runs import expand
@@ -32,7 +32,7 @@ def sweep(
     runs, labels = expand(request.run_options, axes, derived)
     if not request.saves:
         plan = make_plan(runs, request)
-        return _conclude(train(plan), labels, axes, plan, request)
+        return _conclude(train(plan), labels, axes, plan, request, derived)
 
     identity = identify(request, axes, derived, "train")
     plan = make_plan(runs, request)
@@ -43,7 +43,7 @@ def sweep(
         results = _resume(plan, parts, launch)
         if not any(result.trained for result in results):
             parts.discard()
-        result = _conclude(results, labels, axes, plan, request)
+        result = _conclude(results, labels, axes, plan, request, derived)
         result.write(parts.folder, request.output("plots"))
     return result
 
@@ -99,6 +99,7 @@ def _conclude(
     axes: list[Axis],
     plan: Plan,
     request: Request,
+    derived: Derived,
 ) -> Sweep:
     refuse_undetermined(results)
     table = results_table(results, labels)
@@ -106,14 +107,14 @@ def _conclude(
     tuning = read_table(table.rows, keys, [run.lr for run in plan.runs])
     leaders, notes = choose_best(tuning, results, plan.runs, axes)
     best = results[leaders[0]]
-    swept = {axis.key or axis.name: plain(axis.values) for axis in axes}
+    settings = {**as_options(plan.runs[best.run]), **request.outputs()}
     record = SweepRecord(
         swept=keys,
         leaders=leaders,
         notes=tuple(notes),
         table=table,
         facts=_facts(results, best, plan),
-        settings={**as_options(plan.runs[best.run]), **request.outputs(), **swept},
+        settings=grid_settings(settings, plan.runs, request, axes, derived),
         command=request.command,
         versions=versions(),
     )
