@@ -1,2 +1,2 @@
 # The same rate at every step
-_target_: optax.constant_schedule
+_target_: regjax.core.schedules.constant

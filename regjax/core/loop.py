@@ -229,7 +229,7 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
         score = score_now()
     else:
         score = jax.lax.cond(is_scored, score_now, lambda: jnp.zeros(()))
-    numbers = jnp.stack([score, _searched(state), jnp.linalg.norm(gradient)])
+    numbers = jnp.stack([score, _searched(state), jnp.sqrt(jnp.sum(gradient**2))])
     record = jnp.concat([numbers, objective.placed(judged)])
     is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf))
     return _Stepped(lane.params + share * updates, state, gradient, record, is_going)

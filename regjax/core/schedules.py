@@ -29,6 +29,10 @@ _NAMES_OF_THE_STEP = ("step", "count")  # in optax
 Shares = Callable[[Indices], Floats]  # of the learning rate, for an array of steps
 
 
+def constant() -> Shares:
+    return lambda step: np.ones(len(step))
+
+
 def exponential(transition_steps: int, end: float) -> optax.Schedule:
     return optax.exponential_decay(1.0, transition_steps, decay_rate=end)
 
@@ -142,7 +146,7 @@ def make_schedule(choice: Choice, budget: int) -> Schedule:
     if "warmup" not in (each.name for each in signature(choice)):
         warmup = settings.pop("warmup", 0)
     function = _built(choice._replace(settings=tuple(settings.items())), budget - warmup)
-    takes_arrays = function_name(choice.target).startswith(f"{__name__}.")
+    takes_arrays = function_name(function).startswith(f"{__name__}.")
     share = cast(Shares, function) if takes_arrays else _over_steps(function)
     schedule = Schedule(choice.name, warmed_up(share, warmup), budget, warmup)
     try:
