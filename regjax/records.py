@@ -39,6 +39,8 @@ class Verdict:
     reported_step: int | None = None  # the best step, where that is reported in place of the last
     advice: tuple[str, ...] = ()
     remedy: Options = field(default_factory=dict)
+    # How far its fitted values are from the optimum's, beside their spread. Not in format 1.
+    apart: float | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ class Reference:
     is_local: bool
     uncertainty: Uncertainty | None
     no_uncertainty: str | None  # why there is none
+    is_unique: bool | None = None  # False if other fits tie with it. Not in format 1
 
 
 @dataclass(frozen=True)

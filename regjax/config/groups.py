@@ -21,7 +21,8 @@ _CHECKOUT_CONF = Path(__file__).parents[2] / "conf"
 CONF = _INSTALLED_CONF if _INSTALLED_CONF.is_dir() else _CHECKOUT_CONF
 
 # The keys of a group's file that are no settings.
-RESERVED = ("_target_", "_partial_", "default_lr", "elementwise", "tune", "judged_at")
+_OF_OPTIMIZERS = ("default_lr", "elementwise", "tune", "judged_at", "shrinks_steps")
+RESERVED = ("_target_", "_partial_", *_OF_OPTIMIZERS)
 
 # A member of these may be any factory, with any setting in its signature.
 OPEN_GROUPS = ("optimizer", "schedule")
@@ -56,6 +57,7 @@ class Choice(NamedTuple):
     elementwise: bool = False  # optimizers: whether each parameter's step ignores the others
     tune: tuple["Range", ...] = ()  # optimizers: the settings that a comparison tunes
     judged_at: object = None  # optimizers: a function of (state, params), or its dotted name
+    shrinks_steps: bool = False  # optimizers: whether it needs no decay under a kinked loss
 
     def get(self, key: str, default: object = None) -> Any:
         return dict(self.settings).get(key, default)
@@ -164,6 +166,7 @@ def _choice(name: str, tree: Tree, given: object) -> Choice:
         elementwise=tree.get("elementwise", False),
         tune=_ranges(name, tree),
         judged_at=tree.get("judged_at"),
+        shrinks_steps=tree.get("shrinks_steps", False),
     )
 
 

@@ -146,7 +146,7 @@ OPTIONS = {
     "optimizer": Option(
         kinds.MEMBER,
         TRAIN,
-        "a name from below, module.factory or a YAML file; lbfgs for custom fits",
+        "a name from below, module.factory or a YAML file; shor or lbfgs where sgd does not suit",
     ),
     "optimizers": Option(
         kinds.MEMBERS,
@@ -230,6 +230,7 @@ OPTIONS = {
     ),
 }
 
+_ABOVE_ONE = kinds.number("a number above 1", lambda value: value > 1)
 # These names mean the same in every optimizer that has them, so a user's own gets the limits too.
 _OPTIMIZER_SETTINGS = {
     "optimizer.momentum": kinds.BELOW_ONE,
@@ -240,6 +241,8 @@ _OPTIMIZER_SETTINGS = {
     "optimizer.weight_decay": kinds.NOT_NEGATIVE,
     "optimizer.initial_accumulator_value": kinds.NOT_NEGATIVE,
     "optimizer.memory_size": whole(1, 1000),
+    "optimizer.dilation": _ABOVE_ONE,
+    "optimizer.growth": _ABOVE_ONE,
     "optimizer.nesterov": kinds.FLAG,
 }
 

@@ -11,7 +11,8 @@ from jax import Array
 
 from regjax.arrays import Floats, PerStep
 from regjax.core.compiled import compiled
-from regjax.core.loop import Factory, Numbers, OptimizerState
+from regjax.core.loop import Factory, OptimizerState
+from regjax.core.rows import Numbers
 
 NamedNumbers = tuple[tuple[str, float], ...]
 

@@ -13,7 +13,8 @@ from jax import Array
 
 from regjax.arrays import Floats, LaneParams, Params, PerLane, PerRow
 from regjax.core.compiled import compiled
-from regjax.core.loop import Numbers, mean_loss
+from regjax.core.loop import mean_loss
+from regjax.core.rows import Numbers
 
 Function = Callable[..., Array]
 

@@ -7,7 +7,7 @@ shuffles and the stopping rules data.
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,11 @@ from jax import Array
 
 from regjax.arrays import Flags, Floats
 from regjax.core.compiled import compiled
+from regjax.core.rows import Numbers, Place, Rows, sum_over_blocks
 
-# NumPy arrays go in and come out, and are JAX's own inside.
-Numbers = Floats | Array
 OptimizerState = Any
 Factory = Callable[..., optax.GradientTransformation]  # of learning_rate and numeric settings
 Judged = Callable[[OptimizerState, Array], Array]  # of the state and the stepped parameters
-Tree = TypeVar("Tree")
 
 SEARCH_COUNT = "num_linesearch_steps"  # the field of its state in which a line search reports them
 
@@ -39,16 +37,6 @@ class Program(NamedTuple):
     scores_every_step: bool
 
 
-class Rows(NamedTuple):
-    """Rows in blocks that fit the cache. The loss is `scale` times the sum of the blocks' means."""
-
-    x: Annotated[Floats, "blocks features rows"]
-    y: Annotated[Floats, "blocks rows"]
-    scale: float | Floats
-    weights: Annotated[Floats, "blocks rows"] | None = None  # 0 for padding; None if all are 1
-    penalty: Annotated[Floats, "parameters parameters"] | None = None  # adds |penalty @ params|²
-
-
 class Data(NamedTuple):
     """What a lane trains on, and is scored on."""
 
@@ -56,6 +44,8 @@ class Data(NamedTuple):
     scoring: Rows  # the score is the loss on these, less the baseline
     baseline: float | Floats
     goal: float | Floats  # a score at which the lane needs no more steps
+    optimum: Place | None = None
+    arrival: float | Floats = 0.0  # a distance from that, within which it needs none either
 
 
 class Frame(NamedTuple):
@@ -87,6 +77,7 @@ class Stretch(NamedTuple):
     steps: int  # to take
     fresh: bool  # whether the optimizer starts anew
     rest: float | None = None  # a squared gradient this small counts as zero
+    allowance: int = 0  # the blocks of screened rows to read, before the call ends early
 
 
 class Steps(NamedTuple):
@@ -95,6 +86,7 @@ class Steps(NamedTuple):
     scores: Annotated[Floats, "steps lanes"]
     searched: Annotated[Floats, "steps lanes"]  # the gradients that a line search evaluated
     gradient_norms: Annotated[Floats, "steps lanes"]  # of the gradients that the optimizer got
+    distances: Annotated[Floats, "steps lanes"]  # from the optimum; infinite without one
     params: Annotated[Floats, "steps lanes parameters"]
 
 
@@ -106,13 +98,14 @@ class Advanced(NamedTuple):
     params: Annotated[Floats, "lanes parameters"]
     state: OptimizerState
     gradient: Annotated[Floats, "lanes parameters"]  # at the last step
+    is_going: Annotated[Flags, "lanes"]
     # One array, since each one more that the loop writes to slows a small step by a tenth.
     record: Annotated[Floats, "span lanes RECORDED+parameters"]
 
     def steps(self, lanes: int) -> Steps:
         record = self.record[: self.taken, :lanes]
-        scores, searched, gradient_norms = np.moveaxis(record[:, :, :RECORDED], -1, 0)
-        return Steps(scores, searched, gradient_norms, record[:, :, RECORDED:])
+        numbers = np.moveaxis(record[:, :, :RECORDED], -1, 0)
+        return Steps._make([*numbers, record[:, :, RECORDED:]])
 
 
 def mean_loss(
@@ -127,15 +120,6 @@ def mean_loss(
         return loss(prediction, y, **settings)
     of_each_row = jax.vmap(partial(loss, **settings))(prediction[:, None], y[:, None])
     return jnp.mean(weights * of_each_row)
-
-
-def _over_blocks(function: Callable[..., Tree], rows: Rows) -> Tree:
-    """The sum of function(x, y, weights) over the blocks."""
-    blocks = (rows.x, rows.y, rows.weights)
-    if len(rows.y) == 1:
-        return function(*jax.tree.map(lambda array: array[0], blocks))
-    of_each_block = jax.lax.map(lambda block: function(*block), blocks)
-    return jax.tree.map(lambda array: array.sum(0), of_each_block)
 
 
 class _Objective(NamedTuple):
@@ -157,11 +141,11 @@ class _Objective(NamedTuple):
         return loss * self.rows.scale + jnp.sum((self.rows.penalty @ params) ** 2)
 
     def value(self, params: Numbers) -> Array:
-        return _over_blocks(partial(self.of_block, params), self.rows)
+        return sum_over_blocks(self.of_block, self.rows, params)
 
     def value_and_grad(self, params: Numbers) -> tuple[Array, Array]:
         """Block by block, so that each block is read once."""
-        return _over_blocks(partial(jax.value_and_grad(self.of_block), params), self.rows)
+        return sum_over_blocks(jax.value_and_grad(self.of_block), self.rows, params)
 
     def for_line_search(self) -> Callable[[Array], Array]:
         """`value`, with the same blockwise gradient, taken in a branch, which XLA never inlines.
@@ -188,6 +172,7 @@ class _Stepped(NamedTuple):
     gradient: Array
     record: Array
     is_going: Array
+    read: Array | None  # the blocks, if the rows are screened
 
 
 def _searched(state: OptimizerState) -> Array | int:
@@ -229,10 +214,13 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
         score = score_now()
     else:
         score = jax.lax.cond(is_scored, score_now, lambda: jnp.zeros(()))
-    numbers = jnp.stack([score, _searched(state), jnp.sqrt(jnp.sum(gradient**2))])
-    record = jnp.concat([numbers, objective.placed(judged)])
-    is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf))
-    return _Stepped(lane.params + share * updates, state, gradient, record, is_going)
+    placed = objective.placed(judged)
+    distance = data.optimum.distance(placed) if data.optimum else jnp.asarray(jnp.inf)
+    numbers = jnp.stack([score, _searched(state), jnp.sqrt(jnp.sum(gradient**2)), distance])
+    record = jnp.concat([numbers, placed])
+    is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf) & ~(distance < data.arrival))
+    read = rows.screen.blocks_in_doubt(lane.params) if rows.screen else None
+    return _Stepped(lane.params + share * updates, state, gradient, record, is_going, read)
 
 
 def _each_lane(step: Callable[[Lanes, Array], _Stepped], lanes: Lanes, shares: Array) -> _Stepped:
@@ -276,7 +264,7 @@ def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> Opti
 
 @compiled(static=1)
 def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
-    """Take `stretch.steps` steps, or fewer if every lane has met its goal or blown up."""
+    """Take `stretch.steps` steps, or fewer if every lane is over or the allowance is spent."""
 
     def fresh_or_stored(fresh: Array, stored: Array) -> Array:
         resumed = jax.random.wrap_key_data(stored) if _is_key(fresh) else stored
@@ -284,7 +272,8 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
 
     def has_steps_left(carry: tuple[Array, _Stepped]) -> Array:
         index, so_far = carry
-        return (index < stretch.steps) & so_far.is_going.any()
+        may_read = True if so_far.read is None else so_far.read.sum() <= stretch.allowance
+        return (index < stretch.steps) & so_far.is_going.any() & may_read
 
     def step_all(carry: tuple[Array, _Stepped]) -> tuple[Array, _Stepped]:
         index, so_far = carry
@@ -293,7 +282,8 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
         stepped = _each_lane(partial(_step, program, stretch, index), current, shares)
         record = jax.lax.dynamic_update_index_in_dim(so_far.record, stepped.record, index, 0)
         is_going = so_far.is_going & stepped.is_going
-        return index + 1, stepped._replace(record=record, is_going=is_going)
+        read = jax.tree.map(jnp.add, so_far.read, stepped.read)
+        return index + 1, stepped._replace(record=record, is_going=is_going, read=read)
 
     width, size = lanes.params.shape
     fresh = jax.vmap(partial(_first_state, program.optimizer))(lanes.params, lanes.numbers)
@@ -303,6 +293,8 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
         gradient=jnp.zeros((width, size)),
         record=jnp.zeros((program.span, width, RECORDED + size)),
         is_going=jnp.ones(width, bool),
+        read=jnp.zeros(width, int) if stretch.data and stretch.data.scoring.screen else None,
     )
     taken, end = jax.lax.while_loop(has_steps_left, step_all, (jnp.zeros((), int), start))
-    return Advanced(taken, end.params, _storable(end.state), end.gradient, end.record)  # type: ignore[arg-type]
+    state = _storable(end.state)
+    return Advanced._make([taken, end.params, state, end.gradient, end.is_going, end.record])

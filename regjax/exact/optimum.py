@@ -36,6 +36,7 @@ class Optimum:
     residuals: PerRow
     is_global: bool
     is_confirmed: bool  # whether it meets its optimality conditions
+    is_unique: bool = True  # False if other fits are known to tie with it
     influence: Influence | None = None  # for least squares
     penalized: Floats | None = None  # with a ridge: the coefficients of the standardized features
     weak: tuple[str, ...] = ()  # parameters that the data do not determine here
@@ -86,6 +87,7 @@ def solve(problem: "Problem") -> Optimum:
         residuals=solution.residuals,
         is_global=True,
         is_confirmed=solution.certificate <= _CERTIFIED,
+        is_unique=solution.is_unique,
         influence=solution.influence,
         penalized=solution.penalized if problem.l2 else None,
     )

@@ -57,7 +57,22 @@ def robust_fit(design: Design, y: PerRow, loss: ExactLoss) -> Solution:
     constant[0] = level
     coefficients, _ = design.powers.to_user(Pair(to_design @ params, constant))
     fitted = params @ q
-    return Solution(coefficients, level, fitted, (y - level) - fitted, violation)
+    residuals = (y - level) - fitted
+    is_unique = is_pinned(KinkedFit(q, y - level, loss), params, residuals)
+    return Solution(coefficients, level, fitted, residuals, violation, is_unique=is_unique)
+
+
+def is_pinned(fit: KinkedFit, params: Params, residuals: PerRow) -> bool:
+    """Whether this optimum is the only one: whether the rows on a kink or a curve determine it.
+
+    Among tied fits, the interior point ends in their midst, touching only rows that all must touch.
+    """
+    rounding = fit.rounding(params) * np.abs(fit.q).max()
+    margin = max(TOUCHING * typical_size(residuals, rounding), rounding)
+    reach = fit.loss.curved_reach
+    pinning = fit.q[:, np.abs(residuals) <= max(reach - margin, margin)]
+    squares = np.linalg.eigvalsh(pinning @ pinning.T)
+    return bool(squares[0] > SINGULAR * squares[-1])
 
 
 def minimize(q: Features, y: PerRow, loss: ExactLoss, weights: PerRow | None = None) -> Minimum:

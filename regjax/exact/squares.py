@@ -40,6 +40,7 @@ class Solution(NamedTuple):
     certificate: float  # how far the optimality conditions are from holding, without units
     penalized: Params = np.zeros(0)  # with a ridge: the coefficients of the standardized features
     influence: Influence | None = None
+    is_unique: bool = True  # whether no other fit has as little loss
 
 
 class _Refined(NamedTuple):

@@ -6,7 +6,7 @@ The R factor of [X y] has the same loss and gradient as the data. The same model
 
 import numpy as np
 
-from regjax.core.loop import Rows
+from regjax.core.rows import Rows
 from regjax.prepare.factor import Projection
 from regjax.prepare.whiten import Coordinates
 
@@ -18,7 +18,7 @@ def compress(coordinates: Coordinates, y: Projection, size: int, scale: float) -
     """
     factor, terms = coordinates.factor, len(y.weights)
     x, values = np.zeros((size, size + 1)), np.zeros(size + 1)
-    x[:terms, :terms] = coordinates.scale * (factor.r @ coordinates.mix).T
+    x[:terms, :terms] = coordinates.metric.T
     uncentred = y.weights + (factor.centre - coordinates.offset) * coordinates.intercept
     values[:terms] = factor.r @ uncentred
     values[terms] = np.sqrt(y.remainder)

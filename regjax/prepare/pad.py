@@ -4,7 +4,7 @@ import numpy as np
 
 from regjax.arrays import Floats, PerRow
 from regjax.core.geometry import Sample
-from regjax.core.loop import Rows
+from regjax.core.rows import Rows
 from regjax.prepare.whiten import Coordinates
 
 _LEAST_BLOCK = 16  # rows

@@ -11,7 +11,7 @@ from regjax.arrays import Floats, Params, PerRow, Square
 from regjax.blocks import slices
 from regjax.config.options import Scaling
 from regjax.core.geometry import Function
-from regjax.core.loop import Rows
+from regjax.core.rows import Rows
 from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
 from regjax.prepare import compress, pad

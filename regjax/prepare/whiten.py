@@ -37,6 +37,11 @@ class Coordinates:
             return None
         return np.sqrt(self.factor.problem.loss.multiple) * self.factor.penalty @ self.mix
 
+    @property
+    def metric(self) -> Square:
+        """|metric @ change| is the root mean square change of the predictions."""
+        return self.scale * self.factor.r @ self.mix
+
     def coefficients(self, params: Floats) -> Floats:
         return self.scale * params @ self.to_user.T + self.offset * self.intercept
 
@@ -53,6 +58,11 @@ class Coordinates:
         if self.is_raw:
             return self.factor.basis.shifted(0.0, 1.0).features(x)
         return (self.scale * self.mix.T) @ self.factor.basis.features(x)
+
+    def of_weights(self, weights: Params) -> Params:
+        """The parameters, from weights in the factor's basis."""
+        shift = (self.offset - self.factor.centre) * self.intercept
+        return np.linalg.solve(self.mix, weights - shift) / self.scale
 
     def weights(self, params: Floats) -> Floats:
         """In the factor's basis, where they predict y less its centre."""

@@ -15,6 +15,7 @@ from regjax.status import Check, Status
 _EQUATION_TERMS = 12  # an equation shows this many, so that it stays a few lines
 _EQUATION_DIGITS = 7  # where no terms cancel
 _STEPPED_TERMS = 4  # that the table of first steps has room for
+_FULL_AGREEMENT = 8  # digits, from which the verdict does not count them
 _ALL_DIGITS = 17  # of a float64
 
 
@@ -86,11 +87,22 @@ def _first_steps(record: FitRecord) -> list[Block]:
     return blocks
 
 
+def _agreement(record: FitRecord, optimum: str) -> str:
+    """No more than the fitted values bear out."""
+    apart = record.verdict.apart
+    if apart is None or apart <= 10.0**-_FULL_AGREEMENT:
+        return f"matches {optimum}"
+    if record.reference.is_unique is False:
+        return f"one of many fits that tie with {optimum}"
+    digits = int(-math.log10(apart)) if apart < 1 else 0
+    return f"matches {optimum} to {digits} digits" if digits > 1 else f"within tol of {optimum}"
+
+
 def verdict_line(record: FitRecord) -> str:
     verdict = record.verdict
     optimum = "a local optimum" if record.reference.is_local else "the exact answer"
     meaning = {
-        Status.CONVERGED: f"matches {optimum}",
+        Status.CONVERGED: _agreement(record, optimum),
         Status.UNFINISHED: f"still improving, short of {optimum}",
         Status.STALLED: f"no longer improving, short of {optimum}",
         Status.DIVERGED: "the loss blew up",

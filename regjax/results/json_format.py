@@ -113,6 +113,8 @@ def reference_to_json(reference: Reference) -> Json:
         "loss": reference.loss,
         "local": reference.is_local,
     }
+    if reference.is_unique is not None:
+        saved["unique"] = reference.is_unique
     uncertainty = reference.uncertainty
     if uncertainty is None:
         return plain(saved | {"stderr": None, "no_stderr": reference.no_uncertainty})
@@ -148,6 +150,7 @@ def _reference_from_json(saved: Json) -> Reference:
         is_local=saved["local"],
         uncertainty=_uncertainty_from_json(saved) if saved["stderr"] else None,
         no_uncertainty=saved.get("no_stderr"),
+        is_unique=saved.get("unique"),
     )
 
 
@@ -235,6 +238,7 @@ def _verdict_from_json(saved: Json) -> Verdict:
         reported_step=saved.get("reported_step"),
         advice=tuple(saved["advice"]),
         remedy=saved["remedy"],
+        apart=_number(saved["apart"]) if "apart" in saved else None,
     )
 
 
@@ -247,6 +251,8 @@ def _optional_keys(record: FitRecord) -> Json:
         saved["optima"] = record.optima
     if record.first_steps:
         saved["first_steps"] = record.first_steps
+    if record.verdict.apart is not None:
+        saved["apart"] = record.verdict.apart
     if record.verdict.reported_step is not None:
         saved["reported_step"] = record.verdict.reported_step
     return saved

@@ -59,17 +59,25 @@ def _reference(problem: Problem, optimum: Optimum, dropped_outliers: bool) -> Re
             problem.model.has_intercept,
             problem.weights,
         )
-    return Reference(optimum.coefficients, optimum.loss, not optimum.is_global, uncertainty, reason)
+    is_local = not optimum.is_global
+    return Reference(
+        optimum.coefficients, optimum.loss, is_local, uncertainty, reason, optimum.is_unique
+    )
 
 
-def _idle_settings(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
-    """A sentence for each setting that makes no difference on these data."""
+def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
+    """On settings that make no difference on these data, and on ties."""
     notes, slope = [], problem.loss.slope
     has_cross_terms = any(len(set(term)) > 1 for term in problem.model.terms or ())
     if run.model.get("interactions") and not has_cross_terms:
         notes.append(
             "model.interactions adds no term: that needs two numeric x columns and a degree of 2 "
             "or more. Indicators get no cross terms."
+        )
+    if not optimum.is_unique:
+        notes.append(
+            "Many fits tie at the least loss, so the data do not fix these coefficients. "
+            "The exact ones shown lie amid the tied fits."
         )
     if slope and slope.bend and problem.loss.is_kinked:
         delta, largest = slope.bend * slope.high, np.abs(optimum.residuals).max()
@@ -119,7 +127,7 @@ def account(
         lanes = slice(first, first + run.starts)
         optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
     x = problem.data.x
-    on_settings = _idle_settings(run, problem, optimum)
+    on_settings = _remarks(run, problem, optimum)
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(
         verdict=trained.verdict,

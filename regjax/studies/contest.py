@@ -94,8 +94,8 @@ class Contest:
         return {key: plain(values.get(key)) for key in keys}
 
     def _space(self, contestant: Contestant) -> Space:
-        run = self.problem
-        sizes_own_steps = self.cache.parts.optimizer(contestant.choices[0]).searches
+        run, first = self.problem, contestant.choices[0]
+        sizes_own_steps = first.shrinks_steps or self.cache.parts.optimizer(first).searches
         decays = self.tunes_decay and (bool(run.batch_size) or not sizes_own_steps)
         if run.schedule.target is None:
             schedule = choose("schedule", "halving" if decays else "constant")

@@ -64,7 +64,7 @@ def refuse_undetermined(results: Sequence[RunResult]) -> None:
 def run_command(run: Settings, cache: Cache, **more: object) -> str:
     """The command that repeats one run."""
     options = changed_options(run)
-    if not cache.parts.is_convex(run):  # which has another default
+    if not cache.parts.is_convex(run) or cache.parts.loss(run.loss).is_kinked:  # other defaults
         options["optimizer"] = plain(run.optimizer.given)
     return repeat("train", options | more, with_table=cache.table is not None)
 

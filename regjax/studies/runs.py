@@ -7,6 +7,7 @@ from regjax.config import grid
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import Choice, build, choose, open_settings, signature
 from regjax.config.kinds import hashable
+from regjax.config.options import Scaling
 from regjax.config.settings import WARMUP, Options, Settings, group_keys, resolve, usual
 from regjax.core.losses import Loss
 from regjax.core.optimizers import Optimizer, make_optimizer, structure
@@ -14,6 +15,8 @@ from regjax.core.schedules import make_schedule
 from regjax.errors import InputError
 from regjax.models.families import Family
 from regjax.training.method import Method
+
+_OF_TUNING = ("lr", "schedule", "schedule.warmup", "scaling", "batch_size")
 
 
 def make_loss(choice: Choice) -> Loss:
@@ -37,9 +40,10 @@ def make_family(choice: Choice) -> Family:
 class Parts:
     """Builds each choice once. A user's code may change between calls, so each call has its own."""
 
-    def __init__(self, claimed: Collection[str] = ()) -> None:
+    def __init__(self, claimed: Collection[str] = (), swept: Collection[str | None] = ()) -> None:
         """`claimed` are the optimizer settings that are meant for the optimizers that list them."""
         self._claimed = claimed
+        self._swept = swept
         self.loss = cache(make_loss)
         self.family = cache(make_family)
         self._optimizer = cache(make_optimizer)
@@ -55,8 +59,9 @@ class Parts:
         schedule, is_kinked = run.schedule, self.loss(run.loss).is_kinked
         is_automatic = schedule.target is None
         if is_automatic:  # a noisy gradient, or a subgradient, does not shrink near the optimum
-            decaying = "cosine" if run.batch_size else "restarts"
-            name = decaying if run.batch_size or is_kinked else "constant"
+            restarts = is_kinked and not run.optimizer.shrinks_steps
+            on_all_rows = "restarts" if restarts else "constant"
+            name = "cosine" if run.batch_size else on_all_rows
             schedule = choose("schedule", name).with_settings(dict(schedule.settings))
         return Method(
             optimizer=self.optimizer(run.optimizer),
@@ -85,6 +90,18 @@ class Parts:
                 added[parameter.name] = parameter.default if has_kind else hashable(options[key])
         return choice.with_settings(added)
 
+    def _usual_optimizer(self, run: Settings, applied: set[str]) -> str:
+        """Whoever sets a rate, a schedule or the like is tuning plain descent, and gets that."""
+        if not self.is_convex(run):
+            return "lbfgs"
+        is_tuned = (
+            bool(run.lr or run.batch_size or run.schedule.target or run.schedule.settings)
+            or run.scaling is not Scaling.WHITEN
+            or any(key in self._swept for key in _OF_TUNING)
+            or any(key.startswith("optimizer.") for key in applied)
+        )
+        return "shor" if self.loss(run.loss).is_kinked and not is_tuned else "sgd"
+
     def resolve(self, options: Options, used: set[str]) -> Settings:
         schedule = self._opened("schedule", options.get("schedule", usual("schedule")), options)
 
@@ -95,10 +112,10 @@ class Parts:
         applied: set[str] = set()
         run = resolve_with(options.get("optimizer", usual("optimizer")), applied)
         is_convex = self.is_convex(run)
-        if is_convex or "optimizer" in options:
+        if "optimizer" in options or (name := self._usual_optimizer(run, applied)) == "sgd":
             used |= applied
         else:
-            run = resolve_with("lbfgs", used)
+            run = resolve_with(name, used)
         if run.l2 and not (is_convex and self.loss(run.loss).is_quadratic):
             raise InputError("l2 needs a built-in model, and loss=mse or half_mse.")
         if run.starts > 1 and is_convex:
@@ -127,4 +144,5 @@ def expand(
     options: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
 ) -> tuple[list[Settings], list[dict[str, object]]]:
     """Each distinct run, and its swept values."""
-    return grid.expand(options, axes, derived, Parts(_claimed_settings(options, axes)).resolve)
+    parts = Parts(_claimed_settings(options, axes), [axis.key for axis in axes])
+    return grid.expand(options, axes, derived, parts.resolve)

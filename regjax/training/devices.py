@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from regjax.core.rows import Tree
 from regjax.errors import InputError
 
 _MOST_THREADS = 16  # beyond which the Python between stretches keeps them waiting
@@ -43,6 +44,13 @@ def find_devices() -> Devices:
         return Devices(jax.devices("cpu")[0], best)
     except RuntimeError:  # as under JAX_PLATFORMS=cuda
         return Devices(best, best)
+
+
+def on_device(arrays: Tree, device: jax.Device) -> Tree:
+    """Each array once, though it may stand in several places."""
+    distinct = {id(leaf): leaf for leaf in jax.tree.leaves(arrays) if np.ndim(leaf)}
+    placed = jax.device_put(distinct, device)
+    return jax.tree.map(lambda leaf: placed.get(id(leaf), leaf), arrays)
 
 
 @contextmanager

@@ -22,8 +22,9 @@ from regjax.core.loop import (
 from regjax.core.schedules import CHUNK
 from regjax.prepare.prepared import Prepared
 from regjax.training import frames
-from regjax.training.devices import CORES, HEAVY, Devices, computing_on
+from regjax.training.devices import CORES, HEAVY, Devices, computing_on, on_device
 from regjax.training.method import Method
+from regjax.training.screens import Screens, pays_to_screen
 from regjax.training.shuffle import Shuffler
 from regjax.training.trace import Probe
 
@@ -59,13 +60,6 @@ def _score_interval(prepared: Prepared, method: Method) -> int:
     return _SCORED_EVERY if count >= _MANY_ROWS and not method.target else 1
 
 
-def _on_device(data: Data, device: jax.Device) -> Data:
-    """Each array once, though training and scoring share it."""
-    arrays = {id(leaf): leaf for leaf in jax.tree.leaves(data) if np.ndim(leaf)}
-    placed = jax.device_put(arrays, device)
-    return jax.tree.map(lambda leaf: placed.get(id(leaf), leaf), data)
-
-
 def first_lanes(method: Method, starts: LaneParams, numbers: Mapping[str, PerLane]) -> Lanes:
     blank = blank_state(method.optimizer.build, starts.shape[1], tuple(numbers))
     state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(starts), *leaf.shape)), blank)
@@ -88,7 +82,10 @@ class Engine:
         read = method.batch_size + rows // self.scored_every if method.batch_size else rows
         self.work = prepared.size * read  # the numbers that one lane's step reads
         self.device = devices.for_work(self.work * lanes)
-        self.data = data and _on_device(data, self.device)
+        self.screens = None
+        if data and self.device.platform == "cpu" and pays_to_screen(prepared, method, lanes):
+            self.screens = Screens(prepared, data, self.device)
+        self.data = self.screens.first if self.screens else on_device(data, self.device)
         self.shuffler = None
         if prepared.pool and method.batch_size:
             self.shuffler = Shuffler(prepared.pool, method.batch_size, method.seed)
@@ -98,6 +95,8 @@ class Engine:
         self._chunk: tuple[int, PerStep] = (0, method.schedule.chunk(0))
 
     def _width(self, lanes: int) -> int:
+        if self.screens:  # each lane reads its own number of blocks
+            return 1
         is_heavy = self.work >= HEAVY
         # A target or a line search turns on the last bit, so such a run must round alike alone and
         # in a batch. A problem that is not convex is too slow to be padded for that.
@@ -138,7 +137,9 @@ class Engine:
         room = _ROOM_IN_A_RACE if method.target else _ROOM
         span = _power_of_two_below(room / per_step, 1, longest)
         most = max(step, first)
-        length = _power_of_two_below(min(_WORK_PER_CALL / (self.work * self.width), most), 1, span)
+        if not self.screens:  # which bound their own calls
+            most = min(most, int(_WORK_PER_CALL / (self.work * self.width)))
+        length = _power_of_two_below(most, 1, span)
         count = min(length - step % length, method.budget + 1 - step)
         steps = step + np.arange(span)
         at_doubling = (steps >= _SCORED_AT_DOUBLINGS_FROM) & (np.bitwise_count(steps) == 1)
@@ -173,6 +174,13 @@ class Engine:
             advanced = jax.tree.map(np.asarray, advance(program, group, stretch))
         return advanced, time.perf_counter() - began
 
+    def _group(self, lanes: Lanes, first: int, stretch: Stretch) -> tuple[Advanced, float]:
+        if not self.screens:
+            return self._call(lanes, first, stretch)
+        lane, began = select(lanes, np.array([first])), time.perf_counter()
+        advanced = self.screens.advance(lane, stretch, lambda at, part: self._call(at, 0, part)[0])
+        return advanced, time.perf_counter() - began
+
     def compile(self, lanes: Lanes, stretch: Stretch) -> None:
         """Apart, so that its time is not counted as the steps'."""
         if self._compiled_width != self.width:
@@ -205,7 +213,7 @@ class Engine:
         in_threads = self.method.starts > 1 and len(firsts) > 1
         with ThreadPoolExecutor(CORES) as pool:
             each = pool.map if in_threads else map
-            calls = each(lambda first: self._call(lanes, first, stretch), firsts)
+            calls = each(lambda first: self._group(lanes, first, stretch), firsts)
             for first, (advanced, seconds) in zip(firsts, calls):
                 self.seconds += seconds
                 yield slice(first, first + self.width), advanced

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from regjax.config.options import Scaling
-from regjax.core.loop import Rows
 from regjax.core.optimizers import Optimizer
+from regjax.core.rows import Place, Rows
 from regjax.core.schedules import Schedule
 from regjax.prepare.prepared import Prepared
 
@@ -42,6 +42,9 @@ class Yardstick:
     baseline: float = 0.0
     threshold: float = -np.inf  # the score that counts as converged
     goal: float = -np.inf  # at which a lane stops; -inf where a better optimum may exist
+    # Under a kinked loss, the last digits of a fit are lost in the rounding of its score.
+    optimum: Place | None = None
+    arrival: float = 0.0  # the distance from that at which a lane stops
 
 
 def own_loss(prepared: Prepared) -> Yardstick:

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from regjax.arrays import Indices
-from regjax.core.loop import Rows
+from regjax.core.rows import Rows
 from regjax.prepare.prepared import Pool
 
 _PADDING = -1

@@ -9,6 +9,7 @@ import numpy as np
 
 from regjax.arrays import Flags, Indices, PerLane
 from regjax.core.geometry import Geometry
+from regjax.core.loop import Steps
 from regjax.training.method import Method, Yardstick
 from regjax.training.recorder import Recorder, Scores
 from regjax.training.trace import Stop
@@ -16,7 +17,8 @@ from regjax.training.trace import Stop
 # A score of this many times the first has blown up.
 BLOWN_UP = 1e12
 # A converged lane that has not improved in the second half of its steps has met rounding. It is
-# given this many steps first, since some optimizers pause.
+# given this many steps first, since some optimizers pause. Under a kinked loss it is the last three
+# quarters, which hold a whole cycle of restarts.
 IDLE_FROM = 512
 # Under a kinked loss a local optimum is no sure goal, so a lane that has not improved in the last
 # three quarters of this many steps or more is over. That spans four cycles of restarts.
@@ -55,7 +57,8 @@ class Stopping:
         self.method, self.recorder = method, recorder
         self.baseline = np.array([each.baseline for each in yardsticks])
         self.threshold = np.array([each.threshold for each in yardsticks])
-        self.goal = np.array([each.goal if method.stops_early else -np.inf for each in yardsticks])
+        self.goal = np.array([each.goal for each in yardsticks])
+        self.arrival = np.array([each.arrival for each in yardsticks])
         self.reason = np.full(len(yardsticks), Stop.NOT_YET)
         # What each lane promised and scored at the last review, and when its steps last doubled.
         self._promised, self._score, self._at_doubling = np.full((3, len(yardsticks)), np.inf)
@@ -66,23 +69,28 @@ class Stopping:
     def _end(self, lanes: Indices, where: Flags, reason: Stop) -> None:
         self.reason[lanes[where & self.is_going(lanes)]] = reason
 
-    def within_stretch(self, lanes: Indices, scores: Scores) -> tuple[Indices, Scores]:
+    def within_stretch(self, lanes: Indices, taken: Steps) -> tuple[Indices, Scores]:
         """The position of each lane's last step among these, and the scores that count."""
+        scores = taken.scores
         is_sane = scores < BLOWN_UP * np.maximum(self.recorder.start[lanes], 1)
-        is_over = ~is_sane | (scores <= self.goal[lanes])
+        has_arrived = taken.distances < self.arrival[lanes]
+        is_over = ~is_sane | (scores <= self.goal[lanes]) | has_arrived
         has_ended = np.asarray(is_over.any(axis=0))
         ends = np.where(has_ended, is_over.argmax(axis=0), len(scores) - 1)
         if not has_ended.any():
             return ends, scores
-        self._end(lanes, ~is_sane[ends, np.arange(len(lanes))], Stop.BLOWN_UP)
+        at_ends = ends, np.arange(len(lanes))
+        self._end(lanes, ~is_sane[at_ends], Stop.BLOWN_UP)
+        self._end(lanes, has_arrived[at_ends], Stop.ARRIVED)
         self._end(lanes, has_ended, Stop.AT_GOAL)
         return ends, np.where(is_sane & (np.arange(len(scores))[:, None] <= ends), scores, np.inf)
 
-    def review_convex(self, lanes: Indices, step: int) -> None:
+    def review_idle(self, lanes: Indices, step: int, is_kinked: bool) -> None:
         if self.method.tol is None and step >= IDLE_FROM and is_power_of_two(step):
             best = self.recorder.best
             has_converged = best.score[lanes] <= self.threshold[lanes]
-            self._end(lanes, has_converged & (best.step[lanes] < step // 2), Stop.NO_GAIN)
+            is_idle = best.step[lanes] < step // (4 if is_kinked else 2)
+            self._end(lanes, has_converged & is_idle, Stop.NO_GAIN)
 
     def review_by_gradient(self, lanes: Indices, geometry: Geometry) -> None:
         """A smooth loss on all rows: its optimum may be a better one than the reference knows."""
@@ -102,8 +110,11 @@ class Stopping:
         """A subgradient or a mini-batch says nothing of the distance left, so the score must."""
         best = self.recorder.best
         scores = (best if is_kinked else self.recorder.last).score[lanes]
-        self._end(lanes, np.abs(scores) <= MARGIN * self.threshold[lanes], Stop.AT_GOAL)
-        if self.method.tol is None and not self.method.batch_size and step >= KINKED_IDLE_FROM:
+        if self.method.tol or self.method.batch_size:
+            self._end(lanes, np.abs(scores) <= MARGIN * self.threshold[lanes], Stop.AT_GOAL)
+            return
+        self.review_idle(lanes, step, is_kinked)
+        if step >= KINKED_IDLE_FROM:
             self._end(lanes, best.step[lanes] < step // 4, Stop.NO_GAIN)
 
     def review_starts(self, lanes: Indices, step: int, reviews: int) -> None:

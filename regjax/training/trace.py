@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.arrays import Flags, Floats, Indices, LaneParams, Params, Path, PerLane, PerStep
-from regjax.core.loop import Rows
+from regjax.core.rows import Rows
 
 NEVER = -1  # in place of a step
 
@@ -20,6 +20,7 @@ class Stop(IntEnum):
     NO_GAIN = 4  # it has ceased to improve
     LEVEL = 5  # its gradient promises next to nothing
     OUTRUN = 6  # another start has done far better
+    ARRIVED = 7  # it stands at the optimum
 
 
 class Moment(NamedTuple):

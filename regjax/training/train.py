@@ -1,6 +1,7 @@
 """Trains a batch: stretch after stretch, with finished lanes dropped in between."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -28,11 +29,16 @@ class Run(NamedTuple):
     yardstick: Yardstick | None = None  # by default its own loss
 
 
-def _data(run: Run, method: Method) -> Data:
+def _yardstick(run: Run, method: Method) -> Yardstick:
     yardstick = run.yardstick or own_loss(run.prepared)
+    return yardstick if method.stops_early else replace(yardstick, goal=-np.inf, arrival=0.0)
+
+
+def _data(run: Run, method: Method) -> Data:
+    yardstick = _yardstick(run, method)
     rows = None if method.batch_size else run.prepared.rows
-    goal = yardstick.goal if method.stops_early else -np.inf
-    return Data(rows, yardstick.rows, yardstick.baseline, goal)
+    scoring, baseline, goal = yardstick.rows, yardstick.baseline, yardstick.goal
+    return Data(rows, scoring, baseline, goal, yardstick.optimum, yardstick.arrival)
 
 
 def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes:
@@ -80,7 +86,7 @@ def _record(taken: Steps, lanes: Indices, first: int, stretch: Stretch, stopping
     taken = taken._replace(scores=np.ascontiguousarray(taken.scores))
     if first == 0:
         recorder.start[lanes] = taken.scores[0]
-    ends, counted = stopping.within_stretch(lanes, taken.scores)
+    ends, counted = stopping.within_stretch(lanes, taken)
     recorder.record(lanes, first + np.flatnonzero(scored), taken, ends, counted)
 
 
@@ -104,7 +110,7 @@ def _descend(
     prepared = runs[0].prepared
     share_data = all(run.prepared is prepared for run in runs)
     lanes = _first_lanes(runs, method, share_data)
-    yardsticks = [run.yardstick or own_loss(run.prepared) for run in runs for _ in run.starts]
+    yardsticks = [_yardstick(run, method) for run in runs for _ in run.starts]
     level = np.array([method.target or each.threshold for each in yardsticks])
     recorder = Recorder(
         prepared.size, method.budget, level, bool(method.target), bool(method.batch_size)
@@ -113,15 +119,15 @@ def _descend(
     data = _data(runs[0], method) if share_data else None
     engine = Engine(prepared, data, method, devices, len(level))
 
+    is_kinked = prepared.problem.loss.is_kinked
     active, step, probe = np.arange(len(level)), 0, None
     while step <= method.budget:
         reframed = None
         if prepared.surface:
-            is_kinked = prepared.problem.loss.is_kinked
             reframed = _review(prepared.surface, is_kinked, lanes, active, step, stopping)
             lanes = reframed or lanes
         else:
-            stopping.review_convex(active, step)
+            stopping.review_idle(active, step, is_kinked)
         going = np.flatnonzero(stopping.is_going(active))
         if not len(going):
             break

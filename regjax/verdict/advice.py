@@ -158,7 +158,7 @@ def _with_reliable_optimizers(failure: Failure, safe: Settings) -> list[Settings
     if not failure.problem.is_convex:
         names = ["lbfgs" if failure.is_smooth else "adam"]
     else:
-        names = ["sgd"] if failure.is_smooth else ["sgd", "momentum", "adam"]
+        names = ["sgd"] if failure.is_smooth else ["shor", "momentum", "adam"]
     return [_with(safe, choose("optimizer", name)) for name in names]
 
 
@@ -206,7 +206,7 @@ def _by_rehearsal(failure: Failure, rehearse: Rehearse) -> Settings:
     if failure.cause is Cause.ROUNDING:
         return run
     longer = min(10 * max(failure.seen.budget, safe.steps), MAX_STEPS)
-    return reliable[len(reliable) // 2]._replace(steps=longer)
+    return reliable[0]._replace(steps=longer)
 
 
 def _changes(run: Settings, cure: Settings) -> dict[str, object]:
@@ -216,6 +216,8 @@ def _changes(run: Settings, cure: Settings) -> dict[str, object]:
     changes |= {key: None for key in changed_options(run) if key not in wanted}
     if "optimizer" in changes:  # the old rate may have been typed
         changes["lr"] = cure.lr
+    elif changes and cure.optimizer.shrinks_steps:  # or a typed rate would bring in plain descent
+        changes["optimizer"] = wanted["optimizer"]
     return changes
 
 
@@ -224,7 +226,8 @@ def advise(failure: Failure, rehearse: Rehearse) -> Advice:
     if cure is None or cure == failure.run:
         cure = _by_rehearsal(failure, rehearse)
     sentences, remedy = [*_explanation(failure), *on_theory], _changes(failure.run, cure)
-    if "optimizer" in remedy and failure.cause not in (Cause.STILL, Cause.UPHILL):
+    is_another = cure.optimizer.given != failure.run.optimizer.given
+    if is_another and failure.cause not in (Cause.STILL, Cause.UPHILL):
         sentences.append(
             f"No settings were found that bring {failure.run.optimizer.name} to this optimum, "
             "so these use another optimizer."

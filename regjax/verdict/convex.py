@@ -9,6 +9,7 @@ import numpy as np
 
 from regjax.arrays import Flags, LaneParams, Params, PerLane, PerRow
 from regjax.blocks import slices
+from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
@@ -18,7 +19,7 @@ from regjax.prepare.factor import Factor, Projection
 from regjax.prepare.prepared import Factored, Prepared
 from regjax.prepare.whiten import Coordinates
 from regjax.records import LocalOptimum
-from regjax.spread import typical_size
+from regjax.spread import sample_of, typical_size
 from regjax.training.method import Yardstick
 from regjax.training.trace import Probe
 from regjax.verdict.gradient import GradientCheck, against_calculus
@@ -31,8 +32,10 @@ EPS = np.finfo(float).eps
 SQUARED_GAP, SQUARED_GOAL = 1e-16, 1e-26
 # A kinked loss has converged at this gap, and within this share of the least loss.
 KINKED_GAP, KINKED_SHARE = 1e-6, 1e-3
-_INSIDE = 0.9  # the share of its threshold at which a kinked loss stops
-_JUST_INSIDE = 1 - 1e-6  # and of a numeric tol, so that rounding leaves the run under it
+# It trains on until its fitted values are this close, since so small a gap is lost in rounding.
+ARRIVAL = 1e-10
+_TIED_GAP = 16 * EPS  # or, where many fits tie, until its loss is the least but for this share
+_JUST_INSIDE = 1 - 1e-6  # of a numeric tol, so that rounding leaves the run under it
 _PERFECT = 1e-12  # a fit is, if its residuals are this small beside y
 _FAR = 1e6  # typical distances, beyond which an outlier's loss would drown the other rows'
 
@@ -77,6 +80,7 @@ class ConvexJudge:
     loss: ExactLoss
     yardstick: Yardstick
     gaps: Gaps
+    spread: float  # that a difference of two fits is a share of
 
     @property
     def scale(self) -> Scale:
@@ -105,15 +109,18 @@ class ConvexJudge:
     def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]:
         coordinates, optimum = self.coordinates, self.exact.optimum
         factor, params = coordinates.factor, self.prepared.unpadded(params)
-        term_sizes = coordinates.scale * np.linalg.norm(factor.r @ coordinates.mix, axis=0)
+        term_sizes = np.linalg.norm(coordinates.metric, axis=0)
         summed = np.abs(params) @ term_sizes + abs(factor.centre - coordinates.offset)
-        gaps, agrees = self.gaps(coordinates.weights(params), scores, _ROUNDING * summed)
+        weights = coordinates.weights(params)
+        gaps, agrees = self.gaps(weights, scores, _ROUNDING * summed)
+        shifts = (weights - self.exact.projection.weights) @ factor.r.T
+        apart = np.linalg.norm(shifts, axis=1) / self.spread
         is_sound = optimum.is_confirmed and self.exact.is_spanned
         consistent = is_sound & (agrees | ~(gaps < BEYOND_CHECKING))
         threshold = self.yardstick.threshold
         return [
-            Measurement(gap, optimum.loss + gap * optimum.unit, threshold, optimum, is_consistent)
-            for gap, is_consistent in zip(gaps.tolist(), consistent.tolist())
+            Measurement(gap, optimum.loss + gap * optimum.unit, threshold, optimum, *others)
+            for gap, *others in zip(gaps.tolist(), consistent.tolist(), apart.tolist())
         ]
 
     def loss_on(self, prediction: PerRow, data: Dataset) -> float:
@@ -184,6 +191,28 @@ def _kinked_threshold(factor: Factor, optimum: Optimum, loss: ExactLoss, near: _
     return float(max(allowed, 16 * EPS * near.least_loss) / optimum.unit)
 
 
+def _kinked_spread(factor: Factor, exact: ExactFit, loss: ExactLoss) -> float:
+    """That of the exact fit or, if that is nearly flat, the typical one of y."""
+    of_fit = float(np.linalg.norm(factor.r @ exact.projection.weights))
+    return max(of_fit, loss.spread(sample_of(factor.problem.data.y)))
+
+
+def _kinked_yardstick(
+    prepared: Prepared, coordinates: Coordinates, exact: ExactFit, near: _NearRows, spread: float
+) -> Yardstick:
+    factor, optimum, width = coordinates.factor, exact.optimum, prepared.rows.y.shape[1]
+    assert factor.problem.loss.slope
+    y = pad.in_blocks(near.y + (factor.centre - coordinates.offset), width)
+    y = prepared.rows.y if np.array_equal(y, prepared.rows.y) else y  # so that it is held once
+    rows = prepared.rows._replace(y=y, scale=width / factor.problem.count / optimum.unit)
+    baseline = near.least_loss / optimum.unit
+    threshold = _kinked_threshold(factor, optimum, ExactLoss(*factor.problem.loss.slope), near)
+    centre = coordinates.of_weights(exact.projection.weights)
+    place = Place(centre, coordinates.metric / spread)
+    goal = -np.inf if optimum.is_unique else min(_TIED_GAP * max(baseline, 1.0), threshold)
+    return Yardstick(rows, baseline, threshold, goal, place, ARRIVAL)
+
+
 def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:
     coordinates, slope, unit = prepared.coordinates, prepared.problem.loss.slope, exact.optimum.unit
     assert coordinates and slope
@@ -193,13 +222,12 @@ def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> Conv
         rows = compress.compress(coordinates, exact.projection, prepared.size, 1 / unit)
         yardstick = Yardstick(rows, 0.0, SQUARED_GAP, SQUARED_GOAL)
         gaps = partial(_squared_gaps, factor, exact)
+        spread = float(np.sqrt(unit / prepared.problem.loss.multiple))
     else:
-        near, width = _near_rows(factor, exact, loss), prepared.rows.y.shape[1]
-        y = pad.in_blocks(near.y + (factor.centre - coordinates.offset), width)
-        rows = prepared.rows._replace(y=y, scale=width / factor.problem.count / unit)
-        threshold = _kinked_threshold(factor, exact.optimum, loss, near)
-        yardstick = Yardstick(rows, near.least_loss / unit, threshold, _INSIDE * threshold)
+        near = _near_rows(factor, exact, loss)
+        spread = _kinked_spread(factor, exact, loss)
+        yardstick = _kinked_yardstick(prepared, coordinates, exact, near, spread)
         gaps = partial(_kinked_gaps, factor, loss, near, unit)
     if tol:
-        yardstick = replace(yardstick, threshold=tol, goal=_JUST_INSIDE * tol)
-    return ConvexJudge(prepared, coordinates, exact, loss, yardstick, gaps)
+        yardstick = replace(yardstick, threshold=tol, goal=_JUST_INSIDE * tol, arrival=0.0)
+    return ConvexJudge(prepared, coordinates, exact, loss, yardstick, gaps, spread)

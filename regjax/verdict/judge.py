@@ -23,6 +23,7 @@ class Measurement(NamedTuple):
     threshold: float  # the gap that counts as converged
     optimum: Optimum
     is_consistent: bool  # whether this agrees with the loop's score, and is not beyond the optimum
+    apart: float  # the root mean square difference of the two fits, as a share of their spread
 
 
 class Scale(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from regjax.arrays import LaneParams, Params, PerLane, PerRow
 from regjax.core.geometry import Sample, loss_of
+from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
 from regjax.exact.local import Minimum, as_optimum, local_minimum
 from regjax.exact.losses import ExactLoss
@@ -19,7 +20,7 @@ from regjax.records import LocalOptimum
 from regjax.training.method import Yardstick
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe
-from regjax.verdict.convex import EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP
+from regjax.verdict.convex import ARRIVAL, EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP
 from regjax.verdict.gradient import GradientCheck, against_differences
 from regjax.verdict.judge import Measurement, Scale
 
@@ -72,7 +73,11 @@ class LocalJudge:
     def yardstick(self) -> Yardstick:
         rows, best = self.prepared.rows, self.first.point
         scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
-        return Yardstick(scoring, best.loss / best.unit, self._threshold(best))
+        yardstick = Yardstick(scoring, best.loss / best.unit, self._threshold(best))
+        if self.tol or not (self.prepared.problem.loss.is_kinked and self.first.is_confirmed):
+            return yardstick
+        metric = np.linalg.qr(best.jacobian, mode="r") / np.sqrt(self.surface.count) / best.spread
+        return replace(yardstick, optimum=Place(best.params, metric), arrival=ARRIVAL)
 
     @property
     def scale(self) -> Scale:
@@ -178,7 +183,9 @@ class LocalJudge:
             self.prepared.coefficients(best.params),
         )
         optimum = as_optimum(self.objective, minimum, names, coefficients)
-        return Measurement(float(gap), loss, float(self._threshold(best)), optimum, bool(agrees))
+        apart = float(np.sqrt(np.mean((prediction - best.fitted) ** 2)) / best.spread)
+        threshold = float(self._threshold(best))
+        return Measurement(float(gap), loss, threshold, optimum, bool(agrees), apart)
 
     def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]:
         return [self._measure(point, score) for point, score in zip(params, scores)]

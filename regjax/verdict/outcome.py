@@ -39,6 +39,7 @@ def reported_steps(trace: Trace, method: Method, judge: Judge) -> Reported:
     is_best = has_reached & has_left & (method.tol is None)
     if method.keeps_best:
         is_best |= trace.stop != Stop.BLOWN_UP
+    is_best &= trace.stop != Stop.ARRIVED  # nearer than scores can tell
     scores = np.where(is_best, trace.best.score, trace.last.score)
     params = np.where(is_best[:, None], trace.best.params, trace.last.params)
     return Reported(is_best, scores, params)
@@ -147,6 +148,7 @@ class TrainedBatch:
             gradient_error=self._gradient_check.error,
             failed_checks=tuple(check for check in passed if not passed[check]),
             cause=cause,
+            apart=found.apart,
             reported_step=best_step if self.reported.is_best[lane] and best_step != steps else None,
         )
         return Outcome(lane, verdict, found, symptoms)

@@ -1,0 +1,135 @@
+"""Screening: under a kinked loss, a step need read only the rows that may have crossed a kink.
+
+While the parameters stay within ρ of a centre, a row's residual moves by at most ρ times its reach.
+So a row further than that from a kink stays on its piece of the loss. All such rows on a straight
+piece have the loss and the gradient of their mean row, and those on Huber's parabola have that of
+their p + 1 rows of factor. Rows are sorted by their distance from a kink, so that those in doubt
+are always the first blocks, and the rest are summed up beforehand for each number of blocks.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Flags, Floats, Indices, Params, Square
+from regjax.core.losses import Slope
+from regjax.core.rows import Place, Rows, Screen
+
+ByBlock = Annotated[Floats, "blocks rows"]
+Blocks = Annotated[Floats, "blocks features rows"]
+
+# Rows are sorted by the leading bits of their distance as a float32, which NumPy does in linear
+# time. The exponent and three bits more put them in order to within an eighth.
+_IGNORED_BITS = 20
+_AT_ONCE = 32  # blocks, so that the temporary arrays stay in the cache
+# The parabola's rows are shrunk by this power of two, and weighted up, so that they lie on it too.
+_SHRUNK = 2.0**-20
+
+
+class _Few(NamedTuple):
+    """For each first block, some rows that stand for all from there on."""
+
+    x: Annotated[Floats, "blocks+1 features few"]
+    y: Annotated[Floats, "blocks+1 few"]
+    weights: Annotated[Floats, "blocks+1 few"]
+
+
+def _from_each_on(of_blocks: Floats) -> Floats:
+    """The sum from each block to the last, and then that of none."""
+    sums = np.cumsum(of_blocks[::-1], axis=0)[::-1]
+    return np.concatenate([sums, np.zeros_like(sums[:1])])
+
+
+def _weighted(rows: Rows, chosen: Flags) -> ByBlock:
+    return chosen.astype(float) if rows.weights is None else chosen * rows.weights
+
+
+def _mean_row(rows: Rows, chosen: Flags) -> _Few:
+    weights = _weighted(rows, chosen)
+    total = _from_each_on(weights.sum(axis=1))[:, None]
+    x = _from_each_on(rows.x @ weights[:, :, None])
+    y = _from_each_on(np.vecdot(rows.y, weights))[:, None]
+    divisor = np.where(total > 0, total, 1.0)
+    return _Few(x / divisor[:, None], y / divisor, total)
+
+
+def _factor_rows(rows: Rows, residuals: ByBlock, chosen: Flags, place: Place) -> _Few:
+    """Found in whitened features and residuals, where the Gram matrix loses no digits."""
+    to_white, roots = np.linalg.inv(place.metric).T, np.sqrt(_weighted(rows, chosen))
+    size = np.sqrt(np.mean((roots * residuals) ** 2)) or 1.0
+    grams = []
+    for x, r, root in zip(rows.x, residuals, roots):
+        columns = np.vstack([to_white @ x, r / size]) * root
+        grams.append(columns @ columns.T)
+    gram = _from_each_on(np.array(grams))
+    total = np.maximum(_from_each_on(np.vecdot(roots, roots)), np.finfo(float).tiny)
+    squares, directions = np.linalg.eigh(gram / total[:, None, None])
+    factor = _SHRUNK * directions * np.sqrt(np.maximum(squares, 0))[:, None]
+    x = place.metric.T @ factor[:, :-1]
+    y = size * factor[:, -1] + place.centre @ x
+    return _Few(x, y, np.broadcast_to(total[:, None] / _SHRUNK**2, y.shape))
+
+
+@dataclass(frozen=True)
+class Screener:
+    """Screens sets of rows that differ only in y, as those to train and to score on do."""
+
+    all_rows: tuple[Rows, ...]
+    slope: Slope
+    metric: Square  # in which a distance is the root mean square change of the predictions
+    reach: ByBlock  # how far a distance of 1 can move each row
+
+    @property
+    def _kink(self) -> float:
+        """The size of the residual there."""
+        return self.slope.bend * self.slope.high
+
+    def _distances(self, ys: list[ByBlock], fitted: ByBlock, reach: ByBlock) -> ByBlock:
+        """Infinite for a row of zeros, such as padding, which never moves."""
+        apart = np.minimum.reduce([np.abs(np.abs(y - fitted) - self._kink) for y in ys])
+        return np.divide(apart, reach, out=np.full_like(apart, np.inf), where=reach > 0)
+
+    def _in_order(self, order: Indices) -> Blocks:
+        x = self.all_rows[0].x
+        _, features, width = x.shape
+        firsts = order + order // width * (width * (features - 1))  # of each row, in the flat x
+        in_order = np.empty_like(x)
+        for feature in range(features):
+            in_order[:, feature] = x.ravel()[feature * width :].take(firsts)
+        return in_order
+
+    def _screen(self, rows: Rows, residuals: ByBlock, place: Place, radii: Floats) -> Screen:
+        pieces = [_mean_row(rows, residuals > self._kink), _mean_row(rows, residuals < -self._kink)]
+        if self.slope.bend:
+            pieces.append(_factor_rows(rows, residuals, np.abs(residuals) <= self._kink, place))
+        x, y, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*pieces))
+        # The loop takes a mean over these few, as it does over a block.
+        return Screen(place, radii, x, y, weights * y.shape[1] / rows.y.shape[1])
+
+    def about(self, centre: Params) -> list[Rows]:
+        """The same rows, sorted and screened. They hold anywhere, and are cheap near the centre."""
+        first, place = self.all_rows[0], Place(centre, self.metric)
+        ys = {id(rows.y): rows.y for rows in self.all_rows}
+        fitted = centre @ first.x
+        distances = self._distances(list(ys.values()), fitted, self.reach)
+        rough = distances.astype(np.float32).view(np.uint32) >> _IGNORED_BITS
+        order = np.argsort(rough.astype(np.uint16), axis=None, kind="stable").reshape(fitted.shape)
+        radii = np.minimum.accumulate(distances.take(order).min(axis=1)[::-1])[::-1]
+
+        weights = None if first.weights is None else first.weights.take(order)
+        x, fitted, screened = self._in_order(order), fitted.take(order), {}
+        for key, y in ys.items():
+            rows = Rows(x, y.take(order), 1.0, weights)
+            screen = self._screen(rows, rows.y - fitted, place, radii.copy())
+            screened[key] = rows._replace(screen=screen)
+        return [screened[id(rows.y)]._replace(scale=rows.scale) for rows in self.all_rows]
+
+
+def make_screener(all_rows: tuple[Rows, ...], slope: Slope, metric: Square) -> Screener:
+    x, to_white = all_rows[0].x, np.linalg.inv(metric).T
+    reach = np.empty_like(all_rows[0].y)
+    for first in range(0, len(x), _AT_ONCE):
+        white = to_white @ x[first : first + _AT_ONCE]
+        reach[first : first + _AT_ONCE] = np.sqrt(np.einsum("bfr,bfr->br", white, white))
+    return Screener(all_rows, slope, metric, reach)
