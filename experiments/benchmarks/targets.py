@@ -126,7 +126,14 @@ def sweep():
         1.5,
     )
     faster(
-        "128 runs, 200,000 rows, MAE, against B", ours(200_000, "mae"), expert(200_000, "mae"), 2
+        "128 runs, 200,000 rows, MAE, against B", ours(200_000, "mae"), expert(200_000, "mae"), 10
+    )
+    rates = ["-m", "model=poly", "loss=mae", "lr=log:1e-3:1:8", "data.rows=200000", "plots=false"]
+    at_most(
+        "8 MAE rates on 200,000 rows to convergence, against B's 1,000 steps of each",
+        command("train", *rates, repeats=2).seconds,
+        process(HERE / "baseline_vmap.py", 200_000, "mae", 1000, 3, "sgd", "1e-3:1:8").seconds,
+        1,
     )
     at_most("10,000 runs, against 128", ours(500, rates=1250, repeats=3), small, 2.5)
     big = command(
@@ -139,7 +146,7 @@ def sweep():
         "tol=0",
         "plots=false",
     )
-    at_most("memory of 256 MAE runs on a million rows", big.megabytes, 1500, 1, megabytes)
+    at_most("memory of 256 MAE runs on a million rows", big.megabytes, 1000, 1, megabytes)
 
 
 def files():
@@ -220,6 +227,13 @@ def reference():
             peer,
             2,
         )
+    wide = make_data(10**6, 10)
+    faster(
+        "MAE `fit`, a million rows of 10 columns, against `QuantReg`",
+        warm(lambda: regjax.fit(*wide, loss="mae"), 2),
+        timed(lambda: sm.QuantReg(wide[1], sm.add_constant(wide[0])).fit()),
+        2,
+    )
     ours = warm(lambda: regjax.fit(x, y), 5)
     faster(
         "MSE `fit`, a million rows, against `OLS` with standard errors",

@@ -1,5 +1,7 @@
 """Pads rows to one of a few sizes, so that nearby row counts share a compile."""
 
+import math
+
 import numpy as np
 
 from regjax.arrays import Floats, PerRow
@@ -7,11 +9,20 @@ from regjax.core.geometry import Sample
 from regjax.core.rows import Rows
 from regjax.prepare.whiten import Coordinates
 
+_ALIGNMENT = 64  # bytes
 _LEAST_BLOCK = 16  # rows
 # Blocks that stay in the cache while every lane reads them. Many rows can afford a larger last one.
 _BLOCK, _LARGE_BLOCK, _MANY_ROWS = 512, 2048, 8192
 _SIZES_PER_DOUBLING = 8  # which wastes at most an eighth of the work
 _LEAST_PADDING_STEP = 8  # rows
+
+
+def aligned_empty(shape: tuple[int, ...]) -> Floats:
+    """JAX takes such an array without a copy."""
+    size, itemsize = math.prod(shape), np.dtype(float).itemsize
+    room = np.empty(size + _ALIGNMENT // itemsize)
+    first = -room.ctypes.data % _ALIGNMENT // itemsize
+    return room[first : first + size].reshape(shape)
 
 
 def in_blocks(values: PerRow, width: int) -> Floats:
@@ -27,7 +38,8 @@ def blocks(coordinates: Coordinates, y: PerRow, scale: float) -> Rows:
     largest = _BLOCK if count < _MANY_ROWS else _LARGE_BLOCK
     width = min(max(_LEAST_BLOCK, next_power_of_two), largest)
     y_blocks = in_blocks(y, width)
-    x = np.zeros((len(y_blocks), len(coordinates.mix), width))
+    x = aligned_empty((len(y_blocks), len(coordinates.mix), width))
+    x[-1] = 0
     for block, start in zip(x, range(0, count, width)):
         block[:, : count - start] = coordinates.features(problem.data.x[start : start + width])
     weights = None if problem.weights is None else in_blocks(problem.weights, width)

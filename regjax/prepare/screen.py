@@ -15,6 +15,7 @@ import numpy as np
 from regjax.arrays import Flags, Floats, Indices, Params, Square
 from regjax.core.losses import Slope
 from regjax.core.rows import Place, Rows, Screen
+from regjax.prepare.pad import aligned_empty
 
 ByBlock = Annotated[Floats, "blocks rows"]
 Blocks = Annotated[Floats, "blocks features rows"]
@@ -94,7 +95,7 @@ class Screener:
         x = self.all_rows[0].x
         _, features, width = x.shape
         firsts = order + order // width * (width * (features - 1))  # of each row, in the flat x
-        in_order = np.empty_like(x)
+        in_order = aligned_empty(x.shape)
         for feature in range(features):
             in_order[:, feature] = x.ravel()[feature * width :].take(firsts)
         return in_order

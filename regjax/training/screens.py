@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Params, Path
+from regjax.arrays import Floats, Indices, Params, Path
 from regjax.core.loop import Advanced, Data, Lanes, Stretch
 from regjax.core.rows import Screen
 from regjax.prepare.prepared import Prepared
@@ -21,8 +21,11 @@ from regjax.training.method import Method
 _FEWEST_ROWS = 16_000  # with fewer, all are read about as fast as one block and a screen are
 _FEWEST_STEPS = 100  # of all lanes together
 _MOST_TERMS = 200  # beyond which a distance bounds a row's move too loosely to screen many
-_MAKING = 30  # a screen takes as long as this many passes over the rows
+# The passes over the rows that are wasted before a screen is made. That takes as long as about 25,
+# but it goes on saving, for this lane and for others.
+_PATIENCE = 6
 _READ_PER_CALL = 6  # passes, after which a lane looks for a nearer screen
+_LEAST_PER_CALL = 4_000_000  # numbers, beside which the call itself costs little
 _HELD_NUMBERS, _MOST_HELD = 16_000_000, 16  # by the screens that are kept, and their count
 _LEAST_SAVING = 2  # times fewer blocks that a new screen must promise
 
@@ -40,12 +43,8 @@ class _Held(NamedTuple):
     screen: Screen  # in NumPy
     data: Data  # on the device
 
-    def distances(self, path: Path) -> Params:
-        place = self.screen.place
-        return np.linalg.norm((path - place.centre) @ place.metric.T, axis=-1)
-
-    def blocks_within(self, distance: float | Params) -> float:
-        return float(np.mean(np.searchsorted(self.screen.radii, distance, "right")))
+    def blocks_within(self, distances: Floats) -> Indices:
+        return self.screen.radii.searchsorted(distances, "right")
 
 
 class Screens:
@@ -58,9 +57,10 @@ class Screens:
         )
         self._data, self._device = data, device
         self._blocks = len(data.rows.y)
+        self._allowance = max(_READ_PER_CALL * self._blocks, _LEAST_PER_CALL // data.rows.x[0].size)
         self._room = int(np.clip(_HELD_NUMBERS // data.rows.x.size, 2, _MOST_HELD))
         self._held = [self._make(data.optimum.centre if data.optimum else np.zeros(len(metric)))]
-        self._spent = 0.0  # blocks read, that a nearer screen would have saved
+        self._wasted = 0.0  # blocks read, that a nearer screen would have saved
 
     @property
     def first(self) -> Data:
@@ -72,24 +72,30 @@ class Screens:
         data = self._data._replace(rows=rows, scoring=scoring)
         return _Held(rows.screen, on_device(data, self._device))
 
-    def _nearest(self, params: Params) -> _Held:
-        return min(self._held, key=lambda held: held.blocks_within(held.distances(params)))
+    def _lengths(self, moves: Path) -> Floats:
+        return np.linalg.norm(moves @ self._screener.metric.T, axis=1)
+
+    def _nearest(self, params: Params) -> tuple[_Held, int]:
+        """The screen on which a step from here reads the fewest blocks, and how many."""
+        distances = self._lengths(params - [held.screen.place.centre for held in self._held])
+        reads = [int(held.blocks_within(each)) for held, each in zip(self._held, distances)]
+        return self._held[reads.index(min(reads))], min(reads)
 
     def _review(self, path: Path) -> None:
-        """Make a screen ahead of a lane once its steps have wasted as much as that costs."""
+        """Make a screen ahead of a lane whose steps are short beside its distance from any."""
         if not np.isfinite(path).all():
             return
-        nearest, here = self._nearest(path[-1]), path[-1]
-        travel = nearest._replace(screen=_moved(nearest.screen, here)).distances(path)
-        would_read = nearest.blocks_within(travel) + 1
-        reads = nearest.blocks_within(nearest.distances(here))
+        here = path[-1]
+        nearest, reads = self._nearest(here)
+        would_read = nearest.blocks_within(self._lengths(path - here)).mean() + 1
         if reads < _LEAST_SAVING * would_read:
             return
-        self._spent += (reads - would_read) * len(path)
-        if self._spent >= _MAKING * self._blocks * _EAGERNESS:
-            self._spent = 0.0
-            del self._held[1 : len(self._held) + 2 - self._room]
-            self._held.append(self._make(here + _AHEAD * (here - path[0])))
+        self._wasted += (reads - would_read) * len(path)
+        if self._wasted >= _PATIENCE * self._blocks:
+            self._wasted = 0.0
+            if len(self._held) == self._room:
+                del self._held[1]
+            self._held.append(self._make(here + (here - path[0])))
 
     def advance(
         self, lane: Lanes, stretch: Stretch, call: Callable[[Lanes, Stretch], Advanced]
@@ -97,13 +103,14 @@ class Screens:
         """Take one lane through a stretch, from screen to screen."""
         records, taken = [], 0
         while True:
+            nearest, _ = self._nearest(lane.params[0])
             part = stretch._replace(
-                data=self._nearest(lane.params[0]).data,
+                data=nearest.data,
                 shares=np.roll(stretch.shares, -taken),
                 scored=np.roll(stretch.scored, -taken),
                 steps=stretch.steps - taken,
                 fresh=stretch.fresh and not taken,
-                allowance=_READ_PER_CALL * self._blocks,
+                allowance=self._allowance,
             )
             advanced = call(lane, part)
             records.append(advanced.record[: advanced.taken])
@@ -113,10 +120,3 @@ class Screens:
                 self._review(advanced.steps(1).params[:, 0])
             if taken == stretch.steps or not advanced.is_going.any():
                 return advanced._replace(taken=taken, record=np.concatenate(records))
-
-
-_EAGERNESS, _AHEAD = 0.3, 1.0
-
-
-def _moved(screen: Screen, centre: Params) -> Screen:
-    return screen._replace(place=screen.place._replace(centre=centre))
