@@ -206,6 +206,7 @@ def _run(command: str) -> None:
 
 def main(command: str) -> None:
     _typed[:] = sys.argv[1:]
+    _results.clear()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if {"-h", "--help"} & set(_typed):
