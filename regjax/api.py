@@ -169,6 +169,14 @@ def _with_experiment(
     return replace(call.request, options=options), axes, derived
 
 
+def _one_run(x: object, y: object, options: Mapping[str, object]) -> Request:
+    request, axes, _ = _with_experiment(_read_call("train", x, y, options), "train", [])
+    if axes:
+        swept = listed(axis.name for axis in axes)
+        raise InputError(f"This sweeps {swept}. Use regjax.sweep, or give one value for each.")
+    return request
+
+
 def fit(x: object = None, y: object = None, **options: object) -> Fit:
     """Train one model and judge it against the exact answer.
 
@@ -180,11 +188,7 @@ def fit(x: object = None, y: object = None, **options: object) -> Fit:
     """
     from regjax.studies import fit as job
 
-    request, axes, _ = _with_experiment(_read_call("train", x, y, options), "train", [])
-    if axes:
-        swept = listed(axis.name for axis in axes)
-        raise InputError(f"This sweeps {swept}. Use regjax.sweep, or give one value for each.")
-    return job.fit(request)
+    return job.fit(_one_run(x, y, options))
 
 
 def sweep(x: object = None, y: object = None, **options: object) -> Sweep:
@@ -228,7 +232,7 @@ def check_gradient(
     """
     from regjax.studies import gradient_check as job
 
-    return job.check_gradient(gradient, _read_call("train", x, y, options).request)
+    return job.check_gradient(gradient, _one_run(x, y, options))
 
 
 def summarize(

@@ -34,6 +34,14 @@ def line():
     return regjax.fit(X, Y, lr=0.3, steps=1500, **TEXTBOOK)
 
 
+def test_a_check_takes_the_experiments_loss():
+    def halved(params, x, y):
+        error = params[0] + params[1] * x - y
+        return [error.mean(), (error * x).mean()]
+
+    assert regjax.check_gradient(halved, X, Y, experiment="textbook")
+
+
 def test_paths_and_levels_are_true(line):
     paths = {"slow": descend(0.01, (3.0, -1.0)), "wild": descend(1.0)}
     (ax,) = styled(lambda: cost.contours(line._landscape(), paths)).axes
