@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from matplotlib.text import Text
@@ -214,6 +215,25 @@ def test_every_swept_key_shows_in_a_figure(cubic):
         figure = regjax.sweep(*cubic, steps=50, **axes, **more).plot(name)
         text = " ".join(each.get_text() for each in figure.findobj(Text))
         assert all(word in text for word in ("half_mse", "standard", "l2=0.5", "l2=2"))
+
+
+def test_odd_grids_are_read_honestly(cubic):
+    def text_of(figure):
+        return " ".join(each.get_text() for each in figure.findobj(Text))
+
+    diverged = regjax.sweep(*cubic, lr=[100, 50])
+    assert diverged.tuning.best_lr[0] == 50 and "every rate diverges" in text_of(
+        diverged.plot("rates")
+    )
+    models = regjax.sweep(*cubic, model=["origin", "linear", "poly"], steps=5)
+    assert "origin" in text_of(models.plot("models"))
+
+    def mine(lr):
+        return optax.sgd(lr)
+
+    mine.__module__ = "__main__"  # as in a notebook
+    own = regjax.sweep(*cubic, optimizer=[mine, "sgd"], warmup=[0, 5], lr=[0.1, 0.2])
+    assert "__main__" in text_of(own.plot("rates")) and "warmup" not in " ".join(own.notes)
 
 
 def test_no_choice_by_training_loss_or_across_losses(cubic):

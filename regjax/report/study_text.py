@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from regjax.records import FitRecord, RunRow, RunTable, SweepRecord
 from regjax.report.fit_text import data_blocks, equation, verdict_line
 from regjax.report.layout import Block, Grid, number
-from regjax.report.tuning import Line, Role, Setting, Tuning, effort
+from regjax.report.tuning import Line, Role, Setting, Tuning, effort, value_text
 from regjax.status import Status
 
 _SHOWN = 16  # rows, on a terminal
@@ -17,7 +17,7 @@ def sweep_blocks(record: SweepRecord, tuning: Tuning, best: FitRecord) -> list[B
     rows = record.table.rows
     statuses = Counter(row.status for row in rows)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    blocks: list[Block] = [f"{len(rows):,} runs: {counts}", *_leaders(record, tuning)]
+    blocks: list[Block] = [f"{counted(len(rows), 'run')}: {counts}", *_leaders(record, tuning)]
     shown = (rows[position] for position in record.leaders)
     if "exact_loo_loss" in record.table.columns and any(map(_lacks_loo, shown)):
         blocks.append(
@@ -43,6 +43,10 @@ def _lacks_loo(row: RunRow) -> bool:
     return row.status is not Status.CONVERGED
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def rate_text(lr: float) -> str:
     return number(lr, _RATE_DIGITS)
 
@@ -52,9 +56,12 @@ def working_range(line: Line) -> str:
     if not line.working:
         return "none"
     low, high = line.working
+    if len(line.rates) == 1:
+        return rate_text(low)
     start = f"≤{rate_text(low)}" if low == line.rates[0] else rate_text(low)
     end = f"≥{rate_text(high)}" if high == line.rates[-1] else rate_text(high)
-    text = f"{start} to {end}" if low < high else f"only {rate_text(low)}"
+    marked = start if low == line.rates[0] else end
+    text = f"{start} to {end}" if low < high else f"only {marked}"
     beyond = sum(s.converges for s, lr in zip(line.settings, line.rates) if not low <= lr <= high)
     return f"{text} (+{beyond:,} apart)" if beyond else text
 
@@ -88,7 +95,7 @@ def _leaders(record: SweepRecord, tuning: Tuning) -> list[Block]:
 
     rows = {}
     for line, setting in (places[position] for position in record.leaders):
-        swept = [(name, number(setting.row.label[name], 4)) for name in names]
+        swept = [(name, value_text(setting.row.label[name])) for name in names]
         if by_line:
             swept += [("best lr", rate_text(line.best_rate)), ("lr that work", working_range(line))]
         results = _results(setting, record.table.columns, tuning.seeds > 1)

@@ -14,6 +14,7 @@ from statistics import median_high
 from typing import NamedTuple, TypeVar
 
 from regjax.records import Options, RunRow
+from regjax.report.layout import number
 from regjax.status import Status
 
 Item = TypeVar("Item")
@@ -44,10 +45,14 @@ def role_of(key: str) -> Role:
 
 
 def merit(status: Status, steps: int | None, gap: float) -> tuple[float, ...]:
-    """Within one model: converged in the fewest steps, or else the least gap. Less is better."""
+    """Within one model: converged in the fewest steps, or else the least gap. Less is better.
+
+    A run that diverges is stopped as it blows up, so its gap says less than how long it lasted.
+    """
+    gap = gap if math.isfinite(gap) else math.inf
     if status is Status.CONVERGED:
         return 0, steps or 0, gap
-    return 2 if status is Status.DIVERGED else 1, gap if math.isfinite(gap) else math.inf
+    return (2, -(steps or 0), gap) if status is Status.DIVERGED else (1, gap)
 
 
 def effort(row: RunRow) -> int | None:
@@ -71,13 +76,20 @@ def values_of(label: Options, names: Iterable[str]) -> tuple[str, ...]:
     return tuple([str(label[name]) for name in names])
 
 
+def value_text(value: object) -> str:
+    """A swept value, much as it is typed."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(value_text, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int) else number(value, 4)
+
+
 def describe(label: Options, names: Iterable[str] | None = None) -> str:
-    values = ((name, label[name]) for name in (label if names is None else names))
-    return " ".join(
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in values
-        if value is not None
-    )
+    """A key without a value is named only if nothing else is, as for batch_size=null."""
+    names = list(label if names is None else names)
+    given = [f"{name}={value_text(label[name])}" for name in names if label[name] is not None]
+    return " ".join(given or [f"{name}=null" for name in names])
 
 
 class Setting(NamedTuple):

@@ -9,10 +9,11 @@ from regjax.config.grid import Axis
 from regjax.config.options import GROUPS
 from regjax.config.settings import Settings
 from regjax.records import Estimate, Options, RunResult
-from regjax.report.tuning import Line, Role, Setting, Tuning, describe, grouped, merit_of
+from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
 from regjax.status import Status
 
-_FLOORS = {"model.degree": 1, "l2": 0, "batch_size": 1}  # nothing lies beyond, so they are no edge
+# Nothing lies below these, nor below 0 for any other key, so they are no edge.
+_FLOORS = {"model.degree": 1, "batch_size": 1, "starts": 1}
 _UNTUNED = ("steps", "epochs", "tol", "target", "ddof", "folds")
 _LISTED_RATES = 12  # among the leaders, where nothing else is swept
 _MOST_LEADERS = 100  # that a page lists
@@ -88,6 +89,8 @@ class _Winner(NamedTuple):
 def _of_one_model(leader: Entry) -> _Winner:
     if leader.status is Status.CONVERGED:
         return _Winner(leader, ["The best run converged in the fewest steps."])
+    if leader.status is Status.DIVERGED:
+        return _Winner(leader, ["The best run only diverged last: try smaller rates."])
     return _Winner(leader, ["The best run has the least gap; none converged."])
 
 
@@ -97,7 +100,7 @@ def _between_models(leaders: list[Entry], model_names: Sequence[str]) -> _Winner
     def name(entry: Entry) -> str:
         return describe(entry.line.label, model_names)
 
-    simplest = sorted(leaders, key=lambda entry: (entry.terms, -entry.run.l2))
+    simplest = sorted(leaders, key=lambda entry: (entry.terms, -entry.run.l2, entry.score))
     usable = [entry for entry in simplest if entry.status is not Status.DIVERGED] or simplest
     by_folds = all(entry.cv for entry in usable)
     estimates = [entry.cv if by_folds else entry.loo for entry in usable]
@@ -127,11 +130,14 @@ def _between_models(leaders: list[Entry], model_names: Sequence[str]) -> _Winner
     return _Winner(best, notes, by_score=True)
 
 
-def _is_tuned(axis: Axis, role: Role, by_score: bool) -> bool:
+def _is_tuned(axis: Axis, role: Role, winner: _Winner) -> bool:
     """Whether a better run may lie beyond its values. Other data or another loss is no rival."""
     if axis.key is None or axis.key in (*_UNTUNED, *GROUPS) or axis.key.startswith("data."):
         return False
-    return role in (Role.RATE, Role.METHOD) or (by_score and role is Role.MODEL)
+    if role in (Role.RATE, Role.METHOD):
+        best = winner.entry.line.best
+        return not (best.converges and effort(best.row) in (0, 1))  # nothing could be faster
+    return winner.by_score and role is Role.MODEL
 
 
 def _edges(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[str]:
@@ -142,7 +148,7 @@ def _edges(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[st
         numbers = {v for v in values if isinstance(v, int | float) and not isinstance(v, bool)}
         value = best[axis.name]
         is_on_edge = len(numbers) > 1 and value in (min(numbers), max(numbers))
-        if is_on_edge and value != _FLOORS.get(str(axis.key)):
+        if is_on_edge and value != _FLOORS.get(str(axis.key), 0):
             notes.append(
                 f"The best {axis.name}, {value:g}, lies on the edge of the grid: "
                 "a better one may lie beyond."
@@ -172,7 +178,7 @@ def choose_best(
     ]
     contests = grouped(entries, lambda entry: (entry.run.loss, entry.rows_checksum))
     judged = [_contest(own, tuning.names(Role.MODEL)) for own in contests.values()]
-    best, notes, by_score = judged[0][0]
+    best = judged[0][0]
 
     leaders = [winner.entry.position for winner, _ in judged]
     leaders += [entry.position for _, in_order in judged for entry in in_order]
@@ -180,8 +186,8 @@ def choose_best(
         by_merit = sorted(tuning.settings, key=lambda setting: merit_of(setting.row))
         leaders += [setting.position for setting in by_merit[:_LISTED_RATES]]
 
-    tuned = [axis for axis in axes if _is_tuned(axis, tuning.roles[axis.name], by_score)]
-    notes = notes + _edges(best.line.label, tuning.settings, tuned)
+    tuned = [axis for axis in axes if _is_tuned(axis, tuning.roles[axis.name], best)]
+    notes = best.notes + _edges(best.entry.line.label, tuning.settings, tuned)
     if tuning.seeds > 1:
         notes.append(
             f"Each setting stands at the median of its {tuning.seeds} seeds, "

@@ -11,10 +11,18 @@ from matplotlib.figure import Figure
 
 from regjax.arrays import Floats
 from regjax.records import Options, RunRow
-from regjax.report.figures.panels import Across, Shape, by_values, decades, panels
-from regjax.report.figures.style import GREY, ink, line_styles, short, shown_gaps, tint
+from regjax.report.figures.panels import (
+    Across,
+    Shape,
+    by_values,
+    decades,
+    draw_seeds,
+    panels,
+    seed_remarks,
+)
+from regjax.report.figures.style import GREY, ink, legend_name, line_styles, short, shown_gaps, tint
 from regjax.report.layout import number
-from regjax.report.study_text import rate_text, working_range
+from regjax.report.study_text import counted, rate_text, working_range
 from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
 from regjax.status import Status
 
@@ -139,15 +147,19 @@ class _Series(NamedTuple):
 
 
 def _steps_text(setting: Setting) -> str:
-    return f"{number(effort(setting.row))} steps"
+    return counted(effort(setting.row) or 0, "step")
 
 
-def _rate_series(line: Line) -> _Series:
+def _rate_finding(line: Line) -> str:
     best = rate_text(line.best_rate)
-    finding = f"no rate converges; the least gap is at {best}"
-    if line.working:
-        finding = f"best at {best} ({_steps_text(line.best)}), works {working_range(line)}"
-    return _Series(line.label, line.settings, line.rates, finding)
+    match line.best.row.status:
+        case Status.CONVERGED:
+            return f"best at {best} ({_steps_text(line.best)}), works {working_range(line)}"
+        case Status.DIVERGED:
+            return "every rate diverges"
+        case Status.UNDETERMINED:
+            return "the data do not determine it"
+    return f"no rate converges; the least gap is at {best}"
 
 
 def _series_along(name: str, lines: Sequence[Line]) -> _Series:
@@ -155,16 +167,8 @@ def _series_along(name: str, lines: Sequence[Line]) -> _Series:
     best = min(settings, key=lambda setting: merit_of(setting.row))
     finding = "none converges"
     if best.converges:
-        finding = f"fewest with {describe(best.row.label, [name]) or 'none'} ({_steps_text(best)})"
+        finding = f"fewest with {describe(best.row.label, [name])} ({_steps_text(best)})"
     return _Series(lines[0].label, settings, [line.label[name] for line in lines], finding)
-
-
-def _draw_seeds(ax: Axes, x: Floats, heights: list[Floats], is_joined: bool, colour: str) -> None:
-    low, high = np.transpose([(np.fmin.reduce(own), np.fmax.reduce(own)) for own in heights])
-    if is_joined and len(x) > 1:
-        ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
-    else:
-        ax.vlines(x, low, high, color=colour, alpha=0.3, lw=6)
 
 
 def _draw(
@@ -177,14 +181,14 @@ def _draw(
     y = ladder.heights(rows)
     if any(len(setting.rows) > 1 for setting in settings):
         of_seeds = [ladder.heights(setting.rows) for setting in settings]
-        _draw_seeds(ax, x, of_seeds, across.is_numeric, colour)
+        draw_seeds(ax, x, of_seeds, across.is_numeric, colour)
 
     has_converged = np.array([setting.converges for setting in settings])
     has_diverged = np.array([row.status is Status.DIVERGED for row in rows])
     marker = "o" if len(x) <= _MOST_MARKED else ""
     solid, dotted = ("-", ":") if across.is_numeric else ("", "")
     ax.plot(x, y, ls=dotted, lw=1, color=colour)
-    label = f"{short(name, 28)}: {series.finding}" if name else series.finding
+    label = f"{legend_name(name)}: {series.finding}" if name else series.finding
     converged = np.where(has_converged, y, np.nan)
     ax.plot(x, converged, ls=solid, marker=marker, ms=4, lw=1.5, color=colour, label=label)
     is_short = ~has_converged & ~has_diverged
@@ -204,12 +208,6 @@ def _coloured_names(series: Sequence[_Series], names: list[str]) -> list[str]:
     return [max(names, key=lambda name: len({str(each.label[name]) for each in series}))]
 
 
-def _remarks(tuning: Tuning) -> list[str]:
-    if tuning.seeds == 1:
-        return []
-    return [f"Medians of {tuning.seeds} seeds, with a band from the best seed to the worst."]
-
-
 def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str]) -> Figure:
     coloured = _coloured_names(series, names)
     others = [name for name in names if name not in coloured]
@@ -219,7 +217,7 @@ def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str])
         parts += [(title, own[i : i + _MOST_LINES]) for i in range(0, len(own), _MOST_LINES)]
 
     most = max(len(own) for _, own in parts)
-    remarks = ["Lower is better, and a star marks the best.", *_remarks(tuning)]
+    remarks = ["Lower is better, and a star marks the fewest steps.", *seed_remarks(tuning)]
     figure, all_axes = panels(
         f"Steps to converge against {short(along)}, and the gap of runs that did not",
         remarks,
@@ -242,7 +240,9 @@ def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str])
 
 
 def against_rate(tuning: Tuning) -> Figure:
-    series = [_rate_series(line) for line in tuning.lines]
+    series = [
+        _Series(line.label, line.settings, line.rates, _rate_finding(line)) for line in tuning.lines
+    ]
     return _effort(tuning, series, "learning rate", tuning.line_names)
 
 
@@ -268,7 +268,9 @@ def _colour_key(figure: Figure, ladder: Ladder) -> None:
     if ladder.has_diverged:
         ax.plot(0.5, ladder.top, "x", color=ink(), ms=5, clip_on=False)
     ticks = ladder.ticks()
-    texts = [f"{text} steps" if text[0].isdigit() else text for text in ticks.values()]
+    texts = [
+        f"{text} steps" if text[0].isdigit() and text != "1" else text for text in ticks.values()
+    ]
     ax.set(xticks=[], frame_on=False)
     ax.set_yticks(list(ticks), texts, size=8)
     ax.yaxis.tick_right()

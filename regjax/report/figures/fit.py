@@ -25,6 +25,7 @@ from regjax.report.figures.style import (
     RED,
     Drawings,
     axes,
+    caption,
     cloud,
     ink,
     logarithmic,
@@ -244,6 +245,9 @@ def cost_curve(record: FitRecord, history: History) -> Figure:
     has_diverged = record.verdict.status is Status.DIVERGED
     figure, ax = axes("Cost against step" + (": diverged" if has_diverged else ""), "", "")
     draw_costs(ax, record, history)
+    skips = np.flatnonzero(np.diff(history.step) > 1)
+    if len(skips):  # a cost that jumps to and fro would seem to come to rest there
+        caption(ax, f"After step {history.step[skips[0]]:,} only some steps are drawn")
     steps = _steps_of_elbow(history)
     if steps is None:
         ax.legend(loc="best")

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from regjax.arrays import Floats
-from regjax.report.figures.panels import Across, Shape, by_values, panels
+from regjax.report.figures.panels import Across, Shape, by_values, draw_seeds, panels, seed_remarks
 from regjax.report.figures.style import BLUE, GREEN, ORANGE, ink, logarithmic, short
-from regjax.report.layout import number
-from regjax.report.tuning import Line, Role, Setting, Tuning, grouped, merit_of
+from regjax.report.tuning import Line, Role, Setting, Tuning, grouped, merit_of, value_text
 from regjax.status import Status
 
 _SPAN_FOR_LOG = 30  # times the least loss
@@ -42,11 +41,7 @@ def _draw(ax: Axes, x: Floats, best: Sequence[Setting], loss: _Loss, is_joined: 
     label, bars = loss.label, None
     if any(len(setting.rows) > 1 for setting in best):
         of_seeds = [[getattr(row, loss.column) for row in setting.rows] for setting in best]
-        low, high = np.transpose([(np.fmin.reduce(own), np.fmax.reduce(own)) for own in of_seeds])
-        if is_joined:
-            ax.fill_between(x, low, high, color=loss.colour, alpha=0.2, lw=0)
-        else:
-            ax.vlines(x, low, high, color=loss.colour, alpha=0.3, lw=6)
+        draw_seeds(ax, x, list(map(np.array, of_seeds)), is_joined, loss.colour)
     elif loss in _DECIDING:
         errors = np.array([setting.median(loss.error_column) for setting in best])
         bars = np.minimum(errors, 0.99 * np.abs(values))  # a logarithmic axis cannot reach 0
@@ -67,7 +62,7 @@ def _panel(
     drawn = {loss: _draw(ax, x, best, loss, across.is_numeric) for loss in losses}
     if deciding and np.isfinite(drawn[deciding]).any():
         least = np.nanargmin(drawn[deciding])
-        label = f"best: {short(across.name, 20)} {short(number(models[order[least]][0], 4), 30)}"
+        label = f"best: {short(across.name, 20)} {short(value_text(models[order[least]][0]), 30)}"
         mark = (x[least], drawn[deciding][least])
         ax.plot(*mark, "*", ms=15, color=ORANGE, mec=ink(), mew=0.6, zorder=5, label=label)
 
@@ -94,8 +89,7 @@ def against_model(
     remarks = []
     if tuned := tuning.names(Role.RATE, Role.METHOD):
         remarks.append(f"Each model at its best {short(', '.join(tuned), 50)}.")
-    if tuning.seeds > 1:
-        remarks.append(f"Medians of {tuning.seeds} seeds, in a band that holds them all.")
+    remarks += seed_remarks(tuning)
     titles = [title for title, _ in groups]
     figure, all_axes = panels("Training and held-out loss", remarks, titles, Shape(4.1, 2.5))
 

@@ -12,16 +12,18 @@ from regjax.arrays import Floats
 from regjax.records import Options
 from regjax.report.figures.style import GREY, Picture, short
 from regjax.report.layout import number
-from regjax.report.tuning import describe, grouped, values_of
+from regjax.report.tuning import Tuning, describe, grouped, value_text, values_of
 
 Item = TypeVar("Item")
 
 MOST_PANELS = 12
 _MOST_TICKS = 12  # that name categories
+_MOST_WRAPPED = 6  # names, each of which then has room for a word on a line
+_CHARACTERS_ACROSS = 56  # a panel
 _DECADES_FOR_LOG = 1.5  # that values must span to get a logarithmic axis
 
 # In inches. Fixed margins, since an automatic layout draws everything twice.
-_LEFT, _RIGHT, _BELOW, _ABOVE, _HEADING = 0.95, 0.15, 0.55, 0.3, 0.55
+_LEFT, _RIGHT, _BELOW, _ABOVE, _HEADING = 0.95, 0.15, 0.6, 0.3, 0.55
 
 
 class Shape(NamedTuple):
@@ -70,15 +72,39 @@ def panels(
     return figure, found
 
 
+def seed_remarks(tuning: Tuning) -> list[str]:
+    if tuning.seeds == 1:
+        return []
+    return [f"Medians of {tuning.seeds} seeds, in a band that holds them all."]
+
+
+def draw_seeds(ax: Axes, x: Floats, heights: list[Floats], is_joined: bool, colour: str) -> None:
+    low, high = np.transpose([(np.fmin.reduce(own), np.fmax.reduce(own)) for own in heights])
+    if is_joined and len(x) > 1:
+        ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
+    else:
+        ax.vlines(x, low, high, color=colour, alpha=0.3, lw=6)
+
+
 def decades(low: float, high: float, most: int) -> list[float]:
     """Round values for a logarithmic axis, between two logarithms."""
-    if high - low < _DECADES_FOR_LOG:
+    first, last = math.ceil(low), math.floor(high)
+    if high - low < _DECADES_FOR_LOG or first == last:
         powers = range(math.floor(low), math.ceil(high) + 1)
         values = [times * 10.0**power for power in powers for times in (1, 2, 5)]
         inside = [value for value in values if low <= math.log10(value) <= high]
         return inside if len(inside) > 1 else list(dict.fromkeys([10**low, 10**high]))
-    first, last = math.ceil(low), math.floor(high)
     return [10.0**power for power in range(first, last + 1, math.ceil((last - first + 1) / most))]
+
+
+def _name_ticks(ax: Axes, places: Floats, names: list[str]) -> None:
+    """A few long names take two lines each, and many are slanted."""
+    width = _CHARACTERS_ACROSS // len(names)
+    if len(names) > _MOST_WRAPPED and max(map(len, names)) > width:
+        ax.set_xticks(places, [short(name, 14) for name in names], rotation=20)
+        return
+    shortened = [short(name, 2 * width) for name in names]
+    ax.set_xticks(places, [f"{name[:width]}\n{name[width:]}".strip() for name in shortened])
 
 
 class Across:
@@ -115,9 +141,7 @@ class Across:
             ax.set_xticks(np.log10(ticks), [number(tick, 2) for tick in ticks])
         elif not self.is_numeric:
             every = math.ceil(len(values) / _MOST_TICKS)
-            texts = [short(number(value, 3), 16) for value in values[::every]]
-            is_crowded = len(texts) * max(map(len, texts)) > 50
-            ax.set_xticks(places[::every], texts, rotation=20 if is_crowded else 0)
+            _name_ticks(ax, places[::every], [value_text(value) for value in values[::every]])
         elif (places == places.round()).all():
             ax.locator_params(axis="x", integer=True)
         ax.set_xlim(places.min() - (room or 1), places.max() + (room or 1))

@@ -18,6 +18,7 @@ from regjax.report.figures.style import (
     Picture,
     axes,
     ink,
+    legend_name,
     line_styles,
     logarithmic,
     short,
@@ -108,7 +109,7 @@ def steps_against_rate(record: RankingRecord) -> Figure:
     for entry, style in zip(record.entries, line_styles()):
         steps = _steps_by_rate(record, entry)
         shown = np.maximum(list(steps.values()), 1)
-        ax.plot(list(steps), shown, marker=".", lw=1.2, label=short(entry.optimizer, 30), **style)
+        ax.plot(list(steps), shown, marker=".", lw=1.2, label=legend_name(entry.optimizer), **style)
         ax.plot(entry.lr, np.maximum(steps[entry.lr], 1), "o", color=style["color"])
     logarithmic(ax, "x")
     logarithmic(ax, "y")
@@ -145,7 +146,7 @@ def profile(names: Sequence[str], problems: Sequence[SuiteProblem]) -> Figure:
     end = 1.5 * max(ratio for own in ratios.values() for ratio in own)
     for (name, own), style in zip(ratios.items(), line_styles()):
         shares = np.array([*range(len(own) + 1), len(own)]) / len(problems)
-        ax.step([1, *own, end], shares, where="post", lw=1.4, label=short(name, 30), **style)
+        ax.step([1, *own, end], shares, where="post", lw=1.4, label=legend_name(name), **style)
     ax.set(xlim=(0.95, end), ylim=(-0.02, 1.02))
     logarithmic(ax, "x")
     side_legend(ax)
@@ -161,7 +162,7 @@ def cost_against_condition(names: Sequence[str], problems: Sequence[SuiteProblem
     for name, style in zip(names, line_styles()):
         costs = [[each.costs.get(name, np.nan) for each in group] for group in alike.values()]
         means = [np.exp(np.mean(np.log(each))) for each in costs]
-        ax.plot(list(alike), means, marker=".", lw=1.2, label=short(name, 30), **style)
+        ax.plot(list(alike), means, marker=".", lw=1.2, label=legend_name(name), **style)
     for method, slope in (("plain descent", 1), ("momentum", 0.5)):
         steps = [
             [max(p.theory[method].steps, 1) for p in group if p.theory] for group in alike.values()

@@ -110,7 +110,17 @@ def png(figure: Figure) -> bytes:
 
 
 def short(text: str, most: int = 40) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """The middle goes, since paths and lists of columns that begin alike differ at their ends."""
+    if len(text) <= most:
+        return text
+    end = most // 2
+    return f"{text[: most - end - 1]}…{text[-end:]}"
+
+
+def legend_name(name: str, most: int = 30) -> str:
+    """Matplotlib hides a label that begins with an underscore, as `__main__.mine` does."""
+    guard = "\N{ZERO WIDTH SPACE}" if name.startswith("_") else ""
+    return guard + short(name, most)
 
 
 def axes(title: str, x: str, y: str, legend_room: bool = False) -> tuple[Figure, Axes]:

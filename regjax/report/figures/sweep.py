@@ -9,20 +9,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from regjax.arrays import Floats, Indices, Path
-from regjax.records import History, SweepRecord
+from regjax.records import History, Options, SweepRecord
 from regjax.report.figures import cost, effort, held_out
+from regjax.report.figures.panels import seed_remarks
 from regjax.report.figures.style import (
     Drawings,
     axes,
     caption,
+    legend_name,
     line_styles,
     logarithmic,
-    short,
     side_legend,
     step_axis,
 )
-from regjax.report.layout import number
-from regjax.report.tuning import Role, Tuning, describe, values_of
+from regjax.report.tuning import Role, Tuning, describe, value_text, values_of
 
 _MOST_CURVES, _MOST_PATHS = 24, 12
 _LARGEST_LOSS = 1e200  # that is drawn in place of one that is not finite
@@ -45,17 +45,18 @@ def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
 def loss_curves(curves: Sequence[_Curve], keys: Sequence[str], remarks: Sequence[str]) -> Figure:
     figure, ax = axes("Loss against step", "step", "loss", legend_room=True)
     caption(ax, " ".join(remarks))
-    start, least = 0.0, np.inf
+    start, least, most = 0.0, np.inf, 0.0
     for (name, histories), style in zip(curves, line_styles()):
         steps, losses = _on_common_steps(histories)
         median = np.sort(losses, axis=0)[len(losses) // 2]
-        ax.plot(steps, median, lw=1.2, label=short(name, 30), **style)
+        ax.plot(steps, median, lw=1.2, label=legend_name(name), **style)
         if len(losses) > 1:
             band = losses.min(axis=0), losses.max(axis=0)
             ax.fill_between(steps, *band, color=style["color"], alpha=0.2, lw=0)
-        start, least = max(start, losses[:, 0].max()), min(least, losses.min())
-    if least > 0:
-        ax.set_ylim(max(least, 1e-12 * start) / 1.3, 10 * start)
+        start = max(start, losses[:, 0].max())
+        least, most = min(least, losses.min()), max(most, losses.max())
+    if least >= 0 and start > 0:
+        ax.set_ylim(max(least, 1e-12 * start) / 1.3, min(1.3 * most, 10 * start))
         logarithmic(ax, "y")
     step_axis(ax)
     side_legend(ax, textwrap.fill(", ".join(keys), 26))
@@ -67,15 +68,14 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawin
     for setting in tuning.settings if histories else ():
         own = [histories[position] for position in setting.positions if position in histories]
         if own and any(record.facts[position].rival for position in setting.positions):
-            name = ", ".join(number(setting.row.label[key], 4) for key in keys)
+            name = ", ".join(value_text(setting.row.label[key]) for key in keys)
             curves.append(_Curve(name or "all seeds", own))
     if not 0 < len(curves) <= _MOST_CURVES:
         return {}
     remarks = []
     if tuning.names(Role.PROBLEM):
         remarks.append("Of the runs with the best run's loss and rows.")
-    if tuning.seeds > 1:
-        remarks.append(f"Medians of {tuning.seeds} seeds, in a band that holds them all.")
+    remarks += seed_remarks(tuning)
     return {"curves": partial(loss_curves, curves, keys, remarks)}
 
 
@@ -88,9 +88,12 @@ def _paths(record: SweepRecord, tuning: Tuning, histories: Histories) -> dict[st
         label = record.table.rows[position].label
         is_alike = record.facts[position].rival and values_of(label, names) == model
         if is_alike and history.coefficients.size:
-            shown = [name for name in label if name not in names]
-            paths[describe(label, shown) or "the run"] = history.coefficients
+            paths[describe(label) or "the run"] = history.coefficients
     return paths
+
+
+def _model_name(label: Options, names: Sequence[str]) -> str:
+    return " ".join(value_text(label[name]) for name in names if label[name] is not None)
 
 
 def _of_models(record: SweepRecord, tuning: Tuning) -> Drawings:
@@ -99,9 +102,13 @@ def _of_models(record: SweepRecord, tuning: Tuning) -> Drawings:
     of_panels, columns = tuning.names(Role.MODEL, Role.PROBLEM), record.table.columns
     if len(set(degrees) - {None}) > 1:
         names = [name for name in of_panels if name not in of_degree]
-        found: Drawings = {
-            "degrees": partial(held_out.against_model, tuning, "degree", degrees, names, columns)
-        }
+        if None in degrees:  # a model that is off the ladder of degrees must be seen too
+            models = [_model_name(line.label, of_degree) for line in tuning.lines]
+            draw = partial(held_out.against_model, tuning, "model", models, names, columns)
+            found: Drawings = {"models": draw}
+        else:
+            draw = partial(held_out.against_model, tuning, "degree", degrees, names, columns)
+            found = {"degrees": draw}
         if tuning.has_rates:
             names = [name for name in tuning.line_names if name not in of_degree]
             found["heatmap"] = partial(effort.heat_map, tuning, degrees, names)
