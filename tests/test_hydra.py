@@ -198,9 +198,10 @@ def test_optuna_tunes_the_rate_and_chooses_the_degree(cli):
 
     # Training loss would choose 9, and the fewest steps 1.
     degrees = ["hydra/sweeper/sampler=grid", "model=poly", "degree=1,3,9", "hydra.sweep.dir=deg"]
-    cli("train", *optuna[:2], "plots=false", *degrees)
+    cli("train", *optuna[:2], "plots=false", *degrees, "optimizer=sgd,momentum")
     best = OmegaConf.load("deg/optimization_results.yaml")
     losses = regjax.sweep(model="poly", degree=[1, 3, 9]).table.loo_loss
+    assert best.best_params.pop("optimizer") in ("sgd", "momentum")
     assert list(best.best_params.values()) == [3] and math.isclose(best.best_value, min(losses))
 
 

@@ -183,7 +183,10 @@ def _several_members(group: str, value: str, arguments: Arguments, mode: Mode) -
     members = arguments.members(group)
     is_listed = mode is Mode.STUDY and group in GROUPS and not _SEVERAL_VALUES.fullmatch(value)
     has_own = is_listed and not all(item in members for item in split_items(value))
-    return f"{'++own.' if has_own else ''}{group}={_value(group, value, sweeping=True)}"
+    # Optuna would keep the quotes in the names that it reports.
+    is_bare = is_listed and all(item.isidentifier() for item in split_items(value))
+    values = value if is_bare else _value(group, value, sweeping=True)
+    return f"{'++own.' if has_own else ''}{group}={values}"
 
 
 def _prefix(key: str, arguments: Arguments) -> str:
