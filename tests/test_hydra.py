@@ -126,6 +126,23 @@ def test_own_configs_inherit_nest_and_show_what_would_run(cli):
     assert "optimizer/adam" in cli("train", "--info", "defaults", "optimizer=adam", "-m", "lr=1,2")
 
 
+def test_own_data_configs_name_tables(cli, cubic):
+    pd.DataFrame({"a": cubic[0], "b": cubic[1]}).to_csv("t.csv", index=False)
+    write(
+        {
+            "own/data/ab.yaml": "path: t.csv\nx: [a]\ny: b",
+            "own/data/ba.yaml": "defaults: [ab]\nx: b\ny: a",
+        }
+    )
+    cli("train", "-cd", "own", "-m", "data=ab,ba", "plots=false", "out=grid")
+    cli("train", "-cd", "own", "data=ab", "data.x=b", "data.y=a", "plots=false", "out=one")
+    cli("describe", "-cd", "own", "data=ab", "plots=false", "out=stats")
+    assert OmegaConf.load("stats/config.yaml").data.path == "t.csv"
+    lines = [np.polyfit(*pair, 1)[::-1] for pair in (cubic, cubic[::-1])]
+    np.testing.assert_allclose(list(regjax.load("grid").table.coefficients), lines, rtol=1e-9)
+    np.testing.assert_allclose(regjax.load("one").coefficients, lines[1], rtol=1e-9)
+
+
 def test_a_saved_fit_description_and_prediction_run_again(cli, cubic):
     pd.DataFrame({"1e3": cubic[0], "${y}": cubic[1]}).to_csv("a.csv", index=False)
     data = {"x": "1e3", "y": "${y}", "path": "a.csv", "plots": False}

@@ -9,6 +9,7 @@ from scipy.optimize import linprog
 from skewed import digits, make_problem
 
 import regjax
+from regjax.data.load import pair_table
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.runs import expand
 from regjax.training import screens
@@ -91,7 +92,7 @@ def test_tuning_gets_plain_descent(cubic):
 
 def paths(x, y, weights, options, rates):
     runs = [expand({**options, "lr": lr, "tol": 0, "steps": 600})[0][0] for lr in rates]
-    cache = Cache(regjax.api.pair_table(x, y))
+    cache = Cache(pair_table(x, y))
     runs = [run._replace(data=run.data._replace(x=(-3, -2), y=-1)) for run in runs]
     key = cache.dataset_key(runs[0])
     cache.datasets[key] = replace(cache.dataset(runs[0]), weights=weights)

@@ -17,7 +17,7 @@ from regjax.cli.sweeper import read_grid, settle_grid
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import Pending, defaults, literal, plain
 from regjax.config.options import FITTING, OUTPUT_KEYS
-from regjax.config.settings import as_options, source
+from regjax.config.settings import as_options, source, with_table_config
 from regjax.errors import unknown
 from regjax.results.files import config_tree
 from regjax.studies.request import Request
@@ -42,7 +42,7 @@ def _fitting_settings(
 
 def _reading_settings(options: Mapping[str, Any], command: str) -> Mapping[str, Any]:
     """For the commands that train nothing."""
-    settings = defaults(command) | dict(options)
+    settings = defaults(command) | dict(with_table_config(options))
     builtin = source(
         {key: value for key, value in options.items() if key.startswith("data")}
     ).builtin

@@ -172,9 +172,12 @@ def _choice(name: str, tree: Tree, given: object) -> Choice:
 
 def _from_file(group: str, path: str) -> Choice:
     tree = _read_own(group, Path(path))
-    if "_target_" not in tree:
+    names_a_table = group == "data" and "path" in tree
+    if "_target_" not in tree and not names_a_table:
+        otherwise = " For a table, give 'path: FILE'." if group == "data" else ""
         raise InputError(
             f"{path} needs a line '_target_: module.function', which names what it builds."
+            + otherwise
         )
     return _choice(Path(path).stem, tree, path)
 

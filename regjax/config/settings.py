@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from regjax.config.groups import OPEN_GROUPS, Choice, choose, defaults, plain, shipped_choices
+from regjax.config.groups import (
+    OPEN_GROUPS,
+    Choice,
+    choose,
+    defaults,
+    is_config_file,
+    plain,
+    shipped_choices,
+)
 from regjax.config.kinds import Kind, kind_like
 from regjax.config.options import COMMANDS, GROUPS, KINDS, OPTIONS, Init, Scaling, checked
 from regjax.errors import InputError, listed, unknown
@@ -164,7 +172,8 @@ def setting_kind(group: str, choice: Choice, name: str) -> Kind:
     """The declared limits are those of the shipped code. A user's own may mean something else."""
     key = f"{group}.{name}"
     is_shipped_code = any(choice.target == each.target for each in shipped_choices(group))
-    if key in KINDS and (is_shipped_code or group == "optimizer" or key == WARMUP):
+    is_regjaxs_own = is_shipped_code or group == "optimizer" or key in (WARMUP, *TABLE_KEYS)
+    if key in KINDS and is_regjaxs_own:
         return KINDS[key]
     return kind_like(choice.get(name))
 
@@ -212,7 +221,19 @@ def refuse_unused(options: Options, used: set[str], chosen: Mapping[str, Iterabl
     )
 
 
+def with_table_config(options: Options) -> Options:
+    """A `data` file without a `_target_` holds a table's options, which the given ones replace."""
+    choice = choose("data", options["data"]) if is_config_file(options.get("data")) else None
+    if choice is None or choice.target:
+        return options
+    own = choice.options("data")
+    if strays := set(own) - set(TABLE_KEYS):
+        raise unknown("option", min(strays), TABLE_KEYS)
+    return own | {key: value for key, value in options.items() if key != "data"}
+
+
 def _source(options: Options, used: set[str]) -> Source:
+    options = with_table_config(options)
     values = {field: checked(key, options.get(key)) for key, field in TABLE_KEYS.items()}
     if not values["path"]:
         builtin = _configured("data", options.get("data", usual("data")), options, used)

@@ -153,7 +153,8 @@ def _historian(batch: Batch, trained: TrainedBatch) -> Callable[[Settings, Outco
 
 
 def _merit(run: Trained) -> tuple[float, ...]:
-    return merit(run.verdict.status, run.converged_at, run.verdict.gap)
+    steps = run.verdict.steps if run.converged_at is None else run.converged_at
+    return merit(run.verdict.status, steps, run.verdict.gap)
 
 
 def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:

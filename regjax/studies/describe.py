@@ -4,7 +4,7 @@ import numpy as np
 
 from regjax.config.groups import defaults, plain
 from regjax.config.options import MAX_TERMS, checked
-from regjax.config.settings import Source, source
+from regjax.config.settings import Source, source, with_table_config
 from regjax.data.cells import Values, is_numeric, parse
 from regjax.data.dataset import join_report, marked, sentinel_row
 from regjax.data.load import load_table
@@ -19,7 +19,7 @@ from regjax.studies.request import Request
 
 def describe(request: Request) -> Summary:
     reading = source(request.run_options)
-    options = defaults("describe") | request.options
+    options = defaults("describe") | dict(with_table_config(request.options))
     ddof = checked("ddof", options["ddof"])
     percentiles = checked("percentiles", options["percentiles"])
     rank_of = checked("rank_of", options["rank_of"])
