@@ -90,3 +90,18 @@ def test_functions_of_one_name_stay_apart_in_a_sweep(cubic):
 def test_bad_schedules(cubic, options, message):
     with pytest.raises(regjax.InputError, match=message):
         regjax.fit(*cubic, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"schedule": "optax.constant_schedule", "value": 100.0}, "rate too large"),
+        ({"warmup": 500, "steps": 100}, "too few steps"),
+        ({"schedule": "halving", "half_life": 0.5}, "rate too small"),
+    ],
+)
+def test_advice_allows_for_the_schedule(cubic, options, cause):
+    fit = regjax.fit(*cubic, **options)
+    given = {key: fit.record["settings"][key] for key in fit.record["settings"] if "sched" in key}
+    again = regjax.fit(*cubic, **given | {"steps": options.get("steps", 10**5)} | fit.remedy)
+    assert (fit.record["cause"], again.status) == (cause, "converged")

@@ -23,6 +23,7 @@ from regjax.errors import InputError, first_line, listed
 # Optax's schedules compile for each shape, so they are always asked for this many steps.
 CHUNK = 4096
 
+_FEW = 5  # steps
 FIRST_CYCLE = 500  # steps
 _NAMES_OF_THE_STEP = ("step", "count")  # in optax
 
@@ -102,9 +103,14 @@ class Schedule:
 
     @cached_property
     def is_constant(self) -> bool:
-        """After any warm-up."""
-        start = self.chunk(self.warmup)
-        return bool((start == start[0]).all() and self.chunk(self.budget)[0] == start[0])
+        """Whether every step has the whole rate."""
+        return bool((self.sample == 1).all())
+
+    @property
+    def is_spent_early(self) -> bool:
+        """Whether all its steps together go less far than a few at the whole rate."""
+        later = self.sample[CHUNK + 1 :].mean() * max(self.budget - CHUNK, 0)
+        return bool(self.sample[: min(self.budget, CHUNK)].sum() + later < _FEW < self.budget / 10)
 
 
 def _over_steps(schedule: Callable[..., object]) -> Shares:

@@ -22,6 +22,8 @@ from regjax.spread import typical_size
 LEVEL_SAMPLE = 20_000  # rows; any central y serves as the level, so a rough median will do
 SAMPLE_MARGIN = 500  # rows added to every sample: so few cost no more than a solve's overhead
 SAMPLING_PAYS = 5  # when there are this many times a sample's rows
+# Not one that users draw their data with, or the sample would be the rows with the least x.
+SAMPLE_SEED = 0x5EED_CA11
 MOST_ATTEMPTS = 12  # each doubles the rows in doubt, so the last has 2,048 times the first's
 NEWTON_STEPS = 8  # from close by it needs two or three; from afar the interior point does better
 VERTEX_STEPS = 2  # the second takes off the rounding of the first
@@ -105,7 +107,7 @@ def _fit_sample(fit: KinkedFit, reach: PerRow, size: int) -> Params:
     if fit.weights is not None:
         chance += size / len(chance)  # or a few heavy rows would be the whole sample
     chance = np.minimum(1, chance)
-    drawn = np.random.default_rng(0).random(len(chance)) < chance
+    drawn = np.random.default_rng([SAMPLE_SEED, size]).random(len(chance)) < chance
     q = fit.q[:, drawn]
     y = fit.y[drawn]
     if fit.weights is not None:

@@ -30,18 +30,19 @@ def in_blocks(values: PerRow, width: int) -> Floats:
     return np.pad(values, (0, -len(values) % width)).reshape(-1, width)
 
 
-def blocks(coordinates: Coordinates, y: PerRow, scale: float) -> Rows:
-    """A linear model's rows. Rows of zeros add nothing to a loss of the residual."""
+def blocks(coordinates: Coordinates, y: PerRow, size: int, scale: float) -> Rows:
+    """A linear model's rows, with `size` features. Zeros add nothing to a loss of the residual."""
     problem = coordinates.factor.problem
     count = problem.count
     next_power_of_two = 1 << (count - 1).bit_length()
     largest = _BLOCK if count < _MANY_ROWS else _LARGE_BLOCK
     width = min(max(_LEAST_BLOCK, next_power_of_two), largest)
     y_blocks = in_blocks(y, width)
-    x = aligned_empty((len(y_blocks), len(coordinates.mix), width))
-    x[-1] = 0
+    x, terms = aligned_empty((len(y_blocks), size, width)), len(coordinates.mix)
+    x[-1], x[:, terms:] = 0, 0
     for block, start in zip(x, range(0, count, width)):
-        block[:, : count - start] = coordinates.features(problem.data.x[start : start + width])
+        rows = problem.data.x[start : start + width]
+        block[:terms, : len(rows)] = coordinates.features(rows)
     weights = None if problem.weights is None else in_blocks(problem.weights, width)
     return Rows(x, y_blocks, scale * width / count, weights)
 

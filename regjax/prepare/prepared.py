@@ -59,6 +59,14 @@ class Prepared:
     def unpadded(self, params: Floats) -> Floats:
         return params[..., : len(self.problem.model.names)]
 
+    @property
+    def metric(self) -> Square:
+        """Of a linear model's coordinates, with any padding."""
+        assert self.coordinates
+        metric, terms = np.eye(self.size), len(self.coordinates.mix)
+        metric[:terms, :terms] = self.coordinates.metric
+        return metric
+
     def start(self, coefficients: Params | None) -> Params:
         if self.surface:
             return self.surface.init
@@ -119,7 +127,7 @@ def _convex(found: Coordinates, y: Projection | None, in_batches: bool, size: in
         rows = compress.compress(found, y, size, scale)
         curvature = compress.curvature(found, loss.multiple)
     else:
-        rows = pad.blocks(found, problem.data.y - found.offset, scale)
+        rows = pad.blocks(found, problem.data.y - found.offset, size, scale)
     pool = _pool(found, scale) if in_batches else None
     return Prepared(
         problem,
@@ -167,7 +175,7 @@ def prepare(
     size: int = 0,
     factored: Factored | None = None,
 ) -> Prepared:
-    """`start` is in the user's units, and `size` pads a compressed problem's parameters."""
+    """`start` is in the user's units, and `size` pads a convex problem's parameters."""
     factored = factored or factor_rows(problem)
     found = coordinates(factored.factor, scaling) if factored else None
     if factored and found and problem.is_convex:

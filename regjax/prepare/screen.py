@@ -94,10 +94,13 @@ class Screener:
     def _in_order(self, order: Indices) -> Blocks:
         x = self.all_rows[0].x
         _, features, width = x.shape
-        firsts = order + order // width * (width * (features - 1))  # of each row, in the flat x
+        block, place = np.divmod(order, width)
+        firsts = block * (features * width) + place  # of each row, in the flat x
         in_order = aligned_empty(x.shape)
-        for feature in range(features):
-            in_order[:, feature] = x.ravel()[feature * width :].take(firsts)
+        for first in range(0, len(x), _AT_ONCE):
+            some = slice(first, first + _AT_ONCE)
+            for feature in range(features):
+                in_order[some, feature] = x.ravel()[feature * width :].take(firsts[some])
         return in_order
 
     def _screen(self, rows: Rows, residuals: ByBlock, place: Place, radii: Floats) -> Screen:

@@ -9,7 +9,7 @@ from regjax.data.join_report import JoinReport
 from regjax.errors import listed
 from regjax.exact.inference import Errors, Uncertainty
 from regjax.records import NOT_LEAST_SQUARES, Estimate, FitRecord, Hold, Metrics
-from regjax.report.layout import Block, Code, Grid, digits_for, number
+from regjax.report.layout import Block, Code, Grid, counted, digits_for, number
 from regjax.status import Check, Status
 
 _EQUATION_TERMS = 12  # an equation shows this many, so that it stays a few lines
@@ -110,7 +110,7 @@ def verdict_line(record: FitRecord) -> str:
     gap = f"gap {number(verdict.gap, 2)}"
     if verdict.reported_step is not None:
         gap += f" at its best step, {verdict.reported_step:,}"
-    return f"{verdict.status} after {verdict.steps:,} steps: {meaning} ({gap})"
+    return f"{verdict.status} after {counted(verdict.steps, 'step')}: {meaning} ({gap})"
 
 
 def target_name(record: FitRecord) -> str:

@@ -47,6 +47,10 @@ def number(value: object, digits: int = 6) -> str:
     return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def digits_for(value: float, error: float, least: int) -> int:
     """The significant digits that show a value down to the second digit of its error."""
     if not value or not _ROUNDING * abs(value) < error < math.inf:

@@ -12,7 +12,7 @@ from regjax.records import (
     SuiteRecord,
 )
 from regjax.report.fit_text import data_blocks
-from regjax.report.layout import Block, Code, Grid, digits_for, number
+from regjax.report.layout import Block, Code, Grid, counted, digits_for, number
 from regjax.report.study_text import failures
 
 _MOST_SHOWN = 30  # optimizers, or problems, on a terminal
@@ -147,6 +147,8 @@ def _rules(record: RankingRecord, winner: FitRecord) -> str:
     schedule = winner.schedule
     if "schedule.half_life" in record.tuned:
         schedule = "halving"
+    if warmup := winner.settings.get("schedule.warmup"):
+        schedule += f" after a warm-up of {number(warmup)}"
     budget = f"{record.steps:,} steps, schedule {schedule} and scaling={winner.settings['scaling']}"
     if winner.condition_number and math.isfinite(winner.condition_number):
         budget += f" (condition number {number(winner.condition_number, 4)})"
@@ -157,12 +159,8 @@ def _rules(record: RankingRecord, winner: FitRecord) -> str:
         )
     trials = {entry.trials for entry in record.entries}
     if len(trials) == 1:
-        budget = f"{_counted(trials.pop(), 'trial')} of up to {budget}"
+        budget = f"{counted(trials.pop(), 'trial')} of up to {budget}"
     return f"Each had {budget}. {_medians(record.seeds)} {_HOLDING}"
-
-
-def _counted(count: int, unit: str) -> str:
-    return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
 
 
 def _medians(seeds: int) -> str:
@@ -177,7 +175,7 @@ def _factor(factor: float) -> str:
 
 def _theory(rates: Mapping[str, ConvergenceRate]) -> str:
     each = (
-        f"{method} {_factor(rate.factor)} a step, or {_counted(rate.steps, 'step')}"
+        f"{method} {_factor(rate.factor)} a step, or {counted(rate.steps, 'step')}"
         for method, rate in rates.items()
     )
     return f"Theory's best factor on the error at this condition number: {'; '.join(each)}."

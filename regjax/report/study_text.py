@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from regjax.records import FitRecord, RunRow, RunTable, SweepRecord
 from regjax.report.fit_text import data_blocks, equation, verdict_line
-from regjax.report.layout import Block, Grid, number
+from regjax.report.layout import Block, Grid, counted, number
 from regjax.report.tuning import Line, Role, Setting, Tuning, effort, value_text
 from regjax.status import Status
 
@@ -41,10 +41,6 @@ def sweep_blocks(record: SweepRecord, tuning: Tuning, best: FitRecord) -> list[B
 
 def _lacks_loo(row: RunRow) -> bool:
     return row.status is not Status.CONVERGED
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def rate_text(lr: float) -> str:

@@ -31,6 +31,7 @@ Keep = Callable[[int, list[RunResult]], None]  # a batch's number, and its resul
 _HEAVY_LANES = 16  # in a batch, so that heavy batches finish, and are saved, often
 _ROOM = 6000  # numbers in a step of a batch, so that its histories fit in about 128 MB
 _WIDEST = 256  # lanes that an accelerator would take at once
+_PADDED_ON_ALL_ROWS = 8  # parameters, up to which a row costs about the same
 _PADDED_UP_TO = 32  # parameters, beyond which the wasted arithmetic costs more than a compile
 
 
@@ -161,14 +162,17 @@ class Plan:
     def planned(self, position: int) -> Planned:
         return next(batch for batch in self.batches if position in batch.positions)
 
+    def _padded(self, shared: SharedWork, method: Method) -> int:
+        """Small models share the largest one's compile, unless the last bit matters."""
+        optimizer, problem = method.optimizer, shared.whole
+        if not optimizer.is_elementwise or method.batch_size or method.target or optimizer.searches:
+            return 0
+        is_cheap = problem.loss.is_quadratic or self._largest * problem.count < HEAVY
+        return self._largest if is_cheap or self._largest <= _PADDED_ON_ALL_ROWS else 0
+
     def train(self, number: int, tick: Callable[[float], None]) -> list[RunResult]:
         shared, method, positions = self.batches[number]
-        # Small compressed models share the largest one's compile, unless the last bit matters.
-        optimizer, is_compressed = method.optimizer, shared.whole.loss.is_quadratic
-        is_bitwise = method.target or optimizer.searches
-        pads = optimizer.is_elementwise and is_compressed and not (method.batch_size or is_bitwise)
-        runs = [self.runs[position] for position in positions]
-        size = self._largest if pads else 0
+        runs, size = [self.runs[position] for position in positions], self._padded(shared, method)
         batch = Batch(runs, positions, shared, method, size, self.devices, self.detail)
         results = train_batch(batch, tick)
         if not self.cache.keeps_work:

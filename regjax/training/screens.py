@@ -50,8 +50,8 @@ class _Held(NamedTuple):
 class Screens:
     def __init__(self, prepared: Prepared, data: Data, device: jax.Device) -> None:
         """The first screen lies about the optimum, if that is known, and is never dropped."""
-        assert data.rows and prepared.coordinates and prepared.problem.loss.slope
-        metric = prepared.coordinates.metric
+        assert data.rows and prepared.problem.loss.slope
+        metric = prepared.metric
         self._screener = make_screener(
             (data.rows, data.scoring), prepared.problem.loss.slope, metric
         )

@@ -33,7 +33,8 @@ SQUARED_GAP, SQUARED_GOAL = 1e-16, 1e-26
 # A kinked loss has converged at this gap, and within this share of the least loss.
 KINKED_GAP, KINKED_SHARE = 1e-6, 1e-3
 # It trains on until its fitted values are this close, since so small a gap is lost in rounding.
-ARRIVAL = 1e-10
+_ARRIVAL = 1e-10
+_WELL_INSIDE = 0.01  # and surely within this share of its threshold, however small the noise is
 _TIED_GAP = 16 * EPS  # or, where many fits tie, until its loss is the least but for this share
 _JUST_INSIDE = 1 - 1e-6  # of a numeric tol, so that rounding leaves the run under it
 _PERFECT = 1e-12  # a fit is, if its residuals are this small beside y
@@ -191,6 +192,12 @@ def _kinked_threshold(factor: Factor, optimum: Optimum, loss: ExactLoss, near: _
     return float(max(allowed, 16 * EPS * near.least_loss) / optimum.unit)
 
 
+def arrival(loss: ExactLoss, allowed: float, spread: float) -> float:
+    """The distance from the optimum, in spreads, to stop at. A loss `allowed` more converges."""
+    steepest = float(np.abs(loss.slope(np.array([-spread, spread]))).max())
+    return min(_ARRIVAL, _WELL_INSIDE * allowed / (steepest * spread))
+
+
 def _kinked_spread(factor: Factor, exact: ExactFit, loss: ExactLoss) -> float:
     """That of the exact fit or, if that is nearly flat, the typical one of y."""
     of_fit = float(np.linalg.norm(factor.r @ exact.projection.weights))
@@ -206,11 +213,15 @@ def _kinked_yardstick(
     y = prepared.rows.y if np.array_equal(y, prepared.rows.y) else y  # so that it is held once
     rows = prepared.rows._replace(y=y, scale=width / factor.problem.count / optimum.unit)
     baseline = near.least_loss / optimum.unit
-    threshold = _kinked_threshold(factor, optimum, ExactLoss(*factor.problem.loss.slope), near)
+    loss = ExactLoss(*factor.problem.loss.slope)
+    threshold = _kinked_threshold(factor, optimum, loss, near)
     centre = coordinates.of_weights(exact.projection.weights)
-    place = Place(centre, coordinates.metric / spread)
+    place = Place(np.pad(centre, (0, prepared.size - len(centre))), prepared.metric / spread)
     goal = -np.inf if optimum.is_unique else min(_TIED_GAP * max(baseline, 1.0), threshold)
-    return Yardstick(rows, baseline, threshold, goal, place, ARRIVAL)
+    if baseline <= threshold:  # the fit is perfect, and its threshold is rounding
+        goal = threshold / 2
+    near_enough = arrival(loss, threshold * optimum.unit, spread)
+    return Yardstick(rows, baseline, threshold, goal, place, near_enough)
 
 
 def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:

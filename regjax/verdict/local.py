@@ -20,7 +20,7 @@ from regjax.records import LocalOptimum
 from regjax.training.method import Yardstick
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe
-from regjax.verdict.convex import ARRIVAL, EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP
+from regjax.verdict.convex import EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP, arrival
 from regjax.verdict.gradient import GradientCheck, against_differences
 from regjax.verdict.judge import Measurement, Scale
 
@@ -74,10 +74,12 @@ class LocalJudge:
         rows, best = self.prepared.rows, self.first.point
         scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
         yardstick = Yardstick(scoring, best.loss / best.unit, self._threshold(best))
-        if self.tol or not (self.prepared.problem.loss.is_kinked and self.first.is_confirmed):
+        loss = self.objective.loss
+        if self.tol or not loss or loss.is_quadratic or not self.first.is_confirmed:
             return yardstick
         metric = np.linalg.qr(best.jacobian, mode="r") / np.sqrt(self.surface.count) / best.spread
-        return replace(yardstick, optimum=Place(best.params, metric), arrival=ARRIVAL)
+        near_enough = arrival(loss, yardstick.threshold * best.unit, best.spread)
+        return replace(yardstick, optimum=Place(best.params, metric), arrival=near_enough)
 
     @property
     def scale(self) -> Scale:

@@ -21,8 +21,8 @@ from regjax.report.figures.panels import (
     seed_remarks,
 )
 from regjax.report.figures.style import GREY, ink, legend_name, line_styles, short, shown_gaps, tint
-from regjax.report.layout import number
-from regjax.report.study_text import counted, rate_text, working_range
+from regjax.report.layout import counted, number
+from regjax.report.study_text import rate_text, working_range
 from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
 from regjax.status import Status
 
