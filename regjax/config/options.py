@@ -211,7 +211,12 @@ OPTIONS = {
         "the folder for the results; null is a new one under outputs/",
         is_output=True,
     ),
-    "plots": Option(kinds.FLAG, EVERY_COMMAND, "draw the figures", is_output=True),
+    "plots": Option(
+        one_of(True, False, "svg", "pdf"),
+        EVERY_COMMAND,
+        "draw the figures; svg or pdf adds them in that format",
+        is_output=True,
+    ),
     "animate": Option(kinds.FLAG, TRAIN, "write a GIF of the descent", is_output=True),
     "screen": Option(
         one_of("full", "short"),

@@ -106,7 +106,7 @@ class Schedule:
         """Whether every step has the whole rate."""
         return bool((self.sample == 1).all())
 
-    @property
+    @cached_property
     def is_spent_early(self) -> bool:
         """Whether all its steps together go less far than a few at the whole rate."""
         later = self.sample[CHUNK + 1 :].mean() * max(self.budget - CHUNK, 0)

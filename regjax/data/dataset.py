@@ -27,6 +27,11 @@ class Dataset:
     notes: list[str]
     join: JoinReport | None
     weights: PerRow | None = None  # of each row in the loss, all above 0; None if they are equal
+    is_absolute: bool = False  # whether the weights are 1 / sigma², for known errors of y
+
+    @property
+    def sigma(self) -> PerRow | None:
+        return 1 / np.sqrt(self.weights) if self.weights is not None and self.is_absolute else None
 
     def subset(self, rows: Indices) -> "Dataset":
         """These rows, which are distinct and in order."""

@@ -29,7 +29,7 @@ from regjax.training.method import Method
 Keep = Callable[[int, list[RunResult]], None]  # a batch's number, and its results
 
 _HEAVY_LANES = 16  # in a batch, so that heavy batches finish, and are saved, often
-_ROOM = 6000  # numbers in a step of a batch, so that its histories fit in about 128 MB
+_ROOM = 8000  # numbers in a step of a batch, so that its histories fit in about 170 MB
 _WIDEST = 256  # lanes that an accelerator would take at once
 _PADDED_ON_ALL_ROWS = 8  # parameters, up to which a row costs about the same
 _PADDED_UP_TO = 32  # parameters, beyond which the wasted arithmetic costs more than a compile

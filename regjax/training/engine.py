@@ -36,8 +36,8 @@ _CACHED = 2**15  # numbers that a step of all lanes can hold in the cache
 _NARROWED_FROM = 4096  # steps, by when the few lanes left make a narrower call worth its compile
 
 _FIRST_STRETCH, _LONGEST_STRETCH = 512, 2048  # they double, as the stopping rules look less often
-_ROOM = 2**19  # numbers that a call may record, or be handed as mini-batches
-_ROOM_IN_A_RACE = 2**17  # most of whose calls are short, and yet pay for the whole record
+_ROOM = 700_000  # numbers that a call may record, or be handed as mini-batches
+_ROOM_IN_A_RACE = 175_000  # most of whose calls are short, and yet pay for the whole record
 _WORK_PER_CALL = 2e9  # multiplications: few enough for Ctrl-C and the progress bar
 
 # A score that is not compressed is a pass over the rows, so with many only some steps get one.
