@@ -10,6 +10,8 @@ data:
   y: null
   sheet: null
   key: null
+  weights: null
+  sigma: null
   log: null
   categorical: null
   missing: null

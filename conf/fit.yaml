@@ -22,8 +22,16 @@ shuffle: true
 seed: 0
 outliers: keep
 test_size: 0
+split: auto
 folds: 0
 animate: false
 screen: full
 at: null
+interval: prediction
+level: auto
+derive: null
+invert: null
+covariance: false
+errors: auto
+bootstrap: 0
 diagnostics: false

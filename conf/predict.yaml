@@ -4,6 +4,11 @@ defaults:
 
 run: null
 at: null
+interval: prediction
+level: auto
+derive: null
+invert: null
+covariance: false
 model:
   function: null
 

@@ -17,10 +17,10 @@ from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_setti
 from regjax.config.kinds import Kind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
-from regjax.data.load import as_table, is_named, pair_table
+from regjax.data.load import as_columns, as_table, is_named, make_table, pair_table
 from regjax.data.table import Table
 from regjax.errors import InputError, listed
-from regjax.report.commands import repeat
+from regjax.report.commands import GIVEN_AS_ARRAYS, repeat
 from regjax.results import Fit, Ranking, Suite, Summary, Sweep
 from regjax.results.checked_gradient import CheckedGradient
 from regjax.studies.request import Request
@@ -66,6 +66,24 @@ def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool)
     table = pair_table(x, y)
     x_positions = tuple(range(-len(table.columns), -1))  # from the end, so that no name can clash
     return _Data(table, x_positions, -1)
+
+
+def _take_weights(data: _Data, options: dict[str, object]) -> _Data:
+    """An array of weights or errors becomes a column of the table, which its option then names."""
+    for key, name in GIVEN_AS_ARRAYS.items():
+        values = options.get(key)
+        if not is_list(values) or all(isinstance(each, str | None) for each in values):
+            continue
+        if data.table is None:
+            raise InputError(f"{key} can be an array only if the data are given in Python too.")
+        (column, *others), table = as_columns(values, name), data.table
+        if others:
+            raise InputError(f"{key} must be one column, with a number for each row.")
+        weights = replace(column, name=name)
+        # The positions of arrays count from the end, and those of a table from the start.
+        columns = [weights, *table.columns] if data.y == -1 else [*table.columns, weights]
+        data, options[key] = data._replace(table=make_table(columns)), name
+    return data
 
 
 def _members(value: object) -> list[object]:
@@ -126,7 +144,7 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
         options[key] = value
         names[key] = name
 
-    data = _take_data(x, y, options, sweeping)
+    data = _take_weights(_take_data(x, y, options, sweeping), options)
     columns = {"data.x": data.x, "data.y": data.y}
     options = {key: value for key, value in columns.items() if value is not None} | options
     for key in ("data", "data.path", "data.sheet", "data.key"):

@@ -44,6 +44,12 @@ def triangle_from_gram(gram: Square, blocks: Blocks) -> Square:
     return r * signs[:, None]
 
 
+def matrix_root(square: Square) -> Square:
+    """A matrix L with L Lᵀ = square, which may be singular."""
+    values, vectors = np.linalg.eigh(square)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
 def _is_far_from_dependent(gram: Square) -> bool:
     norms = np.sqrt(np.diag(gram))
     if not norms.all():

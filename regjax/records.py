@@ -13,6 +13,7 @@ from regjax.arrays import Flags, Floats, Indices, Params, Path, PerRow, PerStep
 from regjax.data.join_report import JoinReport
 from regjax.data.statistics import ColumnSummary
 from regjax.data.variables import Variable
+from regjax.data.weights import Weighting
 from regjax.exact.inference import Uncertainty
 from regjax.models.curve import Curve
 from regjax.spacing import in_outline
@@ -24,6 +25,10 @@ MOST_HISTORIES = 1000  # the runs of a sweep that keeps all their curves
 
 # Why most losses have no standard errors. Nobody expects them there, so the screen does not say it.
 NOT_LEAST_SQUARES = "they belong to least squares"
+# Why not even a bootstrap gives any.
+DROPPED_OUTLIERS = "dropping outliers hides part of the noise"
+NO_SPARE_ROWS = "no rows are left over to measure the noise"
+UNCONFIRMED = "the optimum is not confirmed"
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,7 @@ class RowCounts:
     train: int
     test: int
     outliers: int
+    zero_weight: int = 0
 
 
 @dataclass(frozen=True)
@@ -152,6 +158,7 @@ class FittedModel:
     low: Floats  # the range of each model input in the training rows
     high: Floats
     curve: Curve
+    weighting: Weighting | None = None
 
 
 @dataclass(frozen=True)
@@ -395,3 +402,24 @@ class Predictions:
     values: PerRow
     interval: tuple[PerRow, PerRow] | None  # the lower and upper ends, where they are valid
     extrapolated: Annotated[Flags, "rows"]
+    kind: str | None  # of the interval that was asked for
+    level: float
+
+
+class Estimates(NamedTuple):
+    """Values that follow from a fit. What cannot be had is NaN."""
+
+    value: Floats
+    stderr: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Inversion(NamedTuple):
+    """A row for each x that gives a measured y, and one for each y that no x gives."""
+
+    position: Indices  # among the measured values
+    y: Floats
+    x: Estimates  # in its own units; a date as the model has it
+    solutions: Indices  # how many that y has
+    extrapolated: Flags

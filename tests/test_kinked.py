@@ -1,7 +1,5 @@
 """MAE, quantiles and Huber: the last digits, ties, and screened rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,9 +7,6 @@ from scipy.optimize import linprog
 from skewed import digits, make_problem
 
 import regjax
-from regjax.data.load import pair_table
-from regjax.studies.plan import Cache, Plan
-from regjax.studies.runs import expand
 from regjax.training import screens
 
 
@@ -91,14 +86,9 @@ def test_tuning_gets_plain_descent(cubic):
 
 
 def paths(x, y, weights, options, rates):
-    runs = [expand({**options, "lr": lr, "tol": 0, "steps": 600})[0][0] for lr in rates]
-    cache = Cache(pair_table(x, y))
-    runs = [run._replace(data=run.data._replace(x=(-3, -2), y=-1)) for run in runs]
-    key = cache.dataset_key(runs[0])
-    cache.datasets[key] = replace(cache.dataset(runs[0]), weights=weights)
-    results = Plan(runs, cache).train(0, lambda done: None)
-    assert not any(result.trained.verdict.failed_checks for result in results)
-    return [result.trained.history for result in results]
+    sweep = regjax.sweep(x, y, weights=weights, lr=rates, tol=0, steps=600, **options)
+    assert sweep.is_trusted
+    return sweep._histories.values()
 
 
 @pytest.mark.parametrize(

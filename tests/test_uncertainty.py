@@ -9,7 +9,7 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 
 import regjax
 from regjax.exact.design import Design
-from regjax.exact.inference import estimate_uncertainty, leave_one_out
+from regjax.exact.inference import ErrorKind, estimate_uncertainty, leave_one_out
 from regjax.exact.losses import ExactLoss
 from regjax.exact.squares import least_squares
 from regjax.models.functions import make_terms
@@ -113,8 +113,8 @@ def test_weighted_errors_equal_statsmodels(intercept, scale):
     found = line_uncertainty(FAN, weights, intercept)
     wls = sm.WLS(FAN, sm.add_constant(X) if intercept else X, weights).fit()
     for errors, theirs in (
-        (found.classical, wls),
-        (found.robust, wls.get_robustcov_results("HC3")),
+        (found.errors[ErrorKind.CLASSICAL], wls),
+        (found.errors[ErrorKind.HC3], wls.get_robustcov_results("HC3")),
     ):
         assert_allclose(errors.stderr, theirs.bse, 1e-10)
         assert_allclose(errors.t, theirs.tvalues, 1e-10)
@@ -137,7 +137,9 @@ def test_equal_weights_change_only_the_unit_of_sigma():
     plain = line_uncertainty(FAN, None)
     weighted = line_uncertainty(FAN, np.full(200, 9.0))
     assert_allclose(weighted.sigma, 3 * plain.sigma, 1e-13)
-    assert_allclose(weighted.classical.stderr, plain.classical.stderr, 1e-12)
+    assert_allclose(
+        weighted.errors[ErrorKind.CLASSICAL].stderr, plain.errors[ErrorKind.CLASSICAL].stderr, 1e-12
+    )
     assert_allclose(weighted.uneven_p, plain.uneven_p, 1e-9)
     assert_allclose(weighted.adjusted_r2, plain.adjusted_r2, 1e-13)
 

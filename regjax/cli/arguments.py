@@ -159,7 +159,7 @@ def _commas_are_text(key: str, value: str) -> bool:
 def _value(key: str, value: str, sweeping: bool) -> str:
     if not _is_text(key) or (sweeping and _SWEEP_FUNCTION.fullmatch(value)):
         return value
-    keeps_numbers = key == "at"
+    keeps_numbers = key in ("at", "invert")
     if not sweeping or _commas_are_text(key, value):
         return protect(value, keeps_numbers)
     choice = _CHOICE.fullmatch(value)

@@ -114,6 +114,11 @@ def _name(value: object) -> str | int:
     return int(value) if isinstance(value, Integral) else _text(value)
 
 
+def _formula(value: object) -> str | int:
+    is_decimal = isinstance(value, Real) and not isinstance(value, Integral)
+    return repr(_finite(value)) if is_decimal else _name(value)
+
+
 def _function(value: object) -> object:
     _require(callable(value) or (isinstance(value, str) and "." in value))
     return value
@@ -168,6 +173,7 @@ PERCENT = number("a number from 0 to 100", lambda value: 0 <= value <= 100)
 FLAG = one_of(True, False)
 TEXT = Kind("text", _text, is_text=True)
 NAME = Kind("a name or a position", _name, is_text=True)
+FORMULA = Kind("a column, a formula of columns, or a number", _formula, is_text=True)
 MARKER = Kind("a marker", str, is_text=True)
 POINT = Kind("a number, a date or a label", _point, is_text=True)
 LINE_RANGE = Kind("FROM:TO", _line_range, is_text=True)

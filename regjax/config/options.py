@@ -91,6 +91,16 @@ OPTIONS = {
     "data.key": Option(
         many(kinds.NAME), EVERY_COMMAND, "the column to join on: one name, or one for each table"
     ),
+    "data.weights": Option(
+        optional(kinds.FORMULA),
+        FITTING + PREDICT,
+        "each row's relative weight: a column, or a formula such as 1/x^2",
+    ),
+    "data.sigma": Option(
+        optional(kinds.FORMULA),
+        FITTING + PREDICT,
+        "the known standard error of each y: a column, a formula or a number",
+    ),
     "data.log": Option(
         many(kinds.NAME),
         FITTING + DESCRIBE,
@@ -202,6 +212,11 @@ OPTIONS = {
         one_of("keep", "iqr"), FITTING, "keep, or iqr to drop training rows outside 1.5 IQR fences"
     ),
     "test_size": Option(kinds.BELOW_ONE, FITTING, "the share of rows to hold out"),
+    "split": Option(
+        one_of("auto", "random", "ordered"),
+        FITTING,
+        "ordered holds out the last rows; auto does if an x is a date",
+    ),
     "folds": Option(whole(0, 1000), TRAIN, "cross-validate in this many folds"),
     "percentiles": Option(many(kinds.PERCENT), DESCRIBE, "percentiles to give"),
     "rank_of": Option(kinds.NUMBERS, DESCRIBE, "values to give the percentile rank of"),
@@ -229,6 +244,42 @@ OPTIONS = {
         TRAIN + PREDICT,
         "points to predict at; [[1650,3]] for two x",
         is_output=True,
+    ),
+    "interval": Option(
+        one_of("prediction", "confidence"),
+        TRAIN + PREDICT,
+        "whether at and invert are of a new observation, or of the fitted mean",
+        is_output=True,
+    ),
+    "level": Option(
+        or_auto(kinds.FRACTION),
+        TRAIN + PREDICT,
+        "of every interval; auto is 0.95, or a saved run's own",
+        is_output=True,
+    ),
+    "errors": Option(
+        one_of("auto", "classical", "hc3", "newey_west"),
+        TRAIN,
+        "the standard errors to use; auto chooses from the residuals",
+        is_output=True,
+    ),
+    "bootstrap": Option(
+        whole(0, 100_000), TRAIN, "resamples that give intervals under any loss", is_output=True
+    ),
+    "derive": Option(
+        many(kinds.TEXT),
+        TRAIN + PREDICT,
+        "formulas of the coefficients, to give with their errors",
+        is_output=True,
+    ),
+    "invert": Option(
+        many(kinds.POINT),
+        TRAIN + PREDICT,
+        "measured values of y to find the x of; for predict, also a column of data.path",
+        is_output=True,
+    ),
+    "covariance": Option(
+        kinds.FLAG, TRAIN + PREDICT, "give the coefficients' covariance", is_output=True
     ),
     "diagnostics": Option(
         kinds.FLAG, TRAIN, "write each row's residual, leverage and Cook's distance", is_output=True

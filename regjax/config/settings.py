@@ -34,6 +34,8 @@ class Source(NamedTuple):
     y: str | int | None
     sheet: tuple[str | int, ...]
     key: tuple[str | int, ...]
+    weights: str | int | None
+    sigma: str | int | None
     log: tuple[str | int, ...]
     categorical: tuple[str | int, ...]
     missing: tuple[str, ...] | None  # None until the user has said, even if only that there is none
@@ -76,6 +78,7 @@ class Settings(NamedTuple):
     seed: int
     outliers: str
     test_size: float
+    split: str
     folds: int
 
     def budget(self, rows: int) -> int:
@@ -235,6 +238,8 @@ def with_table_config(options: Options) -> Options:
 def _source(options: Options, used: set[str]) -> Source:
     options = with_table_config(options)
     values = {field: checked(key, options.get(key)) for key, field in TABLE_KEYS.items()}
+    if values["weights"] is not None and values["sigma"] is not None:
+        raise InputError("Give data.weights or data.sigma, not both.")
     if not values["path"]:
         builtin = _configured("data", options.get("data", usual("data")), options, used)
         return Source(builtin, **values)

@@ -1,5 +1,6 @@
 """Chooses the x and y columns of a table, and keeps the rows that are complete."""
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from regjax.data.kinds import Kind
 from regjax.data.sentinels import find_sentinel
 from regjax.data.table import NAMES_SHOWN, Column, Table, fold
 from regjax.data.variables import Variable, make_variable
+from regjax.data.weights import Given, Weighting, of_target, own_column, read_weights
 from regjax.errors import InputError, listed
 
 
@@ -28,6 +30,13 @@ class Dataset:
     join: JoinReport | None
     weights: PerRow | None = None  # of each row in the loss, all above 0; None if they are equal
     is_absolute: bool = False  # whether the weights are 1 / sigma², for known errors of y
+    weighting: Weighting | None = None
+
+    @property
+    def checksum(self) -> int:
+        """Of what is to be predicted: losses can be compared only where this is the same."""
+        of_y = zlib.crc32(self.y.data)
+        return of_y if self.weights is None else zlib.crc32(self.weights.data, of_y)
 
     @property
     def sigma(self) -> PerRow | None:
@@ -76,7 +85,10 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
         return xs, y
 
     unnamed = [column for column in table.columns if column not in xs and column is not y]
+    of_weights = own_column(table, source)
     spare = [column for column in unnamed if is_numeric(column, source)]
+    if of_weights in spare and len(spare) > (1 if xs or y else 2):
+        spare.remove(of_weights)
     if y and (len(spare) == 1 or (spare and takes_all)):
         return spare, y
     if xs and len(spare) == 1:
@@ -216,10 +228,20 @@ def _make_variables(used: list[_Used], intercept: bool) -> list[Variable]:
 def _unused_notes(table: Table, source: Source, columns: list[Column]) -> list[str]:
     if not _takes_all(table, source):
         return []
-    unused = [column.name for column in table.columns if column not in columns]
+    used = [*columns, own_column(table, source)]
+    unused = [column.name for column in table.columns if column not in used]
     if not unused:
         return []
     return [f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns."]
+
+
+def _weight_notes(given: Given, used: list[Column], source: Source) -> list[str]:
+    """What was assumed in reading the columns that only the weights use."""
+    notes = []
+    for name, column in given.columns.items():
+        if column not in used:
+            notes += [*given.found[name].notes, *_sentinel_notes(column, given.found[name], source)]
+    return notes
 
 
 def make_dataset(table: Table, source: Source, intercept: bool = True) -> Dataset:
@@ -242,6 +264,12 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         used.append(_Used(column, in_table, log=column in logged))
 
     rows, counts = _complete_rows(table, used)
+    given = read_weights(table, source, xs, y)
+    if given:
+        notes += _weight_notes(given, columns, source)
+        given.check(rows, table)
+        counts["zero_weight"] = int(np.sum(given.values[rows] == 0))
+        rows = rows[given.values[rows] > 0]
     if len(rows) < table.rows:
         used = [each.at(rows) for each in used]
 
@@ -251,7 +279,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     notes += [variable.meaning for variable in variables if variable.meaning]
     notes += [doubt for variable in variables for doubt in variable.doubts]
     notes += _unused_notes(table, source, columns)
-    return Dataset(
+    data = Dataset(
         x=encoded[:-1].T,
         y=encoded[-1],
         inputs=tuple(variables[:-1]),
@@ -260,4 +288,12 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         counts=counts,
         notes=notes,
         join=join_report(table, columns, parsed),
+    )
+    if not given:
+        return data
+    return replace(
+        data,
+        weights=of_target(given.values[rows], given.is_absolute, data.y, data.target),
+        is_absolute=given.is_absolute,
+        weighting=given.weighting(xs, y, data.inputs),
     )

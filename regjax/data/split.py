@@ -1,5 +1,6 @@
 """Which rows train: the test split, the folds, and outlier removal."""
 
+from itertools import pairwise
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -64,6 +65,18 @@ def _count_levels(levels: Levels) -> Indices:
     return np.bincount(levels, minlength=_POSSIBLE_LEVELS)
 
 
+def _dates(data: Dataset) -> Floats | None:
+    """The first x that is a date."""
+    kinds = [variable.kind for variable in data.inputs for _ in variable.names]
+    return data.x[:, kinds.index(Kind.DATE)] if Kind.DATE in kinds else None
+
+
+def time_order(data: Dataset) -> Indices:
+    """The rows by their dates, or without any as they stand."""
+    dates = _dates(data)
+    return np.arange(len(data.y)) if dates is None else np.argsort(dates, kind="stable")
+
+
 class Splits:
     """The run's own split, and then one for each fold.
 
@@ -85,7 +98,13 @@ class Splits:
         self.test: Indices = np.arange(0)
         self.folds: list[Indices] = []
         self.unscored: list[int] = []  # rows that always train, because their level has no other
-        if test_rows or run.folds:
+        self.is_ordered = run.split == "ordered" or (
+            run.split == "auto" and _dates(data) is not None
+        )
+        self._earlier: list[Indices] = []  # for each fold, if the rows are ordered
+        if self.is_ordered and (test_rows or run.folds):
+            self._hold_out_last(time_order(data), test_rows, run.folds)
+        elif test_rows or run.folds:
             shuffled = np.random.default_rng(run.seed).permutation(rows)
             self._hold_out(shuffled, test_rows, run.folds)
 
@@ -99,6 +118,26 @@ class Splits:
             scorable = self._scorable(np.sort(fold), categories)
             if len(scorable):
                 self.folds.append(scorable)
+
+    def _hold_out_last(self, order: Indices, test_rows: int, folds: int) -> None:
+        """Each fold trains on all the rows before it. The rows of one date stay together."""
+        dates = _dates(self.data)
+        times = order if dates is None else dates[order]
+
+        def cut(place: int) -> int:
+            return int(np.searchsorted(times, times[place])) if place < len(order) else place
+
+        end = cut(len(order) - test_rows)
+        cuts = [cut(end * part // (folds + 1)) for part in range(1, folds + 1)] + [end]
+        if len({0, *cuts}) <= len(cuts):
+            raise InputError(
+                f"Too few rows or dates to hold out the last and validate forwards in {folds} "
+                "folds. Use fewer, or split=random."
+            )
+        self.test = self._scorable(np.sort(order[end:]), _categories(self.data))
+        self.pool = np.delete(self.pool, self.test)
+        self.folds = [np.sort(order[first:last]) for first, last in pairwise(cuts)]
+        self._earlier = [np.sort(order[:first]) for first in cuts[:-1]]
 
     def _scorable(self, held_out: Indices, categories: list[Levels]) -> Indices:
         """These rows, less one of each level that the rest lack: no fit could predict it."""
@@ -118,5 +157,7 @@ class Splits:
         if index == 0:
             return _split(self.data, self.pool, self.test, self.outliers)
         fold = self.folds[index - 1]
+        if self.is_ordered:
+            return _split(self.data, self._earlier[index - 1], fold, self.outliers)
         rest = np.delete(self.pool, np.searchsorted(self.pool, fold))
         return _split(self.data, rest, fold, self.outliers)

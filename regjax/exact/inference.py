@@ -1,24 +1,35 @@
-"""The uncertainty of an exact least-squares fit."""
+"""The uncertainty of an exact fit."""
 
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from regjax.arrays import Floats, Params, PerRow
 from regjax.exact.leverage import Influence, held_out
 from regjax.exact.losses import ExactLoss
+from regjax.exact.serial import Autocorrelation
 
-UPPER_TAIL = 0.975  # a two-sided 95% interval leaves 2.5% above it
+USUAL_LEVEL = 0.95
 SIGNIFICANT = 0.05  # the customary level, for the Breusch-Pagan test
 # That test can miss a few rows of high leverage, which the two kinds of error still disagree about.
 DISAGREEMENT = 1.5  # the ratio of a robust error to the classical one that counts as such
 ENOUGH_DOF = 30  # with fewer, the robust errors are too noisy for that ratio to mean much
 
 
+class ErrorKind(StrEnum):
+    CLASSICAL = "classical"
+    HC3 = "hc3"
+    NEWEY_WEST = "newey_west"
+    BOOTSTRAP = "bootstrap"
+
+
 @dataclass(frozen=True)
 class Errors:
-    """Standard errors, with their two-sided t tests and 95% intervals."""
+    """Standard errors, with their two-sided t tests and intervals."""
 
     stderr: Params
     t: Params
@@ -26,16 +37,50 @@ class Errors:
     interval: Annotated[Floats, "parameters 2"]
 
 
+class ChiSquare(NamedTuple):
+    """Σ (r / sigma)², for known errors of y."""
+
+    value: float
+    reduced: float  # for each degree of freedom
+    p: float  # of one so large, if the model and the errors are right
+
+
 @dataclass(frozen=True)
 class Uncertainty:
     dof: int
-    sigma: float  # the noise's standard deviation, on a row of weight 1
-    t95: float
-    classical: Errors
-    robust: Errors  # HC3
-    uneven_p: float  # of the Breusch-Pagan test
-    uneven: bool  # whether the robust errors are the ones to trust
-    adjusted_r2: float | None
+    errors: Mapping[ErrorKind, Errors] = field(default_factory=dict)
+    trusted: ErrorKind = ErrorKind.CLASSICAL
+    level: float = USUAL_LEVEL
+    draws: int | None = None  # of the bootstrap
+    # The rest belongs to least squares.
+    sigma: float = math.nan  # the noise's standard deviation, on a row of the mean weight
+    t95: float = math.nan  # what the classical errors are multiplied by, for a 95% interval
+    uneven_p: float = math.nan  # of the Breusch-Pagan test
+    uneven: bool = False  # whether the noise differs from row to row by more than the weights say
+    adjusted_r2: float | None = None
+    chi_square: ChiSquare | None = None
+    serial: Autocorrelation | None = None
+    aic: float | None = None
+    bic: float | None = None
+
+    def degrees_of_freedom(self, kind: ErrorKind) -> float:
+        """Known errors of y are not estimated, so theirs are unlimited."""
+        return math.inf if self.chi_square and kind is ErrorKind.CLASSICAL else self.dof
+
+    def multiplier(self, kind: ErrorKind, level: float) -> float:
+        """Of a standard error, for the half-width of an interval."""
+        if kind is ErrorKind.CLASSICAL and level == USUAL_LEVEL:  # without waiting for SciPy
+            return self.t95
+        return _multiplier(self.degrees_of_freedom(kind), level)
+
+    def at_level(self, coefficients: Params, level: float) -> "Uncertainty":
+        if level == self.level:
+            return self
+        errors = {
+            kind: make_errors(coefficients, each.stderr, self.degrees_of_freedom(kind), level)
+            for kind, each in self.errors.items()
+        }
+        return replace(self, errors=errors, level=level)
 
 
 def mean_and_error(values: Floats, weights: Floats | None = None) -> tuple[float, float]:
@@ -68,34 +113,66 @@ def estimate_uncertainty(
     y: PerRow,
     has_intercept: bool,
     weights: PerRow | None = None,
+    known_sigma: float | None = None,
 ) -> Uncertainty:
-    """Classical and HC3 errors, with sigma² = Σ w r² / dof. There must be a degree of freedom.
+    """Classical and HC3 errors, with sigma² = Σ w r² / dof unless it is known, for a weight of 1.
 
     The residuals are in y's units, and the weights on the scale that `influence` was found with.
     `has_intercept` says that the model is known to have a constant term. If not, its features
     decide.
     """
-    from scipy.special import stdtrit
-
-    dof = len(residuals) - len(coefficients)
-    sigma = _root_mean_square(residuals, weights, dof)
-    t95 = float(stdtrit(dof, UPPER_TAIL))
-    classical = _errors(coefficients, sigma * influence.unit_errors, dof, t95)
-    robust = _errors(coefficients, influence.robust_errors, dof, t95)
+    count, size = len(residuals), len(coefficients)
+    dof = count - size
+    scatter = _root_mean_square(residuals, weights, dof or 1)
+    sigma = known_sigma or scatter
+    chi_square = _chi_square(scatter / known_sigma, dof) if known_sigma else None
+    classical_dof = math.inf if known_sigma else dof
+    classical = make_errors(coefficients, sigma * influence.unit_errors, classical_dof)
+    robust = make_errors(coefficients, influence.robust_errors, dof)
 
     # With weights the intercept's feature is √w, which need not be constant.
     uneven_p = _breusch_pagan_p(influence, has_constant=has_intercept and weights is None)
     disagree = dof >= ENOUGH_DOF and np.any(robust.stderr > DISAGREEMENT * classical.stderr)
+    deviance = _deviance(count, sigma, dof, chi_square, weights)
     return Uncertainty(
         dof=dof,
+        errors={ErrorKind.CLASSICAL: classical, ErrorKind.HC3: robust},
         sigma=sigma,
-        t95=t95,
-        classical=classical,
-        robust=robust,
+        t95=_multiplier(classical_dof, USUAL_LEVEL),
         uneven_p=uneven_p,
         uneven=bool(uneven_p < SIGNIFICANT or disagree),
-        adjusted_r2=_adjusted_r2(sigma, y, weights),
+        adjusted_r2=_adjusted_r2(scatter, y, weights) if dof else None,
+        chi_square=chi_square,
+        aic=deviance + 2 * size,
+        bic=deviance + math.log(count) * size,
     )
+
+
+def _chi_square(ratio: float, dof: int) -> ChiSquare:
+    """From the residuals' scatter over the known sigma."""
+    from scipy.special import chdtrc
+
+    if not dof:
+        return ChiSquare(0.0, math.nan, math.nan)
+    return ChiSquare(ratio**2 * dof, ratio**2, float(chdtrc(dof, ratio**2 * dof)))
+
+
+def _deviance(
+    count: int, sigma: float, dof: int, chi_square: ChiSquare | None, weights: PerRow | None
+) -> float:
+    """-2 log likelihood, for normal noise of the known or else the likeliest size."""
+    if not sigma:
+        return math.nan
+    log_variance = 2 * math.log(sigma) + (0.0 if chi_square else math.log(dof / count))
+    of_weights = 0.0 if weights is None else float(np.log(weights).sum())
+    misfit = chi_square.value if chi_square else count
+    return count * (math.log(2 * math.pi) + log_variance) - of_weights + misfit
+
+
+def _multiplier(dof: float, level: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(dof, (1 + level) / 2))
 
 
 def _root_mean_square(values: PerRow, weights: PerRow | None, dof: int) -> float:
@@ -106,11 +183,13 @@ def _root_mean_square(values: PerRow, weights: PerRow | None, dof: int) -> float
     return float(np.sqrt(heaviest) * np.sqrt(weights / heaviest @ values**2 / dof))
 
 
-def _errors(coefficients: Params, stderr: Params, dof: int, t95: float) -> Errors:
+def make_errors(
+    coefficients: Params, stderr: Params, dof: float, level: float = USUAL_LEVEL
+) -> Errors:
     from scipy.special import stdtr
 
     t = coefficients / np.where(stderr > 0, stderr, np.nan)
-    margin = t95 * stderr
+    margin = _multiplier(dof, level) * stderr
     interval = np.stack([coefficients - margin, coefficients + margin], axis=1)
     return Errors(stderr=stderr, t=t, p=2 * stdtr(dof, -np.abs(t)), interval=interval)
 
@@ -133,20 +212,3 @@ def _adjusted_r2(sigma: float, y: PerRow, weights: PerRow | None) -> float | Non
         return float(1 - sigma**2 / y.var(ddof=1))
     mean = np.average(y, weights=weights / weights.max())
     return 1 - (sigma / _root_mean_square(y - mean, weights, len(y) - 1)) ** 2
-
-
-def uncertainty(
-    coefficients: Params, residuals: PerRow, found: Influence, intercept: bool
-) -> dict[str, Any]:
-    """`estimate_uncertainty` as result.json holds it, without the adjusted R² that needs y."""
-    estimate = estimate_uncertainty(coefficients, residuals, found, np.zeros(1), intercept)
-    robust = {f"robust_{key}": value for key, value in asdict(estimate.robust).items()}
-    return {
-        "dof": estimate.dof,
-        "sigma": estimate.sigma,
-        "t95": estimate.t95,
-        **asdict(estimate.classical),
-        **robust,
-        "uneven_p": estimate.uneven_p,
-        "uneven": estimate.uneven,
-    }

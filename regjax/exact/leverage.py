@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.arrays import Features, Params, PerRow, Square
+from regjax.blocks import matrix_root
 
 # A share of a sum of squares that is under this is rounding: the sums carry errors near 1e-16,
 # which an ill-conditioned design magnifies.
@@ -24,6 +25,7 @@ class Influence(NamedTuple):
     leverage: PerRow
     unit_errors: Params  # √diag (XᵀWX)⁻¹: the standard errors per unit of noise at a weight of 1
     robust_errors: Params  # HC3; NaN for a coefficient that rests on a single row
+    robust_root: Square  # of HC3's covariance of the parameters of Q
     unevenness: float  # Koenker's Breusch-Pagan statistic
     spans_constant: bool  # whether some combination of the features, times √w, is constant
 
@@ -85,7 +87,10 @@ class InfluenceSums:
             robust_errors[is_pinned] = np.nan
         unevenness, spans_constant = self._breusch_pagan()
         leverage = np.concatenate(self.leverages)
-        return Influence(leverage, size * lengths, robust_errors, unevenness, spans_constant)
+        robust_root = self.noise * matrix_root(self.meat)
+        return Influence(
+            leverage, size * lengths, robust_errors, robust_root, unevenness, spans_constant
+        )
 
     def _breusch_pagan(self) -> tuple[float, bool]:
         """n R² of r² on a constant and Q, and whether Q spans a constant."""

@@ -66,7 +66,10 @@ def least_squares(design: Design, y: PerRow) -> Solution:
         orthonormal = design.root_weighted(design.inverse.T @ block, rows)
         sums.add(orthonormal, design.root_weighted(residuals[rows], rows))
     found = sums.influence(change @ design.inverse)
-    unit_errors = found.unit_errors / math.sqrt(design.weight_unit)  # for the weights as given
+    root = math.sqrt(design.weight_unit)  # back to the weights as they were given
+    found = found._replace(
+        unit_errors=found.unit_errors / root, robust_root=found.robust_root * root
+    )
 
     y_norm = np.linalg.norm(design.root_weighted(y)) or 1.0
     return Solution(
@@ -76,7 +79,7 @@ def least_squares(design: Design, y: PerRow) -> Solution:
         residuals=residuals,
         certificate=float(np.linalg.norm(design.inverse.T @ imbalance) / y_norm),
         penalized=design.spread * params.high,
-        influence=found._replace(unit_errors=unit_errors),
+        influence=found,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regjax.arrays import Floats, Inputs, Params, PerRow, Square
+from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.blocks import BLOCK_VALUES, slices
 from regjax.models.basis import Basis
 
@@ -23,6 +23,8 @@ class Curve:
     root: Square | None = None  # a point's leverage is |features @ root|², where that has a meaning
     shapes: tuple[tuple[str, int | None], ...] = ()
     function: Callable[..., object] | None = None  # never saved
+    # Of the covariance of the weights, where the errors to trust are not the classical ones.
+    error_root: Square | None = None
 
     @property
     def can_predict(self) -> bool:
@@ -59,14 +61,28 @@ class Curve:
     def exact_curve(self) -> "Curve":
         return replace(self, weights=self.exact)
 
-    def leverage(self, x: Inputs) -> PerRow:
-        assert self.root is not None
+    @property
+    def to_user(self) -> Square:
+        """From a change of the weights to that of the coefficients."""
+        if self.basis is None:
+            return np.eye(len(self.weights))
+        return self.basis.into(self.basis.shifted(0.0, 1.0))
+
+    def slopes(self, x: Inputs) -> Features:
+        """Of the exact fit's predictions, by its weights."""
+        if self.basis is None:
+            return self.exact_curve()._custom(x, jacobian=True).T
+        return self.basis.features(x)
+
+    def variance(self, x: Inputs, root: Square) -> PerRow:
+        """Of the exact fit's predictions, if its weights have the covariance root rootᵀ."""
+        variance = np.empty(len(x))
         with np.errstate(all="ignore"):
-            if self.basis is None:
-                jacobian = self.exact_curve()._custom(x, jacobian=True)
-                return np.sum((jacobian @ self.root) ** 2, axis=1)
-            leverage = np.empty(len(x))
-            for rows in slices(len(x), len(self.weights)):
-                features = self.basis.features(x[rows]).T
-                leverage[rows] = np.sum((features @ self.root) ** 2, axis=1)
-            return leverage
+            for rows in slices(len(x), len(self.weights)) if self.basis else [slice(None)]:
+                variance[rows] = np.sum((self.slopes(x[rows]).T @ root) ** 2, axis=1)
+        return variance
+
+    def leverage(self, x: Inputs) -> PerRow:
+        """Of a row of the mean weight."""
+        assert self.root is not None
+        return self.variance(x, self.root)

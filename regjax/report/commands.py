@@ -14,6 +14,10 @@ from regjax.errors import InputError
 _CALLS = {"train": "fit", "sweep": "sweep", "compare": "rank_optimizers", "describe": "summarize"}
 
 
+# The names that arrays of weights and errors get as columns.
+GIVEN_AS_ARRAYS = {"data.weights": "given weights", "data.sigma": "given sigma"}
+
+
 def typed(value: object) -> str:
     """A value as the command line takes it."""
     if isinstance(value, list | tuple):
@@ -28,6 +32,8 @@ def typed(value: object) -> str:
 
 def _keyword(key: str, value: object, command: str) -> str:
     short = key.rpartition(".")[2]
+    if key in GIVEN_AS_ARRAYS and value == GIVEN_AS_ARRAYS[key]:
+        return f"{short}={short}"
     try:
         if (
             key == "experiment"

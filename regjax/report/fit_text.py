@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from regjax.arrays import Floats, Params
+from regjax.arrays import Params
 from regjax.data.join_report import JoinReport
 from regjax.errors import listed
-from regjax.exact.inference import Errors, Uncertainty
-from regjax.records import NOT_LEAST_SQUARES, Estimate, FitRecord, Hold, Metrics
+from regjax.exact.inference import Uncertainty
+from regjax.records import Estimate, FitRecord, Hold, Metrics
+from regjax.report.errors_text import column, error_columns, error_lines
 from regjax.report.layout import Block, Code, Grid, counted, digits_for, number
 from regjax.status import Check, Status
 
@@ -32,7 +33,7 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
     ]
     if record.test_metrics:
         blocks.append(_metrics_line("Test", record.test_metrics, None))
-    blocks += _error_notes(record)
+    blocks += error_lines(record)
     blocks += _optima(record)
     if record.hold:
         blocks.append(f"Target gap {number(record.settings['target'])}: {_reached(record.hold)}")
@@ -65,7 +66,7 @@ def _first_steps(record: FitRecord) -> list[Block]:
 
     def row(step: object, loss: float, *vectors: Params) -> list[str]:
         cells = [number(step), number(loss)]
-        cells += [cell for vector in vectors for cell in _column(vector[: len(terms)], 6)]
+        cells += [cell for vector in vectors for cell in column(vector[: len(terms)], 6)]
         return cells + [""] * (2 + 2 * len(terms) - len(cells))
 
     rows = [
@@ -152,44 +153,12 @@ def _with_digits(record: FitRecord, values: Params, least: int) -> list[str]:
     """A value for each term, with more than the least digits where its error is that small."""
     uncertainty = record.reference.uncertainty
     if uncertainty is None:
-        return _column(values, least)
-    trusted = uncertainty.robust if uncertainty.uneven else uncertainty.classical
+        return column(values, least)
+    trusted = uncertainty.errors[uncertainty.trusted]
     return [
         number(value, digits_for(value, error, least))
         for value, error in zip(values.tolist(), trusted.stderr.tolist())
     ]
-
-
-def _column(values: Floats, digits: int) -> list[str]:
-    return [number(value, digits) for value in values.tolist()]
-
-
-def _intervals(errors: Errors) -> list[str]:
-    def text(low: float, high: float) -> str:
-        if not (math.isfinite(low) and math.isfinite(high)):
-            return "-"
-        half_width = (high - low) / 2
-        return " to ".join(number(end, digits_for(end, half_width, 4)) for end in (low, high))
-
-    return [text(low, high) for low, high in errors.interval.tolist()]
-
-
-def _uncertainty_columns(uncertainty: Uncertainty, full: bool) -> dict[str, list[str]]:
-    """A page has room for both kinds of test. A terminal gets the kind that is to be trusted."""
-    columns = {
-        "std err": _column(uncertainty.classical.stderr, 4),
-        "t": _column(uncertainty.classical.t, 3),
-        "p": _column(uncertainty.classical.p, 2),
-        "HC3 err": _column(uncertainty.robust.stderr, 4),
-        "HC3 t": _column(uncertainty.robust.t, 3),
-        "HC3 p": _column(uncertainty.robust.p, 2),
-        "95% interval": _intervals(uncertainty.classical),
-        "HC3 95% interval": _intervals(uncertainty.robust),
-    }
-    if full:
-        return columns
-    omitted = ("t", "p", "95% interval") if uncertainty.uneven else ("HC3 p", "HC3 95% interval")
-    return {name: cells for name, cells in columns.items() if name not in omitted}
 
 
 def _coefficients(record: FitRecord, full: bool) -> Grid:
@@ -201,9 +170,9 @@ def _coefficients(record: FitRecord, full: bool) -> Grid:
         optimum: _with_digits(record, reference.coefficients, 9),
     }
     if record.standardized:
-        columns["z-scored"] = _column(record.standardized.coefficients, 6)
+        columns["z-scored"] = column(record.standardized.coefficients, 6)
     if reference.uncertainty:
-        columns |= _uncertainty_columns(reference.uncertainty, full)
+        columns |= error_columns(reference.uncertainty, full)
     return Grid(list(columns), list(zip(*columns.values())))
 
 
@@ -215,6 +184,8 @@ def _score(label: str, estimate: Estimate | None) -> str:
 
 def _loss_line(record: FitRecord) -> str:
     name = str(record.settings["loss"])
+    if record.model.weighting:
+        name = f"weighted {name}"
     if record.settings["l2"]:
         name += " + penalty"
     # Leaving one out is worked out for the optimum, so it is the run's score only if it got there.
@@ -229,32 +200,17 @@ def _loss_line(record: FitRecord) -> str:
 
 def _metrics_line(part: str, metrics: Metrics, uncertainty: Uncertainty | None) -> str:
     line = f"{part}: MSE {number(metrics.mse)}, MAE {number(metrics.mae)}, R² {number(metrics.r2)}"
+    of_optimum = {}
+    if uncertainty:
+        of_optimum = {"AIC": uncertainty.aic, "BIC": uncertainty.bic}
     if metrics.r2_uncentred is not None:
-        return f"{line} about the mean, {number(metrics.r2_uncentred)} about zero (uncentred)"
-    adjusted = uncertainty.adjusted_r2 if uncertainty else None
-    if adjusted is not None and math.isfinite(adjusted):
-        return f"{line}; adjusted R² at the optimum {number(adjusted)}"
-    return line
-
-
-def _error_notes(record: FitRecord) -> list[str]:
-    uncertainty = record.reference.uncertainty
-    if uncertainty is None:
-        reason = record.reference.no_uncertainty
-        return [] if reason == NOT_LEAST_SQUARES else [f"No standard errors: {reason}."]
-    if not uncertainty.uneven:
-        return []
-    notes = [
-        f"The residuals' spread is uneven (Breusch-Pagan p = {number(uncertainty.uneven_p, 2)}): "
-        "trust the HC3 errors."
+        line += f" about the mean, {number(metrics.r2_uncentred)} about zero (uncentred)"
+    elif uncertainty:
+        of_optimum = {"adjusted R²": uncertainty.adjusted_r2, **of_optimum}
+    known = [
+        f"{name} {number(value)}" for name, value in of_optimum.items() if number(value) != "-"
     ]
-    errors = zip(record.terms, uncertainty.robust.stderr)
-    lacking = [term for term, error in errors if not math.isfinite(error)]
-    if lacking:
-        notes.append(
-            f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."
-        )
-    return notes
+    return f"{line}; {', '.join(known)}" if known else line
 
 
 def _starts(record: FitRecord) -> int:
@@ -269,7 +225,7 @@ def _optima(record: FitRecord) -> list[Block]:
     if not record.optima:
         return [line]
     rows = [
-        [optimum.starts, number(optimum.loss, 8), listed(_column(optimum.coefficients, 6), 6)]
+        [optimum.starts, number(optimum.loss, 8), listed(column(optimum.coefficients, 6), 6)]
         for optimum in record.optima
     ]
     return [line, Grid(["starts", "loss", "parameters"], rows, most=5)]
@@ -320,6 +276,7 @@ def data_blocks(record: FitRecord) -> list[Block]:
     set_aside = {
         "left out for a missing value": rows.missing,
         "left out as not positive": rows.not_positive,
+        "left out for a weight of 0": rows.zero_weight,
         "held out": rows.test,
         f"dropped as outliers (data rows {listed(record.outlier_rows, 8)})": rows.outliers,
     }
@@ -328,7 +285,11 @@ def data_blocks(record: FitRecord) -> list[Block]:
         *(f"{count:,} {why}" for why, count in set_aside.items() if count),
         f"{rows.train:,} trained on",
     ]
-    return [*join_blocks(record.join), f"Rows: {', '.join(counts)}", *record.notes]
+    line = f"Rows: {', '.join(counts)}"
+    if weighting := record.model.weighting:
+        text = weighting.text.replace("`", "")
+        line += f", with sigma = {text}" if weighting.is_absolute else f", weighted by {text}"
+    return [*join_blocks(record.join), line, *record.notes]
 
 
 def _checks_line(record: FitRecord) -> str:

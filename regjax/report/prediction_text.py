@@ -7,12 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regjax.arrays import PerRow
+from regjax.exact.inference import ErrorKind
 from regjax.records import FitRecord, Predictions
+from regjax.report.errors_text import percent
 from regjax.report.layout import Block, Grid, digits_for, number
 from regjax.status import Status
 
 _LISTED = 100  # a page lists up to this many predictions
 _FIRST = 10  # of more than that, and on a terminal, only these are shown
+_LACKING = {
+    ErrorKind.HC3: "an even spread of residuals",
+    ErrorKind.NEWEY_WEST: "independent residuals",
+}
 
 
 def prediction_warnings(record: FitRecord, predictions: Predictions) -> list[str]:
@@ -56,8 +62,12 @@ def prediction_blocks(
     if record.model.target.log:
         blocks.append("The fit is of a logarithm, so these predictions are medians, not means.")
     uncertainty = record.reference.uncertainty
-    if predictions.interval and uncertainty and uncertainty.uneven:
-        blocks.append("The intervals assume an even spread of residuals, which these data lack.")
+    if predictions.interval and predictions.kind == "confidence":
+        blocks.append("The intervals bound the fitted mean, and not a new observation.")
+    elif predictions.interval and uncertainty and uncertainty.trusted in _LACKING:
+        blocks.append(
+            f"The intervals assume {_LACKING[uncertainty.trusted]}, which these data lack."
+        )
     return [*blocks, *prediction_warnings(record, predictions)]
 
 
@@ -68,8 +78,8 @@ def _predicted_columns(
     columns = {f"predicted {target}": predictions.values}
     half_widths = [math.nan] * shown
     if predictions.interval:
-        lower, upper = predictions.interval
-        columns |= {"95% lower": lower, "95% upper": upper}
+        (lower, upper), level = predictions.interval, percent(predictions.level)
+        columns |= {f"{level} lower": lower, f"{level} upper": upper}
         ends = zip(lower[:shown].tolist(), upper[:shown].tolist())
         half_widths = [(high - low) / 2 for low, high in ends]
 

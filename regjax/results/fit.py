@@ -1,7 +1,7 @@
 """The result of one run."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +12,8 @@ import numpy as np
 
 from regjax.arrays import Inputs, Params, PerRow
 from regjax.config.groups import plain
+from regjax.config.kinds import whole
+from regjax.config.options import checked
 from regjax.config.settings import source
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
@@ -19,23 +21,23 @@ from regjax.errors import InputError
 from regjax.exact.leverage import held_out
 from regjax.exact.losses import ExactLoss
 from regjax.models.functions import distinct
-from regjax.records import FitRecord, History, Predictions
+from regjax.records import FitRecord, History
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
-from regjax.report.prediction_text import prediction_blocks, prediction_warnings
-from regjax.results import files
+from regjax.results import answers, files
 from regjax.results.animation import Animation
+from regjax.results.answers import Answer, Asking
 from regjax.results.base import Result, frame
+from regjax.results.errors import coefficient_root, level_of
 from regjax.results.files import Cells, NamedCells
 from regjax.results.history import history_columns
+from regjax.results.invert import read_measured
 from regjax.results.json_format import Json, fit_to_json, reference_to_json
 from regjax.results.points import encode, match_columns, row_labels
 from regjax.results.prediction import (
     finite_or_nan,
     interval_at,
     interval_kind,
-    predict_at,
-    prediction_columns,
 )
 from regjax.status import Status
 
@@ -54,6 +56,11 @@ class Training:
     data: Dataset
     split: Split
     loss: ExactLoss | None  # in the reference's form; None for a user's own
+
+
+def _warn(answer: Answer) -> None:
+    for sentence in answer.warnings:
+        warnings.warn(sentence, stacklevel=3)
 
 
 class Fit(Result):
@@ -160,26 +167,70 @@ class Fit(Result):
     @property
     def predictions(self) -> "pd.DataFrame | None":
         """The predictions that `at` asked for."""
-        asked = self._predict_asked()
-        return None if asked is None else frame(dict(prediction_columns(*asked)))
+        asked = (each for each in self._answers if each.file == "predictions.csv")
+        return next((frame(dict(each.columns)) for each in asked), None)
 
-    def predict(self, x: object, interval: bool | str = False) -> "PerRow | pd.DataFrame":
+    @property
+    def covariance(self) -> "pd.DataFrame":
+        """Of the exact coefficients, by the errors that the screen shows."""
+        root = coefficient_root(self.typed)
+        return frame(root @ root.T).set_axis(self.terms).set_axis(self.terms, axis=1)
+
+    def predict(
+        self,
+        x: object,
+        interval: bool | str = False,
+        level: float | None = None,
+        weights: object = None,
+        sigma: object = None,
+    ) -> "PerRow | pd.DataFrame":
         """Predictions in y's units. A table's columns are matched by name, an array's by position.
 
         With `interval`, a DataFrame that adds `extrapolated`, and `lower` and `upper` where they
-        are valid. They bound 95% of new observations for True or "prediction", and the mean for
-        "confidence". The DataFrame has the index of x, if x has one.
+        are valid. They bound a new observation for True or "prediction", and the mean for
+        "confidence". The DataFrame has the index of x, if x has one. A weighted fit may be told
+        the `weights` or the `sigma` of the new observations.
         """
-        kind = interval_kind(interval)
+        asking = self._asking(interval, level, weights, sigma)
         _, encoded = self._encode(x)
-        predictions = predict_at(self.typed, encoded, kind)
-        for sentence in prediction_warnings(self.typed, predictions):
-            warnings.warn(sentence, stacklevel=2)
-        if kind is None:
-            return predictions.values
-        table = frame(dict(prediction_columns(predictions)))
+        answer = answers.predicted(self.typed, encoded, asking)
+        _warn(answer)
+        if asking.kind is None:
+            return np.asarray(dict(answer.columns)["prediction"], float)
+        table = frame(dict(answer.columns))
         labels = row_labels(self.typed.model.inputs, x)
         return table if labels is None else table.set_axis(labels)
+
+    def derive(self, formulas: str | Sequence[str], level: float | None = None) -> "pd.DataFrame":
+        """Functions of the coefficients, such as "Vmax/Km": `value`, `stderr`, `lower`, `upper`."""
+        texts = checked("derive", formulas)
+        answer = answers.derived(self.typed, texts, level_of(self.typed, level))
+        _warn(answer)
+        return frame(dict(answer.columns)).set_index("formula")
+
+    def invert(
+        self,
+        y: object,
+        interval: str = "prediction",
+        level: float | None = None,
+        repeats: int = 1,
+        weights: object = None,
+        sigma: object = None,
+    ) -> "pd.DataFrame":
+        """The x that gives each measured y: `value`, `stderr`, `lower`, `upper`.
+
+        A y with several `solutions` has a row for each, and one with none has NaN. Each y is the
+        mean of `repeats` measurements; with `interval="confidence"` it is taken as exact.
+        """
+        asking = self._asking(interval or "prediction", level, weights, sigma)
+        measured = read_measured(self.typed.model.target, y)
+        index = row_labels([self.typed.model.target], y)
+        labelled = [("", np.asarray(range(len(measured)) if index is None else index))]
+        count = checked("repeats", repeats, whole(1, 10**9))
+        answer = answers.inverted(self.typed, measured, asking, count, labelled)
+        _warn(answer)
+        (_, labels), *columns = answer.columns
+        return frame(dict(columns)).set_axis(labels)
 
     def diagnostics(self) -> "pd.DataFrame":
         """Each training row's residual, leverage and Cook's distance under the exact fit."""
@@ -201,13 +252,27 @@ class Fit(Result):
         reading = source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
         return [(column.name, column.cells) for column in columns], encode(inputs, columns, reading)
 
-    def _predict_asked(self) -> tuple[Predictions, list[NamedCells]] | None:
-        """The predictions at the points of `at`, and those points."""
-        at = self.typed.settings.get("at")
-        if not at or not self.typed.model.curve.can_predict:
-            return None
-        given, encoded = self._encode(at)
-        return predict_at(self.typed, encoded), given
+    def _asking(self, interval: object, level: object, weights: object, sigma: object) -> Asking:
+        given = answers.new_weights(self.typed, weights, sigma)
+        return Asking(interval_kind(interval), level_of(self.typed, level), given)
+
+    @cached_property
+    def _answers(self) -> list[Answer]:
+        """To what the options asked for."""
+        record, settings = self.typed, self.typed.settings
+        asking = self._asking(
+            settings.get("interval", "prediction"), settings.get("level"), None, None
+        )
+        found = answers.of_coefficients(record, settings, asking.level)
+        if not record.model.curve.can_predict:
+            return found
+        if at := settings.get("at"):
+            given, encoded = self._encode(at)
+            found.append(answers.predicted(record, encoded, asking, given))
+        if measured := settings.get("invert"):
+            y = read_measured(record.model.target, measured)
+            found.append(answers.inverted(record, y, asking))
+        return found
 
     def _diagnostics(self) -> dict[str, Cells]:
         if self._training is None:
@@ -226,11 +291,15 @@ class Fit(Result):
         }
         if curve.root is None:
             return columns
-        leverage = curve.leverage(x)
+        weights = 1.0
+        if data.weights is not None:
+            columns["weight"] = data.weights[rows]
+            weights = data.weights[rows] / data.weights[rows].mean()
+        leverage = weights * curve.leverage(x)
         columns["leverage"] = leverage
         uncertainty = self.typed.reference.uncertainty
         if uncertainty and 0 < uncertainty.sigma < np.inf:
-            standardized = held_out(residuals, leverage) / uncertainty.sigma
+            standardized = held_out(residuals * np.sqrt(weights), leverage) / uncertainty.sigma
             columns["cooks_distance"] = standardized**2 * leverage / len(self.terms)
         return columns
 
@@ -238,11 +307,9 @@ class Fit(Result):
         return fit_to_json(self.typed)
 
     def _blocks(self, full: bool) -> list[Block]:
-        blocks = fit_blocks(self.typed, full)
-        asked = self._predict_asked()
-        if asked is not None:
-            blocks += prediction_blocks(self.typed, *asked)
-        return blocks
+        return fit_blocks(self.typed, full) + [
+            block for each in self._answers for block in each.blocks
+        ]
 
     def _landscape(self) -> "Landscape | None":
         from regjax.results.landscape import landscape
@@ -279,8 +346,8 @@ class Fit(Result):
 
     def _write_tables(self, folder: Path, plots: bool) -> None:
         files.write_csv(folder / "history.csv", history_columns(self._history, self.terms))
-        asked = self._predict_asked()
-        if asked is not None:
-            files.write_csv(folder / "predictions.csv", prediction_columns(*asked))
+        for answer in self._answers:
+            if answer.columns:
+                files.write_csv(folder / answer.file, answer.columns)
         if self.typed.settings.get("diagnostics") and self._training:
             files.write_csv(folder / "diagnostics.csv", self._diagnostics().items())

@@ -20,8 +20,10 @@ from regjax.data.join_report import JoinReport, Match, Moments, Shift
 from regjax.data.kinds import Kind
 from regjax.data.statistics import STATISTICS, ColumnSummary
 from regjax.data.variables import Variable
+from regjax.data.weights import Weighting
 from regjax.errors import InputError
-from regjax.exact.inference import Errors, Uncertainty
+from regjax.exact.inference import ChiSquare, ErrorKind, Errors, Uncertainty
+from regjax.exact.serial import Autocorrelation
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
 from regjax.records import (
@@ -107,6 +109,34 @@ def read_record(path: Path) -> Json:
 # A fit
 
 
+_PREFIXES = {
+    ErrorKind.CLASSICAL: "",
+    ErrorKind.HC3: "robust_",
+    ErrorKind.NEWEY_WEST: "newey_west_",
+    ErrorKind.BOOTSTRAP: "bootstrap_",
+}
+_OF_LEAST_SQUARES = ("sigma", "t95", "uneven_p", "uneven", "adjusted_r2", "aic", "bic")
+_OF_CHI_SQUARE = ("chi2", "reduced_chi2", "chi2_p")
+_OF_SERIAL = ("autocorrelation", "autocorrelation_p", "lags")
+
+
+def _uncertainty_to_json(uncertainty: Uncertainty) -> Json:
+    """Without classical errors, the bootstrap's stand under the plain keys too."""
+    errors = uncertainty.errors
+    saved: Json = {"dof": uncertainty.dof, "level": uncertainty.level}
+    saved["errors"] = uncertainty.trusted
+    saved |= vars(errors.get(ErrorKind.CLASSICAL) or errors[uncertainty.trusted])
+    for kind, each in errors.items():
+        saved |= {_PREFIXES[kind] + name: values for name, values in vars(each).items()}
+    if ErrorKind.CLASSICAL in errors:
+        saved |= {name: getattr(uncertainty, name) for name in _OF_LEAST_SQUARES}
+    if uncertainty.draws:
+        saved["draws"] = uncertainty.draws
+    saved |= zip(_OF_CHI_SQUARE, uncertainty.chi_square or ())
+    saved |= zip(_OF_SERIAL, uncertainty.serial or ())
+    return saved
+
+
 def reference_to_json(reference: Reference) -> Json:
     saved: Json = {
         "coefficients": reference.coefficients,
@@ -115,32 +145,28 @@ def reference_to_json(reference: Reference) -> Json:
     }
     if reference.is_unique is not None:
         saved["unique"] = reference.is_unique
-    uncertainty = reference.uncertainty
-    if uncertainty is None:
+    if reference.uncertainty is None:
         return plain(saved | {"stderr": None, "no_stderr": reference.no_uncertainty})
-    saved |= {"dof": uncertainty.dof, "sigma": uncertainty.sigma, "t95": uncertainty.t95}
-    for prefix, errors in (("", uncertainty.classical), ("robust_", uncertainty.robust)):
-        saved |= {prefix + name: values for name, values in vars(errors).items()}
-    saved["uneven_p"] = uncertainty.uneven_p
-    saved["uneven"] = uncertainty.uneven
-    saved["adjusted_r2"] = uncertainty.adjusted_r2
-    return plain(saved)
+    return plain(saved | _uncertainty_to_json(reference.uncertainty))
 
 
 def _uncertainty_from_json(saved: Json) -> Uncertainty:
     def errors(prefix: str) -> Errors:
         return Errors(*(_array(saved[prefix + field.name]) for field in fields(Errors)))
 
-    return Uncertainty(
-        dof=saved["dof"],
-        sigma=_number(saved["sigma"]),
-        t95=_number(saved["t95"]),
-        classical=errors(""),
-        robust=errors("robust_"),
-        uneven_p=_number(saved["uneven_p"]),
-        uneven=saved["uneven"],
-        adjusted_r2=saved["adjusted_r2"],
-    )
+    kinds = {kind: errors(start) for kind, start in _PREFIXES.items() if f"{start}t" in saved}
+    trusted = ErrorKind(saved["errors"])
+    found = Uncertainty(saved["dof"], kinds, trusted, saved["level"], saved.get("draws"))
+    if "sigma" not in saved:
+        return replace(found, errors={trusted: kinds[trusted]})
+    chi_square = serial = None
+    if "chi2" in saved:
+        chi_square = ChiSquare(*(_number(saved[key]) for key in _OF_CHI_SQUARE))
+    if "lags" in saved:
+        serial = Autocorrelation(*(saved[key] for key in _OF_SERIAL))
+    own: Json = {name: saved.get(name) for name in _OF_LEAST_SQUARES}
+    own |= {name: _number(saved[name]) for name in ("sigma", "t95", "uneven_p")}
+    return replace(found, chi_square=chi_square, serial=serial, **own)
 
 
 def _reference_from_json(saved: Json) -> Reference:
@@ -196,11 +222,16 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
         root=None if saved["root"] is None else _array(saved["root"]),
         shapes=tuple((key, size) for key, size in saved["shapes"]),
         function=function,
+        error_root=None if saved.get("error_root") is None else _array(saved["error_root"]),
     )
 
 
 def _variable_from_json(saved: Json) -> Variable:
     return replace(Variable(**saved), kind=Kind(saved["kind"]), levels=tuple(saved["levels"]))
+
+
+def _weighting_from_json(saved: Json) -> Weighting:
+    return replace(Weighting(**saved), knots=tuple(saved["knots"]), sizes=tuple(saved["sizes"]))
 
 
 def _model_from_json(saved: Json, function: Callable[..., object] | None) -> FittedModel:
@@ -210,6 +241,7 @@ def _model_from_json(saved: Json, function: Callable[..., object] | None) -> Fit
         low=_array(saved["low"]),
         high=_array(saved["high"]),
         curve=_curve_from_json(saved["curve"], function),
+        weighting=_weighting_from_json(saved["weighting"]) if saved.get("weighting") else None,
     )
 
 

@@ -20,6 +20,8 @@ def _from_format_1(saved: dict[str, Any]) -> None:
     if "model" in saved:  # a fit must go on reading new rows as it read its training rows
         for variable in saved["model"]["inputs"]:
             variable["as_in_format_1"] = True
+        if (exact := saved["exact"])["stderr"]:
+            exact |= {"level": 0.95, "errors": "hc3" if exact["uneven"] else "classical"}
 
 
 # Each turns the format that is its key into the next one, in place.

@@ -9,6 +9,7 @@ from regjax.arrays import Floats, Inputs, PerRow
 from regjax.errors import InputError
 from regjax.models.functions import distinct
 from regjax.records import FitRecord, Predictions
+from regjax.results.errors import level_of, spread_of
 from regjax.results.files import Cells, NamedCells
 from regjax.status import Status
 
@@ -21,7 +22,7 @@ def interval_kind(interval: object) -> str | None:
         return interval
     raise InputError(
         f"interval must be False, True, 'prediction' or 'confidence', not {interval!r}. "
-        "The level is always 95%."
+        "For another level, give level=."
     )
 
 
@@ -31,38 +32,43 @@ def finite_or_nan(values: Floats) -> Floats:
 
 
 def interval_at(
-    record: FitRecord, x: Inputs, kind: str = "prediction"
+    record: FitRecord,
+    x: Inputs,
+    kind: str = "prediction",
+    level: float | None = None,
+    weights: PerRow | None = None,
 ) -> tuple[PerRow, PerRow] | None:
-    """The exact least-squares fit's 95% prediction or confidence interval, where it has one."""
-    uncertainty = record.reference.uncertainty
-    curve = record.model.curve
-    if uncertainty is None or curve.root is None:
+    """The exact fit's prediction or confidence interval, where it has one."""
+    spread = spread_of(record, kind, level_of(record, level), weights is not None)
+    if spread is None:
         return None
-    variance = curve.leverage(x)  # of the fitted mean, in units of the noise's variance
-    if kind == "prediction":
-        variance = variance + 1
-    centre = curve.exact_curve()(x)
-    half_width = uncertainty.t95 * uncertainty.sigma * np.sqrt(variance)
+    centre = record.model.curve.exact_curve()(x)
+    half_width = spread.multiplier * spread.at(x, weights)
     return centre - half_width, centre + half_width
 
 
-def predict_at(record: FitRecord, x: Inputs, kind: str | None = "prediction") -> Predictions:
-    model = record.model
-    if not model.curve.can_predict:
+def refuse_unloaded(record: FitRecord) -> None:
+    if not record.model.curve.can_predict:
         name = record.settings["model.function"]
         raise InputError(
             f"This run's model is {name}, which loading never imports. "
             f"Give it again: model.function={name}, or regjax.load(path, model=...)."
         )
+
+
+def predict_at(
+    record: FitRecord, x: Inputs, kind: str | None, level: float, weights: PerRow | None = None
+) -> Predictions:
+    model = record.model
     curve = replace(model.curve, weights=finite_or_nan(model.curve.weights))
     interval = None
     if kind and record.verdict.status is Status.CONVERGED:
-        interval = interval_at(record, x, kind)
+        interval = interval_at(record, x, kind, level, weights)
     if interval is not None:
         lower, upper = interval
         interval = model.target.unlogged(lower), model.target.unlogged(upper)
     extrapolated = np.asarray(((x < model.low) | (x > model.high)).any(axis=1))
-    return Predictions(model.target.unlogged(curve(x)), interval, extrapolated)
+    return Predictions(model.target.unlogged(curve(x)), interval, extrapolated, kind, level)
 
 
 def prediction_columns(

@@ -1,18 +1,26 @@
 """The full account of one run."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from regjax.arrays import PerRow
 from regjax.config.options import Scaling
 from regjax.config.settings import Settings, as_options
 from regjax.core.schedules import Schedule
 from regjax.data.dataset import Dataset
-from regjax.exact.inference import estimate_uncertainty
+from regjax.data.split import Split, time_order
+from regjax.exact.inference import Uncertainty, estimate_uncertainty
 from regjax.exact.optimum import Optimum
+from regjax.exact.serial import autocorrelation
 from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
 from regjax.problem import Problem
 from regjax.records import (
+    DROPPED_OUTLIERS,
+    NO_SPARE_ROWS,
     NOT_LEAST_SQUARES,
+    UNCONFIRMED,
     FitRecord,
     FittedModel,
     Metrics,
@@ -25,44 +33,76 @@ from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
 
+_ROUNDING = 1e-24  # a loss, beside that of the best constant
 _USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its steps may miss
 
 
 def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
+    def mean(values: PerRow) -> float:
+        return float(np.average(values, weights=data.weights))
+
     y, r = data.y, data.y - curve(data.x)
-    mse = float(r @ r / len(y))
-    variance = y.var() if y.min() < y.max() else np.nan
-    uncentred = float(1 - r @ r / (y @ y or np.nan)) if through_origin else None
-    return Metrics(mse, float(np.abs(r).mean()), float(1 - mse / variance), uncentred)
+    mse = mean(r * r)
+    variance = mean((y - mean(y)) ** 2) if y.min() < y.max() else np.nan
+    uncentred = 1 - mse / (mean(y * y) or np.nan) if through_origin else None
+    return Metrics(mse, mean(np.abs(r)), 1 - mse / (variance or np.nan), uncentred)
 
 
-def _why_no_uncertainty(problem: Problem, optimum: Optimum, dropped_outliers: bool) -> str | None:
+def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str | None:
+    """The first reasons hold for a bootstrap too."""
+    if len(split.outliers):
+        return DROPPED_OUTLIERS
+    has_known_noise = problem.data.is_absolute and problem.loss.is_quadratic
+    if problem.count <= len(optimum.coefficients) and not (has_known_noise or problem.l2):
+        return NO_SPARE_ROWS
+    if not (optimum.is_confirmed or optimum.is_global):
+        return UNCONFIRMED
     if not problem.loss.is_quadratic:
         return NOT_LEAST_SQUARES
-    if problem.l2:
-        return "a ridge penalty biases the coefficients"
-    if dropped_outliers:
-        return "dropping outliers hides part of the noise"
-    if problem.count <= len(optimum.coefficients):
-        return "no rows are left over to measure the noise"
-    return None if optimum.influence else "the optimum is not confirmed"
+    return "a ridge penalty biases the coefficients" if problem.l2 else None
 
 
-def _reference(problem: Problem, optimum: Optimum, dropped_outliers: bool) -> Reference:
-    reason, uncertainty = _why_no_uncertainty(problem, optimum, dropped_outliers), None
-    if optimum.influence and not reason:
-        uncertainty = estimate_uncertainty(
-            optimum.coefficients,
-            optimum.residuals,
-            optimum.influence,
-            problem.data.y,
-            problem.model.has_intercept,
-            problem.weights,
-        )
-    is_local = not optimum.is_global
-    return Reference(
-        optimum.coefficients, optimum.loss, is_local, uncertainty, reason, optimum.is_unique
+def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
+    data, weights = problem.data, problem.weights
+    assert optimum.influence
+    known_sigma = None
+    if data.is_absolute and data.weights is not None:
+        known_sigma = float(data.weights.mean() ** -0.5)
+    found = estimate_uncertainty(
+        optimum.coefficients,
+        optimum.residuals,
+        optimum.influence,
+        data.y,
+        problem.model.has_intercept,
+        weights,
+        known_sigma,
     )
+    if optimum.loss <= _ROUNDING * optimum.unit:  # such residuals follow the digits of y
+        return found
+    weighted = optimum.residuals if weights is None else optimum.residuals * np.sqrt(weights)
+    return replace(found, serial=autocorrelation(weighted[time_order(data)]))
+
+
+def _reference(problem: Problem, optimum: Optimum, split: Split) -> Reference:
+    reason = _why_no_uncertainty(problem, optimum, split)
+    return Reference(
+        coefficients=optimum.coefficients,
+        loss=optimum.loss,
+        is_local=not optimum.is_global,
+        uncertainty=None if reason else _uncertainty(problem, optimum),
+        no_uncertainty=reason,
+        is_unique=optimum.is_unique,
+    )
+
+
+def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optimum) -> FittedModel:
+    x, weights, weighting = problem.data.x, problem.data.weights, whole.weighting
+    if optimum.influence and curve.root is not None:
+        # The reference's features and the curve's are made orthonormal in one order, so alike.
+        curve = replace(curve, error_root=curve.root @ optimum.influence.robust_root)
+    if weighting and weights is not None:
+        weighting = weighting.fitted_to(x, weights)
+    return FittedModel(whole.inputs, whole.target, x.min(axis=0), x.max(axis=0), curve, weighting)
 
 
 def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
@@ -126,15 +166,14 @@ def account(
         first = outcome.lane - outcome.lane % run.starts
         lanes = slice(first, first + run.starts)
         optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
-    x = problem.data.x
     on_settings = _remarks(run, problem, optimum)
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(
         verdict=trained.verdict,
         terms=problem.model.names,
         coefficients=np.array(trained.coefficients),
-        reference=_reference(problem, optimum, bool(len(split.outliers))),
-        model=FittedModel(whole.inputs, whole.target, x.min(axis=0), x.max(axis=0), curve),
+        reference=_reference(problem, optimum, split),
+        model=_fitted_model(whole, problem, curve, optimum),
         rows=RowCounts(
             **whole.counts,
             used=len(whole.y),

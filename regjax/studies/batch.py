@@ -1,6 +1,5 @@
 """Trains and judges one batch: runs that differ only in numbers."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -104,6 +103,8 @@ def _held_out(
 ) -> tuple[list[HeldOut], list[str]]:
     """Each run's losses on rows that it did not train on, and notes on them."""
     splits, problem, notes = batch.shared.splits, trained.prepared.problem, []
+    if splits.is_ordered and (len(splits.test) or splits.folds):
+        notes.append("split=ordered: held-out rows come after all those that were fitted to.")
     if splits.unscored:
         rows = listed(np.sort(batch.shared.whole.data.rows[splits.unscored] + 1), 8)
         notes.append(
@@ -111,7 +112,8 @@ def _held_out(
         )
 
     def left_out(optimum: Optimum) -> Estimate | None:
-        if not (optimum.influence and problem.loss.slope):
+        # Leaving out a row between its neighbours says nothing of the rows to come.
+        if splits.is_ordered or not (optimum.influence and problem.loss.slope):
             return None
         loss = ExactLoss(*problem.loss.slope)
         return Estimate(*leave_one_out(loss, optimum.residuals, optimum.influence, problem.weights))
@@ -128,8 +130,10 @@ def _held_out(
             by_run = _fold_losses(batch, trained.prepared.is_compressed, tick).T
         except Undetermined as error:
             notes.append(f"No cv_loss, since a fold's rows do not determine the model. {error}")
-            by_run = np.full((len(outcomes), 1), np.nan)
-        estimates = (Estimate(*mean_and_error(losses)) for losses in by_run)
+            by_run = np.full((len(outcomes), len(splits.folds)), np.nan)
+        weights = batch.shared.whole.weights
+        of_folds = None if weights is None else np.array([weights[f].mean() for f in splits.folds])
+        estimates = (Estimate(*mean_and_error(losses, of_folds)) for losses in by_run)
         held_out = [replace(each, cv=estimate) for each, estimate in zip(held_out, estimates)]
     return held_out, notes
 
@@ -195,7 +199,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
         own = history(batch.runs[index], outcomes[index], is_whole)
         runs[index] = replace(runs[index], history=own)
 
-    terms, checksum = len(prepared.problem.model.names), zlib.crc32(prepared.problem.data.y.data)
+    terms, checksum = len(prepared.problem.model.names), prepared.problem.data.checksum
     return [
         RunResult(position, terms, checksum, run) for position, run in zip(batch.positions, runs)
     ]

@@ -6,13 +6,17 @@ from dataclasses import replace
 from regjax.config.groups import import_function, plain
 from regjax.config.settings import Settings, changed_options, usual
 from regjax.errors import InputError
+from regjax.exact.inference import USUAL_LEVEL
 from regjax.exact.losses import ExactLoss
 from regjax.records import RunResult
 from regjax.report.commands import repeat, versions
 from regjax.report.progress import progress
 from regjax.results import Fit, Training
+from regjax.results.derive import read_formula
+from regjax.results.invert import read_measured, refuse_uninvertible
 from regjax.results.points import encode, match_columns
 from regjax.status import Status
+from regjax.studies.errors import refuse_idle_errors, with_errors
 from regjax.studies.first_steps import first_steps
 from regjax.studies.plan import Cache, Keep, Plan
 from regjax.studies.rehearsal import rehearsed_advice
@@ -30,12 +34,20 @@ def fit(request: Request) -> Fit:
 
 
 def make_plan(runs: list[Settings], request: Request) -> Plan:
-    """Also refuses points that the models cannot predict at, before any of them trains."""
+    """Also refuses questions that the models cannot answer, before any of them trains."""
     plan = Plan(runs, Cache(request.table))
     points = request.output("at")
     if points:
         for (source, _), data in plan.cache.datasets.items():
             encode(data.inputs, match_columns(data.inputs, points), source)
+    for shared in plan.cache.work.values():
+        problem = shared.whole
+        refuse_idle_errors(request.output("errors"), request.output("bootstrap"), problem)
+        for text in request.output("derive"):
+            read_formula(text, problem.model.names)
+        if measured := request.output("invert"):
+            refuse_uninvertible(problem.data.inputs)
+            read_measured(problem.data.target, measured)
     return plan
 
 
@@ -83,15 +95,18 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
     curve = record.model.curve
     if not (curve.basis or curve.function):  # a saved batch holds no code
         curve = replace(curve, function=import_function(run.model.get("function")))
+    record, problem = replace(record, model=replace(record.model, curve=curve)), shared.problem(0)
+    level = USUAL_LEVEL if outputs["level"] == "auto" else outputs["level"]
+    errors, bootstrap = outputs["errors"], outputs["bootstrap"]
+    record = with_errors(record, problem, errors, bootstrap, level, shared.splits.is_ordered)
     if outputs["screen"] == "short":
-        steps = first_steps(shared.problem(0), method, trained.history)
+        steps = first_steps(problem, method, trained.history)
         record = replace(record, first_steps=steps)
     reported = (key for key in outputs if key not in ("out", "plots"))
     asked = {key: outputs[key] for key in reported if outputs[key] not in ([], usual(key))}
     record = replace(
         record,
         verdict=verdict,
-        model=replace(record.model, curve=curve),
         settings={**record.settings, **outputs},
         command=run_command(run, plan.cache, **asked),
         versions=versions(),

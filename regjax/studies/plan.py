@@ -53,6 +53,7 @@ class Cache:
         # All cells stay text if any column is categorical. No other choice of columns matters.
         as_text = (0,) if source.categorical else ()
         key = source._replace(x=(), y=None, log=(), categorical=as_text, dayfirst=None)
+        key = key._replace(weights=None, sigma=None)
         if key not in self.tables:
             self.tables[key] = self.table or load_table(source)
         return self.tables[key]
@@ -141,14 +142,13 @@ class Plan:
 
     def checksum(self) -> int:
         """Of the data and of all that config files and functions say, for a resumed sweep."""
-        arrays = (each for data in self.cache.datasets.values() for each in (data.x.T, data.y))
         choices = dict.fromkeys(
             choice
             for run in self.runs
             for choice in (run.model, run.loss, run.optimizer, run.schedule)
         )
         described = (
-            [zlib.crc32(array.data) for array in arrays],
+            [(zlib.crc32(data.x.T.data), data.checksum) for data in self.cache.datasets.values()],
             [plain((choice.target, choice.settings, choice.tune)) for choice in choices],
             list(dict.fromkeys(self._code)),
         )

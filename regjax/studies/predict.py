@@ -2,61 +2,113 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regjax.config.groups import plain
 from regjax.config.options import checked
 from regjax.config.settings import Source, source
-from regjax.data.load import load_table
-from regjax.data.table import Column
-from regjax.data.variables import Variable
+from regjax.data.load import load_table, make_table
+from regjax.data.table import Column, Table
+from regjax.data.weights import read_weights
 from regjax.errors import InputError
 from regjax.records import FitRecord
 from regjax.report.layout import as_text
-from regjax.report.prediction_text import prediction_blocks
-from regjax.results import Fit, Suite, Summary, files
+from regjax.results import Fit, Suite, Summary, answers, files
+from regjax.results.answers import Answer, Asking
+from regjax.results.errors import level_of
 from regjax.results.files import Cells, NamedCells
+from regjax.results.invert import read_measured
 from regjax.results.loading import load
 from regjax.results.points import encode, find_columns, match_columns
-from regjax.results.prediction import predict_at, prediction_columns
 from regjax.studies.request import Request
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Points(NamedTuple):
-    columns: list[Column]  # one for each of the model's variables
-    copied: list[NamedCells]  # all that was given, which predictions.csv repeats
-    notes: Sequence[str]
-
-
 def predict(request: Request) -> Path:
-    """Predict at `at` or for each row of a file, and give the folder of predictions.csv."""
+    """Answer what is asked of a saved run, and give the folder of the answers."""
     options = request.options
     run = checked("run", options.get("run"))
     function = checked("model.function", options.get("model.function"))
     reading = source({key: value for key, value in options.items() if key.startswith("data.")})
-    at = request.output("at")
-    if not run or bool(reading.path) == bool(at):
+    outputs = request.outputs()
+    asks = any(outputs[key] for key in ("at", "invert", "derive", "covariance"))
+    if not run or (reading.path and outputs["at"]) or not (reading.path or asks):
         raise InputError(
-            "Give run=FOLDER, and either data.path=FILE or at=[...] for the points to predict."
+            "Give run=FOLDER, and either data.path=FILE or at=[...] for the points to predict; "
+            "or invert, derive or covariance."
         )
     request.check()
 
     record = _load_run(run, function)
-    inputs = record.model.inputs
-    points = _from_file(inputs, reading) if reading.path else _from_option(inputs, at)
-    predictions = predict_at(record, encode(inputs, points.columns, reading))
+    asking = Asking(outputs["interval"], level_of(record, outputs["level"]))
+    found = answers.of_coefficients(record, outputs, asking.level)
+    if outputs["at"] or (reading.path and not outputs["invert"]):
+        found.append(_predicted(record, reading, request.output("at"), asking))
+    if outputs["invert"]:
+        found.append(_inverted(record, reading, request.output("invert"), asking))
 
-    shown = [(column.name, column.in_table(column.cells)) for column in points.columns]
-    request.show(as_text([*prediction_blocks(record, predictions, shown), *points.notes]))
+    request.show(as_text([block for answer in found for block in answer.blocks]))
     with files.saving(request.output("out")) as folder:
         files.write_config(folder, plain(options))
-        files.write_csv(folder / "predictions.csv", prediction_columns(predictions, points.copied))
+        for answer in found:
+            if answer.columns:
+                files.write_csv(folder / answer.file, answer.columns)
     return folder
+
+
+def _with_weights(
+    record: FitRecord,
+    asking: Asking,
+    table: Table,
+    reading: Source,
+    xs: list[Column],
+    y: Column | None,
+) -> Asking:
+    given = read_weights(table, reading, xs, y)
+    if given is None:
+        return asking
+    given.check(np.arange(table.rows), table)
+    weights, sigma = (None, given.values) if given.is_absolute else (given.values, None)
+    return asking._replace(given=answers.new_weights(record, weights, sigma))
+
+
+def _predicted(record: FitRecord, reading: Source, at: object, asking: Asking) -> Answer:
+    inputs = record.model.inputs
+    if reading.path:
+        names = tuple(variable.name for variable in inputs)
+        table = _as_typed(reading._replace(x=reading.x or names))
+        columns = find_columns(inputs, table, reading)
+    else:
+        columns = match_columns(inputs, at)
+        table = make_table(columns)
+    shown = [(column.name, column.in_table(column.cells)) for column in columns]
+    asking = _with_weights(record, asking, table, reading, columns, None)
+    x = encode(inputs, columns, reading)
+    answer = answers.predicted(record, x, asking, shown, _copied(table) if reading.path else None)
+    return answer._replace(blocks=[*answer.blocks, *table.notes])
+
+
+def _inverted(
+    record: FitRecord, reading: Source, asked: Sequence[object], asking: Asking
+) -> Answer:
+    target = record.model.target
+    if not reading.path:
+        table = make_table([Column(target.name, np.array(asked, object))])
+        column = table.columns[0]
+    elif len(asked) == 1:
+        name = int(asked[0]) if isinstance(asked[0], float) else str(asked[0])
+        table = _as_typed(reading._replace(x=(name,)))
+        column = table.find(name)
+    else:
+        raise InputError("With data.path, invert names the one column of measured values.")
+    asking = _with_weights(record, asking, table, reading, [], column)
+    y = read_measured(target, column, reading)
+    answer = answers.inverted(record, y, asking, copied=_copied(table) if reading.path else ())
+    return answer._replace(blocks=[*answer.blocks, *table.notes])
 
 
 def _load_run(run: str, function: str | None) -> FitRecord:
@@ -66,17 +118,13 @@ def _load_run(run: str, function: str | None) -> FitRecord:
     return saved.typed if isinstance(saved, Fit) else saved.best.typed
 
 
-def _from_option(inputs: Sequence[Variable], at: object) -> Points:
-    columns = match_columns(inputs, at)
-    return Points(columns, [(column.name, column.cells) for column in columns], notes=[])
+def _as_typed(reading: Source) -> Table:
+    """The input is copied to the output: a code such as 01001 must not lose its zero."""
+    return load_table(reading, as_text=True)
 
 
-def _from_file(inputs: Sequence[Variable], reading: Source) -> Points:
-    names = tuple(variable.name for variable in inputs)
-    # The input is copied as it was typed: a code such as 01001 must not lose its zero.
-    table = load_table(reading._replace(x=reading.x or names), as_text=True)
-    copied = [(column.name, _as_array(column.in_table(column.cells))) for column in table.columns]
-    return Points(find_columns(inputs, table, reading), copied, table.notes)
+def _copied(table: Table) -> list[NamedCells]:
+    return [(column.name, _as_array(column.in_table(column.cells))) for column in table.columns]
 
 
 def _as_array(cells: "pd.Series") -> Cells:

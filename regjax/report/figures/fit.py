@@ -48,7 +48,7 @@ class Scene(NamedTuple):
 
     data: Dataset
     split: Split
-    interval: Callable[[Inputs], tuple[PerRow, PerRow] | None]  # the 95% prediction interval
+    interval: Callable[..., tuple[PerRow, PerRow] | None]  # at x, of a kind
     at: Inputs
     landscape: Landscape | None
 

@@ -1,0 +1,102 @@
+"""What is said about a fit's standard errors."""
+
+import math
+
+from regjax.arrays import Floats
+from regjax.errors import listed
+from regjax.exact.inference import ChiSquare, ErrorKind, Uncertainty
+from regjax.records import NOT_LEAST_SQUARES, FitRecord
+from regjax.report.layout import digits_for, number
+
+_NAMES = {
+    ErrorKind.CLASSICAL: "classical",
+    ErrorKind.HC3: "HC3",
+    ErrorKind.NEWEY_WEST: "Newey-West",
+    ErrorKind.BOOTSTRAP: "bootstrap",
+}
+_UNLIKELY = 0.01  # a chance of a χ² so large, or so small
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.6g}%"
+
+
+def column(values: Floats, digits: int) -> list[str]:
+    return [number(value, digits) for value in values.tolist()]
+
+
+def interval_text(low: float, high: float) -> str:
+    if math.isnan(low) or math.isnan(high):
+        return "-"
+
+    def text(end: float) -> str:
+        return str(end) if math.isinf(end) else number(end, digits_for(end, (high - low) / 2, 4))
+
+    return f"{text(low)} to {text(high)}"
+
+
+def error_columns(uncertainty: Uncertainty, full: bool) -> dict[str, list[str]]:
+    """The kind to trust. A page has room for the other kinds' errors too."""
+    trusted = uncertainty.errors[uncertainty.trusted]
+    intervals = [interval_text(*ends) for ends in trusted.interval.tolist()]
+    columns = {
+        "std err": column(trusted.stderr, 4),
+        "t": column(trusted.t, 3),
+        "p": column(trusted.p, 2),
+        f"{percent(uncertainty.level)} interval": intervals,
+    }
+    for kind, errors in uncertainty.errors.items():
+        if full and kind is not uncertainty.trusted:
+            columns[f"{_NAMES[kind]} err"] = column(errors.stderr, 4)
+    return columns
+
+
+def _which(record: FitRecord, uncertainty: Uncertainty) -> str:
+    kind, serial = uncertainty.trusted, uncertainty.serial
+    name = _NAMES[kind]
+    if kind is ErrorKind.BOOTSTRAP:
+        return f"Errors: bootstrap, from {uncertainty.draws:,} resamples of independent rows."
+    if kind is ErrorKind.NEWEY_WEST:
+        name += f" over {serial.lags if serial else 1:,} lags"
+    if record.settings.get("errors", "auto") != "auto":
+        return f"Errors: {name}, as asked."
+    if kind is ErrorKind.NEWEY_WEST and serial:
+        correlation = number(serial.correlation, 2)
+        return f"Errors: {name}, since each residual follows the last (correlation {correlation})."
+    if kind is ErrorKind.HC3:
+        p = number(uncertainty.uneven_p, 2)
+        return f"Errors: HC3, since the residuals' spread is uneven (Breusch-Pagan p = {p})."
+    if uncertainty.chi_square:
+        return "Errors: from data.sigma as it was given, not from the scatter of the residuals."
+    return "Errors: classical, from the scatter of the residuals."
+
+
+def _chi_square_line(found: ChiSquare, dof: int) -> str:
+    line = f"χ² {number(found.value, 5)} on {dof:,} degrees of freedom"
+    line += f": reduced χ² {number(found.reduced, 3)}, p = {number(found.p, 2)}."
+    times = number(math.sqrt(found.reduced), 2)
+    if found.p < _UNLIKELY:
+        return (
+            f"{line} The residuals are {times} times their sigma, so the model is wrong or the "
+            "errors are too small. data.weights=1/SIGMA^2 would scale them to the scatter."
+        )
+    if found.p > 1 - _UNLIKELY:
+        return f"{line} The residuals are only {times} times their sigma, which seems too large."
+    return line
+
+
+def error_lines(record: FitRecord) -> list[str]:
+    uncertainty = record.reference.uncertainty
+    if uncertainty is None:
+        reason = record.reference.no_uncertainty
+        return [] if reason == NOT_LEAST_SQUARES else [f"No standard errors: {reason}."]
+    lines = [_which(record, uncertainty)]
+    errors = zip(record.terms, uncertainty.errors[uncertainty.trusted].stderr)
+    lacking = [term for term, error in errors if not math.isfinite(error)]
+    if lacking and uncertainty.trusted is ErrorKind.HC3:
+        lines.append(
+            f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."
+        )
+    if uncertainty.chi_square and uncertainty.dof:
+        lines.append(_chi_square_line(uncertainty.chi_square, uncertainty.dof))
+    return lines

@@ -1,0 +1,161 @@
+"""What a fit is asked beyond its coefficients: by an option of a command, or in Python."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Floats, Inputs
+from regjax.config.options import checked
+from regjax.data.kinds import Kind
+from regjax.data.weights import of_target
+from regjax.errors import InputError
+from regjax.models.functions import distinct
+from regjax.records import FitRecord
+from regjax.report.answers_text import (
+    covariance_blocks,
+    derived_blocks,
+    inverted_blocks,
+    inverted_warnings,
+)
+from regjax.report.layout import Block
+from regjax.report.prediction_text import prediction_blocks, prediction_warnings
+from regjax.results.derive import derive
+from regjax.results.errors import coefficient_root, spread_of, why_no_errors, why_no_spread
+from regjax.results.files import Cells, NamedCells
+from regjax.results.invert import invert
+from regjax.results.prediction import predict_at, prediction_columns, refuse_unloaded
+
+
+class Answer(NamedTuple):
+    file: str
+    columns: list[NamedCells]
+    blocks: list[Block]  # which end with the warnings
+    warnings: list[str]
+
+
+class Asking(NamedTuple):
+    """How an interval is asked for."""
+
+    kind: str | None
+    level: float
+    # What data.sigma or data.weights, whichever the fit had, is for the new observations.
+    given: Floats | None = None
+
+    def weights(self, record: FitRecord, y: Floats) -> Floats | None:
+        model = record.model
+        if self.given is None or model.weighting is None:
+            return None
+        if self.given.ndim and self.given.shape != y.shape:
+            raise InputError(f"Give one weight or sigma, or one for each of the {len(y):,} points.")
+        given = np.broadcast_to(self.given, y.shape)
+        return of_target(given, model.weighting.is_absolute, y, model.target)
+
+
+def new_weights(record: FitRecord, weights: object, sigma: object) -> Floats | None:
+    """Those of new observations, which must be given as the fit's were."""
+    if weights is None and sigma is None:
+        return None
+    weighting = record.model.weighting
+    if weighting is None:
+        raise InputError("This fit has no weights or sigma, so new observations can have none.")
+    name, given, other = (
+        ("sigma", sigma, weights) if weighting.is_absolute else ("weights", weights, sigma)
+    )
+    if other is not None:
+        raise InputError(f"This fit was made with {name}, so give {name} for new observations.")
+    try:
+        values = np.asarray(given, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number, or one for each point.") from None
+    if (values <= 0).any():
+        raise InputError(f"The {name} of new observations must be above 0.")
+    return values
+
+
+def _interval_notes(record: FitRecord, asking: Asking) -> list[str]:
+    """Why there is no interval, or what it assumes."""
+    weighting = record.model.weighting
+    reason = asking.kind and why_no_spread(record, asking.kind, asking.given is not None)
+    if reason:
+        return [reason]
+    if asking.kind == "prediction" and weighting and weighting.knots and asking.given is None:
+        return ["A new observation is taken to be as noisy as the fitted rows near its x."]
+    return []
+
+
+def predicted(
+    record: FitRecord,
+    x: Inputs,
+    asking: Asking,
+    shown: Sequence[NamedCells] = (),
+    copied: Sequence[NamedCells] | None = None,
+) -> Answer:
+    """`shown` are the points as they were given. The file repeats those, or else `copied`."""
+    refuse_unloaded(record)
+    weights = None
+    if asking.given is not None:
+        weights = asking.weights(record, record.model.curve.exact_curve()(x))
+    predictions = predict_at(record, x, asking.kind, asking.level, weights)
+    notes = _interval_notes(record, asking) if record.reference.uncertainty else []
+    return Answer(
+        "predictions.csv",
+        prediction_columns(predictions, shown if copied is None else copied),
+        [*prediction_blocks(record, predictions, shown), *notes],
+        [*prediction_warnings(record, predictions), *(() if predictions.interval else notes)],
+    )
+
+
+def derived(record: FitRecord, texts: Sequence[str], level: float) -> Answer:
+    found = derive(record, texts, level)
+    warnings = [] if record.reference.uncertainty else [why_no_errors(record)]
+    columns: list[NamedCells] = [("formula", list(texts)), *found._asdict().items()]
+    return Answer(
+        "derived.csv", columns, [*derived_blocks(texts, found, level), *warnings], warnings
+    )
+
+
+def inverted(
+    record: FitRecord,
+    y: Floats,
+    asking: Asking,
+    repeats: int = 1,
+    copied: Sequence[NamedCells] = (),
+) -> Answer:
+    """y is as the model has it. The file repeats `copied`, which has a row for each."""
+    refuse_unloaded(record)
+    kind = asking.kind or "prediction"
+    spread = spread_of(record, kind, asking.level, asking.given is not None)
+    found = invert(record, y, spread, asking.weights(record, y), repeats)
+    (variable,) = record.model.inputs
+    own: dict[str, Cells] = {"y": found.y, **found.x._asdict()}
+    if variable.kind is Kind.DATE:
+        for name in ("value", "lower", "upper"):
+            values = getattr(found.x, name)
+            own[name] = variable.decode(np.where(np.isfinite(values), values, np.nan))
+    own |= {"solutions": found.solutions, "extrapolated": found.extrapolated}
+    names = distinct([f"{name} (input)" if name in own else name for name, _ in copied])
+    inputs = [np.asarray(cells)[found.position] for _, cells in copied]
+
+    notes, warnings = _interval_notes(record, asking), inverted_warnings(record, found)
+    blocks = [*inverted_blocks(record, found, asking.level), *notes, *warnings]
+    columns = [*zip(names, inputs), *own.items()]
+    return Answer("inverted.csv", columns, blocks, warnings if spread else notes + warnings)
+
+
+def covariance(record: FitRecord) -> Answer:
+    if record.reference.uncertainty is None:
+        reason = why_no_errors(record)
+        return Answer("covariance.csv", [], [reason], [reason])
+    root = coefficient_root(record)
+    matrix = root @ root.T
+    names = distinct(["term", *record.terms])
+    columns: list[NamedCells] = [(names[0], list(record.terms)), *zip(names[1:], matrix)]
+    return Answer("covariance.csv", columns, covariance_blocks(record.terms, matrix), [])
+
+
+def of_coefficients(record: FitRecord, options: Mapping[str, object], level: float) -> list[Answer]:
+    """What the options derive and covariance ask for."""
+    texts = checked("derive", options.get("derive"))
+    found = [derived(record, texts, level)] if texts else []
+    return [*found, covariance(record)] if options.get("covariance") else found

@@ -1,0 +1,159 @@
+"""Reads a fitted curve backwards: the x that gives a measured y, with its interval."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Flags, Floats, Indices
+from regjax.config.settings import Source, source
+from regjax.data.kinds import Kind
+from regjax.data.load import as_columns
+from regjax.data.table import Column
+from regjax.data.variables import Variable
+from regjax.errors import InputError, listed
+from regjax.records import Estimates, FitRecord, FittedModel, Inversion
+from regjax.results.errors import Spread
+
+Function = Callable[[Floats], Floats]
+
+_GRID = 2001  # points across the training range, between which the curve is taken not to turn
+_NEAREST, _FURTHEST = 1e-9, 10.0  # beyond an end of that range, in its widths
+_HALVINGS = 60  # which leave a bracket at rounding
+_DOUBLINGS = 24  # of an interval's half-width, after which it has no end
+_STEP = 1e-5  # of a central difference, beside the distance from 0 or the width of the range
+
+
+def refuse_uninvertible(inputs: Sequence[Variable]) -> None:
+    if len(inputs) > 1 or inputs[0].kind is Kind.LABEL:
+        names = listed(variable.name for variable in inputs)
+        raise InputError(f"invert needs a fit of one x that is no label, and this has {names}.")
+
+
+def read_measured(target: Variable, measured: object, reading: Source | None = None) -> Floats:
+    """As the model has y: NaN where it is missing, or has no logarithm."""
+    if not isinstance(measured, Column):
+        columns = as_columns([measured] if np.ndim(measured) == 0 else measured, "y")  # type: ignore[arg-type]
+        if len(columns) > 1:
+            raise InputError("invert takes a measured y, or a list of them.")
+        measured = Column(target.name, columns[0].cells)
+    return measured.in_table(target.read(measured, reading or source({}))[0])
+
+
+def _bisect(holds: Callable[[Floats], Flags], inside: Floats, outside: Floats) -> Floats:
+    """Where `holds` ceases to, between each pair of points."""
+    for _ in range(_HALVINGS):
+        middle = inside + (outside - inside) / 2
+        has_held = holds(middle)
+        inside, outside = np.where(has_held, middle, inside), np.where(has_held, outside, middle)
+    return inside + (outside - inside) / 2
+
+
+def _grid(low: float, high: float) -> Floats:
+    """Dense near both ends too, since standards are often spread over decades."""
+    offsets = (high - low) * np.geomspace(_NEAREST, _FURTHEST, _GRID // 2)
+    near_ends = [end + sign * offsets for end in (low, high) for sign in (-1, 1)]
+    return np.unique(np.concatenate([np.linspace(low, high, _GRID), *near_ends]))
+
+
+class _Roots(NamedTuple):
+    position: Indices  # of the y
+    x: Floats
+
+
+def _roots(curve: Function, grid: Floats, y: Floats) -> _Roots:
+    """Each stretch on which the curve only rises or only falls has one for a y, at most."""
+    heights = curve(grid)
+    directions = np.nan_to_num(np.sign(np.diff(heights)))
+    turns = np.flatnonzero(np.diff(directions)) + 1
+    positions, cells = [np.empty(0, int)], [np.empty(0, int)]
+    for first, last in zip([0, *turns], [*turns, len(directions)]):
+        if direction := directions[first]:
+            rising, sought = direction * heights[first : last + 1], direction * y
+            positions.append(np.flatnonzero((rising[0] < sought) & (sought <= rising[-1])))
+            cells.append(first + np.searchsorted(rising, sought[positions[-1]]) - 1)
+    position, cell = np.concatenate(positions), np.concatenate(cells)
+    if not len(cell):
+        return _Roots(position, np.empty(0))
+    direction, sought = directions[cell], y[position]
+    x = _bisect(lambda at: direction * (curve(at) - sought) < 0, grid[cell], grid[cell + 1])
+    # A pole also takes the curve from one side of y to the other.
+    is_root = np.abs(curve(x) - sought) <= np.abs(heights[cell + 1] - heights[cell]) / 1e3
+    return _Roots(position[is_root], x[is_root])
+
+
+def _chosen(roots: _Roots, count: int, low: float, high: float) -> _Roots:
+    """For each y, those in the training range; or else the nearest beyond it; or else NaN."""
+    beyond = np.maximum(np.maximum(low - roots.x, roots.x - high) - _NEAREST * (high - low), 0)
+    least = np.full(count, np.inf)
+    np.minimum.at(least, roots.position, beyond)
+    is_kept, unsolved = beyond == least[roots.position], np.flatnonzero(np.isinf(least))
+    position = np.append(roots.position[is_kept], unsolved)
+    x = np.append(roots.x[is_kept], np.full(len(unsolved), np.nan))
+    order = np.lexsort((x, position))
+    return _Roots(position[order], x[order])
+
+
+def _end(is_plausible: Callable[[Floats], Flags], x: Floats, step: Floats) -> Floats:
+    """Going from x in steps that double, the last that is plausible. Infinite if all are."""
+    inside, outside = x, x + step
+    for _ in range(_DOUBLINGS):
+        goes_on = is_plausible(outside)
+        if not goes_on.any():
+            break
+        inside = np.where(goes_on, outside, inside)
+        outside = np.where(goes_on, x + 2 * (outside - x), outside)
+    return np.where(goes_on, np.sign(step) * np.inf, _bisect(is_plausible, inside, outside))
+
+
+def _estimates(
+    model: FittedModel, x: Floats, y: Floats, deviation: Function, multiplier: float
+) -> Estimates:
+    """As Fieller's, the interval holds each x whose own interval of y holds the measured one."""
+    curve = _curve(model)
+    width = model.high[0] - model.low[0]
+    step = _STEP * np.clip(np.abs(x), _STEP * width, width)
+    stderr = deviation(x) / np.abs((curve(x + step) - curve(x - step)) / (2 * step))
+
+    def is_plausible(at: Floats) -> Flags:
+        return np.abs(curve(at) - y) <= multiplier * deviation(at)
+
+    first_step = np.minimum(stderr, width) / 2
+    return Estimates(
+        x, stderr, _end(is_plausible, x, -first_step), _end(is_plausible, x, first_step)
+    )
+
+
+def _curve(model: FittedModel) -> Function:
+    return lambda x: model.curve.exact_curve()(x[:, None])
+
+
+def invert(
+    record: FitRecord, y: Floats, spread: Spread | None, weights: Floats | None, repeats: int
+) -> Inversion:
+    """y is as the model has it, and each is the mean of `repeats` measurements."""
+    model = record.model
+    refuse_uninvertible(model.inputs)
+    low, high, (variable,) = float(model.low[0]), float(model.high[0]), model.inputs
+    with np.errstate(all="ignore"):
+        position, x = _chosen(_roots(_curve(model), _grid(low, high), y), len(y), low, high)
+        found = Estimates(x, *np.full((3, len(x)), np.nan))
+        if spread:
+            own = None if weights is None else weights[position]
+            found = _estimates(
+                model,
+                x,
+                y[position],
+                lambda at: spread.at(at[:, None], own, repeats),
+                spread.multiplier,
+            )
+    value, _, lower, upper = map(variable.unlogged, found)
+    stderr = found.stderr * value if variable.log else found.stderr
+    slack = _NEAREST * (high - low)
+    return Inversion(
+        position=position,
+        y=model.target.unlogged(y[position]),
+        x=Estimates(value, stderr, lower, upper),
+        solutions=np.bincount(position[~np.isnan(x)], minlength=len(y))[position],
+        extrapolated=(x < low - slack) | (x > high + slack),
+    )
