@@ -1,10 +1,11 @@
 """What an optimizer does, found by showing it a few gradients. Its name decides nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -12,6 +13,7 @@ from jax import Array
 from regjax.arrays import Floats, PerStep
 from regjax.core.compiled import compiled
 from regjax.core.loop import Factory, OptimizerState
+from regjax.core.reweighting import GaussNewton
 from regjax.core.rows import Numbers
 
 NamedNumbers = tuple[tuple[str, float], ...]
@@ -36,27 +38,32 @@ class Behaviour(NamedTuple):
         return self.searches or self.stable_limit is not None
 
 
-class _Searched(Exception):
-    """Ends a trace at the first call of `value_fn`."""
+class _Asked(Exception):
+    """Ends a trace at the first call of a function that the loop offers."""
+
+
+def _unit_bowl(params: Array) -> GaussNewton:
+    return GaussNewton(jnp.eye(len(params)), params.sum(), params.sum(), jnp.ones_like(params))
 
 
 def first_update(
-    build: Factory, value_fn: Callable[..., object], params: Array, numbers: Mapping[str, Array]
+    build: Factory, offers: Mapping[str, object], params: Array, numbers: Mapping[str, Array]
 ) -> tuple[optax.Updates, OptimizerState]:
     optimizer = optax.with_extra_args_support(build(**numbers))
-    offered = {"value": params.sum(), "grad": params, "value_fn": value_fn}
+    offered: dict[str, object] = {"value": params.sum(), "grad": params, "value_fn": jnp.sum}
+    offered |= {"gauss_newton_fn": _unit_bowl, **offers}
     return optimizer.update(params, optimizer.init(params), params, **offered)
 
 
-@lru_cache(maxsize=256)
-def searches(build: Factory, settings: tuple[str, ...]) -> bool:
-    def value_fn(*args: object, **kwargs: object) -> None:
-        raise _Searched
+@lru_cache(maxsize=512)
+def calls(build: Factory, settings: tuple[str, ...], offered: str) -> bool:
+    def function(*args: object, **kwargs: object) -> None:
+        raise _Asked
 
     numbers = dict.fromkeys(["learning_rate", *settings], np.ones(()))
     try:
-        jax.eval_shape(partial(first_update, build, value_fn), np.ones(2), numbers)
-    except _Searched:
+        jax.eval_shape(partial(first_update, build, {offered: function}), np.ones(2), numbers)
+    except _Asked:
         return True
     return False
 
@@ -104,7 +111,7 @@ def _same(first: PerStep, second: PerStep) -> bool:
 
 @lru_cache(maxsize=1024)
 def observe(build: Factory, settings: NamedNumbers) -> Behaviour:
-    if searches(build, tuple(dict(settings))):
+    if calls(build, tuple(dict(settings)), "value_fn"):
         return Behaviour(searches=True)
     response = partial(_response, build, settings)
     impulse = response(1.0)

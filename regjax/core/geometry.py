@@ -4,23 +4,20 @@ Training takes its coordinates from `survey`. The local reference takes the rest
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from regjax.arrays import Floats, LaneParams, Params, PerLane, PerRow
 from regjax.core.compiled import compiled
 from regjax.core.loop import mean_loss
+from regjax.core.reweighting import Shape, reweighted, row_derivatives
 from regjax.core.rows import Numbers
 
 Function = Callable[..., Array]
-
-_GROWTH = 4.0  # of the distance at which the slopes are tried
-_MAX_TRIES = 64  # which covers 38 decades
-_NEAREST = 1e-3  # the first distance, as a share of the least likely unit of the predictions
 
 
 class Sample(NamedTuple):
@@ -49,16 +46,6 @@ def _row_slopes(loss: Function, sample: Sample, prediction: Array) -> Array:
     shares = sample.shares
     of_mean = jax.grad(lambda moved: _loss(loss, sample, moved))(prediction)
     return of_mean / jnp.where(shares > 0, shares, 1.0)
-
-
-def _row_derivatives(loss: Function, sample: Sample, prediction: Array) -> tuple[Array, Array]:
-    """Each row's slope, and the size of its curvature.
-
-    Random signs pick out the Hessian's diagonal, even from a loss that ties its rows together.
-    """
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(prediction))
-    slopes, curvatures = jax.jvp(lambda at: _row_slopes(loss, sample, at), (prediction,), (signs,))
-    return slopes, jnp.abs(curvatures)
 
 
 @compiled(static=2)
@@ -96,30 +83,11 @@ def derivatives(
         return gradient, gradient
 
     hessian, gradient = jax.jacfwd(gradient_twice, has_aux=True)(params)
-    return gradient, hessian, *_row_derivatives(loss, sample, model(params, sample.x))
-
-
-def _secants(loss: Function, sample: Sample, prediction: Array, slopes: Array) -> Array:
-    """Each row's mean curvature over the distance that halves its slope.
-
-    Far from the data a robust loss is straight, and its curvature there calls for an endless step.
-    """
-
-    def is_unfinished(state: tuple[Array, Array, Array]) -> Array:
-        tries, _, halved_at = state
-        return (tries < _MAX_TRIES) & jnp.isinf(halved_at).any()
-
-    def go_further(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        tries, distance, halved_at = state
-        share_left = _row_slopes(loss, sample, prediction - jnp.sign(slopes) * distance) / slopes
-        halved_at = jnp.where(share_left > 0.5, halved_at, jnp.minimum(halved_at, distance))
-        return tries + 1, distance * _GROWTH, halved_at
-
-    likely_units = jnp.array([jnp.abs(prediction).mean(), jnp.abs(sample.y).mean(), 1.0])
-    nearest = _NEAREST * jnp.min(jnp.where(likely_units > 0, likely_units, 1.0))
-    start = (jnp.zeros((), int), nearest, jnp.full_like(slopes, jnp.inf))
-    _, _, halved_at = jax.lax.while_loop(is_unfinished, go_further, start)
-    return jnp.abs(slopes) / (2 * halved_at)
+    return (
+        gradient,
+        hessian,
+        *row_derivatives(partial(_row_slopes, loss, sample), model(params, sample.x)),
+    )
 
 
 class Sizes(NamedTuple):
@@ -154,8 +122,8 @@ def survey(
 
         if sizes:
             return gradient, gram(shares), shares @ (sample.y - prediction) ** 2, *sizes
-        slopes, curvatures = _row_derivatives(loss, sample, prediction)
-        curvatures = jnp.fmax(curvatures, _secants(loss, sample, prediction, slopes))
+        slopes_at = partial(_row_slopes, loss, sample)
+        slopes, curvatures = reweighted(Shape.UNKNOWN, slopes_at, prediction, jnp.asarray(sample.y))
         curvature = shares @ curvatures
         misfit = shares @ (slopes / curvature) ** 2
         shares = shares * curvatures / curvature

@@ -17,7 +17,8 @@ from jax import Array
 
 from regjax.arrays import Flags, Floats
 from regjax.core.compiled import compiled
-from regjax.core.rows import Numbers, Place, Rows, sum_over_blocks
+from regjax.core.reweighting import GaussNewton, Shape, gauss_newton
+from regjax.core.rows import Bounds, Numbers, Place, Rows, sum_over_blocks
 
 OptimizerState = Any
 Factory = Callable[..., optax.GradientTransformation]  # of learning_rate and numeric settings
@@ -31,6 +32,7 @@ class Program(NamedTuple):
 
     model: Callable[..., Array]
     loss: Callable[..., Array]
+    shape: Shape  # of the loss
     optimizer: Factory
     judged_at: Judged | None  # where the optimizer is scored, if not where it steps
     span: int  # the most steps in one call
@@ -63,6 +65,7 @@ class Lanes(NamedTuple):
     state: OptimizerState
     numbers: Mapping[str, Floats]  # learning_rate, and the optimizer's other numeric settings
     frame: Frame | None = None
+    bounds: Bounds | None = None  # in the lane's coordinates
     data: Data | None = None  # where the lanes have rows of their own
 
 
@@ -147,6 +150,24 @@ class _Objective(NamedTuple):
         """Block by block, so that each block is read once."""
         return sum_over_blocks(jax.value_and_grad(self.of_block), self.rows, params)
 
+    def gauss_newton(self, params: Array) -> GaussNewton:
+        program, rows, settings = self.program, self.rows, self.stretch.loss_settings
+
+        def of_block(at: Array, x: Array, y: Array, weights: Array | None) -> GaussNewton:
+            return gauss_newton(
+                program.shape,
+                lambda moved: program.model(self.placed(moved), x),
+                lambda fitted: mean_loss(program.loss, fitted, y, weights, settings) * rows.scale,
+                at,
+                y,
+                shares=(jnp.ones(len(y)) if weights is None else weights) * rows.scale / len(y),
+            )
+
+        found = sum_over_blocks(of_block, rows, params)
+        if rows.penalty is None:
+            return found
+        return found._replace(matrix=found.matrix + 2 * rows.penalty.T @ rows.penalty)
+
     def for_line_search(self) -> Callable[[Array], Array]:
         """`value`, with the same blockwise gradient, taken in a branch, which XLA never inlines.
 
@@ -196,11 +217,21 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
     objective = _Objective(program, stretch, lane.frame, rows)
 
     value, gradient = objective.value_and_grad(lane.params)
+    if lane.bounds:
+        gradient = jnp.where(lane.bounds.holds_back(lane.params, gradient), 0.0, gradient)
     if stretch.rest is not None:  # or a finished lane's rounding holds up its batch's line search
         gradient = jnp.where(gradient @ gradient <= stretch.rest, 0.0, gradient)
     optimizer = optax.with_extra_args_support(program.optimizer(**lane.numbers))
-    offered = {"value": value, "grad": gradient, "value_fn": objective.for_line_search()}
+    offered = {
+        "value": value,
+        "grad": gradient,
+        "value_fn": objective.for_line_search(),
+        "gauss_newton_fn": objective.gauss_newton,
+        "is_smooth": program.shape is not Shape.KINKED,
+        "bounds": lane.bounds,
+    }
     updates, state = optimizer.update(gradient, lane.state, lane.params, **offered)
+    stepped = lane.params + share * updates
 
     judged: Numbers = lane.params
     if program.judged_at:
@@ -220,7 +251,14 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
     record = jnp.concat([numbers, placed])
     is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf) & ~(distance < data.arrival))
     read = rows.screen.blocks_in_doubt(lane.params) if rows.screen else None
-    return _Stepped(lane.params + share * updates, state, gradient, record, is_going, read)
+    return _Stepped(
+        lane.bounds.clip(stepped) if lane.bounds else stepped,
+        state,
+        gradient,
+        record,
+        is_going,
+        read,
+    )
 
 
 def _each_lane(step: Callable[[Lanes, Array], _Stepped], lanes: Lanes, shares: Array) -> _Stepped:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -18,7 +17,7 @@ from regjax.config.groups import (
     is_library_code,
     signature,
 )
-from regjax.core.behaviour import Behaviour, first_update, observe, searches
+from regjax.core.behaviour import Behaviour, calls, first_update, observe
 from regjax.core.functions import Keyed, fingerprint
 from regjax.core.loop import SEARCH_COUNT, Factory, OptimizerState, first_shapes
 from regjax.errors import InputError, first_line, listed
@@ -33,6 +32,7 @@ class Optimizer:
     build: Keyed[optax.GradientTransformation]  # of learning_rate and the numeric settings
     judged_at: Keyed[Array] | None  # the parameters to score, of its state and the stepped ones
     searches: bool  # whether it evaluates the loss at points of its own
+    uses_curvature: bool  # whether it asks for the Gauss-Newton matrix, and so needs no scaling
     is_counted: bool  # whether it is known how many gradients a step costs
     default_lr: float
     is_elementwise: bool  # whether parameters that never move leave the others' steps as they are
@@ -72,7 +72,7 @@ def _keyed(choice: Choice) -> Keyed[optax.GradientTransformation]:
     if getattr(factory, "__module__", "").startswith("optax."):  # its code does not change
         return Keyed(build, (factory.__module__, factory.__name__, *fixed.items()))
     traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))
-    return Keyed(build, fingerprint(partial(first_update, build, jnp.sum), np.ones(2), traced))
+    return Keyed(build, fingerprint(partial(first_update, build, {}), np.ones(2), traced))
 
 
 def _refuse_incomplete(choice: Choice) -> None:
@@ -114,12 +114,13 @@ def _default_lr(choice: Choice, has_search: bool) -> float:
 
 def _optimizer(choice: Choice) -> Optimizer:
     build, names = _keyed(choice), tuple(numeric_settings(choice))
-    has_search = searches(build, names)
+    has_search = calls(build, names, "value_fn")
     state = first_shapes(build, 2, ("learning_rate", *names))
     return Optimizer(
         build=build,
         judged_at=_judged_at(choice, state),
         searches=has_search,
+        uses_curvature=has_search and calls(build, names, "gauss_newton_fn"),
         is_counted=not has_search or optax.tree.get(state, SEARCH_COUNT) is not None,
         default_lr=_default_lr(choice, has_search),
         is_elementwise=choice.elementwise,

@@ -23,6 +23,21 @@ class Place(NamedTuple):
         return jnp.sqrt(jnp.sum((self.metric @ (params - self.centre)) ** 2))
 
 
+class Bounds(NamedTuple):
+    """On each parameter; infinite where there is none."""
+
+    low: Params
+    high: Params
+
+    def clip(self, params: Numbers) -> Array:
+        return jnp.clip(params, self.low, self.high)
+
+    def holds_back(self, params: Numbers, gradient: Numbers) -> Array:
+        """Which parameters stand on a bound that descent would cross."""
+        at_low, at_high = jnp.less_equal(params, self.low), jnp.greater_equal(params, self.high)
+        return (at_low & (gradient > 0)) | (at_high & (gradient < 0))
+
+
 class Screen(NamedTuple):
     """Within `radii[k]` of its place, a few rows have the loss of all blocks from the k-th on.
 

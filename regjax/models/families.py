@@ -10,6 +10,7 @@ from jax import Array
 from regjax.arrays import Params
 from regjax.config.groups import import_function
 from regjax.config.options import MAX_TERMS, Init
+from regjax.core.rows import Bounds
 from regjax.errors import InputError, listed
 from regjax.models import functions
 from regjax.models.user import FlatModel, flatten_init
@@ -25,7 +26,8 @@ class Model:
     predict: Callable[..., Array]
     names: tuple[str, ...]  # of the parameters
     terms: functions.Terms | None = None
-    init: Params | None = None  # where a model that has no start of its own begins
+    init: Params | None = None  # where a model that is not linear begins; NaN if it is to be found
+    bounds: Bounds | None = None
 
     @property
     def has_intercept(self) -> bool:

@@ -93,7 +93,7 @@ class Parts:
     def _usual_optimizer(self, run: Settings, applied: set[str]) -> str:
         """Whoever sets a rate, a schedule or the like is tuning plain descent, and gets that."""
         if not self.is_convex(run):
-            return "lbfgs"
+            return "lbfgs" if self.family(run.model).is_linear else "lm"
         is_tuned = (
             bool(run.lr or run.batch_size or run.schedule.target or run.schedule.settings)
             or run.scaling is not Scaling.WHITEN

@@ -19,6 +19,7 @@ from regjax.core.loop import (
     advance,
     blank_state,
 )
+from regjax.core.rows import Bounds
 from regjax.core.schedules import CHUNK
 from regjax.prepare.prepared import Prepared
 from regjax.training import frames
@@ -60,10 +61,13 @@ def _score_interval(prepared: Prepared, method: Method) -> int:
     return _SCORED_EVERY if count >= _MANY_ROWS and not method.target else 1
 
 
-def first_lanes(method: Method, starts: LaneParams, numbers: Mapping[str, PerLane]) -> Lanes:
+def first_lanes(
+    method: Method, starts: LaneParams, numbers: Mapping[str, PerLane], bounds: Bounds | None
+) -> Lanes:
     blank = blank_state(method.optimizer.build, starts.shape[1], tuple(numbers))
     state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(starts), *leaf.shape)), blank)
-    return Lanes(starts, state, numbers)
+    of_each = jax.tree.map(lambda ends: np.broadcast_to(ends, starts.shape), bounds)
+    return Lanes(starts, state, numbers, bounds=of_each)
 
 
 def select(lanes: Lanes, indices: Indices) -> Lanes:
@@ -159,6 +163,7 @@ class Engine:
         program = Program(
             self.prepared.model,
             self.prepared.loss,
+            self.prepared.problem.loss.shape,
             self.method.optimizer.build,
             self.method.optimizer.judged_at,
             span=len(stretch.shares),
@@ -190,6 +195,7 @@ class Engine:
     def probe(self, lanes: Lanes, stretch: Stretch, params: Params) -> Probe:
         """The gradient of one step from this point, by the very program that trains."""
         lane = select(lanes, np.zeros(1, int))._replace(params=params[None])
+        lane = lane._replace(bounds=lane.bounds and frames.no_bounds(lane.params))
         if lane.frame:
             plain = Frame(params[None], np.eye(len(params))[None], np.ones(1))
             lane = lane._replace(params=np.zeros_like(lane.params), frame=plain)

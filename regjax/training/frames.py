@@ -8,6 +8,8 @@ from regjax.arrays import Floats, LaneParams
 from regjax.config.options import Scaling
 from regjax.core.geometry import Geometry
 from regjax.core.loop import Frame, Lanes
+from regjax.core.rows import Bounds
+from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import Surface
 from regjax.training.method import Method
 from regjax.training.stopping import is_power_of_two
@@ -28,15 +30,20 @@ _AT_REST = 1e-27
 
 
 def interval(method: Method) -> int:
+    if method.optimizer.uses_curvature:
+        return _INTERVAL
     return _INTERVAL_WITH_SEARCH if method.optimizer.searches else _INTERVAL
 
 
 def resting_gradient(method: Method) -> float | None:
-    return _AT_REST if method.optimizer.searches and method.scaling is Scaling.WHITEN else None
+    has_line_search = method.optimizer.searches and not method.optimizer.uses_curvature
+    return _AT_REST if has_line_search and method.scaling is Scaling.WHITEN else None
 
 
 def is_due(method: Method, step: int) -> bool:
     """A line search loses nothing by starting afresh. Others do, so they do it ever less often."""
+    if method.optimizer.uses_curvature:
+        return False
     if method.scaling is not Scaling.WHITEN:
         return step == 0
     return step == 0 or method.optimizer.searches or is_power_of_two(step)
@@ -81,22 +88,30 @@ def _whitening(surface: Surface, points: LaneParams, found: Geometry) -> Matrice
 
 
 def reframe(
-    lanes: Lanes, surface: Surface, scaling: Scaling, points: LaneParams, found: Geometry
+    lanes: Lanes, prepared: Prepared, scaling: Scaling, points: LaneParams, found: Geometry
 ) -> Lanes:
     """Centre each lane's coordinates on where it is. A unit step moves the fit by its spread.
 
     The loss then falls by about 1 as the fit goes from flat to perfect, whatever its units.
     """
-    here = lanes.params
+    here, surface, bounds = lanes.params, prepared.surface, prepared.problem.model.bounds
+    assert surface
     if lanes.frame:
         here = lanes.frame.origin + np.einsum("lij,lj->li", lanes.frame.matrix, lanes.params)
     identity = np.eye(here.shape[1])
     if scaling is Scaling.NONE:
         frame = Frame(here, np.broadcast_to(identity, found.gram.shape), np.ones(len(here)))
-    elif scaling is Scaling.STANDARD:
+    elif scaling is Scaling.STANDARD or bounds:  # which stay a box only if no parameters mix
         effects, spread = np.sqrt(np.einsum("lii->li", found.gram)), found.spread[:, None]
         lengths = spread / np.where(effects > 0, effects, spread)
         frame = Frame(here, identity * lengths[:, None], 1 / found.unit)
     else:
         frame = Frame(here, _whitening(surface, points, found), 1 / found.unit)
-    return lanes._replace(params=np.zeros_like(here), frame=frame)
+    if bounds:
+        lengths = np.einsum("lii->li", frame.matrix)
+        bounds = Bounds((bounds.low - here) / lengths, (bounds.high - here) / lengths)
+    return lanes._replace(params=np.zeros_like(here), frame=frame, bounds=bounds)
+
+
+def no_bounds(params: LaneParams) -> Bounds:
+    return Bounds(np.full_like(params, -np.inf), np.full_like(params, np.inf))

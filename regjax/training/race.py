@@ -168,7 +168,8 @@ class Track:
         method, yardstick = self.method, self.yardstick
         rows = None if method.batch_size else self.prepared.rows
         data = Data(rows, yardstick.rows, yardstick.baseline, -np.inf)
-        lanes = first_lanes(method, entrants.starts, entrants.numbers)
+        bounds = self.prepared.problem.model.bounds
+        lanes = first_lanes(method, entrants.starts, entrants.numbers, bounds)
         schedule = method.schedule.continued_to(held_until(method.budget))
         fields = []
         for seed in np.unique(entrants.shuffles).tolist():
@@ -184,7 +185,7 @@ class Track:
             return False
         points = standings.params[field.positions]
         geometry = frames.survey(surface, points, len(standings.finish))
-        field.lanes = frames.reframe(field.lanes, surface, method.scaling, points, geometry)
+        field.lanes = frames.reframe(field.lanes, self.prepared, method.scaling, points, geometry)
         return True
 
     def _advance(self, field: _Field, step: int, entrants: Entrants, standings: Standings) -> int:

@@ -35,6 +35,8 @@ def pays_to_screen(prepared: Prepared, method: Method, lanes: int) -> bool:
     problem = prepared.problem
     if not (problem.is_convex and problem.loss.is_kinked) or method.batch_size or method.target:
         return False
+    if method.optimizer.uses_curvature:  # which a mean row does not have
+        return False
     is_long = lanes * method.budget >= _FEWEST_STEPS
     return is_long and problem.count >= _FEWEST_ROWS and prepared.size <= _MOST_TERMS
 

@@ -106,6 +106,15 @@ class Stopping:
         self._end(lanes, ~has_fallen & ~has_shrunk & would_show, Stop.NO_GAIN)
         self._promised[lanes], self._score[lanes] = promised, score
 
+    def review_descent(self, lanes: Indices) -> None:
+        """Steps that never raise the loss, and are soon at an optimum once they are near one."""
+        score = self.recorder.last.score[lanes]
+        if self.method.tol:
+            self._end(lanes, np.abs(score) <= MARGIN * self.threshold[lanes], Stop.AT_GOAL)
+        has_fallen = self._score[lanes] - score > NO_FALL * np.abs(score + self.baseline[lanes])
+        self._end(lanes, ~has_fallen, Stop.NO_GAIN)
+        self._score[lanes] = score
+
     def review_by_score(self, lanes: Indices, step: int, is_kinked: bool) -> None:
         """A subgradient or a mini-batch says nothing of the distance left, so the score must."""
         best = self.recorder.best

@@ -10,7 +10,6 @@ import numpy as np
 from regjax.arrays import Indices, LaneParams, Params
 from regjax.core.loop import Data, Lanes, Steps, Stretch
 from regjax.prepare.prepared import Prepared
-from regjax.prepare.surface import Surface
 from regjax.training import frames
 from regjax.training.devices import Devices, computing_on, find_devices
 from regjax.training.engine import Engine, first_lanes, select
@@ -47,7 +46,7 @@ def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes
         name: np.repeat([run.numbers[name] for run in runs], method.starts)
         for name in runs[0].numbers
     }
-    lanes = first_lanes(method, params, numbers)
+    lanes = first_lanes(method, params, numbers, runs[0].prepared.problem.model.bounds)
     if share_data:
         return lanes
     each = [_data(run, method) for run in runs for _ in run.starts]
@@ -55,23 +54,30 @@ def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes
 
 
 def _review(
-    surface: Surface, is_kinked: bool, lanes: Lanes, active: Indices, step: int, stopping: Stopping
+    prepared: Prepared, lanes: Lanes, active: Indices, step: int, stopping: Stopping
 ) -> Lanes | None:
     """Let the stopping rules see the surface. Gives the lanes in new frames, if those are due."""
     method, interval = stopping.method, frames.interval(stopping.method)
+    surface, is_kinked = prepared.surface, prepared.problem.loss.is_kinked
+    assert surface
     if step % interval:
+        return None
+    if method.optimizer.uses_curvature and not method.batch_size:
+        if step and method.stops_early:
+            stopping.review_descent(active)
+            stopping.review_starts(active, step, step // interval)
         return None
     # A lane that stops here reports its last recorded point, so that is the one to survey.
     points = stopping.recorder.last.params[active] if step else lanes.params
     geometry = frames.survey(surface, points, len(stopping.reason))
     if step and method.stops_early:
-        if is_kinked or method.batch_size:
+        if is_kinked or method.batch_size or lanes.bounds:
             stopping.review_by_score(active, step, is_kinked)
         else:
             stopping.review_by_gradient(active, geometry)
             stopping.review_starts(active, step, step // interval)
     if frames.is_due(method, step):
-        return frames.reframe(lanes, surface, method.scaling, points, geometry)
+        return frames.reframe(lanes, prepared, method.scaling, points, geometry)
     return None
 
 
@@ -124,7 +130,7 @@ def _descend(
     while step <= method.budget:
         reframed = None
         if prepared.surface:
-            reframed = _review(prepared.surface, is_kinked, lanes, active, step, stopping)
+            reframed = _review(prepared, lanes, active, step, stopping)
             lanes = reframed or lanes
         else:
             stopping.review_idle(active, step, is_kinked)

@@ -34,6 +34,7 @@ _TIED, _TIED_GAP = 1e-12, 1e-24  # losses this close, as a share or as a gap, ar
 _SAME_START_LOSS = 1e-11
 # Starts whose gaps differ by less than this have found one optimum.
 _SAME_SQUARED_OPTIMUM, _SAME_OPTIMUM = 1e-9, 2e-6
+_SMOOTH_ARRIVAL = 1e-13  # in spreads: the distance from the optimum at which a run stops
 _MOST_OPTIMA = 10
 _PROBED = 0.1  # the share of the spread, and of each parameter, by which the probe moves
 
@@ -74,11 +75,12 @@ class LocalJudge:
         rows, best = self.prepared.rows, self.first.point
         scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
         yardstick = Yardstick(scoring, best.loss / best.unit, self._threshold(best))
-        loss = self.objective.loss
-        if self.tol or not loss or loss.is_quadratic or not self.first.is_confirmed:
+        if not self.first.is_confirmed or not np.isfinite(best.jacobian).all():
             return yardstick
         metric = np.linalg.qr(best.jacobian, mode="r") / np.sqrt(self.surface.count) / best.spread
-        near_enough = arrival(loss, yardstick.threshold * best.unit, best.spread)
+        loss, near_enough = self.objective.loss, _SMOOTH_ARRIVAL
+        if loss and not loss.is_quadratic:
+            near_enough = arrival(loss, yardstick.threshold * best.unit, best.spread)
         return replace(yardstick, optimum=Place(best.params, metric), arrival=near_enough)
 
     @property

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jax import Array
 
 from regjax.config.groups import import_function
+from regjax.core.reweighting import Shape
 
 
 class Slope(NamedTuple):
@@ -41,6 +42,12 @@ class Loss:
     def is_kinked(self) -> bool:
         """Huber's loss counts: with a small delta it is as sharp as MAE."""
         return self.slope is not None and self.slope.high < math.inf
+
+    @property
+    def shape(self) -> Shape:
+        if self.slope is None:
+            return Shape.UNKNOWN
+        return Shape.QUADRATIC if self.is_quadratic else Shape.KINKED
 
     @property
     def multiple(self) -> float:
