@@ -1,6 +1,7 @@
 """What a class sees: paths on the cost, the animation, and the check of a student's gradient."""
 
 import io
+from functools import partial
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -44,7 +45,7 @@ def test_a_check_takes_the_experiments_loss():
 
 def test_paths_and_levels_are_true(line):
     paths = {"slow": descend(0.01, (3.0, -1.0)), "wild": descend(1.0)}
-    (ax,) = styled(lambda: cost.contours(line._landscape(), paths)).axes
+    (ax,) = styled(partial(cost.contours, line._landscape(), paths)).axes
     drawn = {each.get_label(): each.get_xydata() for each in ax.lines}
     np.testing.assert_array_equal(drawn["start"], [[3, -1], [0, 0]])
     np.testing.assert_array_equal(drawn["slow"], paths["slow"])
@@ -68,7 +69,7 @@ def test_paths_and_levels_are_true(line):
 def test_each_path_on_a_bowl_has_a_panel():
     land = regjax.fit(X, Y, model="origin")._landscape()
     paths = {"down": np.array([[0.0], [1.0]]), "off": np.array([[4.0], [-1e200], [np.nan]])}
-    down, off = styled(lambda: cost.bowl(land, paths)).axes
+    down, off = styled(partial(cost.bowl, land, paths)).axes
     assert [ax.get_title("left") for ax in (down, off)] == ["down", "off: diverges"]
     steps = [[0, np.mean(Y**2)], [1, np.mean((X - Y) ** 2)]]
     assert any(

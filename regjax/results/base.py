@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from regjax.config.options import checked
 from regjax.errors import InputError, unknown
 from regjax.records import FitRecord, RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
 from regjax.report.layout import Block, as_html, as_page, as_text
@@ -17,9 +18,12 @@ from regjax.results.migrations import FORMAT
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from regjax.report.figures.style import Drawings
+
+Plots = bool | str  # whether to write PNG files; "svg" or "pdf" writes those beside them
 
 
 class Result(ABC):
@@ -50,7 +54,7 @@ class Result(ABC):
     def _drawings(self) -> "Drawings": ...
 
     @abstractmethod
-    def _write_tables(self, folder: Path, plots: bool) -> None: ...
+    def _write_tables(self, folder: Path, plots: Plots) -> None: ...
 
     def _appendix(self, full: bool) -> list[Block]:
         """What a page shows after its figures."""
@@ -67,8 +71,11 @@ class Result(ABC):
         """The names that `plot` takes."""
         return list(self._drawings())
 
-    def plot(self, name: str | None = None) -> "Figure":
-        """A matplotlib figure: the main one, or one named in `figures`."""
+    def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Figure":
+        """A matplotlib figure: the main one, or one named in `figures`.
+
+        A figure of one panel can be drawn in your own `ax`, whose figure is then returned.
+        """
         from regjax.report.figures.style import styled
 
         drawings = self._drawings()
@@ -76,22 +83,25 @@ class Result(ABC):
             raise InputError("This result has no figures.")
         if name is not None and name not in drawings:
             raise unknown("figure", name, drawings)
-        return styled(drawings[name or next(iter(drawings))])
+        return styled(drawings[name or next(iter(drawings))], ax)
 
-    def save(self, path: str | os.PathLike[str] | None = None, plots: bool = True) -> Path:
+    def save(self, path: str | os.PathLike[str] | None = None, plots: Plots = True) -> Path:
         """Write the result to a folder that holds no other: a new one under outputs/ by default."""
+        if isinstance(plots, str):
+            plots = checked("plots", plots)
         with files.saving(None if path is None else os.fspath(path)) as folder:
             return self.write(folder, plots)
 
-    def write(self, folder: Path, plots: bool) -> Path:
+    def write(self, folder: Path, plots: Plots) -> Path:
         """Write into a folder that is already its own: the numbers first, the figures last."""
         files.write_config(folder, self.record["settings"], self.typed.command)
         write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
         images = {}
-        for file, image in chain(self._animations(), self._pictures() if plots else ()):
+        for file, image in chain(self._animations(), self._pictures(plots) if plots else ()):
             files.write(folder / file, image)
-            images[file] = image
+            if not file.endswith(files.VECTOR_SUFFIXES):
+                images[file] = image
         blocks, appendix, record = self._blocks(full=True), self._appendix(full=True), self.typed
         page = as_page(self.title, blocks, images, appendix, record.command, record.versions)
         files.write(folder / "report.html", page)
@@ -102,11 +112,14 @@ class Result(ABC):
         """Each GIF that the settings ask for, after its file's name."""
         yield from ()
 
-    def _pictures(self) -> Iterator[tuple[str, bytes]]:
-        from regjax.report.figures.style import png, styled
+    def _pictures(self, plots: Plots) -> Iterator[tuple[str, bytes]]:
+        from regjax.report.figures.style import image, styled
 
+        kinds = ["png", plots] if isinstance(plots, str) else ["png"]
         for name, draw in self._drawings().items():
-            yield f"{name}.png", png(styled(draw))
+            figure = styled(draw)
+            for kind in kinds:
+                yield f"{name}.{kind}", image(figure, kind)
 
 
 def frame(table: object) -> "pd.DataFrame":

@@ -50,6 +50,13 @@ _OUR_FILES = {
     "rows.csv",
     "correlations.csv",
 }
+VECTOR_SUFFIXES = (".svg", ".pdf")
+# Only these count as results in those formats, since a folder may well hold a paper.
+FIGURES = {
+    *("fit", "gap", "cost", "residuals", "qq", "bowl", "contours", "surface"),
+    *("degrees", "models", "rates", "settings", "heatmap", "curves", "paths"),
+    *("scores", "profile", "condition", "histogram", "box", "scatter"),
+}
 _written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
 
 Cells = Sequence[object] | NDArray[np.generic]
@@ -76,7 +83,10 @@ def _refuse_results_in(out: str) -> None:
     if not folder.is_dir():
         return
     for file in folder.iterdir():
-        if file.name in _OUR_FILES or file.suffix == ".png":
+        is_figure = file.suffix == ".png" or (
+            file.suffix in VECTOR_SUFFIXES and file.stem in FIGURES
+        )
+        if file.name in _OUR_FILES or is_figure:
             raise InputError(
                 f"{out} already holds results ({file.name}). Choose another out, or remove it."
             )

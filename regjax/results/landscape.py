@@ -19,20 +19,29 @@ _SAMPLE_ROWS = 5000  # enough for a picture, where each point of a grid is a pas
 _DIFFERENCE_STEP = 1e-6  # relative. The slopes only aim a grid, so may be rough
 
 
-def landscape(record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow) -> Landscape | None:
+def landscape(
+    record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow | None = None
+) -> Landscape | None:
     if len(record.terms) > 2 or record.settings["l2"]:
         return None
+    weights = np.ones(len(y)) if weights is None else weights
     basis = record.model.curve.basis
     if basis is None:
-        return _of_function(record, loss, x[_sample(y)], y[_sample(y)])
-    return _of_features(record, basis, loss, x, y)
+        sample = _sample(y)
+        return _of_function(record, loss, x[sample], y[sample], weights[sample])
+    return _of_features(record, basis, loss, x, y, weights)
+
+
+def _row_scales(weights: PerRow) -> PerRow:
+    """What turns a sum of squares over the rows into their weighted mean."""
+    return np.sqrt(weights / weights.sum())
 
 
 def _sample(y: PerRow) -> slice:
     return slice(None, None, len(y) // _SAMPLE_ROWS + 1)
 
 
-def _local_factor(curve: Curve, best: Params, x: Inputs) -> Square:
+def _local_factor(curve: Curve, best: Params, x: Inputs, weights: PerRow) -> Square:
     """The triangular factor of a custom model's slopes."""
     steps = _DIFFERENCE_STEP * np.where(best == 0, 1, np.abs(best))
     with np.errstate(all="ignore"):
@@ -41,18 +50,20 @@ def _local_factor(curve: Curve, best: Params, x: Inputs) -> Square:
             (replace(curve, weights=best + move)(x) - fitted) / move.sum()
             for move in np.diag(steps)
         ]
-        return np.linalg.qr(np.transpose(slopes) / np.sqrt(len(x))).R
+        return np.linalg.qr(np.transpose(slopes) * _row_scales(weights)[:, None]).R
 
 
-def _of_function(record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow) -> Landscape:
+def _of_function(
+    record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
+) -> Landscape:
     curve = record.model.curve
     best = record.reference.coefficients
 
     def cost(points: Path) -> Costs:
-        return loss.each(y - replace(curve, weights=points)(x)).mean(axis=1)
+        return np.average(loss.each(y - replace(curve, weights=points)(x)), axis=1, weights=weights)
 
     view = _plain_view(record, list(record.terms))
-    return _landscape(record, cost, view, _local_factor(curve, best, x))
+    return _landscape(record, cost, view, _local_factor(curve, best, x, weights))
 
 
 def _landscape(
@@ -90,11 +101,11 @@ def _centred_view(x: PerRow, name: str) -> View:
 
 
 def _of_features(
-    record: FitRecord, basis: Basis, loss: ExactLoss, x: Inputs, y: PerRow
+    record: FitRecord, basis: Basis, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
 ) -> Landscape:
     best = record.reference.coefficients
     features = monomials(x, basis.terms)
-    factor = triangle(lambda: [features]) / np.sqrt(len(y))
+    factor = triangle(lambda: [features * _row_scales(weights)])
     sample = _sample(y)
 
     def cost(points: Path) -> Costs:
@@ -102,7 +113,7 @@ def _of_features(
             mean_squared_shift = np.sum(((points - best) @ factor.T) ** 2, axis=1)
             return record.reference.loss + mean_squared_shift / (2 * loss.bend)
         residuals = (y[sample] - point @ features[:, sample] for point in points)
-        return np.array([loss.each(each).mean() for each in residuals])
+        return np.array([loss.mean(each, weights[sample]) for each in residuals])
 
     names = [f"slope of {name}" if term else name for name, term in zip(record.terms, basis.terms)]
     is_centred = basis.terms[0] == () and _is_scaled(record)

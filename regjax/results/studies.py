@@ -12,7 +12,7 @@ from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_b
 from regjax.report.study_text import sweep_blocks
 from regjax.report.tuning import Tuning, read_table, tuning_rows
 from regjax.results import files
-from regjax.results.base import Result, frame
+from regjax.results.base import Plots, Result, frame
 from regjax.results.files import NamedCells
 from regjax.results.fit import Fit
 from regjax.results.history import histories_columns
@@ -93,7 +93,7 @@ class Sweep(Result):
 
         return sweep_drawings(self.typed, self._tuning, self._histories, self.best._landscape())
 
-    def _write_tables(self, folder: Path, plots: bool) -> None:
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
         files.write_rows(folder / "results.csv", self.record["table"])
         files.write_rows(folder / "tuning.csv", tuning_rows(self._tuning, self.typed.table.columns))
         if self._histories:
@@ -148,7 +148,7 @@ class Ranking(Result):
 
         return ranking_drawings(self.typed, self._histories, self._paths, self.best._landscape())
 
-    def _write_tables(self, folder: Path, plots: bool) -> None:
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
         files.write_rows(folder / "ranking.csv", self.record["table"])
         files.write_rows(folder / "results.csv", self.record["runs"])
         self.best.write(files.make_folder(folder / "best"), plots=False)
@@ -202,6 +202,6 @@ class Suite(Result):
 
         return suite_drawings(self.typed)
 
-    def _write_tables(self, folder: Path, plots: bool) -> None:
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
         files.write_rows(folder / "suite.csv", self.record["lines"])
         files.write_rows(folder / "ranking.csv", self._rankings())

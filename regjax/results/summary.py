@@ -11,7 +11,7 @@ from regjax.records import SummaryRecord
 from regjax.report.layout import Block
 from regjax.report.summary_text import summary_blocks
 from regjax.results import files
-from regjax.results.base import Result, frame
+from regjax.results.base import Plots, Result, frame
 from regjax.results.files import NamedCells
 from regjax.results.json_format import Json, summary_to_json
 
@@ -75,7 +75,7 @@ class Summary(Result):
 
         return {} if self._values is None else drawings(self.typed.columns, self._values)
 
-    def _write_tables(self, folder: Path, plots: bool) -> None:
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
         files.write_rows(folder / "summary.csv", self.record["table"])
         correlations = zip(self._names, self.record["correlations"])
         files.write_csv(folder / "correlations.csv", [("column", self._names), *correlations])

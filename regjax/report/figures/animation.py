@@ -9,16 +9,17 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from regjax.arrays import Indices, Inputs, Params, PerRow
 from regjax.exact.losses import monomials
 from regjax.records import FitRecord, History
-from regjax.report.figures import fit
-from regjax.report.figures.fit import Scene
-from regjax.report.figures.fonts import cover_names
+from regjax.report.figures import curves, fit
+from regjax.report.figures.fonts import show_as_written
 from regjax.report.figures.ground import survey
+from regjax.report.figures.scene import Scene
 from regjax.report.figures.style import BLUE, ORANGE, RED, Picture, caption, in_style, ink, short
 from regjax.report.figures.track import Points
 from regjax.report.fit_text import target_name
@@ -61,7 +62,7 @@ def _frame_rows(history: History) -> Indices:
     return np.unique(np.concatenate([first, paced, later, [last]]))
 
 
-def _can_follow(record: FitRecord, x: Inputs, heights: fit.Heights) -> bool:
+def _can_follow(record: FitRecord, x: Inputs, heights: curves.Heights) -> bool:
     """A history holds raw coefficients, whose terms cancel at a high degree far from x = 0."""
     from_raw = _predict(record, record.reference.coefficients, x)
     error = np.abs(from_raw - record.model.curve.exact_curve()(x))
@@ -73,18 +74,19 @@ def _still(ax: Axes) -> Panel:
     return Panel([], lambda _: None)
 
 
-def _heights(record: FitRecord, scene: Scene, start: PerRow) -> fit.Heights:
+def _heights(record: FitRecord, scene: Scene, start: PerRow) -> curves.Heights:
     """With room for the first predictions, where they are near the data."""
     y = scene.data.y
     is_near = np.abs(start - y.mean()) <= _START_WITHIN * np.ptp(y)
-    return fit.heights(record, scene, also=start[is_near])
+    return curves.heights(record, scene, also=start[is_near])
 
 
 def _curve_panel(ax: Axes, record: FitRecord, history: History, scene: Scene) -> Panel:
-    bare = scene._replace(interval=lambda _: None, at=scene.at[:0])
-    grid = fit.curve_grid(bare)
+    bare = scene._replace(at=scene.at[:0])
+    (level,) = bare.levels()
+    grid = curves.curve_grid(bare, level)
     heights = _heights(record, bare, _predict(record, history.coefficients[0], grid))
-    line = fit.draw_fit(ax, record, bare, heights)
+    line = curves.draw_descent(ax, record, bare, grid, heights)
     if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
         ax.locator_params(axis="x", nbins=5)
     can_follow = _can_follow(record, grid, heights)
@@ -201,7 +203,7 @@ def descent_gif(record: FitRecord, history: History, scene: Scene) -> bytes:
         moving = [heading, *(artist for panel in panels for artist in panel.moving)]
         for artist in moving:
             artist.set_animated(True)
-        cover_names(figure)
+        show_as_written(figure, figure.findobj(Text))
 
         canvas = FigureCanvasAgg(figure)
         canvas.draw()

@@ -16,6 +16,7 @@ from regjax.report.figures.style import (
     RED,
     Picture,
     axes,
+    borrow,
     caption,
     ink,
     line_styles,
@@ -23,6 +24,7 @@ from regjax.report.figures.style import (
     short,
     side_legend,
     tick_label,
+    too_many_panels,
 )
 from regjax.report.figures.track import (
     Track,
@@ -72,9 +74,9 @@ def _title(land: Landscape, paths: Mapping[str, Path]) -> str:
     return f"{shape} of the cost ({land.loss}), and {taken}"
 
 
-def overlaid(land: Landscape, paths: Mapping[str, Path]) -> Figure:
+def overlaid(land: Landscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
     """All the paths in one picture."""
-    figure, ax = axes(_title(land, paths), *land.axis_names, legend_room=True)
+    figure, ax = axes(into, _title(land, paths), *land.axis_names, legend_room=True)
     ground = survey(land, paths.values(), ax)
     ground.draw(ax, ground.tracks)
     for (name, path), track, style in zip(paths.items(), ground.tracks, line_styles()):
@@ -89,8 +91,10 @@ def overlaid(land: Landscape, paths: Mapping[str, Path]) -> Figure:
     return figure
 
 
-def _panels(land: Landscape, paths: Mapping[str, Path]) -> Figure:
+def _panels(land: Landscape, paths: Mapping[str, Path], into: Axes | None) -> Figure:
     """A panel for each path, all on the same axes."""
+    if into is not None:
+        raise too_many_panels(len(paths))
     across = 2 if len(paths) == 4 else min(len(paths), _PANELS_ACROSS)
     down = -(-len(paths) // across)
     height = 1.5 + (3.1 if across == 2 else 2.5) * down
@@ -118,19 +122,20 @@ def _panels(land: Landscape, paths: Mapping[str, Path]) -> Figure:
     return figure
 
 
-def contours(land: Landscape, paths: Mapping[str, Path]) -> Figure:
-    return overlaid(land, paths) if len(paths) <= _MOST_OVERLAID else _panels(land, paths)
+def contours(land: Landscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
+    draw = overlaid if len(paths) <= _MOST_OVERLAID else _panels
+    return draw(land, paths, into)
 
 
-def bowl(land: Landscape, paths: Mapping[str, Path]) -> Figure:
+def bowl(land: Landscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
     """On one bowl, even two paths lie on top of one another."""
-    return overlaid(land, paths) if len(paths) == 1 else _panels(land, paths)
+    draw = overlaid if len(paths) == 1 else _panels
+    return draw(land, paths, into)
 
 
-def surface(land: Landscape, path: Path) -> Figure:
-    figure = Picture((6.6, 4.4))
-    ax = Axes3D(figure, (0, 0.06, 0.95, 0.92), computed_zorder=False)
-    figure.add_axes(ax)
+def _draw_surface(ax: Axes3D, land: Landscape, path: Path) -> str:
+    """It returns the path's fate."""
+    ax.computed_zorder = False
     box = box_about(land, [path])
     mesh, costs = land.grid(box, 25)
     ax.plot_surface(*mesh, costs.filled(np.nan), cmap="cividis", alpha=0.6, linewidth=0)
@@ -148,6 +153,16 @@ def surface(land: Landscape, path: Path) -> Figure:
     ax.zaxis.set_major_formatter(tick_label)
     x_name, y_name = map(short, land.view.names)
     ax.set(xlabel=x_name, ylabel=y_name, zlabel=f"cost ({land.loss})")
-    title = _told("The cost surface, and the path on it", fate)
+    return fate
+
+
+def surface(land: Landscape, path: Path, into: Axes | None = None) -> Figure:
+    if into is not None:
+        figure = borrow(into, projection="3d")
+        _draw_surface(into, land, path)
+        return figure
+    figure = Picture((6.6, 4.4))
+    ax = figure.add_axes((0, 0.1, 0.95, 0.86), projection="3d")
+    title = _told("The cost surface, and the path on it", _draw_surface(ax, land, path))
     figure.suptitle(title, x=0.14, ha="left", size=11)
     return figure

@@ -20,7 +20,16 @@ from regjax.report.figures.panels import (
     panels,
     seed_remarks,
 )
-from regjax.report.figures.style import GREY, ink, legend_name, line_styles, short, shown_gaps, tint
+from regjax.report.figures.style import (
+    GREY,
+    ink,
+    legend_name,
+    line_styles,
+    short,
+    shown_gaps,
+    tint,
+    too_many_panels,
+)
 from regjax.report.layout import counted, number
 from regjax.report.study_text import rate_text, working_range
 from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
@@ -208,7 +217,9 @@ def _coloured_names(series: Sequence[_Series], names: list[str]) -> list[str]:
     return [max(names, key=lambda name: len({str(each.label[name]) for each in series}))]
 
 
-def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str]) -> Figure:
+def _effort(
+    tuning: Tuning, series: list[_Series], along: str, names: list[str], into: Axes | None
+) -> Figure:
     coloured = _coloured_names(series, names)
     others = [name for name in names if name not in coloured]
     line_names = list(dict.fromkeys(describe(each.label, coloured) for each in series))
@@ -219,6 +230,7 @@ def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str])
     most = max(len(own) for _, own in parts)
     remarks = ["Lower is better, and a star marks the fewest steps.", *seed_remarks(tuning)]
     figure, all_axes = panels(
+        into,
         f"Steps to converge against {short(along)}, and the gap of runs that did not",
         remarks,
         [title for title, _ in parts],
@@ -239,14 +251,14 @@ def _effort(tuning: Tuning, series: list[_Series], along: str, names: list[str])
     return figure
 
 
-def against_rate(tuning: Tuning) -> Figure:
+def against_rate(tuning: Tuning, into: Axes | None = None) -> Figure:
     series = [
         _Series(line.label, line.settings, line.rates, _rate_finding(line)) for line in tuning.lines
     ]
-    return _effort(tuning, series, "learning rate", tuning.line_names)
+    return _effort(tuning, series, "learning rate", tuning.line_names, into)
 
 
-def against_setting(tuning: Tuning) -> Figure:
+def against_setting(tuning: Tuning, into: Axes | None = None) -> Figure:
     """For a sweep without rates: along a key of the method, if it has one; numbers first."""
 
     def suits(name: str) -> tuple[bool, bool]:
@@ -256,7 +268,7 @@ def against_setting(tuning: Tuning) -> Figure:
     along = max(tuning.line_names, key=suits)
     names = [name for name in tuning.line_names if name != along]
     groups = by_values(tuning.lines, (line.label for line in tuning.lines), names)
-    return _effort(tuning, [_series_along(along, lines) for _, lines in groups], along, names)
+    return _effort(tuning, [_series_along(along, lines) for _, lines in groups], along, names, into)
 
 
 def _colour_key(figure: Figure, ladder: Ladder) -> None:
@@ -282,14 +294,19 @@ def _label_cells(set_ticks: Any, values: Sequence[float], most: int) -> None:
     set_ticks(range(0, len(values), every), [number(value, 2) for value in values[::every]])
 
 
-def heat_map(tuning: Tuning, degrees: Sequence[int | None], names: list[str]) -> Figure:
+def heat_map(
+    tuning: Tuning, degrees: Sequence[int | None], names: list[str], into: Axes | None = None
+) -> Figure:
     """`degrees` has each line's, and `names` are the swept keys that do not set it."""
     lines = [(degree, line) for degree, line in zip(degrees, tuning.lines) if degree]
     groups = by_values(lines, (line.label for _, line in lines), names)
+    if into is not None:
+        raise too_many_panels(len(groups) + 1)  # with the key to its colours
     remarks = ["A star marks each degree's best rate."]
     if tuning.seeds > 1:
         remarks.append(f"Medians of {tuning.seeds} seeds.")
     figure, all_axes = panels(
+        None,
         "Steps to converge by rate and degree, and the gap of runs that did not",
         remarks,
         [title for title, _ in groups],

@@ -1,5 +1,6 @@
-"""Fonts for names in scripts that matplotlib's own font lacks."""
+"""Shows names as they are written: never as markup, and in a font that has their script."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from matplotlib import font_manager
@@ -8,6 +9,7 @@ from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.text import Text
 
 NOTE = "No installed font has some characters of these names. Install one, such as a Noto font."
+_TEX_MARKUP = frozenset("$\\_^%&#~{}<>|")
 
 
 def _lacking(path: str, characters: frozenset[str]) -> frozenset[str]:
@@ -49,11 +51,19 @@ def _fallbacks(characters: frozenset[str]) -> tuple[list[str], frozenset[str]]:
     return families, characters
 
 
-def cover_names(figure: Figure) -> None:
-    """Give each text the fonts that it needs. If there are none, say so on the figure."""
+def show_as_written(figure: Figure, texts: Iterable[Text]) -> None:
+    """Give each text the fonts that it needs. If there are none, say so on the figure.
+
+    Markup is turned off only where it would be misread, so a label that is set later may use it.
+    """
     uncovered = False
-    for text in figure.findobj(Text):
-        unusual = frozenset(c for c in text.get_text() if not c.isascii() and c.isprintable())
+    for text in texts:
+        written = text.get_text()
+        if "$" in written:
+            text.set_parse_math(False)
+        if not (written.isascii() and _TEX_MARKUP.isdisjoint(written)):
+            text.set_usetex(False)
+        unusual = frozenset(c for c in written if not c.isascii() and c.isprintable())
         if not unusual:
             continue
         missing = _lacking(font_manager.findfont(text.get_fontproperties()), unusual)

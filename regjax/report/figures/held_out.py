@@ -77,7 +77,12 @@ def _panel(
 
 
 def against_model(
-    tuning: Tuning, along: str, values: Sequence[object], names: list[str], columns: Sequence[str]
+    tuning: Tuning,
+    along: str,
+    values: Sequence[object],
+    names: list[str],
+    columns: Sequence[str],
+    into: Axes | None = None,
 ) -> Figure:
     """`values` has each line's place along the axis, and `names` are the keys of the panels."""
 
@@ -91,7 +96,7 @@ def against_model(
         remarks.append(f"Each model at its best {short(', '.join(tuned), 50)}.")
     remarks += seed_remarks(tuning)
     titles = [title for title, _ in groups]
-    figure, all_axes = panels("Training and held-out loss", remarks, titles, Shape(4.1, 2.5))
+    figure, all_axes = panels(into, "Training and held-out loss", remarks, titles, Shape(4.1, 2.5))
 
     across = Across(along, (value for value, _ in lines))
     for ax, (_, own) in zip(all_axes, groups):

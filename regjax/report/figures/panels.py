@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from regjax.arrays import Floats
 from regjax.records import Options
-from regjax.report.figures.style import GREY, Picture, short
+from regjax.report.figures.style import GREY, Picture, borrow, short
 from regjax.report.layout import number
 from regjax.report.tuning import Tuning, describe, grouped, value_text, values_of
 
@@ -43,9 +43,16 @@ def by_values(
 
 
 def panels(
-    title: str, remarks: Sequence[str], names: Sequence[str], shape: Shape, margin: float = 0.0
+    into: Axes | None,
+    title: str,
+    remarks: Sequence[str],
+    names: Sequence[str],
+    shape: Shape,
+    margin: float = 0.0,
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a panel for each name, up to `MOST_PANELS`, and a `margin` on its right."""
+    if into is not None:
+        return borrow(into, len(names)), [into]
     if len(names) > MOST_PANELS:
         remarks = [*remarks, f"The first {MOST_PANELS} of {len(names):,} panels."]
         names = names[:MOST_PANELS]

@@ -5,6 +5,7 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from regjax.arrays import Path
@@ -17,6 +18,7 @@ from regjax.report.figures.style import (
     Drawings,
     Picture,
     axes,
+    borrow,
     ink,
     legend_name,
     line_styles,
@@ -31,13 +33,17 @@ _PANELS_ACROSS, _MOST_PANELS = 4, 16
 _UNDER_TARGET = 1e-4  # how far down the curves are shown
 
 
-def scores(entries: Sequence[RankingEntry]) -> Figure:
+def scores(entries: Sequence[RankingEntry], into: Axes | None = None) -> Figure:
     title = "Gradients to hold the target: the median and the range"
     has_zero = any(entry.evaluations_min == 0 for entry in entries)
     figure, ax = axes(
-        title, "gradient evaluations (0 is drawn at 1)" if has_zero else "gradient evaluations", ""
+        into,
+        title,
+        "gradient evaluations (0 is drawn at 1)" if has_zero else "gradient evaluations",
+        "",
     )
-    ax.set_position((0.2, 0.12, 0.76, 0.77))
+    if into is None:
+        ax.set_position((0.2, 0.12, 0.76, 0.77))
     for place, entry in enumerate(entries):
         if entry.evaluations is None:
             words = "unknown cost" if entry.solved else "miss"
@@ -54,15 +60,28 @@ def scores(entries: Sequence[RankingEntry]) -> Figure:
     return figure
 
 
-def gap_curves(histories: Mapping[str, History], target: float) -> Figure:
-    """A panel for each, since a dozen swinging curves hide one another."""
-    names = list(histories)[:_MOST_PANELS]
-    across = min(len(names), _PANELS_ACROSS)
+def _gap_panels(names: Sequence[str], across: int) -> tuple[Figure, list[Axes]]:
     down = -(-len(names) // across)
     height = 1.3 + 1.5 * down + (down == 1)
     figure = Picture((8.2, height))
     margins = {"left": 0.1, "right": 0.98, "bottom": 0.6 / height, "top": 1 - 0.7 / height}
     grid = figure.add_gridspec(down, across, hspace=0.35, wspace=0.1, **margins)
+    title = f"Each median run, beside {short(names[0], 22)} in grey and the target in orange"
+    figure.suptitle(title, x=0.1, y=1 - 0.12 / height, ha="left", size=11)
+    figure.supxlabel("step", size=10)
+    figure.supylabel("gap", size=10)
+    return figure, [figure.add_subplot(grid[place]) for place in range(len(names))]
+
+
+def gap_curves(histories: Mapping[str, History], target: float, into: Axes | None = None) -> Figure:
+    """A panel for each, since a dozen swinging curves hide one another."""
+    names = list(histories)[:_MOST_PANELS]
+    across = min(len(names), _PANELS_ACROSS)
+    if into is None:
+        figure, panels = _gap_panels(names, across)
+    else:
+        figure, panels = borrow(into, len(names)), [into]
+        into.set(xlabel="step", ylabel="gap")
     # Drawn on plain axes, in logarithms: a dozen logarithmic axes take seconds to lay out.
     curves = {
         name: np.log10([np.maximum(each.step, 0.5), shown_gaps(each.gap)])
@@ -73,8 +92,7 @@ def gap_curves(histories: Mapping[str, History], target: float) -> Figure:
     bottom = np.log10(target * _UNDER_TARGET)
     steps = np.arange(int(last) + 1)
     gaps = np.arange(np.floor(top), bottom, -np.ceil((top - bottom) / 4))
-    for place, name in enumerate(names):
-        ax = figure.add_subplot(grid[place])
+    for place, (ax, name) in enumerate(zip(panels, names)):
         ax.plot(*curves[names[0]], color="#999999", lw=0.7)
         ax.plot(*curves[name], color=BLUE, lw=1.2)
         ax.axhline(np.log10(target), color=ORANGE, lw=0.9)
@@ -83,10 +101,6 @@ def gap_curves(histories: Mapping[str, History], target: float) -> Figure:
         is_lowest, is_first = place + across >= len(names), place % across == 0
         ax.set_xticks(steps, [tick_label(10.0**k, 0) if is_lowest else "" for k in steps], size=8)
         ax.set_yticks(gaps, [tick_label(10.0**k, 0) if is_first else "" for k in gaps], size=8)
-    title = f"Each median run, beside {short(names[0], 22)} in grey and the target in orange"
-    figure.suptitle(title, x=0.1, y=1 - 0.12 / height, ha="left", size=11)
-    figure.supxlabel("step", size=10)
-    figure.supylabel("gap", size=10)
     return figure
 
 
@@ -103,9 +117,9 @@ def _steps_by_rate(record: RankingRecord, entry: RankingEntry) -> dict[float, fl
     return {lr: float(np.median(np.array(runs[lr], float))) for lr in sorted(runs)}
 
 
-def steps_against_rate(record: RankingRecord) -> Figure:
+def steps_against_rate(record: RankingRecord, into: Axes | None = None) -> Figure:
     title = "Steps at the rates that work, with the best marked"
-    figure, ax = axes(title, "learning rate", "steps", legend_room=True)
+    figure, ax = axes(into, title, "learning rate", "steps", legend_room=True)
     for entry, style in zip(record.entries, line_styles()):
         steps = _steps_by_rate(record, entry)
         shown = np.maximum(list(steps.values()), 1)
@@ -135,10 +149,12 @@ def ranking_drawings(
     return found
 
 
-def profile(names: Sequence[str], problems: Sequence[SuiteProblem]) -> Figure:
+def profile(
+    names: Sequence[str], problems: Sequence[SuiteProblem], into: Axes | None = None
+) -> Figure:
     """Dolan and Moré's performance profile."""
     x, y = "gradients, as a multiple of the best optimizer's", "share of the problems solved"
-    figure, ax = axes("Performance profile: higher and further left is better", x, y, True)
+    figure, ax = axes(into, "Performance profile: higher and further left is better", x, y, True)
     ratios = {
         name: sorted(p.costs[name] / min(p.costs.values()) for p in problems if name in p.costs)
         for name in names
@@ -153,9 +169,13 @@ def profile(names: Sequence[str], problems: Sequence[SuiteProblem]) -> Figure:
     return figure
 
 
-def cost_against_condition(names: Sequence[str], problems: Sequence[SuiteProblem]) -> Figure:
+def cost_against_condition(
+    names: Sequence[str], problems: Sequence[SuiteProblem], into: Axes | None = None
+) -> Figure:
     title = "Cost against conditioning: a point needs every such problem solved"
-    figure, ax = axes(title, "condition number", "gradients (geometric mean)", legend_room=True)
+    figure, ax = axes(
+        into, title, "condition number", "gradients (geometric mean)", legend_room=True
+    )
     alike: dict[float, list[SuiteProblem]] = {}
     for problem in sorted(problems, key=lambda each: each.condition or 0):
         alike.setdefault(float(f"{problem.condition:.3g}"), []).append(problem)

@@ -13,11 +13,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from regjax.arrays import Floats, Indices
-from regjax.report.figures.fonts import cover_names
+from regjax.errors import InputError
+from regjax.report.figures.fonts import show_as_written
 from regjax.report.layout import number
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -36,11 +38,13 @@ CEILING = 1e6
 _MOST_POINTS = 5000  # more only slow the drawing
 _SPOTS = 81  # along each side of a cloud: about one for each width of a marker
 _NORMAL_IQR = 1.349  # in standard deviations
+_MOST_CAPPED = 60  # error bars. The caps of more only add clutter
 
-Drawings = dict[str, Callable[[], Figure]]
+# It draws into the Axes that it is given, or else into a new figure.
+Drawing = Callable[[Axes | None], Figure]
+Drawings = dict[str, Drawing]
 
 _STYLE: dict[Any, Any] = {  # matplotlib's settings, whose types are its own
-    "text.parse_math": False,  # a column named $a_b$ is text
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
     "axes.formatter.limits": (-4, 7),
@@ -55,14 +59,21 @@ _STYLE: dict[Any, Any] = {  # matplotlib's settings, whose types are its own
     "legend.fontsize": 9,
     "legend.framealpha": 0.85,
     "figure.dpi": 110,
+    "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3
+    "ps.fonttype": 42,
+    "svg.fonttype": "none",  # text that can be edited, in place of its outlines
 }
 
 
 class Picture(Figure):
-    """A figure that shows in a notebook without pyplot."""
+    """A figure that shows in a notebook without pyplot, and keeps its style when it is saved."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with in_style():
+            super().savefig(*args, **options)
 
     def _repr_png_(self) -> bytes:
-        return png(self)
+        return image(self, "png")
 
 
 def _is_dark() -> bool:
@@ -88,24 +99,38 @@ def _style() -> dict[Any, Any]:
     return _STYLE | {"grid.color": "#444444" if _is_dark() else "#e8e8e8"}
 
 
+def _backdrop(ax: Axes) -> dict[Any, Any]:
+    """Somebody's own Axes keep their style. Only the ink must suit their background."""
+    return {
+        "axes.facecolor": ax.get_facecolor(),
+        "figure.facecolor": _figure_of(ax).get_facecolor(),
+    }
+
+
 @contextmanager
-def in_style() -> Iterator[None]:
-    with mpl.rc_context(_style()), np.errstate(all="ignore"), warnings.catch_warnings():
+def in_style(into: Axes | None = None) -> Iterator[None]:
+    settings = _style() if into is None else _backdrop(into)
+    with mpl.rc_context(settings), np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the figure has a note on it
         yield
 
 
-def styled(draw: Callable[[], Figure]) -> Figure:
-    with in_style():
-        figure = draw()
-        cover_names(figure)
+def styled(draw: Drawing, into: Axes | None = None) -> Figure:
+    if not isinstance(into, Axes | None):
+        raise InputError(f"ax must be one matplotlib Axes, not {type(into).__name__}.")
+    theirs = {} if into is None else {text: text.get_text() for text in into.findobj(Text)}
+    with in_style(into):
+        figure = draw(into)
+        texts = (into or figure).findobj(Text)
+        show_as_written(figure, [text for text in texts if text.get_text() != theirs.get(text)])
     return figure
 
 
-def png(figure: Figure) -> bytes:
+def image(figure: Figure, kind: str) -> bytes:
+    """The content of a png, svg or pdf file."""
     buffer = io.BytesIO()
-    with in_style():
-        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+    figure.savefig(buffer, format=kind, **options)
     return buffer.getvalue()
 
 
@@ -123,11 +148,44 @@ def legend_name(name: str, most: int = 30) -> str:
     return guard + short(name, most)
 
 
-def axes(title: str, x: str, y: str, legend_room: bool = False) -> tuple[Figure, Axes]:
-    """Fixed margins, since an automatic layout draws everything twice."""
-    figure = Picture((8.2 if legend_room else 6.6, 4.4))
-    ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77))
-    ax.set(title=short(title, 70), xlabel=short(x, 60), ylabel=short(y, 50))
+def _figure_of(ax: Axes) -> Figure:
+    figure = ax.get_figure(root=True)
+    assert figure
+    return figure
+
+
+def too_many_panels(count: int) -> InputError:
+    return InputError(
+        f"This figure has {count} panels, so it cannot be drawn in one Axes. "
+        "Leave out ax, and plot returns a figure of its own."
+    )
+
+
+def borrow(into: Axes, panels: int = 1, projection: str = "rectilinear") -> Figure:
+    """The figure of somebody's own Axes, if they can hold what is to be drawn."""
+    if panels > 1:
+        raise too_many_panels(panels)
+    if into.name != projection:
+        raise InputError(
+            f"This figure needs Axes with projection='{projection}', not '{into.name}'."
+        )
+    return _figure_of(into)
+
+
+def axes(
+    into: Axes | None, title: str, x: str, y: str, legend_room: bool = False
+) -> tuple[Figure, Axes]:
+    """Fixed margins, since an automatic layout draws everything twice.
+
+    Somebody's own Axes get no title: a paper's figure has a caption, and its panels have letters.
+    """
+    if into is None:
+        figure: Figure = Picture((8.2 if legend_room else 6.6, 4.4))
+        ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77))
+        ax.set_title(short(title, 70))
+    else:
+        figure, ax = borrow(into), into
+    ax.set(xlabel=short(x, 60), ylabel=short(y, 50))
     return figure, ax
 
 
@@ -137,7 +195,10 @@ def sentence(text: str) -> str:
 
 def caption(ax: Axes, text: str) -> None:
     """A small line between the title and the picture."""
-    ax.text(0, 1.005, sentence(text), transform=ax.transAxes, va="bottom", size=8, color=GREY)
+    line = ax.text(
+        0, 1.005, sentence(text), transform=ax.transAxes, va="bottom", size=8, color=GREY
+    )
+    line.set_in_layout(False)  # or a long one would squeeze somebody's own panels
 
 
 def side_legend(ax: Axes, title: str | None = None) -> None:
@@ -208,6 +269,13 @@ def _size_and_opacity(points: int) -> tuple[float, float]:
     return 2.5, 0.3
 
 
+def _draw_bars(ax: Axes, x: Floats, ends: Floats, colour: str, alpha: float) -> None:
+    """`ends` is (2, points)."""
+    ax.vlines(x, *ends, color=colour, alpha=alpha, lw=0.9)
+    if len(x) <= _MOST_CAPPED:
+        ax.plot(np.tile(x, 2), ends.ravel(), "_", color=colour, alpha=alpha, ms=5, mew=0.9)
+
+
 def cloud(
     ax: Axes,
     x: Floats,
@@ -215,14 +283,22 @@ def cloud(
     label: str | None = None,
     colour: str = BLUE,
     marker: str = "o",
+    bars: tuple[Floats, Floats] | None = None,
+    is_hollow: bool = False,
 ) -> None:
+    """`bars` has the lower and the upper end of each point's error bar."""
+    kept = np.arange(len(x))
     if len(x) > _MOST_POINTS:
         kept = _thinned(x.astype(float), y)
         label = label and f"{label} ({len(kept):,} of {len(x):,} shown)"
-        x, y = x[kept], y[kept]
-    size, alpha = _size_and_opacity(len(x))
-    edge = size / 4 if marker == "x" else 0
-    ax.plot(x, y, marker, ms=size + edge, alpha=alpha, color=colour, mew=edge, label=label)
+    size, alpha = _size_and_opacity(len(kept))
+    if bars:
+        _draw_bars(ax, x[kept], np.array(bars)[:, kept], colour, alpha)
+        size *= 0.7  # or the marker would hide a short bar
+    edge = size / 4 if marker == "x" or is_hollow else 0
+    face = "none" if is_hollow else colour
+    style: dict[str, Any] = {"ms": size + edge, "mew": edge, "mfc": face, "alpha": alpha}
+    ax.plot(x[kept], y[kept], marker, color=colour, label=label, **style)
 
 
 def normal_quantiles(ax: Axes, values: Floats) -> None:

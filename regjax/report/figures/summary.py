@@ -16,6 +16,7 @@ from regjax.report.figures.style import (
     SKY,
     Drawings,
     Picture,
+    borrow,
     cloud,
     ink,
     normal_quantiles,
@@ -85,8 +86,14 @@ def _scatter(target: str, y: PerRow, ax: Axes, stats: ColumnSummary, values: Per
     ax.set(xlabel=short(stats.name, 32), ylabel=short(target, 24))
 
 
-def _panels(title: str, draw: Panel, columns: list[tuple[ColumnSummary, PerRow]]) -> Figure:
+def _panels(
+    title: str, draw: Panel, columns: list[tuple[ColumnSummary, PerRow]], into: Axes | None = None
+) -> Figure:
     shown = columns[:MOST]
+    if into is not None:
+        figure = borrow(into, len(shown))
+        draw(into, *shown[0])
+        return figure
     across = min(len(shown), 2 if len(shown) == 4 else 3)
     down = math.ceil(len(shown) / across)
     width = max(3.6 * across, 6.6)

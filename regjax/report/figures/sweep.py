@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from regjax.arrays import Floats, Indices, Path
@@ -42,8 +43,10 @@ def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
     return steps, np.array([np.interp(steps, h.step, loss) for h, loss in zip(histories, losses)])
 
 
-def loss_curves(curves: Sequence[_Curve], keys: Sequence[str], remarks: Sequence[str]) -> Figure:
-    figure, ax = axes("Loss against step", "step", "loss", legend_room=True)
+def loss_curves(
+    curves: Sequence[_Curve], keys: Sequence[str], remarks: Sequence[str], into: Axes | None = None
+) -> Figure:
+    figure, ax = axes(into, "Loss against step", "step", "loss", legend_room=True)
     caption(ax, " ".join(remarks))
     start, least, most = 0.0, np.inf, 0.0
     for (name, histories), style in zip(curves, line_styles()):
