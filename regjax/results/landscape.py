@@ -82,12 +82,13 @@ def _plain_view(record: FitRecord, names: list[str]) -> View:
     return View(names, np.eye(len(names)), units)
 
 
-def _centred_view(x: PerRow, name: str) -> View:
+def _centred_view(x: PerRow, weights: PerRow, name: str) -> View:
     """The axes that scaled training moves along.
 
     On the raw ones its path would seem to ignore a long valley, which it never saw.
     """
-    mean = float(x.mean())
+    mean = float(np.average(x, weights=weights))
+    deviation = np.linalg.norm((x - mean) * _row_scales(weights))
     sign = "-" if mean < 0 else "+"
     return View(
         names=[
@@ -95,7 +96,7 @@ def _centred_view(x: PerRow, name: str) -> View:
             f"slope of {name}",
         ],
         turn=np.array([[1.0, mean], [0.0, 1.0]]),
-        units=np.array([1.0, 1 / x.std()]),
+        units=np.array([1.0, 1 / deviation]),
         note=f"training centred and scaled {short(name, 20)}",
     )
 
@@ -117,5 +118,9 @@ def _of_features(
 
     names = [f"slope of {name}" if term else name for name, term in zip(record.terms, basis.terms)]
     is_centred = basis.terms[0] == () and _is_scaled(record)
-    view = _centred_view(x[:, 0], record.terms[1]) if is_centred else _plain_view(record, names)
+    view = (
+        _centred_view(x[:, 0], weights, record.terms[1])
+        if is_centred
+        else _plain_view(record, names)
+    )
     return _landscape(record, cost, view, factor)
