@@ -183,13 +183,13 @@ def _is_sure(bend: PerRow, pulls: PerRow, q: Features, tries: int) -> bool:
     The classical one is safe with few rows, and HC3 with outliers and uneven noise.
     """
     dof = len(pulls) - len(q) - 1
-    coefficient = bend @ pulls
+    coefficient = float(bend @ pulls)
     after = pulls - coefficient * bend
     classical = np.sqrt(after @ after / dof)
     if dof < _FEWEST_DOF or not _p_value(coefficient / classical, dof) * tries < _BY_CHANCE:
         return False
     left_out = held_out(after, (q**2).sum(axis=0) + bend**2)
-    robust = np.linalg.norm((bend * left_out)[bend**2 > NEGLIGIBLE])
+    robust = np.sqrt(np.sum((bend * left_out) ** 2, where=bend**2 > NEGLIGIBLE))
     return _p_value(coefficient / robust, dof) < _CONFIRMED
 
 
@@ -270,7 +270,8 @@ def _deciding_row(problem: Problem, curve: Curve, sample: _Sample) -> str | None
     leverage = sample.weights * curve.leverage(sample.x)
     moves = sample.weights * sample.residuals**2 * leverage / (1 - leverage) ** 2
     far_out = np.flatnonzero(leverage > _FAR_OUT).tolist()
-    for index in [*far_out, np.where(leverage > _FAR_OUT, 0, moves).argmax()]:
+    strongest_other = int(np.where(leverage > _FAR_OUT, 0, moves).argmax())
+    for index in [*far_out, strongest_other]:
         how, row = _how_it_decides(problem, sample, leverage[index], index), sample.rows[index]
         if how and not _is_of_rare_level(problem.data, row):
             return f"Data row {problem.data.rows[row] + 1} decides the fit: {how}."

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.scale import LogTransform, SymmetricalLogTransform
+from matplotlib.ticker import SymmetricalLogLocator
 from matplotlib.transforms import IdentityTransform, Transform
 from numpy.typing import ArrayLike
 
@@ -16,6 +17,18 @@ _TWO_DECADES = 100  # the least ratio of the largest value to the smallest
 _CROWDED = 0.15  # of a plain axis: half the values would be squeezed into this much of it
 _ROOM_FOR_ZERO = 0.7  # decades, between 0 and the start of the logarithmic part
 _POWER_LAW = 0.98  # the correlation of log y with log x. A curve with a plateau has less
+
+
+class _ClearOfZero(SymmetricalLogLocator):
+    """0 and the powers of ten, without one whose label would run into that of 0."""
+
+    def __init__(self, linear_below: float) -> None:
+        super().__init__(base=10, linthresh=linear_below)
+        self.nearest = linear_below / 2
+
+    def tick_values(self, vmin: float, vmax: float) -> list[float]:
+        ticks = super().tick_values(vmin, vmax)
+        return sorted({0.0, *(tick for tick in ticks if abs(tick) >= self.nearest)})
 
 
 class Scale(NamedTuple):
@@ -37,6 +50,7 @@ class Scale(NamedTuple):
         """Call it after plotting."""
         if self.linear_below:
             logarithmic(ax, which, linthresh=self.linear_below, linscale=_ROOM_FOR_ZERO)
+            getattr(ax, f"{which}axis").set_major_locator(_ClearOfZero(self.linear_below))
             # Margins that were made for a plain axis would reach decades below 0.
             ax.autoscale_view(scalex=which == "x", scaley=which == "y")
         elif self.is_log:
@@ -44,7 +58,8 @@ class Scale(NamedTuple):
 
 
 def _logarithmic_from(least: float, has_zero: bool) -> Scale:
-    return Scale(True, 10 ** np.floor(np.log10(least)) if has_zero else 0.0)
+    """Both axes turn at the lowest standard, so that a line through the blank has no kink."""
+    return Scale(True, least if has_zero else 0.0)
 
 
 def scale_of(values: Floats) -> Scale:
