@@ -185,8 +185,8 @@ def _is_sure(bend: PerRow, pulls: PerRow, q: Features, tries: int) -> bool:
     dof = len(pulls) - len(q) - 1
     coefficient = float(bend @ pulls)
     after = pulls - coefficient * bend
-    classical = np.sqrt(after @ after / dof)
-    if dof < _FEWEST_DOF or not _p_value(coefficient / classical, dof) * tries < _BY_CHANCE:
+    t = float(coefficient / np.sqrt(after @ after / dof))
+    if dof < _FEWEST_DOF or not _p_value(t, dof) * tries < _BY_CHANCE:
         return False
     left_out = held_out(after, (q**2).sum(axis=0) + bend**2)
     robust = np.sqrt(np.sum((bend * left_out) ** 2, where=bend**2 > NEGLIGIBLE))
