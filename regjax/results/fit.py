@@ -27,7 +27,7 @@ from regjax.report.layout import Block
 from regjax.results import answers, files
 from regjax.results.animation import Animation
 from regjax.results.answers import Answer, Asking
-from regjax.results.base import Result, frame
+from regjax.results.base import Plots, Result, frame
 from regjax.results.errors import coefficient_root, level_of
 from regjax.results.files import Cells, NamedCells
 from regjax.results.history import history_columns
@@ -44,8 +44,8 @@ from regjax.status import Status
 if TYPE_CHECKING:
     import pandas as pd
 
-    from regjax.report.figures.fit import Scene
     from regjax.report.figures.ground import Landscape
+    from regjax.report.figures.scene import Scene
     from regjax.report.figures.style import Drawings
 
 
@@ -317,11 +317,11 @@ class Fit(Result):
         training = self._training
         if training is None or training.loss is None:
             return None
-        x, y = training.data.take(training.split.train)
-        return landscape(self.typed, training.loss, x, y)
+        rows = training.data.subset(training.split.train)
+        return landscape(self.typed, training.loss, rows.x, rows.y, rows.weights)
 
     def _scene(self) -> "Scene | None":
-        from regjax.report.figures.fit import Scene
+        from regjax.report.figures.scene import Scene
 
         if self._training is None:
             return None
@@ -344,7 +344,7 @@ class Fit(Result):
         if self.typed.settings.get("animate") and self._training:
             yield "descent.gif", self.animate().gif
 
-    def _write_tables(self, folder: Path, plots: bool) -> None:
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
         files.write_csv(folder / "history.csv", history_columns(self._history, self.terms))
         for answer in self._answers:
             if answer.columns:

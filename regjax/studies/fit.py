@@ -18,6 +18,7 @@ from regjax.results.points import encode, match_columns
 from regjax.status import Status
 from regjax.studies.errors import refuse_idle_errors, with_errors
 from regjax.studies.first_steps import first_steps
+from regjax.studies.misfit import misfit_notes
 from regjax.studies.plan import Cache, Keep, Plan
 from regjax.studies.rehearsal import rehearsed_advice
 from regjax.studies.request import Request
@@ -99,6 +100,8 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
     level = USUAL_LEVEL if outputs["level"] == "auto" else outputs["level"]
     errors, bootstrap = outputs["errors"], outputs["bootstrap"]
     record = with_errors(record, problem, errors, bootstrap, level, shared.splits.is_ordered)
+    if verdict.status is Status.CONVERGED:
+        record = replace(record, notes=(*record.notes, *misfit_notes(problem, curve)))
     if outputs["screen"] == "short":
         steps = first_steps(problem, method, trained.history)
         record = replace(record, first_steps=steps)
