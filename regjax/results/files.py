@@ -44,11 +44,21 @@ _OUR_FILES = {
     "tuning.csv",
     "predictions.csv",
     "diagnostics.csv",
+    "derived.csv",
+    "inverted.csv",
+    "covariance.csv",
     "results.csv",
     "ranking.csv",
     "summary.csv",
     "rows.csv",
     "correlations.csv",
+}
+VECTOR_SUFFIXES = (".svg", ".pdf")
+# Only these count as results in those formats, since a folder may well hold a paper.
+FIGURES = {
+    *("fit", "gap", "cost", "residuals", "qq", "bowl", "contours", "surface"),
+    *("degrees", "models", "rates", "settings", "heatmap", "curves", "paths"),
+    *("scores", "profile", "condition", "histogram", "box", "scatter"),
 }
 _written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
 
@@ -76,7 +86,10 @@ def _refuse_results_in(out: str) -> None:
     if not folder.is_dir():
         return
     for file in folder.iterdir():
-        if file.name in _OUR_FILES or file.suffix == ".png":
+        is_figure = file.suffix == ".png" or (
+            file.suffix in VECTOR_SUFFIXES and file.stem in FIGURES
+        )
+        if file.name in _OUR_FILES or is_figure:
             raise InputError(
                 f"{out} already holds results ({file.name}). Choose another out, or remove it."
             )
