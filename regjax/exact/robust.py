@@ -84,7 +84,7 @@ def minimize(q: Features, y: PerRow, loss: ExactLoss, weights: PerRow | None = N
         weights = weights / weights.mean()
     fit = KinkedFit(q, y, loss, weights)
     terms, rows = q.shape
-    reach = np.sqrt(np.einsum("ij,ij->j", q, q)) + EPS  # how far a unit step can move each row
+    reach = reach_of(q)
     sample_size = int(np.sqrt(terms) * rows ** (2 / 3)) + SAMPLE_MARGIN  # Portnoy and Koenker's
     if SAMPLING_PAYS * sample_size < rows:
         start = _fit_sample(fit, reach, sample_size)
@@ -92,12 +92,21 @@ def minimize(q: Features, y: PerRow, loss: ExactLoss, weights: PerRow | None = N
         start = np.zeros(terms)
         sample_size = rows
 
-    if loss.bend:
-        params = _newton(fit, start)
-        violation = fit.violation(params, loss.slope(fit.residuals(params)))
-        if violation <= CERTIFIED:
-            return Minimum(params, violation)
+    if loss.bend and (minimum := by_newton(fit, start)):
+        return minimum
     return _search(fit, start, reach, 2 * sample_size)
+
+
+def reach_of(q: Features) -> PerRow:
+    """How far a unit step can move each row."""
+    return np.sqrt(np.einsum("ij,ij->j", q, q)) + EPS
+
+
+def by_newton(fit: KinkedFit, start: Params) -> Minimum | None:
+    """Huber's optimum, if the start is close enough for Newton's method."""
+    params = _newton(fit, start)
+    violation = fit.violation(params, fit.loss.slope(fit.residuals(params)))
+    return Minimum(params, violation) if violation <= CERTIFIED else None
 
 
 def _fit_sample(fit: KinkedFit, reach: PerRow, size: int) -> Params:
@@ -127,7 +136,7 @@ def _search(fit: KinkedFit, params: Params, reach: PerRow, in_doubt: int) -> Min
         typical = typical_size(r, fit.rounding(params))
         if not typical:
             return Minimum(params, 0.0)  # the fit passes through every row
-        doubtful, used_all_rows = _doubtful_rows(r, loss, typical, reach, in_doubt)
+        doubtful, used_all_rows = doubtful_rows(r, loss, typical, reach, in_doubt)
 
         # Only the side of a far outlier matters, and its size would drown the other rows.
         far = max(typical, loss.bend * loss.high) * FAR ** (attempt + 1)
@@ -153,7 +162,7 @@ def _search(fit: KinkedFit, params: Params, reach: PerRow, in_doubt: int) -> Min
     return Minimum(params, np.inf)
 
 
-def _doubtful_rows(
+def doubtful_rows(
     r: PerRow, loss: ExactLoss, typical: float, reach: PerRow, count: int
 ) -> tuple[Flags, bool]:
     """The rows that the shortest steps would take off their straight line; whether that is all."""
@@ -164,37 +173,61 @@ def _doubtful_rows(
     return distance <= np.partition(distance, count)[count], False
 
 
-def _solve_doubtful(
-    fit: KinkedFit, r: PerRow, doubtful: Flags, typical: float, by_qr: bool
-) -> tuple[Params, PerRow]:
-    """The step in the parameters, and the duals of all rows.
+class Reduced(NamedTuple):
+    """The rows in doubt with their weights built in, and then the sums of the others."""
 
-    All other rows keep their side of the fit, so they act as two rows: their sums above and below.
+    q: Features
+    r: PerRow
+    bend: PerRow | float
+
+
+def reduce_rows(
+    q: Features, r: PerRow, bend: float, weights: PerRow | None, doubtful: Flags
+) -> Reduced:
+    """The rows not in doubt keep their side, so they act as two rows: their sums above and below.
+
+    Weights with a leading axis give as many programs.
     """
-    loss = fit.loss
     above = ~doubtful & (r > 0)
     below = ~doubtful & (r <= 0)
     sides = np.array([side for side in (above, below) if side.any()], float).reshape(-1, len(r))
-    sides = fit.weighted(sides)
-    rows = np.hstack([fit.q[:, doubtful], fit.q @ sides.T])
-    values = np.append(r[doubtful], sides @ r)
-    count = len(values) - len(sides)
+    if weights is None:
+        return Reduced(
+            np.hstack([q[:, doubtful], q @ sides.T]), np.append(r[doubtful], sides @ r), bend
+        )
+    sides = sides * weights[..., None, :]
+    own = weigh_rows(q[:, doubtful], r[doubtful], bend, weights[..., doubtful])
+    sums = sides @ r
+    # The two sums are weighted already, and the least bend leaves them on their straight lines.
+    least_bend = np.full(sums.shape, bend * weights.min())
+    parts = zip(own, (q @ sides.mT, sums, least_bend))
+    return Reduced(*(np.concatenate(pair, axis=-1) for pair in parts))
 
-    bend: PerRow | float = loss.bend
-    tolerance = SOLVED * loss.mean(np.array([-typical, typical])) / (loss.high - loss.low)
+
+def weigh_rows(q: Features, r: PerRow, bend: float, weights: PerRow) -> Reduced:
+    """w loss(r) is the loss of w r with a bend of w bend."""
+    return Reduced(q * weights[..., None, :], r * weights, bend * weights)
+
+
+def typical_loss(loss: ExactLoss, typical: float) -> float:
+    """Of a typical residual, in the interior point's unit of tolerance."""
+    return loss.mean(np.array([-typical, typical])) / (loss.high - loss.low)
+
+
+def _solve_doubtful(
+    fit: KinkedFit, r: PerRow, doubtful: Flags, typical: float, by_qr: bool
+) -> tuple[Params, PerRow]:
+    """The step in the parameters, and the duals of all rows."""
+    loss = fit.loss
+    rows, values, bend = reduce_rows(fit.q, r, loss.bend, fit.weights, doubtful)
+    tolerance = SOLVED * typical_loss(loss, typical)
     if fit.weights is not None:
-        # w loss(r) is the loss of w r with a bend of w bend. The two sums are weighted already,
-        # and the least bend leaves them on their straight lines.
-        weights = fit.weights[doubtful]
-        rows[:, :count] *= weights
-        values[:count] *= weights
-        bend = loss.bend * np.append(weights, np.full(len(sides), fit.weights.min()))
         # The fit can pass through the heavy rows, which leaves only the loss of the light ones.
         tolerance *= typical_size(fit.weights)
 
     step, solved = interior_point(rows, values, loss.low, loss.high, bend, tolerance, by_qr)
     duals = np.where(r > 0, float(loss.high), float(loss.low))
-    duals[doubtful] = solved[:count]
+    duals[doubtful] = solved[: np.count_nonzero(doubtful)]
     return step, duals
 
 
