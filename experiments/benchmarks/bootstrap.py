@@ -1,0 +1,132 @@
+"""How often the bootstrap's 95% intervals cover the truth, and how fast its draws are.
+
+uv run python experiments/benchmarks/bootstrap.py [SETS [ROWS [CASE ...]]]
+
+The speed is measured if REGJAX_REFERENCE_DATA names a folder with classic/engel.csv.
+"""
+
+import os
+import sys
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import stats
+
+from regjax.data.load import pair_table
+from regjax.exact.optimum import solve
+from regjax.prepare.prepared import prepare
+from regjax.studies.bootstrap import bootstrap_draws
+from regjax.studies.plan import Cache, Plan
+from regjax.studies.runs import expand
+from regjax.verdict.local import local_judge
+
+DRAWS = 200
+
+
+def log_cosh(prediction, y):
+    return jnp.logaddexp(prediction - y, y - prediction)
+
+
+def saturation(p, x):
+    return p[0] * x / (p[1] + x)
+
+
+class Case(NamedTuple):
+    options: dict
+    widens: bool = False  # whether the noise grows with x
+
+
+SATURATION = {"model": saturation, "init": [20.0, 1.0]}
+CASES = {
+    "mae": Case({"loss": "mae"}),
+    "mae-uneven": Case({"loss": "mae"}, widens=True),
+    "quantile": Case({"loss": "quantile", "loss.q": 0.8}),
+    "huber": Case({"loss": "huber"}),
+    "huber-uneven": Case({"loss": "huber"}, widens=True),
+    "mse-uneven": Case({}, widens=True),
+    "own-loss": Case({"loss": log_cosh}),
+    "own-model": Case(SATURATION),
+    "own-model-mae": Case(SATURATION | {"loss": "mae"}),
+}
+
+
+def solved(x, y, options, weights=None):
+    """The problem and its exact curve, without any training."""
+    (run,), _ = expand({"data.x": 0, "data.y": 1, **options})
+    problem = Plan([run], Cache(pair_table(x, y))).batches[0].shared.whole
+    problem = replace(problem, data=replace(problem.data, weights=weights))
+    prepared = prepare(problem)
+    with jax.enable_x64(True):
+        if problem.is_convex:
+            params = prepared.start(solve(problem).coefficients)
+        else:
+            params = local_judge(prepared, None).first.point.params
+    return problem, prepared.curve(params)
+
+
+def in_user_units(curve, weights):
+    if curve.basis is None:
+        return weights
+    coefficients = weights @ curve.basis.into(curve.basis.shifted(0.0, 1.0)).T
+    coefficients[..., 0] += curve.level
+    return coefficients
+
+
+def coverage(name, sets, rows):
+    """For each parameter, the share of data sets whose interval holds it."""
+    options, widens = CASES[name]
+    truth = np.array(options.get("init", [1.0, 2.0]))
+    t95 = stats.t.ppf(0.975, rows - len(truth))
+    covered = np.zeros(len(truth))
+    for seed in range(sets):
+        rng = np.random.default_rng([seed, rows])
+        x = rng.uniform(0, 5, rows)
+        noise = rng.standard_normal(rows) - stats.norm.ppf(options.get("loss.q", 0.5))
+        signal = saturation(truth, x) if "model" in options else truth[0] + truth[1] * x
+        problem, curve = solved(x, signal + noise * (0.25 + x / 2 if widens else 1), options)
+        draws = in_user_units(curve, bootstrap_draws(problem, curve, DRAWS, seed))
+        miss = np.abs(in_user_units(curve, curve.exact) - truth)
+        covered += miss <= t95 * draws.std(axis=0, ddof=1)
+    return covered / sets
+
+
+def speed(count=1000, clock=time.perf_counter):
+    """The seconds for the draws of Engel's median regression: regjax's, and a loop of QuantReg."""
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    path = Path(os.environ["REGJAX_REFERENCE_DATA"]) / "classic" / "engel.csv"
+    x, y = np.loadtxt(path, delimiter=",", skiprows=1).T
+    problem, curve = solved(x, y, {"loss": "mae"})
+    design = np.column_stack([np.ones(len(x)), x])
+    resamples = np.random.default_rng(0).integers(len(x), size=(count, len(x)))
+
+    start = clock()
+    ours = bootstrap_draws(problem, curve, count, seed=0)
+    middle = clock()
+    with warnings.catch_warnings(action="ignore"):  # a few stop at its limit of iterations
+        theirs = [QuantReg(y[rows], design[rows]).fit(q=0.5).params for rows in resamples]
+    end = clock()
+
+    # Each side's standard error is itself uncertain by about 1 / √count, or 3% at 1,000 draws.
+    errors = in_user_units(curve, ours).std(axis=0)
+    np.testing.assert_allclose(errors, np.std(theirs, axis=0), rtol=4 / np.sqrt(count))
+    return middle - start, end - middle
+
+
+def main(sets=2000, rows=100, *names):
+    for name in names or CASES:
+        shares = ", ".join(f"{share:.1%}" for share in coverage(name, int(sets), int(rows)))
+        print(f"{name}: {shares} of {sets} data sets of {rows} rows", flush=True)
+    if "REGJAX_REFERENCE_DATA" in os.environ:
+        ours, theirs = speed()
+        print(f"1,000 draws: {ours:.2f} s, and {theirs:.2f} s by QuantReg ({theirs / ours:.1f}x)")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

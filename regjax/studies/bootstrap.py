@@ -1,0 +1,72 @@
+"""The bootstrap: the optimum under many random weightings of the rows.
+
+Each row's weight is exponential (Rubin's Bayesian bootstrap). That has the mean and the variance of
+a count of repeats but is never 0, so no draw loses a rare category and is left undetermined.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+
+from regjax.arrays import Floats, LaneParams
+from regjax.exact.duality import KinkedFit
+from regjax.exact.losses import ExactLoss
+from regjax.exact.reweighted import DrawWeights, KinkedSteps, squared_steps
+from regjax.models.curve import Curve
+from regjax.prepare.factor import factor
+from regjax.problem import Problem
+from regjax.studies.local_draws import local_solver
+
+Solver = Callable[[DrawWeights], LaneParams]  # gives each draw's distance from the exact weights
+
+_BATCH_VALUES = 2**21  # draws × parameters × rows: 16 MB for each of a solver's few large arrays
+_MOST_DRAWS = 125  # in a batch; more leave the cache, and wait longer for the slowest
+_STREAM = 0xB007  # keeps the weights apart from data that users draw with the same seed
+
+
+def draw_weights(problem: Problem, count: int, seed: int) -> Iterator[DrawWeights]:
+    """Batches of one size, which hold at least `count` draws. No draw depends on that size."""
+    values = problem.count * len(problem.model.names)
+    batches = math.ceil(count / min(max(_BATCH_VALUES // values, 1), _MOST_DRAWS))
+    rng = np.random.default_rng([_STREAM, seed])
+    for _ in range(batches):
+        weights = rng.standard_exponential((math.ceil(count / batches), problem.count))
+        yield weights if problem.weights is None else weights * problem.weights
+
+
+def _convex_solver(problem: Problem, curve: Curve) -> Solver:
+    assert problem.loss.slope and curve.basis
+    loss, found = ExactLoss(*problem.loss.slope), factor(problem)
+    features = curve.basis.features(problem.data.x)
+    y = problem.data.y - curve.level
+    r = y - curve.exact @ features
+    q, params = found.inverse.T @ features, found.r @ curve.exact
+    if loss.is_quadratic:
+        ridge = np.zeros_like(found.r) if found.penalty is None else found.penalty @ found.inverse
+        return lambda weights: squared_steps(q, r, weights, ridge, params) @ found.inverse.T
+    kinked_steps = KinkedSteps(q, r, loss, KinkedFit(q, y, loss).rounding(params))
+    return lambda weights: kinked_steps(weights) @ found.inverse.T
+
+
+def widening(problem: Problem) -> float:
+    """What each draw's distance from the optimum is multiplied by.
+
+    Under a curved loss the draws vary too little in small samples: the residuals are smaller than
+    the noise, and so again are each draw's. Like HC3, this makes up for both. Under MAE and
+    quantiles the draws jump between rows, which spreads them enough.
+    """
+    slope = problem.loss.slope
+    if slope and not slope.bend:
+        return 1.0
+    return (problem.count + 1) / max(problem.count - len(problem.model.names), 1)
+
+
+def bootstrap_draws(problem: Problem, curve: Curve, count: int, seed: int) -> Floats:
+    """(draws, parameters), as `Curve.weights`. Those that fail or run away are left out."""
+    with jax.enable_x64(True):
+        solve = (_convex_solver if problem.is_convex else local_solver)(problem, curve)
+        steps = np.vstack([solve(weights) for weights in draw_weights(problem, count, seed)])
+    steps = steps[:count]
+    return curve.exact + widening(problem) * steps[np.isfinite(steps).all(axis=1)]
