@@ -26,14 +26,16 @@ MANY_ROWS = 5000  # from here on, batching saves less than solvers that need few
 
 
 def squared_steps(
-    q: Features, r: PerRow, weights: DrawWeights, ridge: Square, params: Params
+    q: Features,
+    r: PerRow,
+    weights: DrawWeights,
+    curvature: Square | float = 0.0,
+    slope: Params | float = 0.0,
 ) -> LaneParams:
-    """For the weighted mean r² plus |ridge @ (params + step)|²."""
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    curvature = ridge.T @ ridge
-    normal = (q * shares[:, None, :]) @ q.T + curvature
-    pull = (shares * r) @ q.T - curvature @ params
-    return np.asarray(np.linalg.solve(normal, pull[..., None]))[..., 0]
+    """For the weighted mean r², plus any ridge: step @ curvature @ step + 2 slope @ step."""
+    weighted = q * (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
+    pull = np.matvec(weighted, r) - slope
+    return np.asarray(np.linalg.solve(weighted @ q.mT + curvature, pull[..., None]))[..., 0]
 
 
 def _certified_step(q: Features, r: PerRow, loss: ExactLoss, weights: PerRow) -> Params:
@@ -111,7 +113,9 @@ def linearized_steps(
     weights: DrawWeights,
     typical: float,
 ) -> LaneParams:
-    """Under a kinked loss, where each draw has features and residuals of its own."""
+    """Where each draw has features and residuals of its own."""
+    if loss.is_quadratic:
+        return squared_steps(q, r, weights)
     if r.shape[1] > MANY_ROWS:
         return np.array([_certified_step(q[k], r[k], loss, weights[k]) for k in range(len(r))])
     return _solve(robust.weigh_rows(q, r, loss.bend, weights), loss, typical)

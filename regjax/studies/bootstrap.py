@@ -45,7 +45,9 @@ def _convex_solver(problem: Problem, curve: Curve) -> Solver:
     q, params = found.inverse.T @ features, found.r @ curve.exact
     if loss.is_quadratic:
         ridge = np.zeros_like(found.r) if found.penalty is None else found.penalty @ found.inverse
-        return lambda weights: squared_steps(q, r, weights, ridge, params) @ found.inverse.T
+        curvature = ridge.T @ ridge
+        slope = curvature @ params
+        return lambda weights: squared_steps(q, r, weights, curvature, slope) @ found.inverse.T
     kinked_steps = KinkedSteps(q, r, loss, KinkedFit(q, y, loss).rounding(params))
     return lambda weights: kinked_steps(weights) @ found.inverse.T
 

@@ -30,7 +30,8 @@ from regjax.spread import typical_size
 _MOST_STEPS = 100  # a handful are usual, so a draw that needs more is running away
 _HALVINGS = 30
 _SETTLED = 1e-3  # in standard errors: a step this short is the last
-_KINKED_SETTLED = 1e-4  # and one that promises this share of a typical row's loss
+_LEAST_PROMISE = 1e-5  # of a typical row's loss, where a step of one standard error gains about 1
+_CORRECTIONS = 2  # each about squares the distance from the floor of a curved valley
 _ROUNDING = 100 * EPS  # of the sizes summed in a prediction
 
 
@@ -61,6 +62,13 @@ def _linearize(model: Function, x: Floats, points: LaneParams) -> tuple[Array, A
     return jax.vmap(lambda at: (model(at, x), jax.jacfwd(model)(at, x)))(points)
 
 
+@compiled(static=1)
+def _extrapolate(model: Function, x: Floats, points: LaneParams, steps: LaneParams) -> Array:
+    """The predictions after the steps, if the model were linear."""
+    fitted, shifts = jax.jvp(jax.vmap(lambda at: model(at, x)), (points,), (steps,))
+    return fitted + shifts
+
+
 class _Proposal(NamedTuple):
     """For the draws that are still moving."""
 
@@ -68,15 +76,53 @@ class _Proposal(NamedTuple):
     is_last: Flags
 
 
+class _Linearized(NamedTuple):
+    """A step of s @ frame moves each draw's predictions by s @ q."""
+
+    fitted: Annotated[Floats, "draws rows"]
+    q: Annotated[Floats, "draws parameters rows"]  # orthogonal, and of mean square 1
+    frame: Annotated[Floats, "draws parameters parameters"]  # NaN if the data do not determine them
+
+
 def _finite_or_zero(matrices: Annotated[Floats, "draws m n"]) -> Floats:
     return np.where(np.isfinite(matrices).all(axis=(1, 2), keepdims=True), matrices, 0.0)
+
+
+def _linearized(surface: Surface, points: LaneParams, chosen: Flags) -> _Linearized:
+    """At the chosen points. All are evaluated, so that one compile serves."""
+    model, _, sample = surface.fast
+    found = _linearize(model, sample.x, points)
+    fitted, jacobians = (np.asarray(each)[chosen, : surface.count] for each in found)
+    q, triangles = np.linalg.qr(_finite_or_zero(jacobians))
+    distances = np.abs(np.linalg.diagonal(triangles))  # of each column from the earlier ones' span
+    is_determined = (distances > DEPENDENT * np.linalg.norm(triangles, axis=1)).all(axis=1)
+    frame = np.full_like(triangles, np.nan)
+    frame[is_determined] = np.linalg.inv(triangles[is_determined]).mT
+    root = np.sqrt(surface.count)
+    return _Linearized(fitted, root * q.mT, root * frame)
+
+
+def _stepped(surface: Surface, points: LaneParams, steps: LaneParams, chosen: Flags) -> LaneParams:
+    """The chosen points take their steps, bent so that the predictions move in a straight line.
+
+    A straight step would climb out of a curved valley, and have to be far shorter.
+    """
+    moved = np.where(chosen[:, None], points + steps, points)
+    if surface.is_linear:
+        return moved
+    aim = np.asarray(_extrapolate(surface.fast.model, surface.fast.sample.x, points, steps))
+    for _ in range(_CORRECTIONS):
+        fitted, q, frame = _linearized(surface, moved, chosen)
+        misses = aim[chosen, : surface.count] - fitted
+        moved[chosen] += np.vecmat(np.matvec(q, misses) / surface.count, frame)
+    return moved
 
 
 @dataclass(frozen=True)
 class _Descent:
     surface: Surface  # whose `init` is the optimum
-    kinked: ExactLoss | None  # the loss, if it has kinks
-    frame: Square  # a step of 1 in it moves the predictions by a root mean square of 1
+    loss: ExactLoss | None  # if it is one of the residual
+    frame: Square  # there, a step of 1 in it moves the predictions by a root mean square of 1
     noise: float  # how far a typical row pulls its prediction
     rounding: float  # of a prediction
 
@@ -87,16 +133,25 @@ class _Descent:
         points = np.tile(self.surface.init, (len(weights), 1))
         ends = np.full_like(points, np.nan)
         is_moving = np.ones(len(points), bool)
-        propose = self._linear_programs if self.kinked else self._newton
+        propose = self._gauss_newton if self.loss else self._newton
         for _ in range(_MOST_STEPS):
             steps, is_last = np.zeros_like(points), np.zeros_like(is_moving)
             steps[is_moving], is_last[is_moving] = propose(points, weights, is_moving)
             ends[is_last] = points[is_last] + steps[is_last]
             is_moving &= ~is_last & np.isfinite(steps).all(axis=1)
-            points, is_moving = self._line_search(points, steps, weights, is_moving)
+            moved, is_moving = self._line_search(points, steps, weights, is_moving)
+            if self.loss:  # at an optimum between kinks, steps stay long and only halving ends them
+                has_settled = is_moving & self._is_negligible(moved - points)
+                ends[has_settled] = moved[has_settled]
+                is_moving &= ~has_settled
+            points = moved
             if not is_moving.any():
                 break
         return ends - self.surface.init
+
+    def _is_negligible(self, steps: LaneParams) -> Flags:
+        lengths = np.linalg.norm(np.linalg.solve(self.frame, steps.T), axis=0)
+        return lengths <= _SETTLED * self.noise / np.sqrt(self.surface.count) + self.rounding
 
     def _losses(self, points: LaneParams, weights: DrawWeights) -> PerLane:
         return np.asarray(_losses(*self.surface.fast, points, weights))
@@ -109,8 +164,8 @@ class _Descent:
         for halvings in range(_HALVINGS):
             if not is_waiting.any():
                 break
-            tried = points + steps / 2**halvings
-            has_fallen = is_waiting & (self._losses(tried, weights) <= before)
+            tried = _stepped(self.surface, points, steps / 2**halvings, is_waiting)
+            has_fallen = is_waiting & (self._losses(tried, weights) < before)
             points = np.where(has_fallen[:, None], tried, points)
             is_waiting = is_waiting & ~has_fallen
         return points, is_moving & ~is_waiting
@@ -121,51 +176,38 @@ class _Descent:
         gradients, hessians = (np.asarray(each)[is_moving] for each in found)
         curvatures, axes = np.linalg.eigh(_finite_or_zero(self.frame.T @ hessians @ self.frame))
         slopes = np.vecmat(gradients @ self.frame, axes)
-        steps = -np.matvec(axes, slopes / np.abs(curvatures))
+        steps = -np.matvec(axes, slopes / np.abs(curvatures)) @ self.frame.T
         is_minimum = curvatures[:, 0] > FLAT * curvatures[:, -1]
-        negligible = _SETTLED * self.noise / np.sqrt(self.surface.count) + self.rounding
-        is_short = np.linalg.norm(steps, axis=1) <= negligible
-        return _Proposal(steps @ self.frame.T, is_minimum & is_short)
+        return _Proposal(steps, is_minimum & self._is_negligible(steps))
 
-    def _linear_programs(
+    def _gauss_newton(
         self, points: LaneParams, weights: DrawWeights, is_moving: Flags
     ) -> _Proposal:
-        """Gauss-Newton: the exact fit of each draw's linearized model."""
-        assert self.kinked
-        loss, (model, _, sample), rows = self.kinked, self.surface.fast, self.surface.count
-        found = (*_linearize(model, sample.x, points), weights)
-        fitted, jacobians, weights = (np.asarray(each)[is_moving, :rows] for each in found)
+        """The exact fit of each draw's linearized model."""
+        assert self.loss
+        loss, weights = self.loss, weights[is_moving, : self.surface.count]
+        fitted, q, frame = _linearized(self.surface, points, is_moving)
         r = self.surface.written.sample.y - fitted
-        q = _finite_or_zero(self.frame.T @ jacobians.mT)
-        squares = np.linalg.eigvalsh(q @ q.mT)
-        is_determined = squares[:, 0] > DEPENDENT**2 * squares[:, -1]
-
-        steps = np.full(q.shape[:2], np.nan)
-        if is_determined.any():
-            steps[is_determined] = linearized_steps(
-                q[is_determined], r[is_determined], loss, weights[is_determined], self.noise
-            )
+        steps = linearized_steps(q, r, loss, weights, self.noise)
         promised = np.vecdot(weights, loss.each(r) - loss.each(r - np.vecmat(steps, q)))
-        typical = loss.mean(np.array([-self.noise, self.noise]))
-        is_last = promised <= _KINKED_SETTLED * typical
+        is_last = promised <= _LEAST_PROMISE * loss.mean(np.array([-self.noise, self.noise]))
         is_last |= np.linalg.norm(steps, axis=1) <= self.rounding
         # Where the fit is all but tied, a step that promises nothing can still be a long one.
         steps[is_last] = 0.0
-        return _Proposal(steps @ self.frame.T, is_last)
+        return _Proposal(np.vecmat(steps, frame), is_last)
 
 
 def _descent(problem: Problem, surface: Surface) -> _Descent:
     optimum: Params = surface.init
     fitted, jacobian = surface.predict(optimum), surface.jacobian(optimum)
     rounding = _ROUNDING * float(np.mean(np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum)))
-    kinked = None
-    if slope := problem.loss.slope:
+    loss = problem.loss.slope and ExactLoss(*problem.loss.slope)
+    if loss:
         noise = typical_size(problem.data.y - fitted, rounding)
-        kinked = ExactLoss(*slope) if problem.loss.is_kinked else None
     else:
         _, _, slopes, curvatures = surface.derivatives(optimum)
         noise = float(np.abs(slopes).mean() / curvatures.mean())
-    return _Descent(surface, kinked, whitening(jacobian), noise or rounding, rounding)
+    return _Descent(surface, loss, whitening(jacobian), noise or rounding, rounding)
 
 
 def local_solver(problem: Problem, curve: Curve) -> Callable[[DrawWeights], LaneParams]:
