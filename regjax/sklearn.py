@@ -1,0 +1,144 @@
+"""regjax as a scikit-learn estimator. It needs the extra: pip install "regjax[sklearn]"."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from regjax import api
+from regjax.arrays import Flags, Inputs, PerRow
+from regjax.errors import InputError, listed
+from regjax.exact.design import DEPENDENT
+from regjax.results import Fit
+from regjax.status import Status
+
+
+def _independent_columns(x: Inputs) -> Flags:
+    """Those outside the span of the columns before them."""
+    left = np.asarray(np.linalg.qr(x, mode="r"))  # the same angles, in fewer rows
+    norms = np.linalg.norm(left, axis=0)
+    is_independent = np.zeros(len(norms), bool)
+    for index, column in enumerate(left.T):
+        distance = np.linalg.norm(column)
+        if distance > DEPENDENT * norms[index]:
+            is_independent[index] = True
+            direction = column / distance
+            left -= np.outer(direction, direction @ left)
+    return is_independent
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """`regjax.fit`, for pipelines and searches.
+
+    The parameters are its options, and None leaves one at its default. `options` is a dict of any
+    others. Where the data cannot tell columns apart, the later ones are left out with a warning,
+    as in R's lm.
+
+    After `fit` it has `fit_` (the `regjax.Fit`), `coef_`, `intercept_`, and `support_`, which
+    flags the columns that were used.
+    """
+
+    def __init__(
+        self,
+        model: str | Callable[..., Any] = "linear",
+        *,
+        degree: int | None = None,
+        interactions: bool | None = None,
+        loss: str | Callable[..., Any] = "mse",
+        delta: float | None = None,
+        q: float | None = None,
+        l2: float = 0.0,
+        optimizer: object = None,
+        lr: float | None = None,
+        steps: int | None = None,
+        init: object = None,
+        options: Mapping[str, object] | None = None,
+    ) -> None:
+        self.model = model
+        self.degree = degree
+        self.interactions = interactions
+        self.loss = loss
+        self.delta = delta
+        self.q = q
+        self.l2 = l2
+        self.optimizer = optimizer
+        self.lr = lr
+        self.steps = steps
+        self.init = init
+        self.options = options
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """A weight of 0 leaves its row out."""
+        options = self._options()
+        x, target = validate_data(
+            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
+        )
+        used = x
+        if sample_weight is not None:
+            weights = _check_sample_weight(sample_weight, x, ensure_non_negative=True)
+            options["weights"] = weights
+            used = x[weights > 0]
+
+        support = np.ones(x.shape[1], bool)
+        try:
+            fit = api.fit(self._named(x, support), target, **options)
+        except InputError:
+            support = self._determined_columns(used)
+            if support.all() or not support.any():
+                raise
+            fit = api.fit(self._named(x, support), target, **options)
+            warnings.warn(
+                f"Left out {listed(self._named(x, ~support))}: in these rows, "
+                "each is constant or a combination of earlier columns.",
+                stacklevel=2,
+            )
+        self._keep(fit, support)
+        if fit.status is not Status.CONVERGED:
+            sentences = [f"The run did not converge ({fit.status}).", *fit.advice]
+            warnings.warn(" ".join(sentences), ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: ArrayLike) -> PerRow:
+        """For intervals, and for warnings of extrapolation, use `fit_.predict`."""
+        check_is_fitted(self)
+        x = validate_data(self, X, dtype=np.float64, reset=False)
+        with warnings.catch_warnings():
+            # Nearly every fold of a cross-validation has such a point.
+            warnings.filterwarnings("ignore", ".* are extrapolated")
+            return np.asarray(self.fit_.predict(x[:, self.support_]))
+
+    def _options(self) -> dict[str, Any]:
+        named = self.get_params(deep=False)
+        others = named.pop("options") or {}
+        if repeated := named.keys() & others.keys():
+            raise InputError(f"Give {listed(sorted(repeated))} to Regressor, not in its options.")
+        return {name: value for name, value in named.items() if value is not None} | dict(others)
+
+    def _named(self, x: Inputs, chosen: Flags) -> dict[str, PerRow]:
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(chosen))])
+        return {names[index]: x[:, index] for index in np.flatnonzero(chosen)}
+
+    def _determined_columns(self, x: Inputs) -> Flags:
+        if self.model not in ("linear", "poly", "origin"):  # a user's function counts on them all
+            return np.ones(x.shape[1], bool)
+        origin = 0.0 if self.model == "origin" else x[0]  # an intercept takes up any shift
+        if self.l2:  # a ridge shares an effect out among columns, but cannot scale a constant one
+            return np.asarray((x != origin).any(axis=0))
+        return _independent_columns(x - origin)
+
+    def _keep(self, fit: Fit, support: Flags) -> None:
+        basis = fit.typed.model.curve.basis
+        has_intercept = basis is not None and basis.terms[0] == ()
+        slopes = fit.coefficients[1:] if has_intercept else fit.coefficients
+        self.fit_ = fit
+        self.support_ = support
+        self.intercept_ = float(fit.coefficients[0]) if has_intercept else 0.0
+        self.coef_ = slopes.copy()
+        if basis is not None and len(slopes) == support.sum():  # one for each column
+            self.coef_ = np.zeros(len(support))
+            self.coef_[support] = slopes
