@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
+from regjax.core.losses.squared import make_mse
 from regjax.data.load import pair_table
 from regjax.exact.optimum import solve
 from regjax.prepare.prepared import prepare
@@ -61,12 +62,15 @@ def solved(x, y, options, weights=None):
     (run,), _ = expand({"data.x": 0, "data.y": 1, **options})
     problem = Plan([run], Cache(pair_table(x, y))).batches[0].shared.whole
     problem = replace(problem, data=replace(problem.data, weights=weights))
-    prepared = prepare(problem)
+    if problem.is_convex:
+        prepared = prepare(problem)
+        return problem, prepared.curve(prepared.start(solve(problem).coefficients))
+    start = None
+    if problem.model.terms:  # least squares stands in for the end of a run
+        start = solve(replace(problem, loss=make_mse())).coefficients
+    prepared = prepare(problem, start=start)
     with jax.enable_x64(True):
-        if problem.is_convex:
-            params = prepared.start(solve(problem).coefficients)
-        else:
-            params = local_judge(prepared, None).first.point.params
+        params = local_judge(prepared, None).first.point.params
     return problem, prepared.curve(params)
 
 
