@@ -8,7 +8,7 @@ or a YAML file, and the other keywords replace what it says.
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,7 +17,14 @@ from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_setti
 from regjax.config.kinds import Kind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
-from regjax.data.load import as_columns, as_table, is_named, make_table, pair_table
+from regjax.data.load import (
+    as_columns,
+    as_table,
+    is_named,
+    make_table,
+    pair_table,
+    refuse_misaligned,
+)
 from regjax.data.table import Table
 from regjax.errors import InputError, listed
 from regjax.report.commands import GIVEN_AS_ARRAYS, repeat
@@ -144,6 +151,8 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
         options[key] = value
         names[key] = name
 
+    for key, table in product(GIVEN_AS_ARRAYS, (x, y, options.get("data"))):
+        refuse_misaligned(table, options.get(key), f"The data and {key}")
     data = _take_weights(_take_data(x, y, options, sweeping), options)
     columns = {"data.x": data.x, "data.y": data.y}
     options = {key: value for key, value in columns.items() if value is not None} | options

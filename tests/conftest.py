@@ -1,11 +1,16 @@
+import gc
+import logging
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
+
+from regjax.cli.main import main
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -29,7 +34,37 @@ def reference():
 
 
 @pytest.fixture
-def cli():
+def cli(monkeypatch, capsys):
+    """Commands run in this process, which spares each its imports."""
+    monkeypatch.syspath_prepend(Path.cwd())  # as `python -m` does
+    for name in ("freeze", "set_threshold"):  # which suit only a process that ends with the command
+        monkeypatch.setattr(gc, name, lambda *_: None)
+
+    def run(command, *arguments, code=0):
+        root = logging.getLogger()
+        level = root.level
+        with monkeypatch.context() as patch, mock.patch.dict(os.environ):
+            patch.setattr(root, "handlers", [])  # --info prints through a handler that it adds
+            patch.setattr(sys, "argv", [command, *map(str, arguments)])
+            patch.setattr(sys, "stderr", sys.stderr)  # a failed job wraps it
+            try:
+                main(command)
+                ending = 0
+            except SystemExit as stop:
+                ending = stop.code
+            finally:
+                root.setLevel(level)
+        out = "".join(capsys.readouterr())
+        assert ending == code and "Traceback" not in out, out
+        return out
+
+    return run
+
+
+@pytest.fixture
+def process():
+    """As `cli`, but each command is a process of its own."""
+
     def run(command, *arguments, code=0):
         call = [sys.executable, "-m", f"regjax.{command}", *map(str, arguments)]
         done = subprocess.run(call, capture_output=True, text=True, timeout=200)

@@ -15,8 +15,8 @@ from regjax.config.options import COMMANDS
 from regjax.config.settings import groups_of
 
 
-def test_the_main_job(cli):
-    out = cli("train", "model=poly", "lr=1e-3", "steps=1e5")
+def test_the_main_job(process):
+    out = process("train", "model=poly", "lr=1e-3", "steps=1e5")
     (folder,) = Path("outputs").iterdir()
     assert out.startswith("converged") and len(out.splitlines()) <= 24 and str(folder) in out
     assert {
@@ -33,13 +33,13 @@ def test_the_main_job(cli):
     )
 
 
-def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
+def test_awkward_names_need_only_the_shells_quotes(process, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     Path("my data (1).csv").write_text(
         'id,CO(GT),Größe [m],"${x}, it\'s"\n007,1,5,3\n=1+1,2,1,5.5\nc,3,4,7\nd,4,9,9\n'
     )
     path = "data.path=~/my data (1).csv"
-    out = cli(
+    out = process(
         "train",
         path,
         "data.x=[CO(GT),Größe [m]]",
@@ -54,7 +54,7 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
         command + " plots=false", shell=True, capture_output=True, text=True, check=True
     ).stdout
     assert again.splitlines()[:-1] == out.splitlines()[:-1]
-    cli(
+    process(
         "train",
         "-m",
         path,
@@ -64,7 +64,7 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
         "plots=false",
     )
     assert list(pd.read_csv("grid/results.csv")["data.x"]) == ["CO(GT)", "Größe [m]"]
-    cli("predict", "run=a run", path, "out=new")
+    process("predict", "run=a run", path, "out=new")
     table = pd.read_csv("new/predictions.csv", dtype={"id": str})
     assert list(table.id[:2]) == ["007", "'=1+1"] and list(table.columns[4:]) == [
         "prediction",
@@ -72,19 +72,19 @@ def test_awkward_names_need_only_the_shells_quotes(cli, tmp_path, monkeypatch):
         "upper",
         "extrapolated",
     ]
-    assert "2.5" in cli("describe", path, "out=stats", "plots=false")
+    assert "2.5" in process("describe", path, "out=stats", "plots=false")
     assert list(pd.read_csv("stats/summary.csv")["max"]) == [4, 9, 9]
 
 
-def test_predictions_stay_beside_their_rows(cli):
+def test_predictions_stay_beside_their_rows(process):
     regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
     Path("new.csv").write_text("x,note\n1,a\nNaN,?\n,\n3,c\n")
-    assert "No prediction for 1 of" in cli("predict", "run=run", "data.path=new.csv", "out=new")
+    assert "No prediction for 1 of" in process("predict", "run=run", "data.path=new.csv", "out=new")
     assert list(pd.read_csv("new/predictions.csv").prediction.fillna(0)) == pytest.approx([2, 0, 6])
 
 
-def test_an_experiment_applies_to_a_comparison(cli):
-    assert "1,500 steps, schedule constant and scaling=none" in cli(
+def test_an_experiment_applies_to_a_comparison(process):
+    assert "1,500 steps, schedule constant and scaling=none" in process(
         "compare", "experiment=textbook", "optimizers=[sgd]", "plots=false"
     )
 
@@ -109,40 +109,40 @@ def test_an_experiment_applies_to_a_comparison(cli):
         (["predict", "run=.", "at=[1]"], "no saved result"),
     ],
 )
-def test_bad_input_exits_2_with_one_message(cli, arguments, message):
-    out = cli(*arguments, code=2)
+def test_bad_input_exits_2_with_one_message(process, arguments, message):
+    out = process(*arguments, code=2)
     assert message in out and len(out.splitlines()) == 1 and not os.listdir()
 
 
-def test_a_diverged_run_exits_1_and_its_advice_can_be_pasted(cli):
+def test_a_diverged_run_exits_1_and_its_advice_can_be_pasted(process):
     typed = ["data=house", "experiment=textbook", "plots=false"]
     advice = next(
         line
-        for line in cli("train", *typed, code=1).splitlines()
+        for line in process("train", *typed, code=1).splitlines()
         if line.startswith("Run again with: ")
     )
-    assert cli("train", *typed, *advice.split(": ")[1].split()).startswith("converged")
+    assert process("train", *typed, *advice.split(": ")[1].split()).startswith("converged")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_lists_every_option(cli, command):
-    out = cli(command, "--help")
+def test_help_lists_every_option(process, command):
+    out = process(command, "--help")
     assert all(f"  {key}=" in out for key in COMMANDS[command])
     for group in groups_of(command):
         assert all(summary(group, name) in out for name in shipped(group))
 
 
 @pytest.mark.parametrize("experiment", shipped("experiment"))
-def test_shipped_experiments(cli, experiment):
-    cli("train", f"experiment={experiment}", "plots=false", "out=out")
+def test_shipped_experiments(process, experiment):
+    process("train", f"experiment={experiment}", "plots=false", "out=out")
     result = regjax.load("out")
     assert getattr(result, "best", result).gap < 1e-12
 
 
-def test_sweeping_experiments(cli):
+def test_sweeping_experiments(process):
     Path("own/experiment").mkdir(parents=True)
     Path("own/experiment/short.yaml").write_text("# @package _global_\nsteps: 7")
-    cli(
+    process(
         "train",
         "-m",
         "--config-dir",
@@ -155,20 +155,20 @@ def test_sweeping_experiments(cli):
     assert list(pd.read_csv("out/results.csv").steps_taken) == [1500, 7]
 
 
-def test_hydras_sweep_syntax(cli):
+def test_hydras_sweep_syntax(process):
     grid = [
         "model=choice(linear,poly)",
         "model.degree=range(2,4)",
-        "optimizer=glob(*,exclude=[a*,l*,n*,r*])",
+        "optimizer=glob(*,exclude=[a*,l*,n*,r*,sh*])",
         "lr=log:0.01:0.1:2",
     ]
-    cli("train", "-m", *grid, "optimizer.momentum=0.5", "out=out", "plots=false")
+    process("train", "-m", *grid, "optimizer.momentum=0.5", "out=out", "plots=false")
     table = pd.read_csv("out/results.csv")
     assert (
         list(table.columns[:5]) == ["model", "model.degree", "optimizer", "lr", "status"]
         and len(table) == 3 * 2 * 2
     )
-    cli("train", "experiment=lr_sweep", "lr=0.1", "out=fixed", "plots=false")
+    process("train", "experiment=lr_sweep", "lr=0.1", "out=fixed", "plots=false")
     assert list(pd.read_csv("fixed/results.csv").optimizer) == ["sgd", "adam"]
 
 
@@ -176,8 +176,8 @@ def test_hydras_sweep_syntax(cli):
     "launcher",
     [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]],
 )
-def test_launchers_give_the_same_table(cli, launcher):
-    cli(
+def test_launchers_give_the_same_table(process, launcher):
+    process(
         "train",
         "-m",
         "model=poly",
@@ -196,7 +196,7 @@ def test_launchers_give_the_same_table(cli, launcher):
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_stopped_sweep_resumes(cli, stop, code):
+def test_a_stopped_sweep_resumes(process, stop, code):
     arguments = ["-m", "seed=range(12)", "batch_size=4", "steps=150000", "out=out", "plots=false"]
     reset = "import signal, runpy; signal.signal(2, signal.default_int_handler); "
     reset += "runpy.run_module('regjax.train', run_name='__main__')"
@@ -207,5 +207,5 @@ def test_a_stopped_sweep_resumes(cli, stop, code):
     child.send_signal(stop)
     assert child.wait(60) == code
     saved = {path: path.stat().st_mtime_ns for path in Path().glob("out/parts/0*.json")}
-    assert "12 runs" in cli("train", *arguments) and len(saved) < 12
+    assert "12 runs" in process("train", *arguments) and len(saved) < 12
     assert all(path.stat().st_mtime_ns == when for path, when in saved.items())

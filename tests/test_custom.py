@@ -188,13 +188,13 @@ def test_mistakes_name_the_function_and_the_fix(options, message):
         regjax.fit(X, Y, **{"init": [1.0]} | options)
 
 
-def test_the_command_line_and_loading(cli):
+def test_the_command_line_and_loading(process):
     Path("curves.py").write_text(
         "import jax.numpy as jnp\nprint('imported')\n"
         "def decay(p, x): return p['a'] * jnp.exp(-p['k'] * x) + p['c']"
     )
     pd.DataFrame({"t": X, "level": Y}).to_csv("a.csv", index=False)
-    cli(
+    process(
         "train",
         "model=custom",
         "model.function=curves.decay",
@@ -203,7 +203,7 @@ def test_the_command_line_and_loading(cli):
         "out=run",
     )
     assert_allclose(regjax.load("run").coefficients, BEST, 1e-6)
-    refused = cli("predict", "run=run", "at=[2]", code=2)
+    refused = process("predict", "run=run", "at=[2]", code=2)
     assert "model.function=curves.decay" in refused and "imported\n" not in refused
-    cli("predict", "run=run", "at=[2]", "model.function=curves.decay", "out=new")
+    process("predict", "run=run", "at=[2]", "model.function=curves.decay", "out=new")
     assert pd.read_csv("new/predictions.csv").prediction[0] == pytest.approx(plain(2, *BEST))

@@ -1,15 +1,12 @@
 """The habits of a Hydra user."""
 
-import gc
 import json
-import logging
 import math
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,7 +14,6 @@ import pytest
 from omegaconf import OmegaConf
 
 import regjax
-from regjax.cli.main import main
 
 SPY = """
 from hydra.experimental.callback import Callback
@@ -30,34 +26,6 @@ class Spy(Callback):
         return note if name.startswith("on_") else super().__getattribute__(name)
 """
 CALLBACK = "+hydra.callbacks.spy._target_=spy.Spy"
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Commands run in this process, which spares each its imports. test_cli.py starts real ones."""
-    monkeypatch.syspath_prepend(Path.cwd())  # as `python -m` does
-    for name in ("freeze", "set_threshold"):  # which suit only a process that ends with the command
-        monkeypatch.setattr(gc, name, lambda *_: None)
-
-    def run(command, *arguments, code=0):
-        root = logging.getLogger()
-        level = root.level
-        with monkeypatch.context() as patch, mock.patch.dict(os.environ):
-            patch.setattr(root, "handlers", [])  # --info prints through a handler that it adds
-            patch.setattr(sys, "argv", [command, *arguments])
-            patch.setattr(sys, "stderr", sys.stderr)  # a failed job wraps it
-            try:
-                main(command)
-                ending = 0
-            except SystemExit as stop:
-                ending = stop.code
-            finally:
-                root.setLevel(level)
-        out = "".join(capsys.readouterr())
-        assert ending == code and "Traceback" not in out, out
-        return out
-
-    return run
 
 
 def write(files):

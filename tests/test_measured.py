@@ -130,6 +130,8 @@ def test_whole_weights_are_repeated_rows(cubic, loss):
     fit = regjax.fit(table, "b", weights="n", loss=loss)
     repeated = regjax.fit(*(np.repeat(each, counts) for each in cubic), loss=loss)
     assert_allclose(fit.coefficients, repeated.coefficients, 1e-8)
+    with pytest.raises(regjax.InputError, match="different indexes"):
+        regjax.fit("a", "b", data=table, weights=table.n.sort_values())
     assert f"{np.sum(counts == 0)} left out for a weight of 0" in str(fit)
 
 

@@ -17,14 +17,14 @@ from regjax.studies.runs import expand
 from regjax.studies.sweep import work
 
 
-def test_interpolations_are_resolved_for_each_run(cli):
+def test_interpolations_are_resolved_for_each_run(process):
     Path("own/experiment").mkdir(parents=True)
     Path("own/experiment/tied.yaml").write_text(
         "# @package _global_\ndata:\n  noise: ${lr}\n"
         "hydra:\n  sweeper:\n    params:\n      init: '[${seed},0]'"
     )
     grid = ["seed=0,1", "data.seed=${seed}", "lr=log:0.1:0.4:2", "out=runs/${lr}", "plots=false"]
-    cli("train", "-m", "--config-dir", "own", "experiment=tied", *grid)
+    process("train", "-m", "--config-dir", "own", "experiment=tied", *grid)
     folder = Path("runs/${lr}")
     sweep = regjax.load(folder)
     assert len(sweep.table) == 4
@@ -36,7 +36,7 @@ def test_interpolations_are_resolved_for_each_run(cli):
     part.unlink()
     work(folder.absolute(), 3)
     made = part.stat().st_mtime_ns
-    cli("train", "-m", "--config-dir", "own", "experiment=tied", *grid)
+    process("train", "-m", "--config-dir", "own", "experiment=tied", *grid)
     assert regjax.load(folder).table.equals(sweep.table) and part.stat().st_mtime_ns == made
 
 
@@ -55,8 +55,8 @@ def test_interpolations_chain_and_can_be_swept():
         derive({"out": defer("runs/${seed}")}, axes[:1])
 
 
-def test_a_huge_range_is_refused_before_it_is_shuffled(cli):
-    assert "limit of 200,000 runs" in cli(
+def test_a_huge_range_is_refused_before_it_is_shuffled(process):
+    assert "limit of 200,000 runs" in process(
         "train", "-m", "seed=shuffle(sort(int(range(0,1000000000))))", code=2
     )
 
@@ -71,10 +71,10 @@ def test_steps_and_epochs_conflict_even_at_the_default(cubic):
     assert regjax.fit(**{"epochs": 3} | fit.remedy).status == "converged"
 
 
-def test_an_experiment_cannot_give_both_steps_and_epochs(cli):
+def test_an_experiment_cannot_give_both_steps_and_epochs(process):
     Path("own/experiment").mkdir(parents=True)
     Path("own/experiment/both.yaml").write_text("# @package _global_\nsteps: 100000\nepochs: 3")
-    assert "not both" in cli("train", "--config-dir", "own", "experiment=both", code=2)
+    assert "not both" in process("train", "--config-dir", "own", "experiment=both", code=2)
 
 
 def _shipped_settings(command):
@@ -179,7 +179,7 @@ def test_bad_settings_of_own_files_are_refused(own_files, options, message):
 
 @pytest.mark.parametrize("by_path", [False, True])
 @pytest.mark.parametrize("command", ["train", "compare", "sweep"])
-def test_own_files_work_on_the_command_line(cli, own_files, command, by_path):
+def test_own_files_work_on_the_command_line(process, own_files, command, by_path):
     members = {"loss": "expectile", "schedule": "ramp", "model": "curved", "data": "line"}
     members["optimizer"] = "heavy"
     settings = {"loss.tau": 0.8, "schedule.end_value": 0.9, "model.intercept": False}
@@ -196,7 +196,7 @@ def test_own_files_work_on_the_command_line(cli, own_files, command, by_path):
         members = {group: f"{name},{name}" for group, name in members.items()}
         arguments.append("-m")
     arguments += [f"{group}={name}" for group, name in members.items()]
-    cli("compare" if command == "compare" else "train", *arguments)
+    process("compare" if command == "compare" else "train", *arguments)
 
     result = regjax.load("out")
     fit = getattr(result, "best", result)

@@ -132,12 +132,12 @@ def own(cubic, tmp_path, monkeypatch):
     return "--config-dir", "own", "data.path=a.csv", "plots=false"
 
 
-def test_a_loss_from_outside(own, cubic, cli):
+def test_a_loss_from_outside(own, cubic, process):
     fit = regjax.fit(*cubic, loss="own/loss/expectile.yaml")
     assert fit.status == "converged"
     assert_allclose(fit.coefficients, expectile_fit(*cubic, 0.8), rtol=1e-8)
 
-    cli("train", "-m", *own, "loss=expectile", "loss.tau=0.1,0.5", "out=sweep")
+    process("train", "-m", *own, "loss=expectile", "loss.tau=0.1,0.5", "out=sweep")
     table = regjax.load("sweep").table
     assert list(table.status) == ["converged"] * 2
     for tau, coefficients in zip(table["loss.tau"], table.coefficients):
@@ -153,7 +153,7 @@ def test_a_loss_from_outside(own, cubic, cli):
 RAW = {"scaling": "none", "tol": 0, "steps": 30}
 
 
-def test_a_schedule_from_outside(own, cubic, cli):
+def test_a_schedule_from_outside(own, cubic, process):
     def by_hand(lr, end):
         return optax_loop(*cubic, optax.sgd(optax.linear_schedule(lr, lr * end, 30)), 30)
 
@@ -161,7 +161,7 @@ def test_a_schedule_from_outside(own, cubic, cli):
     assert_allclose(fit.coefficients, by_hand(0.05, 0.25), rtol=1e-6)
 
     raw = [f"{key}={value}" for key, value in RAW.items()]
-    cli("train", "-m", *own, *raw, "schedule=ramp", "schedule.end_value=0,0.5", "out=sweep")
+    process("train", "-m", *own, *raw, "schedule=ramp", "schedule.end_value=0,0.5", "out=sweep")
     table = regjax.load("sweep").table
     assert_allclose(list(table.coefficients), [by_hand(0.1, 0), by_hand(0.1, 0.5)], rtol=1e-6)
 
@@ -169,7 +169,7 @@ def test_a_schedule_from_outside(own, cubic, cli):
     assert ranking.table.solved.all() and "schedule ramp" in str(ranking)
 
 
-def test_an_optimizer_from_outside(own, cubic, cli):
+def test_an_optimizer_from_outside(own, cubic, process):
     fit = regjax.fit(*cubic, optimizer="own/optimizer/yogi.yaml", **RAW)
     assert_allclose(fit.coefficients, optax_loop(*cubic, optax.yogi(0.1, b1=0.5), 30), rtol=1e-12)
 
@@ -177,6 +177,6 @@ def test_an_optimizer_from_outside(own, cubic, cli):
     by_hand = [optax_loop(*cubic, optax.yogi(0.1, b1=b1), 30) for b1 in (0.1, 0.9)]
     assert_allclose(list(table.coefficients), by_hand, rtol=1e-12)
 
-    cli("compare", *own, "optimizers=[sgd,yogi]", "out=ranking")
+    process("compare", *own, "optimizers=[sgd,yogi]", "out=ranking")
     table = regjax.load("ranking").table
     assert set(table.optimizer[table.solved]) == {"sgd", "yogi"}

@@ -156,7 +156,7 @@ def test_joins(reference, workbook):
     assert (fit.exact.t[1].round(1), fit.exact.robust_t[1].round(1)) == (
         3.2,
         2.0,
-    ) and "trust the HC3" in str(fit)
+    ) and "Errors: HC3" in str(fit)
 
 
 @pytest.mark.parametrize("name", nist.LINEAR)

@@ -69,7 +69,7 @@ def test_a_part_with_the_wrong_content_runs_again(monkeypatch):
     assert regjax.sweep(**options).table.equals(whole.table) and sorted(trained) == list(range(6))
 
 
-def test_a_notebooks_backend_need_not_be_installed(cli, monkeypatch):
+def test_a_notebooks_backend_need_not_be_installed(process, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    cli("describe", "data=house", "data.x=size", "out=out")
+    process("describe", "data=house", "data.x=size", "out=out")
     assert Path("out/histogram.png").exists()

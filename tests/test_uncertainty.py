@@ -16,6 +16,7 @@ from regjax.models.functions import make_terms
 
 X = np.linspace(5, 10, 200)
 FAN = 2 * X + np.sin(7 * np.arange(200)) * (X - 4) / 2
+MIXED = np.random.default_rng(0).permutation(200)  # in order, that noise is autocorrelated too
 WEIGHTS = 1 / (X - 4) ** 1.5
 MSE = ExactLoss(-np.inf, np.inf, 0.5)
 
@@ -76,20 +77,20 @@ def test_indicators_through_the_origin_span_a_constant():
 
 def test_a_category_of_one_row_keeps_the_test_of_spread():
     alone = np.arange(200) == 7
-    fit = regjax.fit({"x": X, "group": np.where(alone, "b", "a")}, FAN)
+    fit = regjax.fit({"x": X[MIXED], "group": np.where(alone, "b", "a")[MIXED]}, FAN[MIXED])
     ols = sm.OLS(FAN, sm.add_constant(np.c_[X, alone])).fit()
     assert_allclose(fit.exact.uneven_p, het_breuschpagan(ols.resid, ols.model.exog)[1], 1e-7)
     # That row has no say in the other coefficients, so their errors are those without it.
     without = sm.OLS(FAN[~alone], sm.add_constant(X[~alone])).fit()
     assert_allclose(fit.exact.robust_stderr, [*without.HC3_se, np.nan], 1e-8)
-    assert "trust the HC3" in str(fit) and "No HC3 error for group[b]" in str(fit)
+    assert "Errors: HC3" in str(fit) and "No HC3 error for group[b]" in str(fit)
 
 
 def test_the_errors_to_trust_are_the_ones_printed():
     theirs = sm.OLS(FAN, sm.add_constant(X)).fit().get_robustcov_results("HC3")
-    header, intercept = str(regjax.fit(X, FAN)).splitlines()[3:5]
-    assert header.split()[-5:] == ["HC3", "p", "HC3", "95%", "interval"]
-    p, low, _, high = intercept.split()[-4:]
+    screen = str(regjax.fit(X[MIXED], FAN[MIXED]))
+    error, _, p, low, _, high = screen.splitlines()[4].split()[-6:]
+    assert "Errors: HC3" in screen and float(error) == float(f"{theirs.bse[0]:.4g}")
     assert float(p) == float(f"{theirs.pvalues[0]:.2g}")
     assert [float(low), float(high)] == [float(f"{end:.4g}") for end in theirs.conf_int()[0]]
 

@@ -144,13 +144,13 @@ def test_a_start_on_a_plateau_passes_the_gradient_check():
     "options", [{}, {"loss": "mae", "batch_size": 7}, {"loss": cauchy, "optimizer": "sgd"}]
 )
 def test_the_gradient_check_sees_the_loops_own_gradient(cubic, options, monkeypatch):
-    right = loop._over_blocks
+    right = loop.sum_over_blocks
 
-    def wrong(function, rows):
-        found = right(function, rows)
+    def wrong(*arguments):
+        found = right(*arguments)
         return (found[0], 1.001 * found[1]) if isinstance(found, tuple) else found
 
-    monkeypatch.setattr(loop, "_over_blocks", wrong)
+    monkeypatch.setattr(loop, "sum_over_blocks", wrong)
     own = options | {
         "optimizer": lambda lr: optax.sgd(lr * 1.0007)
     }  # a program that no other test shares

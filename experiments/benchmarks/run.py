@@ -2,7 +2,8 @@
 
 uv run --group bench --extra parquet python experiments/benchmarks/run.py [SECTION ...]
 
-The sections are train, sweep, files, compare, reference, custom and matrix; by default, all.
+The sections are train, sweep, files, compare, reference, measured, custom and matrix; by default,
+all. `measured` reads engel.csv from REGJAX_REFERENCE_DATA.
 """
 
 import sys

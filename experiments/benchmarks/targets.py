@@ -2,8 +2,10 @@
 
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
+import bootstrap
 import numpy as np
 from measure import command, make_data, process, row, show, timed, warm
 
@@ -249,6 +251,21 @@ def reference():
     )
 
 
+def measured():
+    for rows, columns in ((100, 1), (10**6, 5)):
+        x, y = make_data(rows, columns)
+        weights = np.random.default_rng(1).uniform(0.5, 2, rows)
+        for loss in ("mse", "mae"):
+            repeats = 30 if rows == 100 else 3
+            at_most(
+                f"weights on {rows:,} rows under {loss}, against none",
+                warm(partial(regjax.fit, x, y, loss=loss, weights=weights), repeats),
+                warm(partial(regjax.fit, x, y, loss=loss), repeats),
+                1.2,
+            )
+    faster("1,000 bootstrap draws of 235 rows, against a loop of `QuantReg`", *bootstrap.speed(), 5)
+
+
 def custom():
     import jax.numpy as jnp
     from scipy.optimize import curve_fit
@@ -310,5 +327,6 @@ def custom():
 
 
 SECTIONS = {
-    section.__name__: section for section in (train, sweep, files, compare, reference, custom)
+    section.__name__: section
+    for section in (train, sweep, files, compare, reference, measured, custom)
 }

@@ -153,13 +153,20 @@ def as_table(values: object) -> Table:
     return make_table(as_columns(values, "x"))
 
 
-def pair_table(x: object, y: object) -> Table:
-    """The x columns and then y."""
-    if _is_pandas(x) and _is_pandas(y) and len(x) == len(y) and not x.index.equals(y.index):
+def refuse_misaligned(first: object, second: object, names: str) -> None:
+    """Rows are paired by position, which pandas objects in different orders would not expect."""
+    if not (_is_pandas(first) and _is_pandas(second) and len(first) == len(second)):
+        return
+    if not first.index.equals(second.index):
         raise InputError(
-            "x and y have different indexes, so it is unclear which rows belong together. "
+            f"{names} have different indexes, so it is unclear which rows belong together. "
             "Align them."
         )
+
+
+def pair_table(x: object, y: object) -> Table:
+    """The x columns and then y."""
+    refuse_misaligned(x, y, "x and y")
     target = as_columns(y, "y")
     if len(target) > 1:
         raise InputError(f"y must be one column, not {len(target)}.")

@@ -60,12 +60,14 @@ def _which(record: FitRecord, uncertainty: Uncertainty) -> str:
         name += f" over {serial.lags if serial else 1:,} lags"
     if record.settings.get("errors", "auto") != "auto":
         return f"Errors: {name}, as asked."
+    reasons = []
     if kind is ErrorKind.NEWEY_WEST and serial:
-        correlation = number(serial.correlation, 2)
-        return f"Errors: {name}, since each residual follows the last (correlation {correlation})."
-    if kind is ErrorKind.HC3:
+        reasons.append(f"each residual follows the last (r = {number(serial.correlation, 2)})")
+    if kind is not ErrorKind.CLASSICAL and uncertainty.uneven:
         p = number(uncertainty.uneven_p, 2)
-        return f"Errors: HC3, since the residuals' spread is uneven (Breusch-Pagan p = {p})."
+        reasons.append(f"the residuals' spread is uneven (Breusch-Pagan p = {p})")
+    if reasons:
+        return f"Errors: {name}, since {' and '.join(reasons)}."
     if uncertainty.chi_square:
         return "Errors: from data.sigma as it was given, not from the scatter of the residuals."
     return "Errors: classical, from the scatter of the residuals."

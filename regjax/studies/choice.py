@@ -8,6 +8,7 @@ from typing import NamedTuple
 from regjax.config.grid import Axis
 from regjax.config.options import GROUPS
 from regjax.config.settings import Settings
+from regjax.errors import listed
 from regjax.records import Estimate, Options, RunResult
 from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
 from regjax.status import Status
@@ -193,6 +194,9 @@ def choose_best(
             f"Each setting stands at the median of its {tuning.seeds} seeds, "
             "and the best run is the best setting's median run."
         )
+    by_default = dict.fromkeys(entry.run.optimizer.name for entry in entries)
+    if len(by_default) > 1 and not {"optimizer", "experiment"} & set(tuning.roles):
+        notes.append(f"Each loss and model has its usual optimizer: {listed(by_default)}.")
     if len(judged) > 1:
         notes.append(
             f"The grid holds {len(judged)} different losses or sets of rows, which cannot be "
