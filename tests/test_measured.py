@@ -111,6 +111,7 @@ def test_inverting_where_there_are_several_or_no_bounds():
     assert list(found.index) == [0, 0, 1, 2, 3, 4] and list(found.solutions) == [2, 2, 1, 1, 0, 0]
     assert_allclose(found.value, [-1, 1, 2.5, 4, np.nan, np.nan], atol=0.01)
     assert list(found.extrapolated) == [False, False, False, True, False, False] and len(heard) == 3
+    assert_allclose(regjax.fit(x, 2 * x).invert(5)[["lower", "upper"]], 2.5, 1e-12)
     with pytest.warns(UserWarning, match="too flat"):
         assert regjax.fit(x, np.cos(40 * x) + 0.05 * x).invert(0.0).upper.item() == np.inf
 

@@ -118,7 +118,7 @@ def _estimates(
     def is_plausible(at: Floats) -> Flags:
         return np.abs(curve(at) - y) <= multiplier * deviation(at)
 
-    first_step = np.minimum(stderr, width) / 2
+    first_step = np.clip(stderr / 2, np.spacing(np.abs(x) + width), width)
     return Estimates(
         x, stderr, _end(is_plausible, x, -first_step), _end(is_plausible, x, first_step)
     )
