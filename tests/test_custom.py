@@ -35,7 +35,7 @@ def test_one_rate_suits_parameters_of_any_size(x_unit, y_unit):
     assert (
         (fit.status, fit.failed_checks) == ("converged", [])
         and "local optimum" in str(fit)
-        and "lbfgs" in str(fit)
+        and "Trained by lm" in str(fit)
     )
     assert_allclose(
         [fit.coefficients / units, fit.exact.stderr / units],

@@ -208,7 +208,7 @@ import jax.numpy as jnp, numpy as np, regjax
 def wave(p, x, xp=jnp): return p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3])
 x, noise = np.linspace(0, 10, 100), np.random.default_rng(3).standard_normal(200)[100:]
 y = wave([2, 0.2, 3, 0.5], x, np) + 0.05 * noise
-fit = regjax.fit(x, y, model=wave, init=[1, 0.1, 1, 1], starts=1000)
+fit = regjax.fit(x, y, model=wave, init=[1, 0.1, 1, 1], starts=1000, optimizer="lbfgs")
 assert fit.status == "converged" and abs(abs(fit.coefficients[2]) - 3) < 0.01
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
