@@ -15,6 +15,8 @@ tol: auto
 target: null
 scaling: whiten
 init: null
+bounds: null
+fixed: null
 starts: 1
 l2: 0
 batch_size: null

@@ -124,14 +124,36 @@ def _function(value: object) -> object:
     return value
 
 
-def _coefficients(value: object) -> object:
-    """Numbers, or (name, numbers) pairs for a dict."""
+def _by_name(value: object, kind: Kind) -> tuple[object, ...]:
+    """A dict as (name, one value or several) pairs."""
     if not isinstance(value, Mapping):
-        return NUMBERS.convert(value)
+        raise TypeError
     return tuple(
-        (str(name), NUMBERS.convert(start) if is_list(start) else _finite(start))
-        for name, start in value.items()
+        (str(name), (many(kind) if is_list(item) else kind).convert(item))
+        for name, item in value.items()
     )
+
+
+def _coefficients(value: object) -> object:
+    start = optional(NUMBER)
+    return _by_name(value, start) if isinstance(value, Mapping) else many(start).convert(value)
+
+
+def _named_values(value: object) -> object:
+    return () if value is None else _by_name(value, NUMBER)
+
+
+def _limits(pair: object) -> tuple[float | None, ...]:
+    low, high = (None, None) if pair is None else _items(pair)
+    sides = ((low, -math.inf), (high, math.inf))
+    return tuple(None if limit in (None, open_end) else _finite(limit) for limit, open_end in sides)
+
+
+def _bounds(value: object) -> object:
+    """(name, limits) pairs. Those of a list are named as the entries of a list `init` are."""
+    if isinstance(value, Mapping):
+        return tuple((str(name), _limits(pair)) for name, pair in value.items())
+    return tuple((f"p[{index}]", _limits(pair)) for index, pair in enumerate(_items(value)))
 
 
 def _point(value: object) -> object:
@@ -179,6 +201,8 @@ POINT = Kind("a number, a date or a label", _point, is_text=True)
 LINE_RANGE = Kind("FROM:TO", _line_range, is_text=True)
 DECIMAL_MARKS = Kind("'.', ',' or COLUMN:MARK", _decimal_marks, is_text=True)
 COEFFICIENTS = Kind("a list of finite numbers, or a dict of them", _coefficients, is_list=True)
+NAMED_VALUES = Kind("a dict of finite numbers, such as {c:0}", _named_values)
+BOUNDS = Kind("a dict or a list of [low,high] pairs, such as {k:[0,null]}", _bounds, is_list=True)
 FUNCTION = Kind("a function, as module.name", _function)
 # These two are checked where they are chosen, against the files of their group.
 MEMBER = Kind("a member of its config group", lambda value: value, is_text=True)

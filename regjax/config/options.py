@@ -30,8 +30,10 @@ class Scaling(StrEnum):
     NONE = "none"
 
 
-# Starting coefficients: numbers, or for a dict (name, number or numbers) pairs.
-Init = tuple[float | tuple[str, float | tuple[float, ...]], ...]
+# Starting coefficients: numbers, or for a dict (name, number or numbers) pairs. None is unknown.
+Init = tuple[float | None | tuple[str, float | None | tuple[float | None, ...]], ...]
+NamedValues = tuple[tuple[str, float | tuple[float, ...]], ...]
+NamedBounds = tuple[tuple[str, tuple[float | None, float | None]], ...]  # None leaves a side open
 
 TRAIN = ("train",)
 COMPARE = ("compare",)
@@ -198,7 +200,11 @@ OPTIONS = {
         kinds.member_of(Scaling), FITTING, "the training basis: whiten, standard or none"
     ),
     "ddof": Option(whole(0, 1), FITTING + DESCRIBE, "standard deviations divide by n - ddof"),
-    "init": Option(kinds.COEFFICIENTS, FITTING, "starting coefficients, in your units"),
+    "init": Option(
+        kinds.COEFFICIENTS, FITTING, "starting coefficients, in your units; null is searched for"
+    ),
+    "bounds": Option(kinds.BOUNDS, FITTING, "limits on a curve's parameters, as {k:[0,null]}"),
+    "fixed": Option(kinds.NAMED_VALUES, FITTING, "a curve's parameters to hold, as {c:0}"),
     "starts": Option(
         whole(1, 10_000), TRAIN, "train a custom fit from this many points around init"
     ),

@@ -15,12 +15,23 @@ from regjax.config.groups import (
     shipped_choices,
 )
 from regjax.config.kinds import Kind, kind_like
-from regjax.config.options import COMMANDS, GROUPS, KINDS, OPTIONS, Init, Scaling, checked
+from regjax.config.options import (
+    COMMANDS,
+    GROUPS,
+    KINDS,
+    OPTIONS,
+    Init,
+    NamedBounds,
+    NamedValues,
+    Scaling,
+    checked,
+)
 from regjax.errors import InputError, listed, unknown
 
 Options = Mapping[str, Any]  # by their full keys, with values as the user gave them
 
 WARMUP = "schedule.warmup"  # a setting of every schedule, which no file needs to list
+BY_PARAMETER = ("init", "bounds", "fixed")  # the options that may name parameters
 
 _IN_COMPARE_USE = {"tol": "target", "optimizer": "optimizers"}
 
@@ -71,6 +82,8 @@ class Settings(NamedTuple):
     scaling: Scaling
     ddof: int
     init: Init
+    bounds: NamedBounds
+    fixed: NamedValues
     starts: int
     l2: float
     batch_size: int | None
@@ -279,6 +292,11 @@ def resolve(options: Options, used: set[str]) -> Settings:
     return Settings(**values)
 
 
+def named(run: Settings, key: str) -> dict[str, Any]:
+    """What init, bounds or fixed gives by name."""
+    return dict(entry for entry in getattr(run, key) if isinstance(entry, tuple))
+
+
 def as_options(run: Settings) -> dict[str, Any]:
     """The flat options that resolve to `run`, with functions by name and lists for tuples."""
     flat: dict[str, object] = {}
@@ -290,9 +308,8 @@ def as_options(run: Settings) -> dict[str, Any]:
         if choice.given is not None:
             flat[key] = choice.given
             flat |= choice.options(key)
-    named_starts = [start for start in run.init if isinstance(start, tuple)]
-    if named_starts:
-        flat["init"] = dict(named_starts)
+    for key in BY_PARAMETER:
+        flat[key] = named(run, key) or flat[key]
     if run.epochs is not None:
         flat["steps"] = None
     for key, field in TABLE_KEYS.items():

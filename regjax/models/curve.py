@@ -8,6 +8,7 @@ import numpy as np
 from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.blocks import BLOCK_VALUES, slices
 from regjax.models.basis import Basis
+from regjax.models.parameters import Shapes
 
 _AT_ONCE = 256  # curves
 
@@ -21,7 +22,7 @@ class Curve:
     level: float = 0.0
     basis: Basis | None = None
     root: Square | None = None  # a point's leverage is |features @ root|², where that has a meaning
-    shapes: tuple[tuple[str, int | None], ...] = ()
+    shapes: Shapes = Shapes()
     function: Callable[..., object] | None = None  # never saved
     # Of the covariance of the weights, where the errors to trust are not the classical ones.
     error_root: Square | None = None

@@ -26,6 +26,7 @@ from regjax.exact.inference import ChiSquare, ErrorKind, Errors, Uncertainty
 from regjax.exact.serial import Autocorrelation
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
+from regjax.models.parameters import Fixed, Shapes
 from regjax.records import (
     ConvergenceRate,
     Estimate,
@@ -206,6 +207,9 @@ def _held_out_from_json(saved: Json) -> HeldOut:
 
 def _model_to_json(model: FittedModel) -> Json:
     curve = {name: value for name, value in vars(model.curve).items() if name != "function"}
+    curve["shapes"] = model.curve.shapes.sizes
+    if fixed := model.curve.shapes.fixed:
+        curve["fixed"] = [each._asdict() for each in fixed]
     return vars(model) | {"curve": curve}
 
 
@@ -220,7 +224,10 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
         level=float(saved["level"]),
         basis=basis,
         root=None if saved["root"] is None else _array(saved["root"]),
-        shapes=tuple((key, size) for key, size in saved["shapes"]),
+        shapes=Shapes(
+            sizes=tuple((key, size) for key, size in saved["shapes"]),
+            fixed=tuple(Fixed(**each) for each in saved.get("fixed", ())),
+        ),
         function=function,
         error_root=None if saved.get("error_root") is None else _array(saved["error_root"]),
     )

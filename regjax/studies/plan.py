@@ -69,6 +69,7 @@ class Cache:
         if key not in self.work:
             data, family = self.dataset(run), self.parts.family(run.model)
             model = family.for_columns(data.names, data.indicators, run.init)
+            model = model.constrained(run.bounds, run.fixed)
             self.work[key] = SharedWork(run, data, model, self.parts.loss(run.loss))
         return self.work[key]
 

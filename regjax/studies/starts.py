@@ -28,17 +28,6 @@ class Start(NamedTuple):
         return trial._replace(lr=self.rate(trial.lr), init=self.init, seed=self.seed)
 
 
-def _shaped_like(init: Init, values: Params) -> Init:
-    left = iter(values.tolist())
-    if not isinstance(init[0], tuple):
-        return tuple(left)
-    entries = (entry for entry in init if isinstance(entry, tuple))
-    return tuple(
-        (name, tuple(next(left) for _ in own) if isinstance(own, tuple) else next(left))
-        for name, own in entries
-    )
-
-
 def _equally_far(prepared: Prepared, own: Params, exact: Params, draw: Params) -> Params:
     """Coefficients, in few digits, whose fit is as far from the exact one as that of `own`."""
     coordinates = prepared.coordinates
@@ -57,7 +46,8 @@ def _equally_far(prepared: Prepared, own: Params, exact: Params, draw: Params) -
 
 def make_starts(run: Settings, prepared: Prepared, exact: Params, count: int) -> list[Start]:
     """The run's own start first. `exact` are the optimum's coefficients."""
-    own = prepared.start(prepared.problem.model.start(run.init))
+    model = prepared.problem.model
+    own = prepared.start(model.start(run.init))
     starts = [Start(run.init, own, 1.0, run.seed)]
     draws = np.random.default_rng([run.seed, 3]).standard_normal((count - 1, len(own)))
     # The seed also splits the rows, and all starts must train on the same ones.
@@ -71,6 +61,7 @@ def make_starts(run: Settings, prepared: Prepared, exact: Params, count: int) ->
         else:  # a far start may lead to another optimum
             moved = own * (1 + _MOST_MOVED * np.tanh(draw))
             params = np.array([rounded(value, 12) for value in moved])
-            init = _shaped_like(run.init, params)
+            params = np.clip(params, *model.bounds) if model.bounds else params
+            init = model.as_init(params)
         starts.append(Start(init, params, factor, run.seed + index * shuffles))
     return starts
