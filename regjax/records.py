@@ -14,6 +14,7 @@ from regjax.data.join_report import JoinReport
 from regjax.data.statistics import ColumnSummary
 from regjax.data.variables import Variable
 from regjax.data.weights import Weighting
+from regjax.exact.bounds import Runaway
 from regjax.exact.inference import Uncertainty
 from regjax.models.curve import Curve
 from regjax.spacing import in_outline
@@ -29,6 +30,7 @@ NOT_LEAST_SQUARES = "they belong to least squares"
 DROPPED_OUTLIERS = "dropping outliers hides part of the noise"
 NO_SPARE_ROWS = "no rows are left over to measure the noise"
 UNCONFIRMED = "the optimum is not confirmed"
+ALL_ON_BOUNDS = "every parameter is on a bound"
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Reference:
     uncertainty: Uncertainty | None
     no_uncertainty: str | None  # why there is none
     is_unique: bool | None = None  # False if other fits tie with it. Not in format 1
+    on_bounds: Mapping[str, str] = field(default_factory=dict)  # "lower" or "upper", by parameter
 
 
 @dataclass(frozen=True)
@@ -198,6 +201,7 @@ class Symptoms:
     curvature: tuple[float, float] | None  # the Hessian's least and largest eigenvalue, if constant
     weak: tuple[str, ...]  # parameters that the data do not determine
     is_confirmed: bool  # whether the reference found an optimum
+    runaway: Runaway | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Cause(StrEnum):
     DECAY = "weight decay"
     STILL = "the run does not move"
     UPHILL = "steps uphill"
+    RUNAWAY = "a parameter runs away"
     WEAK = "parameters not determined"
     LOCAL = "worse local optimum"
     UNCONFIRMED = "no optimum found"

@@ -1,12 +1,14 @@
 """The reference's answer, and the way to the global one of a convex problem."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regjax.arrays import Floats, Inputs, Params, PerRow, Square
 from regjax.errors import InputError
+from regjax.exact.bounds import Runaway
 from regjax.exact.design import Design
 from regjax.exact.losses import ExactLoss
 from regjax.exact.robust import robust_fit
@@ -42,6 +44,8 @@ class Optimum:
     weak: tuple[str, ...] = ()  # parameters that the data do not determine here
     params: Params | None = None  # a local optimum, in the parameters that it was sought in
     root: Square | None = None  # of those: a point's leverage is |its Jacobian @ root|²
+    on_bounds: Mapping[str, str] = field(default_factory=dict)  # "lower" or "upper", by parameter
+    runaway: Runaway | None = None
 
 
 def refuse_extremes(

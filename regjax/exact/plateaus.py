@@ -26,8 +26,11 @@ def _is_on_plateau(objective: Objective, point: Point, index: int) -> bool:
     column = point.jacobian[:, index]
     least = _CLEAR_OF_ROUNDING * float(np.linalg.norm(point.rounding))
     nudge = max(_NUDGE * point.spread * np.sqrt(len(column)), least)
-    moved = point.params.copy()
-    moved[index] += nudge / np.linalg.norm(column)
+    moved, box = point.params.copy(), objective.box
+    move = nudge / np.linalg.norm(column)
+    moved[index] += move if moved[index] + move <= box.high[index] else -move
+    if moved[index] < box.low[index]:  # no value within its bounds makes a difference
+        return True
     expected = column * (moved[index] - point.params[index])
     return not np.linalg.norm(objective.predict(moved) - point.fitted - expected) < nudge / 2
 
@@ -40,6 +43,8 @@ def _ignored_by_loss(point: Point) -> Flags:
 
 def weak_parameters(objective: Objective, point: Point) -> list[int]:
     """Those on a plateau, those that the data cannot tell apart, and those the loss ignores."""
+    if not len(point.params):
+        return []
     if not point.curvatures.any():
         return []  # the loss is not smooth, which is not the parameters' fault
     weighted = point.weighted_jacobian

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Jacobian, Params, PerRow, Square
+from regjax.arrays import Flags, Jacobian, Params, PerRow, Square
+from regjax.exact.bounds import Box
 from regjax.exact.losses import ExactLoss
 
 EPS = np.finfo(float).eps
@@ -34,6 +35,43 @@ class Objective(NamedTuple):
     loss_of: Callable[[PerRow], float]  # the loss of these predictions
     derivatives: Callable[[Params], Derivatives]
     loss: ExactLoss | None  # if it is one of the residual
+    box: Box  # outside which the functions may have no value
+
+
+class Restriction(NamedTuple):
+    """A fit in which only some parameters are free. The others stay as they are in `params`."""
+
+    whole: Objective
+    params: Params
+    is_free: Flags
+
+    @property
+    def start(self) -> Params:
+        return self.params[self.is_free]
+
+    def placed(self, free: Params) -> Params:
+        params = self.params.copy()
+        params[self.is_free] = free
+        return params
+
+    @property
+    def objective(self) -> Objective:
+        whole, is_free = self.whole, self.is_free
+        if is_free.all():
+            return whole
+
+        def derivatives(free: Params) -> Derivatives:
+            found = whole.derivatives(self.placed(free))
+            hessian = found.hessian[np.ix_(is_free, is_free)]
+            return found._replace(gradient=found.gradient[is_free], hessian=hessian)
+
+        return whole._replace(
+            predict=lambda free: whole.predict(self.placed(free)),
+            jacobian=lambda free: whole.jacobian(self.placed(free))[:, is_free],
+            value=lambda free: whole.value(self.placed(free)),
+            derivatives=derivatives,
+            box=Box(whole.box.low[is_free], whole.box.high[is_free]),
+        )
 
 
 class Point(NamedTuple):

@@ -5,6 +5,8 @@ it between stretches. Those end at multiples of powers of two, so a run meets th
 steps whether it trains alone or in a batch.
 """
 
+from copy import deepcopy
+
 import numpy as np
 
 from regjax.arrays import Flags, Indices, PerLane
@@ -36,6 +38,9 @@ MARGIN, PROMISED_SHARE = 0.9, 0.01
 # is outrun. It is given this many reviews first.
 CATCHING_UP, REVIEWS_BEFORE_OUTRUN = 0.01, 16
 SAME_SCORE = 1e-9
+# A lane may be running away if, while its steps double, a parameter grows by this factor and its
+# score falls by less than this. Few that have an optimum are still going after these steps.
+DRIFT, SETTLED_SCORE, RUNAWAY_FROM = 1.02, 0.01, 256
 
 
 def is_power_of_two(step: int) -> bool:
@@ -62,6 +67,8 @@ class Stopping:
         self.reason = np.full(len(yardsticks), Stop.NOT_YET)
         # What each lane promised and scored at the last review, and when its steps last doubled.
         self._promised, self._score, self._at_doubling = np.full((3, len(yardsticks)), np.inf)
+        self._runs_away = [each.runs_away for each in yardsticks]
+        self._halfway = deepcopy(recorder.last)  # where each lane was at half its steps
 
     def is_going(self, lanes: Indices) -> Flags:
         return self.reason[lanes] == Stop.NOT_YET
@@ -114,6 +121,27 @@ class Stopping:
         has_fallen = self._score[lanes] - score > NO_FALL * np.abs(score + self.baseline[lanes])
         self._end(lanes, ~has_fallen, Stop.NO_GAIN)
         self._score[lanes] = score
+
+    def review_drift(self, lanes: Indices, step: int) -> None:
+        """A long valley looks like an endless one, so the yardstick is asked which it is.
+
+        That is dear, so of a run's starts the best answers for all that drift as it does.
+        """
+        if not is_power_of_two(step):
+            return
+        now, before = self.recorder.last, self._halfway
+        self._halfway = deepcopy(now)
+        if step < RUNAWAY_FROM:
+            return
+        drifts = np.sign(now.params) * (np.abs(now.params) > DRIFT * np.abs(before.params))
+        has_settled = np.abs(before.score[lanes] - now.score[lanes]) < SETTLED_SCORE
+        suspects = lanes[has_settled & drifts[lanes].any(axis=1) & self.is_going(lanes)]
+        runs = suspects // self.method.starts
+        for starts in (suspects[runs == run] for run in np.unique(runs)):
+            best = starts[now.score[starts].argmin()]
+            runs_away = self._runs_away[best]
+            if runs_away and runs_away(now.params[best]):
+                self._end(starts, (drifts[starts] == drifts[best]).all(axis=1), Stop.RUNAWAY)
 
     def review_by_score(self, lanes: Indices, step: int, is_kinked: bool) -> None:
         """A subgradient or a mini-batch says nothing of the distance left, so the score must."""

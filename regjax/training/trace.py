@@ -21,6 +21,7 @@ class Stop(IntEnum):
     LEVEL = 5  # its gradient promises next to nothing
     OUTRUN = 6  # another start has done far better
     ARRIVED = 7  # it stands at the optimum
+    RUNAWAY = 8  # its valley has no optimum
 
 
 class Moment(NamedTuple):

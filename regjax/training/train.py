@@ -62,6 +62,8 @@ def _review(
     assert surface
     if step % interval:
         return None
+    if step and method.stops_early:
+        stopping.review_drift(active, step)
     if method.optimizer.uses_curvature and not method.batch_size:
         if step and method.stops_early:
             stopping.review_descent(active)

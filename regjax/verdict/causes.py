@@ -51,6 +51,8 @@ def find_cause(
         return Cause.TOO_LARGE
     if not optimizer.moves and math.isclose(gap, seen.start_gap, rel_tol=1e-6):
         return Cause.STILL
+    if seen.runaway:
+        return Cause.RUNAWAY
     if method.schedule.is_spent_early:
         return Cause.TOO_SMALL
     if seen.weak:

@@ -9,10 +9,12 @@ from regjax.arrays import LaneParams, Params, PerLane, PerRow
 from regjax.core.geometry import Sample, loss_of
 from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
-from regjax.exact.local import Minimum, as_optimum, local_minimum
+from regjax.exact.bounds import Box
+from regjax.exact.local import Minimum, as_optimum, escape_from, local_minimum
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.exact.point import Derivatives, Objective, Point
+from regjax.exact.runaway import Escape
 from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import Surface
@@ -40,7 +42,7 @@ _PROBED = 0.1  # the share of the spread, and of each parameter, by which the pr
 
 
 def make_objective(prepared: Prepared, surface: Surface) -> Objective:
-    problem = prepared.problem
+    problem, bounds = prepared.problem, prepared.problem.model.bounds
     return Objective(
         y=problem.data.y,
         weights=np.ones(problem.count) if problem.weights is None else problem.weights,
@@ -50,6 +52,7 @@ def make_objective(prepared: Prepared, surface: Surface) -> Objective:
         loss_of=surface.loss_of,
         derivatives=lambda params: Derivatives(*surface.derivatives(params)),
         loss=problem.loss.slope and ExactLoss(*problem.loss.slope),
+        box=Box(*bounds) if bounds else Box.open(len(surface.init)),
     )
 
 
@@ -70,11 +73,16 @@ class LocalJudge:
         of_rounding = min(best.distance(4 * best.rounding) / best.unit, _COARSEST_GAP)
         return max(SQUARED_GAP if loss.is_quadratic else OWN_LOSS_GAP, of_rounding)
 
+    def _escape(self, params: Params) -> Escape | None:
+        return escape_from(self.objective, self.objective.box.clip(params))
+
     @cached_property
     def yardstick(self) -> Yardstick:
         rows, best = self.prepared.rows, self.first.point
         scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
         yardstick = Yardstick(scoring, best.loss / best.unit, self._threshold(best))
+        if not self.surface.is_linear:
+            yardstick = replace(yardstick, runs_away=lambda at: self._escape(at) is not None)
         if not self.first.is_confirmed or not np.isfinite(best.jacobian).all():
             return yardstick
         metric = np.linalg.qr(best.jacobian, mode="r") / np.sqrt(self.surface.count) / best.spread
@@ -103,7 +111,11 @@ class LocalJudge:
     def probe_point(self) -> Params:
         """Beside the optimum, whose gradient is 0. At the start a parameter may do nothing."""
         centre = self.first.point.params if self.first.is_confirmed else self.surface.init
-        moved = centre + self._steps(centre) * np.random.default_rng(0).uniform(0.5, 1, len(centre))
+        low, high = self.objective.box
+        above, below = high - centre, centre - low
+        steps = np.fmin(self._steps(centre), np.maximum(above, below) / 2)
+        steps *= np.random.default_rng(0).uniform(0.5, 1, len(centre))
+        moved = centre + np.where(2 * steps <= above, steps, -steps)
         return moved if np.isfinite(self.surface.value(moved)) else self.surface.init
 
     def check_gradient(self, probe: Probe) -> GradientCheck:
@@ -119,9 +131,9 @@ class LocalJudge:
         rounding = EPS * (abs(value(params)) + np.mean(np.abs(slopes * surface.predict(params))))
         # The loop's loss is a scaled mean of weight × loss, where `value` divides by the weights.
         scale = rows.scale * (1.0 if weights is None else weights.mean())
-        return against_differences(
-            probe.gradient / scale, params, value, self._steps(params), rounding
-        )
+        low, high = self.objective.box
+        steps = np.fmin(self._steps(params), np.minimum(high - params, params - low) / 2)
+        return against_differences(probe.gradient / scale, params, value, steps, rounding)
 
     def best_start(self, params: LaneParams, scores: PerLane) -> int:
         """Of those with the least loss, the one nearest to `init`: a wave has aliases."""
@@ -186,6 +198,10 @@ class LocalJudge:
             self.prepared.problem.model.names,
             self.prepared.coefficients(best.params),
         )
+        if self.surface.is_linear:  # its parameters are not the user's, and take no bounds
+            minimum = minimum._replace(escape=None)
+        elif minimum.escape and gap < BLOWN_UP:  # a valley may be open at both ends: name the run's
+            minimum = minimum._replace(escape=self._escape(params) or minimum.escape)
         optimum = as_optimum(self.objective, minimum, names, coefficients)
         apart = float(np.sqrt(np.mean((prediction - best.fitted) ** 2)) / best.spread)
         threshold = float(self._threshold(best))

@@ -128,6 +128,7 @@ class TrainedBatch:
             curvature=self.prepared.curvature,
             weak=found.optimum.weak,
             is_confirmed=found.optimum.is_confirmed,
+            runaway=found.optimum.runaway,
         )
 
     def _outcome(self, run: Settings, lane: int, found: Measurement) -> Outcome:
