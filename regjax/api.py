@@ -160,6 +160,11 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
 def _is_swept(key: str, value: object, kind: Kind | None) -> bool:
     if key == "at":  # a list of lists is points with several x
         return False
+    if key == "bounds" and is_list(value):  # a list of pairs is one value
+        return any(
+            isinstance(item, Mapping) or (is_list(item) and any(map(is_list, item)))
+            for item in value
+        )
     if kind and kind.is_list:
         return is_list(value) and any(is_list(item) or isinstance(item, Mapping) for item in value)
     return is_axis(value)

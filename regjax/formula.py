@@ -42,6 +42,8 @@ _TOKEN = re.compile(
       | (?P<other>\S)""",
     re.VERBOSE,
 )
+_SIDES = re.compile(r"(?P<left>(?:`[^`]*`|[^`=~])*)[=~](?P<right>.*)", re.DOTALL)
+_LEFT = re.compile(r"(?P<name>`[^`]+`|[^\W\d][\w.]*)(?P<arguments>\([\w, ]+\))?")
 _AS_TYPESET = str.maketrans({"−": "-", "×": "*", "·": "*", "÷": "/"})
 _POWERS = {"²": "^2", "³": "^3"}
 _MOST_MULTIPLIED = 64  # a whole power up to this is a product, which any base can take
@@ -82,6 +84,11 @@ class Formula:
     def evaluate(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
         """`xp` is numpy or jax.numpy, and `values` has floats of that kind for each name."""
         return _evaluate(self.tree, values, xp)
+
+
+class Equation(NamedTuple):
+    left: str | None  # the name before the =, if there is one
+    right: Formula
 
 
 class _Parser:
@@ -178,3 +185,16 @@ def parse(text: str, key: str) -> Formula:
         ) from None
     tree = parser.tree(expression)
     return Formula(text, tuple(parser.names), tree)
+
+
+def parse_equation(text: str, key: str) -> Equation:
+    """A formula that may begin with `y =` or `f(x) =`."""
+    sides = _SIDES.fullmatch(text)
+    if not sides:
+        return Equation(None, parse(text.strip(), key))
+    left = _LEFT.fullmatch(sides["left"].strip())
+    if not left or (left["arguments"] and left["name"] in FUNCTIONS):
+        raise _Parser(text, key).error(
+            "only the name of y can stand before the =. For its logarithm, set data.log=y."
+        )
+    return Equation(left["name"].strip("`"), parse(sides["right"].strip(), key))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hydra._internal.utils import get_args_parser
 
-from regjax.cli.quoting import protect, quoted_template, split_items
+from regjax.cli.quoting import protect, quoted, quoted_template, split_items
 from regjax.config.groups import CONF, OPEN_GROUPS, choose, defaults
 from regjax.config.options import FITTING, GROUPS, KINDS, OPTIONS
-from regjax.config.settings import full_key, known_keys, unknown_option
+from regjax.config.settings import BY_PARAMETER, full_key, known_keys, unknown_option
 from regjax.errors import InputError, unknown
 
 DIR_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
@@ -19,6 +19,7 @@ DIR_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 _SWEEP_FUNCTION = re.compile(r"(range|glob|sort|shuffle|interval|tag)\(.*\)")
 _SEVERAL_VALUES = re.compile(r"(choice|range|glob)\(.*\)")
 _CHOICE = re.compile(r"choice\((.*)\)")
+_ODD_NAME = re.compile(r"\]\s*:|[^\x00-\x7f]")  # in a dict, such as p[0] or a Greek letter
 # An argument that may bring in a config file of the user's own, and with it new settings.
 _OWN_CONFIG = re.compile(r"\.ya?ml|^-c[dpn]|^--config-|hydra\.searchpath")
 
@@ -157,6 +158,8 @@ def _commas_are_text(key: str, value: str) -> bool:
 
 
 def _value(key: str, value: str, sweeping: bool) -> str:
+    if key in BY_PARAMETER and _ODD_NAME.search(value):
+        return ",".join(quoted(item) if item[:1] == "{" else item for item in split_items(value))
     if not _is_text(key) or (sweeping and _SWEEP_FUNCTION.fullmatch(value)):
         return value
     keeps_numbers = key in ("at", "invert")

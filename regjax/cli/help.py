@@ -9,6 +9,7 @@ _EXAMPLES = {
 
   python -m regjax.train model=poly lr=1e-3
   python -m regjax.train data.path=homes.csv data.x=size data.y=price loss=mae 'at=[1800]'
+  python -m regjax.train data.path=decay.csv 'model.formula=a*exp(-k*t)+c' 'bounds={k:[0,null]}'
   python -m regjax.train -m model=poly model.degree=1,2,3 lr=log:1e-4:1:16 optimizer=sgd,adam""",
     "compare": """Tune optimizers alike, and rank them by the gradients that holding a target takes.
 With -m, do so on a suite of problems.
@@ -38,7 +39,7 @@ def _assignment(key: str, value: object) -> str:
         return f"{key}=null"
     if isinstance(value, list):
         return f"{key}=[...]"
-    return f"{key}={str(value).lower()}"
+    return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
 def _options(command: str) -> str:
@@ -46,6 +47,7 @@ def _options(command: str) -> str:
     for group in groups_of(command):
         for choice in shipped_choices(group):
             values = choice.options(group) | values
+    values["model.curve"] = "..."  # each named curve has its own
     texts = {key: OPTIONS[key].help for key in COMMANDS[command]}
     if command == "compare":
         texts |= _IN_COMPARE
@@ -56,7 +58,7 @@ def _options(command: str) -> str:
 def _members(group: str) -> str:
     lines = [f"Choices of {group}, and the settings that each takes as {group}.NAME=VALUE:"]
     for choice in shipped_choices(group):
-        line = f"  {choice.name:<12} {summary(group, choice.name)}"
+        line = f"  {choice.name:<16} {summary(group, choice.name)}"
         if choice.settings:
             settings = " ".join(_assignment(name, value) for name, value in choice.settings)
             line += f"  [{settings}]"

@@ -67,6 +67,8 @@ def _is_replaced(key: str, typed: Mapping[str, str | None], saved: Mapping[str, 
         return True
     if group == "data" and key not in TABLE_KEYS and "data.path" in typed:
         return True
+    if group == "model" and typed.get("model.formula") and "model.formula" not in saved:
+        return True
     return group in GROUPS and group in typed and typed[group] != saved.get(group)
 
 

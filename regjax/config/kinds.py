@@ -1,5 +1,6 @@
 """The kinds of value that options take: how each is checked, and how an error describes it."""
 
+import ast
 import math
 import os
 import re
@@ -124,6 +125,17 @@ def _function(value: object) -> object:
     return value
 
 
+def _untyped(value: object) -> object:
+    """A dict comes from the command line as text if Hydra's grammar has no place for its names."""
+    if not (isinstance(value, str) and value.startswith("{")):
+        return value
+    with_quotes = re.sub(r"(?<=[{,])([^{},:]+):", lambda key: f"{key[1].strip()!r}:", value)
+    try:
+        return ast.literal_eval(re.sub(r"\bnull\b", "None", with_quotes))
+    except (SyntaxError, RecursionError, MemoryError):
+        raise ValueError from None
+
+
 def _by_name(value: object, kind: Kind) -> tuple[object, ...]:
     """A dict as (name, one value or several) pairs."""
     if not isinstance(value, Mapping):
@@ -135,12 +147,12 @@ def _by_name(value: object, kind: Kind) -> tuple[object, ...]:
 
 
 def _coefficients(value: object) -> object:
-    start = optional(NUMBER)
+    value, start = _untyped(value), optional(NUMBER)
     return _by_name(value, start) if isinstance(value, Mapping) else many(start).convert(value)
 
 
 def _named_values(value: object) -> object:
-    return () if value is None else _by_name(value, NUMBER)
+    return () if value is None else _by_name(_untyped(value), NUMBER)
 
 
 def _limits(pair: object) -> tuple[float | None, ...]:
@@ -151,6 +163,7 @@ def _limits(pair: object) -> tuple[float | None, ...]:
 
 def _bounds(value: object) -> object:
     """(name, limits) pairs. Those of a list are named as the entries of a list `init` are."""
+    value = _untyped(value)
     if isinstance(value, Mapping):
         return tuple((str(name), _limits(pair)) for name, pair in value.items())
     return tuple((f"p[{index}]", _limits(pair)) for index, pair in enumerate(_items(value)))

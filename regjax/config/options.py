@@ -31,7 +31,8 @@ class Scaling(StrEnum):
 
 
 # Starting coefficients: numbers, or for a dict (name, number or numbers) pairs. None is unknown.
-Init = tuple[float | None | tuple[str, float | None | tuple[float | None, ...]], ...]
+_Start = float | None
+Init = tuple[_Start | tuple[str, _Start | tuple[_Start, ...]], ...]
 NamedValues = tuple[tuple[str, float | tuple[float, ...]], ...]
 NamedBounds = tuple[tuple[str, tuple[float | None, float | None]], ...]  # None leaves a side open
 
@@ -137,6 +138,12 @@ OPTIONS = {
     "model": Option(kinds.MEMBER, FITTING, "a name from below, or a YAML file"),
     "model.degree": Option(whole(1, MAX_DEGREE), FITTING, "the highest power of a polynomial"),
     "model.interactions": Option(kinds.FLAG, FITTING, "add the polynomial's cross terms"),
+    "model.formula": Option(
+        optional(kinds.TEXT),
+        FITTING,
+        "the curve to fit, such as a*exp(-k*t)+c; implies model=formula",
+    ),
+    "model.curve": Option(kinds.TEXT, FITTING, "a named curve's formula, of x and parameters"),
     "model.function": Option(
         optional(kinds.FUNCTION),
         FITTING + PREDICT,

@@ -212,6 +212,8 @@ def _configured(group: str, value: object, options: Options, used: set[str]) -> 
         raise InputError(
             f"{group}={choice.name} needs {group}.function, such as {group}.function=curves.decay."
         )
+    if "formula" in settings and settings["formula"] is None:
+        raise InputError(f"{group}={choice.name} needs {group}.formula, such as a*exp(-k*x)+c.")
     return choice._replace(settings=tuple(settings.items()))
 
 
@@ -272,6 +274,8 @@ def source(options: Options) -> Source:
 def resolve(options: Options, used: set[str]) -> Settings:
     """Validate one run's options, and add to `used` the group settings that applied."""
     merged = {**defaults("train"), **options}
+    if options.get("model.formula") is not None and "model" not in options:
+        merged["model"] = "formula"
     if merged["epochs"] is not None:
         if options.get("steps") is not None:
             raise InputError("Give steps or epochs, not both.")
@@ -324,6 +328,8 @@ def changed_options(run: Settings) -> dict[str, Any]:
     unchanged = {**defaults("train"), "lr": run.optimizer.default_lr}
     if run.epochs is not None:
         unchanged["steps"] = None
+    if run.model.get("formula"):
+        unchanged["model"] = "formula"
     for group in GROUPS:
         given = run.choice(group).given
         if given is not None:

@@ -31,6 +31,7 @@ class Dataset:
     weights: PerRow | None = None  # of each row in the loss, all above 0; None if they are equal
     is_absolute: bool = False  # whether the weights are 1 / sigma², for known errors of y
     weighting: Weighting | None = None
+    unused: tuple[str, ...] = ()  # the names of the table's other columns
 
     @property
     def checksum(self) -> int:
@@ -95,6 +96,11 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
         return xs, spare[0]
     if not xs and not y and len(spare) == 2:
         return [spare[0]], spare[1]
+    if xs and spare:
+        raise InputError(
+            f"With {listed(column.name for column in xs)} as x, y may be "
+            f"{listed((column.name for column in spare), NAMES_SHOWN)}. Name it with data.y."
+        )
     raise InputError(
         "Name the columns with data.x and data.y; data.x=all takes every other numeric one. "
         f"The columns are {listed(table.names, NAMES_SHOWN)}."
@@ -288,6 +294,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         counts=counts,
         notes=notes,
         join=join_report(table, columns, parsed),
+        unused=tuple(column.name for column in table.columns if column not in columns),
     )
     if not given:
         return data

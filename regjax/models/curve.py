@@ -1,13 +1,14 @@
 """A fitted curve: all that predicting needs, as plain data."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.blocks import BLOCK_VALUES, slices
 from regjax.models.basis import Basis
+from regjax.models.formula import FormulaFunction
 from regjax.models.parameters import Shapes
 
 _AT_ONCE = 256  # curves
@@ -22,8 +23,8 @@ class Curve:
     level: float = 0.0
     basis: Basis | None = None
     root: Square | None = None  # a point's leverage is |features @ root|², where that has a meaning
-    shapes: Shapes = Shapes()
-    function: Callable[..., object] | None = None  # never saved
+    shapes: Shapes = field(default_factory=Shapes)
+    function: Callable[..., object] | None = None  # saved only if it is a formula
     # Of the covariance of the weights, where the errors to trust are not the classical ones.
     error_root: Square | None = None
 
@@ -32,8 +33,19 @@ class Curve:
         """False for a user's model that was loaded without its function."""
         return self.basis is not None or self.function is not None
 
+    @property
+    def formula(self) -> FormulaFunction | None:
+        return self.function if isinstance(self.function, FormulaFunction) else None
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The parameters that did not train."""
+        return {each.name: each.value for each in self.shapes.fixed}
+
     def __call__(self, x: Inputs) -> PerRow:
         with np.errstate(all="ignore"):  # a diverged run has weights that are not finite
+            if self.formula:
+                return self.formula.evaluate(self.shapes.unpack(self.weights), x, np)
             if self.basis is None:
                 return self._custom(x, jacobian=False)
             return self.level + self.basis.evaluate(self.weights, x)
@@ -42,7 +54,7 @@ class Curve:
     def of_all(curves: "Sequence[Curve]", x: Inputs) -> Iterator[PerRow]:
         """The predictions of curves that differ only in their weights."""
         first = curves[0]
-        if first.basis:
+        if first.basis or first.formula:
             yield from (curve(x) for curve in curves)
             return
         # A user's function is traced at each call, so it gets many at once.

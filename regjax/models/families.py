@@ -1,9 +1,9 @@
 """What a file in conf/model/ builds: a family of models, which gives one for a set of columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 from jax import Array
@@ -13,8 +13,10 @@ from regjax.config.groups import import_function
 from regjax.config.options import MAX_TERMS, Init, NamedBounds, NamedValues
 from regjax.core.rows import Bounds
 from regjax.errors import InputError, listed
+from regjax.formula import Equation, Formula, parse_equation
 from regjax.models import functions
-from regjax.models.parameters import flatten_init, read_bounds, read_fixed
+from regjax.models.formula import FormulaFunction
+from regjax.models.parameters import Shapes, flatten_init, positions_of, read_bounds, read_fixed
 from regjax.models.user import FlatModel
 
 
@@ -35,6 +37,10 @@ class Model:
     def has_intercept(self) -> bool:
         return self.terms is not None and self.terms[0] == ()
 
+    @property
+    def shapes(self) -> Shapes:
+        return self.predict.shapes if isinstance(self.predict, FlatModel) else Shapes()
+
     def start(self, init: Init) -> Params | None:
         """The coefficients that `init` gives, if it gives any."""
         if self.terms is None or not init:
@@ -52,9 +58,7 @@ class Model:
 
     def as_init(self, params: Params) -> Init:
         """The `init` that starts from these coefficients."""
-        if isinstance(self.predict, FlatModel):
-            return self.predict.shapes.as_init(params)
-        return tuple(params.tolist())
+        return self.shapes.as_init(params)
 
     def constrained(self, bounds: NamedBounds, fixed: NamedValues) -> "Model":
         """Within these bounds, and with only the parameters that are not fixed."""
@@ -71,7 +75,7 @@ class Model:
             start[position], trains[position] = value, False
         low, high = (side[trains] for side in read_bounds(bounds, self.names, start))
         return Model(
-            predict=replace(self.predict, shapes=replace(self.predict.shapes, fixed=held)),
+            predict=replace(self.predict, shapes=replace(self.shapes, fixed=held)),
             names=tuple(compress(self.names, trains)),
             init=start[trains],
             bounds=Bounds(low, high) if np.isfinite([low, high]).any() else None,
@@ -133,3 +137,99 @@ class OwnFunction:
             )
         start, shapes, parameters = flatten_init(init)
         return Model(FlatModel(import_function(self.function), shapes), parameters, init=start)
+
+
+def _starts(parameters: Sequence[str], init: Init) -> Init:
+    """One for each parameter of a formula, by name. A list is in the order of their first use."""
+    given = [entry for entry in init if isinstance(entry, tuple)]
+    if init and not given:
+        if len(init) != len(parameters):
+            raise InputError(
+                f"init has {len(init)} numbers, but the formula has {len(parameters)} parameters: "
+                f"{listed(parameters)}. Give them by name, as {{{parameters[0]}:1}}."
+            )
+        return tuple(zip(parameters, cast(tuple[float | None, ...], init)))
+    for name, start in given:
+        positions_of(name, parameters, "init")
+        if isinstance(start, tuple) or name not in parameters:
+            raise InputError(f"In init, {name} must be one parameter, with one number.")
+    return tuple((name, dict(given).get(name)) for name in parameters)
+
+
+def _formula_model(formula: Formula, inputs: Mapping[str, int], init: Init) -> Model:
+    """Every name that is not among the `inputs` is a parameter."""
+    parameters = [name for name in formula.names if name not in inputs]
+    if not parameters:
+        raise InputError(
+            f"The formula {formula.text} has no parameter to fit, since it names only columns. "
+            f"Give it one, as in a*({formula.text})."
+        )
+    start, shapes, names = flatten_init(_starts(parameters, init))
+    return Model(FlatModel(FormulaFunction(formula.text, inputs), shapes), names, init=start)
+
+
+def _only_x(names: Sequence[str], formula: Formula) -> dict[str, int]:
+    if len(names) > 1:
+        raise InputError(
+            f"In {formula.text}, x stands for the only x, but there are {len(names)}: "
+            f"{listed(names)}. Choose one with data.x, or use their names in model.formula."
+        )
+    return {"x": 0}
+
+
+@dataclass(frozen=True)
+class NamedCurve:
+    """A formula of x. Its other names are parameters, whatever the columns are called."""
+
+    curve: str
+    is_linear = False
+    intercept = True
+    degree = None
+
+    @property
+    def equation(self) -> Equation:
+        return parse_equation(self.curve, "model.curve")
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        formula = self.equation.right
+        if "x" not in formula.names:
+            raise InputError(f"A named curve is a formula of x, and {formula.text} has none.")
+        if indicators:
+            raise InputError(f"The curve {formula.text} needs an x of numbers, not of labels.")
+        return _formula_model(formula, _only_x(names, formula), init)
+
+
+@dataclass(frozen=True)
+class TypedFormula:
+    """A formula of the x columns, by their names."""
+
+    formula: str
+    is_linear = False
+    intercept = True
+    degree = None
+
+    @property
+    def equation(self) -> Equation:
+        return parse_equation(self.formula, "model.formula")
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        formula = self.equation.right
+        # After data.log, a column's name stands for its logarithm.
+        inputs = {
+            name: index
+            for name in formula.names
+            for index, column in enumerate(names)
+            if column in (name, f"log({name})")
+        }
+        if "x" in formula.names and "x" not in inputs:
+            inputs = _only_x(names, formula)
+        unused = [name for index, name in enumerate(names) if index not in inputs.values()]
+        if unused:
+            cure = "Spell each exactly, or write x for the only x."
+            if any(names[index] in unused for index in indicators):
+                cure = "A column of labels enters by those indicators, each 0 or 1."
+            raise InputError(
+                f"model.formula does not use {listed(unused)}, of the x columns. {cure} "
+                f"The names in it are {listed(formula.names) or 'none'}."
+            )
+        return _formula_model(formula, inputs, init)

@@ -17,6 +17,7 @@ from regjax.core.losses import Loss
 from regjax.core.singular import guard_singularities
 from regjax.errors import InputError, first_line
 from regjax.models.families import Model
+from regjax.models.formula import FormulaFunction
 from regjax.models.user import FlatModel
 
 _A_MODEL = (
@@ -89,11 +90,13 @@ def trace_model(model: Model, init: Params, x: Floats) -> Traced:
     predict = model.predict
     if not isinstance(predict, FlatModel):
         return Traced("The model", predict)
-    name = function_name(predict.function)
+    function = predict.function
+    name = function.text if isinstance(function, FormulaFunction) else function_name(function)
     shape = _output_shape(predict, name, _A_MODEL, init, x)
     if shape != x.shape[1:]:
         raise InputError(f"{name} returned shape {shape}, not {x.shape[1:]}. It must {_A_MODEL}.")
-    _refuse_reading_past_the_end(predict, name, init, x)
+    if not isinstance(function, FormulaFunction):
+        _refuse_reading_past_the_end(predict, name, init, x)
     return Traced(name, Keyed(predict, fingerprint(predict, init, x)))
 
 

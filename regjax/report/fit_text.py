@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from regjax.arrays import Params
+from regjax.config.options import checked
 from regjax.data.join_report import JoinReport
 from regjax.errors import listed
 from regjax.exact.inference import Uncertainty
@@ -27,6 +28,7 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
     blocks: list[Block] = [
         verdict_line(record),
         equation(record),
+        *_parameter_lines(record),
         _coefficients(record, full),
         _loss_line(record),
         _metrics_line("Train", record.train_metrics, record.reference.uncertainty),
@@ -48,7 +50,8 @@ def _advice(record: FitRecord) -> list[Block]:
 def _short_screen(record: FitRecord) -> list[Block]:
     """For the classroom: the steps in place of the inference."""
     rows, verdict = record.rows, record.verdict
-    blocks: list[Block] = [verdict_line(record), equation(record), *_first_steps(record)]
+    blocks: list[Block] = [verdict_line(record), equation(record), *_parameter_lines(record)]
+    blocks += _first_steps(record)
     loss = f"Cost ({record.settings['loss']}) {number(verdict.loss, 8)}"
     blocks.append(f"{loss}, against {number(record.reference.loss, 8)} at the optimum")
     if record.test_metrics:
@@ -119,7 +122,9 @@ def target_name(record: FitRecord) -> str:
 
 
 def equation(record: FitRecord) -> str:
-    basis = record.model.curve.basis
+    basis, formula = record.model.curve.basis, record.model.curve.formula
+    if formula:
+        return f"{target_name(record)} = {formula.text}"
     if basis is None:
         inputs = listed(variable.name for variable in record.model.inputs)
         return f"{target_name(record)} = {record.settings['model.function']}(p, {inputs})"
@@ -131,6 +136,29 @@ def equation(record: FitRecord) -> str:
     if len(parts) > _EQUATION_TERMS:
         parts = [*parts[:_EQUATION_TERMS], "..."]
     return f"{target_name(record)} = " + " + ".join(parts).replace("+ -", "- ")
+
+
+def _bounded(name: str, low: float | None, high: float | None) -> str:
+    if low is None:
+        return f"{name} ≤ {number(high)}"
+    return f"{name} ≥ {number(low)}" if high is None else f"{number(low)} ≤ {name} ≤ {number(high)}"
+
+
+def _parameter_lines(record: FitRecord) -> list[Block]:
+    """What each name was taken for, so that a mistyped column shows."""
+    curve, parts = record.model.curve, {}
+    if curve.formula:
+        columns = [name for variable in record.model.inputs for name in variable.names]
+        parts["Parameters"] = list(record.terms)
+        parts["Inputs"] = [
+            name if name == columns[index] else f"{name} is {columns[index]}"
+            for name, index in curve.formula.inputs.items()
+        ]
+    parts["Fixed"] = [f"{name} = {number(value, 9)}" for name, value in curve.fixed.items()]
+    bounds = checked("bounds", record.settings.get("bounds"))
+    parts["Bounds"] = [_bounded(name, *pair) for name, pair in bounds if pair != (None, None)]
+    line = " ".join(f"{title}: {listed(items)}." for title, items in parts.items() if items)
+    return [line] if line else []
 
 
 def _equation_digits(record: FitRecord) -> int:

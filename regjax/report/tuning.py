@@ -39,7 +39,7 @@ def role_of(key: str) -> Role:
         return Role.RATE
     if key in ("seed", "data.seed"):
         return Role.SEED
-    if group in ("model", "l2", "experiment") or key in _CHOSEN_COLUMNS:
+    if group in ("model", "l2", "bounds", "fixed", "experiment") or key in _CHOSEN_COLUMNS:
         return Role.MODEL  # an experiment may set anything
     return Role.PROBLEM if group in ("loss", "data", "test_size", "outliers") else Role.METHOD
 

@@ -51,9 +51,11 @@ def _value_and_gradient(formula: Formula, names: list[str], at: Params) -> tuple
 
 def derive(record: FitRecord, texts: Sequence[str], level: float) -> Estimates:
     """At the exact coefficients, which the errors belong to."""
-    reference, names = record.reference, _plain_names(record.terms)
-    formulas = [read_formula(text, record.terms) for text in texts]
-    found = [_value_and_gradient(each, names, reference.coefficients) for each in formulas]
+    reference, fixed = record.reference, record.model.curve.fixed
+    terms, at = [*record.terms, *fixed], np.array([*reference.coefficients, *fixed.values()])
+    formulas = [read_formula(text, terms) for text in texts]
+    by_all = [_value_and_gradient(each, _plain_names(terms), at) for each in formulas]
+    found = [(value, slopes[: len(record.terms)]) for value, slopes in by_all]
     values = np.array([value for value, _ in found])
     errors, multiplier = np.full(len(values), np.nan), np.nan
     if uncertainty := reference.uncertainty:

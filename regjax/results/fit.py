@@ -132,8 +132,9 @@ class Fit(Result):
 
     @property
     def params(self) -> dict[str, float]:
-        """The trained coefficients by name."""
-        return dict(zip(distinct(self.terms), self.coefficients.tolist()))
+        """The trained coefficients by name, and then any that were fixed."""
+        trained = dict(zip(distinct(self.terms), self.coefficients.tolist()))
+        return trained | self.typed.model.curve.fixed
 
     @property
     def metrics(self) -> Json:

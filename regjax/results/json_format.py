@@ -26,6 +26,7 @@ from regjax.exact.inference import ChiSquare, ErrorKind, Errors, Uncertainty
 from regjax.exact.serial import Autocorrelation
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
+from regjax.models.formula import FormulaFunction
 from regjax.models.parameters import Fixed, Shapes
 from regjax.records import (
     ConvergenceRate,
@@ -210,6 +211,8 @@ def _model_to_json(model: FittedModel) -> Json:
     curve["shapes"] = model.curve.shapes.sizes
     if fixed := model.curve.shapes.fixed:
         curve["fixed"] = [each._asdict() for each in fixed]
+    if model.curve.formula:
+        curve["formula"] = model.curve.formula
     return vars(model) | {"curve": curve}
 
 
@@ -218,6 +221,8 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
     if saved["basis"]:
         terms = tuple(map(tuple, saved["basis"]["terms"]))
         basis = Basis(terms, _array(saved["basis"]["nodes"]), _array(saved["basis"]["scales"]))
+    if "formula" in saved:
+        function = FormulaFunction(**saved["formula"])
     return Curve(
         weights=_array(saved["weights"]),
         exact=_array(saved["exact"]),

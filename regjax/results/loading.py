@@ -39,8 +39,11 @@ def load(
         raise
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise files.damaged(file, error) from None
-    if model and isinstance(result, Fit) and result.typed.model.curve.basis:
-        raise InputError(f"The model in {path} is built in, so it takes no model.function.")
+    if model and isinstance(result, Fit):
+        curve = result.typed.model.curve
+        if curve.basis or curve.formula:
+            kind = "built in" if curve.basis else "a formula"
+            raise InputError(f"The model in {path} is {kind}, so it takes no model.function.")
     result.folder = file.parent
     result.is_loaded = True
     return result

@@ -29,6 +29,7 @@ from regjax.records import (
     Standardized,
     Trained,
 )
+from regjax.studies.models import namesake_notes
 from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
@@ -167,6 +168,7 @@ def account(
         lanes = slice(first, first + run.starts)
         optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
     on_settings = _remarks(run, problem, optimum)
+    on_settings += namesake_notes(run, problem.model, whole)
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(
         verdict=trained.verdict,

@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
     @property
     def model(self) -> Hashable:
-        return self.run.data, self.run.model, self.run.l2
+        return self.run.data, self.run.model, self.run.l2, self.run.bounds, self.run.fixed
 
     @property
     def score(self) -> float:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from regjax.config.groups import import_function, plain
+from regjax.config.groups import plain
 from regjax.config.settings import Settings, changed_options, usual
 from regjax.errors import InputError
 from regjax.exact.inference import USUAL_LEVEL
 from regjax.exact.losses import ExactLoss
+from regjax.models.user import FlatModel
 from regjax.records import RunResult
 from regjax.report.commands import repeat, versions
 from regjax.report.progress import progress
@@ -45,7 +46,8 @@ def make_plan(runs: list[Settings], request: Request) -> Plan:
         problem = shared.whole
         refuse_idle_errors(request.output("errors"), request.output("bootstrap"), problem)
         for text in request.output("derive"):
-            read_formula(text, problem.model.names)
+            fixed = [each.name for each in problem.model.shapes.fixed]
+            read_formula(text, [*problem.model.names, *fixed])
         if measured := request.output("invert"):
             refuse_uninvertible(problem.data.inputs)
             read_measured(problem.data.target, measured)
@@ -93,9 +95,9 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
     if verdict.status is not Status.CONVERGED:
         advice = rehearsed_advice(trained, result.run, plan)
         verdict = replace(verdict, advice=tuple(advice.sentences), remedy=advice.remedy)
-    curve = record.model.curve
-    if not (curve.basis or curve.function):  # a saved batch holds no code
-        curve = replace(curve, function=import_function(run.model.get("function")))
+    curve, predict = record.model.curve, shared.whole.model.predict
+    if isinstance(predict, FlatModel):  # a saved batch holds no function
+        curve = replace(curve, function=predict.function)
     record, problem = replace(record, model=replace(record.model, curve=curve)), shared.problem(0)
     level = USUAL_LEVEL if outputs["level"] == "auto" else outputs["level"]
     errors, bootstrap = outputs["errors"], outputs["bootstrap"]

@@ -12,7 +12,6 @@ from regjax.config.options import Scaling
 from regjax.config.settings import Settings
 from regjax.errors import InputError, first_line, listed
 from regjax.exact.optimum import refuse_extremes
-from regjax.models.user import FlatModel
 from regjax.prepare.surface import Surface, make_surface
 from regjax.prepare.whiten import coordinates
 from regjax.problem import Problem
@@ -62,6 +61,14 @@ class Objective:
 def _objective(run: Settings, cache: Cache) -> Objective:
     shared = cache.shared(run)
     problem = shared.problem(0)
+    if run.bounds or run.fixed:
+        raise InputError(
+            "A gradient check moves every parameter freely: leave out bounds and fixed."
+        )
+    if problem.model.init is not None and np.isnan(problem.model.init).any():
+        raise InputError(
+            f"A gradient check needs an init for each of {listed(problem.model.names)}."
+        )
     if problem.model.terms:
         refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
     _, factored, exact = solve_and_factor(problem)
@@ -111,8 +118,7 @@ def _as_gradient(value: object, problem: Problem) -> Params:
     """What a hand-written function returned, as one number for each term."""
     model = problem.model
     if isinstance(value, Mapping):
-        shapes = model.predict.shapes if isinstance(model.predict, FlatModel) else ()
-        keys = [key for key, _ in shapes] or list(model.names)
+        keys = [key for key, _ in model.shapes.sizes] or list(model.names)
         if set(value) != set(keys):
             raise InputError(f"The gradient has the keys {listed(value)}, not {listed(keys)}.")
         value = [value[key] for key in keys]
@@ -130,22 +136,12 @@ def _as_gradient(value: object, problem: Problem) -> Params:
     )
 
 
-def _as_params(point: Params, problem: Problem) -> object:
-    """A copy, in the form that `init` has."""
-    predict = problem.model.predict
-    if not (isinstance(predict, FlatModel) and predict.shapes):
-        return point.copy()
-    ends = np.cumsum([1 if size is None else size for _, size in predict.shapes])
-    pieces = zip(predict.shapes, np.split(point.copy(), ends))
-    return {key: piece[0] if size is None else piece for (key, size), piece in pieces}
-
-
 def _call(gradient: Callable[..., object], point: Params, problem: Problem) -> Params:
     """It gets copies, since it may well change them in place."""
     x, y = problem.data.x, problem.data.y
     x = x[:, 0] if x.shape[1] == 1 else x
     try:
-        value = gradient(_as_params(point, problem), x.copy(), y.copy())
+        value = gradient(problem.model.shapes.unpack(point.copy()), x.copy(), y.copy())
     except Exception as error:
         raise InputError(
             f"The gradient failed ({first_line(error)}). It must take (params, x, y), where params "

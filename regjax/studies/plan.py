@@ -20,6 +20,7 @@ from regjax.data.table import Table
 from regjax.records import RunResult
 from regjax.studies.batch import Batch, train_batch
 from regjax.studies.history import detail_for
+from regjax.studies.models import make_model, source_of
 from regjax.studies.runs import Parts
 from regjax.studies.shared import SharedWork, sharing_key
 from regjax.studies.threads import Done, Tick, on_all_cores
@@ -47,7 +48,8 @@ class Cache:
     keeps_work: bool = False  # after a plan's last batch
 
     def dataset_key(self, run: Settings) -> tuple[Source, bool]:
-        return run.data, self.parts.family(run.model).intercept
+        family = self.parts.family(run.model)
+        return source_of(run, family, self._table(run.data)), family.intercept
 
     def _table(self, source: Source) -> Table:
         # All cells stay text if any column is categorical. No other choice of columns matters.
@@ -68,8 +70,7 @@ class Cache:
         key = sharing_key(run)
         if key not in self.work:
             data, family = self.dataset(run), self.parts.family(run.model)
-            model = family.for_columns(data.names, data.indicators, run.init)
-            model = model.constrained(run.bounds, run.fixed)
+            model = make_model(run, family, data)
             self.work[key] = SharedWork(run, data, model, self.parts.loss(run.loss))
         return self.work[key]
 

@@ -14,6 +14,7 @@ from regjax.core.optimizers import Optimizer, make_optimizer, structure
 from regjax.core.schedules import make_schedule
 from regjax.errors import InputError
 from regjax.models.families import Family
+from regjax.studies.models import with_own_parameters
 from regjax.training.method import Method
 
 _OF_TUNING = ("lr", "schedule", "schedule.warmup", "scaling", "batch_size")
@@ -145,4 +146,5 @@ def expand(
 ) -> tuple[list[Settings], list[dict[str, object]]]:
     """Each distinct run, and its swept values."""
     parts = Parts(_claimed_settings(options, axes), [axis.key for axis in axes])
-    return grid.expand(options, axes, derived, parts.resolve)
+    runs, labels = grid.expand(options, axes, derived, parts.resolve)
+    return with_own_parameters(runs, parts.family), labels
