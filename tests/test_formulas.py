@@ -136,6 +136,13 @@ def test_an_entry_of_a_users_own_array_can_be_fixed():
     assert_allclose(fit.coefficients, expected, 1e-7)
 
 
+def test_advice_is_rehearsed_on_a_formulas_own_table():
+    options = {"data": TABLE, "formula": DECAY, "init": START}
+    short = regjax.fit(**options, steps=1)
+    assert short.status == "unfinished"
+    assert regjax.fit(**options | short.remedy).status == "converged"
+
+
 def test_a_sweep_chooses_a_curve_by_held_out_loss_and_resumes():
     options = {
         "model": ["power", "exponential", "linear"],
@@ -145,7 +152,7 @@ def test_a_sweep_chooses_a_curve_by_held_out_loss_and_resumes():
     for _ in range(2):
         sweep = regjax.sweep(data=TABLE, **options, out="run", plots=False)
         assert "By loo_loss the best model is model=exponential" in sweep.notes[0]
-        assert sweep.best.params["c"] == 0.5 and sweep.best.predict([50]) == pytest.approx(0.5)
+        assert sweep.best.params["c"] == 0.5 and abs(sweep.best.predict(T) - SIGNAL).max() < 0.1
 
 
 def test_the_printed_command_repeats_a_formula(cli):

@@ -44,7 +44,7 @@ class Curve:
 
     def __call__(self, x: Inputs) -> PerRow:
         with np.errstate(all="ignore"):  # a diverged run has weights that are not finite
-            if self.formula:
+            if self.formula and self.weights.ndim == 1:  # so that predicting needs no JAX
                 return self.formula.evaluate(self.shapes.unpack(self.weights), x, np)
             if self.basis is None:
                 return self._custom(x, jacobian=False)
@@ -54,7 +54,7 @@ class Curve:
     def of_all(curves: "Sequence[Curve]", x: Inputs) -> Iterator[PerRow]:
         """The predictions of curves that differ only in their weights."""
         first = curves[0]
-        if first.basis or first.formula:
+        if first.basis:
             yield from (curve(x) for curve in curves)
             return
         # A user's function is traced at each call, so it gets many at once.

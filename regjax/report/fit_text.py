@@ -138,6 +138,16 @@ def equation(record: FitRecord) -> str:
     return f"{target_name(record)} = " + " + ".join(parts).replace("+ -", "- ")
 
 
+def equation_with_values(record: FitRecord) -> str:
+    """For where no table of the coefficients follows."""
+    curve = record.model.curve
+    if curve.basis:
+        return equation(record)
+    values = dict(zip(record.terms, record.coefficients.tolist())) | curve.fixed
+    shown = (f"{name} = {number(value, _EQUATION_DIGITS)}" for name, value in values.items())
+    return f"{equation(record)}, with {listed(shown, _EQUATION_TERMS)}"
+
+
 def _bounded(name: str, low: float | None, high: float | None) -> str:
     if low is None:
         return f"{name} ≤ {number(high)}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from regjax.records import FitRecord, RunRow, RunTable, SweepRecord
-from regjax.report.fit_text import data_blocks, equation, verdict_line
+from regjax.report.fit_text import data_blocks, equation_with_values, verdict_line
 from regjax.report.layout import Block, Grid, counted, number
 from regjax.report.tuning import Line, Role, Setting, Tuning, effort, value_text
 from regjax.status import Status
@@ -32,7 +32,7 @@ def sweep_blocks(record: SweepRecord, tuning: Tuning, best: FitRecord) -> list[B
     return [
         *blocks,
         f"Best: {verdict_line(best)}",
-        equation(best),
+        equation_with_values(best),
         *data_blocks(best),
         *best.verdict.advice,
         *failures(record.table),

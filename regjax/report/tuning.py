@@ -76,10 +76,17 @@ def values_of(label: Options, names: Iterable[str]) -> tuple[str, ...]:
     return tuple([str(label[name]) for name in names])
 
 
+def _item_text(item: object) -> str:
+    return "null" if item is None else value_text(item)
+
+
 def value_text(value: object) -> str:
     """A swept value, much as it is typed."""
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(value_text, value))}]"
+        return f"[{','.join(map(_item_text, value))}]"
+    if isinstance(value, dict):
+        pairs = (f"{key}:{_item_text(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int) else number(value, 4)

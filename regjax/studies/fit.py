@@ -40,8 +40,8 @@ def make_plan(runs: list[Settings], request: Request) -> Plan:
     plan = Plan(runs, Cache(request.table))
     points = request.output("at")
     if points:
-        for (source, _), data in plan.cache.datasets.items():
-            encode(data.inputs, match_columns(data.inputs, points), source)
+        for key, data in plan.cache.datasets.items():
+            encode(data.inputs, match_columns(data.inputs, points), key.source)
     for shared in plan.cache.work.values():
         problem = shared.whole
         refuse_idle_errors(request.output("errors"), request.output("bootstrap"), problem)

@@ -1,25 +1,42 @@
 """A run's model, and the columns that it takes."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from regjax.config.groups import Choice
 from regjax.config.settings import BY_PARAMETER, Settings, Source, named
-from regjax.data.dataset import Dataset
+from regjax.data.dataset import Dataset, make_dataset
 from regjax.data.formula_columns import for_formula
 from regjax.data.table import Table, fold
 from regjax.errors import InputError
+from regjax.formula import Equation
 from regjax.models.families import Family, Model, NamedCurve, TypedFormula
 
 
-def _declared(run: Settings) -> set[str]:
+def _declared(run: Settings) -> frozenset[str]:
     """The names that the options treat as parameters."""
-    return {name for key in BY_PARAMETER for name in named(run, key)}
+    return frozenset(name for key in BY_PARAMETER for name in named(run, key))
 
 
-def source_of(run: Settings, family: Family, table: Table) -> Source:
-    if not isinstance(family, TypedFormula):
-        return run.data
-    return for_formula(table, run.data, family.equation, _declared(run))
+class DataKey(NamedTuple):
+    """All that decides which columns a run takes from its table, and how."""
+
+    source: Source
+    intercept: bool
+    equation: Equation | None = None  # a typed formula
+    parameters: frozenset[str] = frozenset()  # its names that are known to be no columns
+
+    def dataset(self, table: Table) -> Dataset:
+        source = self.source
+        if self.equation:
+            source = for_formula(table, source, self.equation, self.parameters)
+        return make_dataset(table, source, self.intercept)
+
+
+def data_key(run: Settings, family: Family) -> DataKey:
+    if isinstance(family, TypedFormula):
+        return DataKey(run.data, family.intercept, family.equation, _declared(run))
+    return DataKey(run.data, family.intercept)
 
 
 def _refuse_y_as_parameter(run: Settings, family: TypedFormula, model: Model, y: str) -> None:

@@ -14,13 +14,13 @@ from regjax.config.groups import plain
 from regjax.config.settings import Settings, Source
 from regjax.core.loop import RECORDED
 from regjax.core.optimizers import structure
-from regjax.data.dataset import Dataset, make_dataset
+from regjax.data.dataset import Dataset
 from regjax.data.load import load_table
 from regjax.data.table import Table
 from regjax.records import RunResult
 from regjax.studies.batch import Batch, train_batch
 from regjax.studies.history import detail_for
-from regjax.studies.models import make_model, source_of
+from regjax.studies.models import DataKey, data_key, make_model
 from regjax.studies.runs import Parts
 from regjax.studies.shared import SharedWork, sharing_key
 from regjax.studies.threads import Done, Tick, on_all_cores
@@ -43,13 +43,12 @@ class Cache:
     table: Table | None = None  # if it came from Python
     parts: Parts = field(default_factory=Parts)
     tables: dict[Source, Table] = field(default_factory=dict)
-    datasets: dict[tuple[Source, bool], Dataset] = field(default_factory=dict)
+    datasets: dict[DataKey, Dataset] = field(default_factory=dict)
     work: dict[Hashable, SharedWork] = field(default_factory=dict)
     keeps_work: bool = False  # after a plan's last batch
 
-    def dataset_key(self, run: Settings) -> tuple[Source, bool]:
-        family = self.parts.family(run.model)
-        return source_of(run, family, self._table(run.data)), family.intercept
+    def dataset_key(self, run: Settings) -> DataKey:
+        return data_key(run, self.parts.family(run.model))
 
     def _table(self, source: Source) -> Table:
         # All cells stay text if any column is categorical. No other choice of columns matters.
@@ -63,7 +62,7 @@ class Cache:
     def dataset(self, run: Settings) -> Dataset:
         key = self.dataset_key(run)
         if key not in self.datasets:
-            self.datasets[key] = make_dataset(self._table(run.data), *key)
+            self.datasets[key] = key.dataset(self._table(run.data))
         return self.datasets[key]
 
     def shared(self, run: Settings) -> SharedWork:
