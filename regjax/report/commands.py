@@ -75,7 +75,8 @@ def _shell_command(command: str, options: Mapping[str, object]) -> str:
     for key, value in options.items():
         if key.startswith("data.") and isinstance(value, list) and len(value) == 1:
             value = value[0]
-        words.append(f"{key}={typed(value)}")
+        is_as_typed = key == "model.formula" and isinstance(value, str)  # whatever its commas
+        words.append(f"{key}={value if is_as_typed else typed(value)}")
     return shlex.join(words)
 
 
