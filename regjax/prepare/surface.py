@@ -165,17 +165,29 @@ def _sizes(problem: Problem) -> Sizes | None:
     return Sizes(spread, steepest * (spread - slope.bend * steepest / 2))
 
 
-def make_surface(
-    problem: Problem, coordinates: Coordinates | None, start: Params | None, from_zeros: bool
-) -> Surface:
-    """Without a `start`, a linear model begins flat; or at zeros if asked, where it can."""
+def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:
     data, size = problem.data, len(problem.model.names)
     if size > problem.count:
         raise Undetermined(f"Too few rows: {problem.count} cannot determine {size} parameters.")
     x = coordinates.features(data.x) if coordinates else np.ascontiguousarray(data.x.T)
-    plain = Sample(x, data.y, problem.weights, problem.loss.settings if problem.loss.slope else {})
-    init = np.zeros(size) if start is None else start
-    model, loss = trace_model(problem.model, init, x), trace_loss(problem.loss, data.y)
+    return Sample(x, data.y, problem.weights, problem.loss.settings if problem.loss.slope else {})
+
+
+def trial_functions(problem: Problem, near: Params) -> tuple[Functions, bool]:
+    """A surface's `fast` and `is_rowwise`, for a nonlinear model that has no start yet."""
+    plain = _plain_rows(problem, None)
+    model, loss = trace_model(problem.model, near, plain.x), trace_loss(problem.loss, plain.y)
+    fast = _padded_if_rowwise(model, loss, near, plain)
+    return fast or _guarded(model, loss, near, plain), fast is not None
+
+
+def make_surface(
+    problem: Problem, coordinates: Coordinates | None, start: Params | None, from_zeros: bool
+) -> Surface:
+    """Without a `start`, a linear model begins flat; or at zeros if asked, where it can."""
+    plain = _plain_rows(problem, coordinates)
+    init = np.zeros(len(problem.model.names)) if start is None else start
+    model, loss = trace_model(problem.model, init, plain.x), trace_loss(problem.loss, plain.y)
     written = Functions(model.as_written, loss.as_written, plain)
     if start is None and not (from_zeros and np.isfinite(written.evaluate(init)[1])):
         init = _flat_start(written, problem.model.has_intercept)

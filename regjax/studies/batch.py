@@ -21,7 +21,7 @@ from regjax.studies.history import Detail, held_out_losses, make_history
 from regjax.studies.shared import SharedWork
 from regjax.training.devices import Devices, computing_on
 from regjax.training.method import Method
-from regjax.training.starts import scattered
+from regjax.training.starts import lane_starts
 from regjax.training.trace import Stop
 from regjax.training.train import Run, train
 from regjax.verdict.judge import Judge, Scale
@@ -44,23 +44,25 @@ class Batch:
     detail: Detail
 
 
-def _runs_on(batch: Batch, stage: Stage) -> list[Run]:
+def _runs_on(batch: Batch, split: int, stage: Stage) -> list[Run]:
     prepared, judge = stage
     model, runs = prepared.problem.model, []
     for run in batch.runs:
-        starts = scattered(prepared, prepared.start(model.start(run.init)), run.starts, run.seed)
+        first = prepared.start(model.start(run.init))
+        searched = batch.shared.further_starts(split, run)
+        starts = lane_starts(prepared, first, searched, run.starts, run.seed)
         numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
         runs.append(Run(prepared, starts, numbers, judge.yardstick))
     return runs
 
 
 def _train(
-    batch: Batch, stages: Sequence[Stage], probe_at: Params | None, tick: Callable[[float], None]
+    batch: Batch, stages: dict[int, Stage], probe_at: Params | None, tick: Callable[[float], None]
 ) -> TrainedBatch:
-    """Every run on every stage. The first stage stands for them all."""
-    runs = [run for stage in stages for run in _runs_on(batch, stage)]
+    """Every run on the stage of every split. The first stage stands for them all."""
+    runs = [run for split, stage in stages.items() for run in _runs_on(batch, split, stage)]
     trace = train(runs, batch.method, batch.devices, probe_at, tick)
-    prepared, judge = stages[0]
+    prepared, judge = stages[min(stages)]
     reported = reported_steps(trace, batch.method, judge)
     return TrainedBatch(prepared, batch.method, judge, trace, reported)
 
@@ -86,14 +88,14 @@ def _fold_losses(batch: Batch, is_compressed: bool, tick: Callable[[float], None
     losses = []
     for first in range(1, count, together):
         splits = range(first, min(first + together, count))
-        stages = [shared.stage(split, method, batch.size) for split in splits]
+        stages = {split: shared.stage(split, method, batch.size) for split in splits}
 
         def tick_folds(done: float, splits: range = splits) -> None:
             tick((splits.start + done * len(splits)) / count)
 
         trained = _train(batch, stages, None, tick_folds)
         lanes = best_lanes(trained.reported, trained.judge, method.starts).reshape(len(stages), -1)
-        for split, (prepared, _), own_lanes in zip(splits, stages, lanes):
+        for (split, (prepared, _)), own_lanes in zip(stages.items(), lanes):
             losses.append(_held_out_losses(batch, trained, prepared, own_lanes, split))
     return np.reshape(losses, (-1, len(batch.runs)))
 
@@ -165,7 +167,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
     shared, trace_share = batch.shared, 1 / len(batch.shared.splits)
     prepared, judge = shared.stage(0, batch.method, batch.size)
     trained = _train(
-        batch, [(prepared, judge)], judge.probe_point(), lambda done: tick(done * trace_share)
+        batch, {0: (prepared, judge)}, judge.probe_point(), lambda done: tick(done * trace_share)
     )
     outcomes = trained.outcomes(batch.runs)
     held_out, notes = _held_out(batch, trained, outcomes, tick)

@@ -6,6 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar, cast
 
+import numpy as np
+
+from regjax.arrays import LaneParams, Params
 from regjax.config.settings import Settings
 from regjax.core.losses import Loss
 from regjax.data.dataset import Dataset
@@ -15,6 +18,7 @@ from regjax.exact.optimum import design_of, refuse_extremes, solve
 from regjax.models.families import Model
 from regjax.prepare.prepared import Factored, Prepared, factor_rows, prepare
 from regjax.problem import Problem
+from regjax.search.search import Found, NoStart, search
 from regjax.training.method import Method
 from regjax.verdict.convex import ExactFit, convex_judge, express
 from regjax.verdict.judge import Judge
@@ -105,9 +109,36 @@ class SharedWork:
     def _solved(self, split: int) -> Solved:
         return self._once("solved", lambda: solve_and_factor(self.problem(split)), split)
 
+    def _search(self, split: int, given: Params, seed: int) -> Found:
+        key = ("search", given.tobytes(), seed)
+        return self._once(key, lambda: search(self._solved(split).problem, given, seed), split)
+
+    def searched(self, split: int) -> Found | None:
+        """What the search found on a split's training rows, if any parameter has no start."""
+        given = self.whole.model.init
+        if given is None or not np.isnan(given).any():
+            return None
+        return self._search(split, given, seed=0)  # runs of any seed share this work
+
+    def start(self, split: int) -> Params | None:
+        """Where training and the reference both begin, in the user's units."""
+        found = self.searched(split)
+        return found.starts[0] if found else self.whole.model.start(self.run.init)
+
+    def further_starts(self, split: int, run: Settings) -> LaneParams | None:
+        """For a nonlinear model with several `starts`: one in each basin, whatever `init` says."""
+        given = self.whole.model.init
+        if given is None or run.starts == 1:
+            return None
+        try:
+            found = self._search(split, np.full(len(given), np.nan), run.seed)
+        except NoStart:  # the model is finite only near `init`
+            return None
+        return found.starts[1:] if found is self.searched(split) else found.starts
+
     def _prepared(self, solved: Solved, split: int, method: Method, size: int) -> Prepared:
         def make() -> Prepared:
-            start = solved.problem.model.start(self.run.init)
+            start = self.start(split)
             scaling, batch_size = method.scaling, method.batch_size
             return prepare(solved.problem, scaling, batch_size, start, size, solved.factored)
 

@@ -1,18 +1,22 @@
 """What to say about a failed run, and the settings that cure it."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context
 from typing import NamedTuple
 
 from regjax.config.groups import Choice, choose
-from regjax.config.options import MAX_STEPS, Scaling
+from regjax.config.options import MAX_STEPS, Init, Scaling
 from regjax.config.settings import Settings, as_options, changed_options, usual
 from regjax.core.behaviour import Behaviour
 from regjax.core.optimizers import make_optimizer
 from regjax.problem import Problem
 from regjax.records import Options, Symptoms
+from regjax.report.commands import typed
+from regjax.search.search import NoStart
 from regjax.status import Cause, Status
 from regjax.verdict.causes import condition_number, stable_rate
 
@@ -26,6 +30,7 @@ _MORE_STARTS = 64
 _SURE_RATES = (0.01, 0.4)
 
 _BLOWN = "The rate is too large: the loss blew up."
+_SEARCHED = "With null in init, the start is searched for."
 _SENTENCES = {
     Cause.TOO_LARGE: "The rate is too large: the run jumps around the optimum.",
     Cause.TOO_SMALL: "The rate is too small to arrive in these steps.",
@@ -183,12 +188,37 @@ def _is_sure(failure: Failure, candidate: Settings) -> bool:
     return is_in_range and candidate.optimizer == failure.run.optimizer
 
 
+def _as_nulls(init: Init) -> Init:
+    """The same parameters, each to be searched for."""
+
+    def null(start: object) -> tuple[None, ...] | None:
+        return (None,) * len(start) if isinstance(start, tuple) else None
+
+    return tuple((each[0], null(each[1])) if isinstance(each, tuple) else None for each in init)
+
+
+def _with_searched_start(failure: Failure, safe: Settings, rehearse: Rehearse) -> Settings | None:
+    """If the user gave a nonlinear model its start, and it converges from the search's."""
+    nulls = _as_nulls(failure.run.init)
+    if failure.problem.model.init is None or nulls == failure.run.init:
+        return None
+    safe = safe._replace(init=nulls)
+    own = _with_own_optimizer(failure, safe)
+    for candidate in dict.fromkeys([*own, _with(safe, choose("optimizer", "lm"))]):
+        with suppress(NoStart):
+            if rehearse(candidate) is not False:
+                return candidate
+    return None
+
+
 def _by_rehearsal(failure: Failure, rehearse: Rehearse) -> Settings:
     """Settings that converge, with the run's own optimizer if any that are tried do."""
     run, safe, is_convex = failure.run, _safe_settings(failure), failure.problem.is_convex
     own = list(_with_own_optimizer(failure, safe))
     starts = max(_MORE_STARTS, run.starts)
     if failure.cause in (Cause.LOCAL, Cause.UNCONFIRMED, Cause.WEAK):  # the start is at fault
+        if searched := _with_searched_start(failure, safe, rehearse):
+            return searched
         has_more_to_try = starts > run.starts or safe.init != run.init
         return [*own, safe][0]._replace(starts=starts) if has_more_to_try else run
 
@@ -233,12 +263,9 @@ def advise(failure: Failure, rehearse: Rehearse) -> Advice:
             "so these use another optimizer."
         )
     if "init" in remedy:
-        sentences.append("This init is worse than the default start.")
+        is_searched = failure.problem.model.init is not None
+        sentences.append(_SEARCHED if is_searched else "This init is worse than the default start.")
     if remedy:
-        words = {
-            key: "null" if value is None else str(value).lower() for key, value in remedy.items()
-        }
-        sentences.append(
-            "Run again with: " + " ".join(f"{key}={word}" for key, word in words.items())
-        )
+        words = (shlex.quote(f"{key}={typed(value)}") for key, value in remedy.items())
+        sentences.append("Run again with: " + " ".join(words))
     return Advice(tuple(sentences), remedy)

@@ -1,0 +1,185 @@
+"""How often the search finds the best known fit with no start.
+
+    python curves.py tuned 1000     the named curves, on which the search was tuned
+    python curves.py others 400     families that are only reported on
+    python curves.py nist FOLDER    NIST's nonlinear problems, in a folder of their files
+
+The best known fit is SciPy's, from the parameters that made the data.
+"""
+
+import sys
+import time
+from collections import Counter
+from functools import cache, partial
+from pathlib import Path
+
+import jax.numpy as jnp
+import nist
+import numpy as np
+from scipy.optimize import least_squares
+
+from regjax.core.losses.squared import make_mse
+from regjax.data.dataset import Dataset
+from regjax.models.families import OwnFunction
+from regjax.problem import Problem
+from regjax.search.search import search
+
+ROW_COUNTS = (25, 32, 100)  # the first two are padded alike
+SAME_LOSS = 1e-6
+
+# Each family's curve, and its parameters. Those are drawn from: a signed height `a`, a level `c`,
+# the first x `o`, the span of x `s`, and `u(low, high)`, which is uniform.
+TUNED = {
+    "exponential": (
+        lambda p, x, xp: p[0] * xp.exp(-p[1] * x) + p[2],
+        lambda a, c, o, s, u: [a * np.exp((k := u(1, 8) * np.sign(u(-1, 3)) / s) * o), k, c],
+    ),
+    "power": (
+        lambda p, x, xp: p[0] * x ** p[1],
+        lambda a, c, o, s, u: [a / (o + s) ** (b := u(-2, 3)), b],
+    ),
+    "logistic": (
+        lambda p, x, xp: p[0] / (1 + xp.exp(-p[1] * (x - p[2]))),
+        lambda a, c, o, s, u: [a, u(6, 40) / s, o + s * u(0.2, 0.8)],
+    ),
+    "hill": (
+        lambda p, x, xp: p[0] + (p[1] - p[0]) / (1 + (p[2] / x) ** p[3]),
+        lambda a, c, o, s, u: [c, c + a, s * 10 ** u(-2.3, -0.7), u(0.6, 4)],
+    ),
+    "michaelis_menten": (
+        lambda p, x, xp: p[0] * x / (p[1] + x),
+        lambda a, c, o, s, u: [a, s * 10 ** u(-2, 0)],
+    ),
+    "gaussian": (
+        lambda p, x, xp: p[0] * xp.exp(-((x - p[1]) ** 2) / (2 * p[2] ** 2)) + p[3],
+        lambda a, c, o, s, u: [a, o + s * u(0.1, 0.9), s * u(0.03, 0.25), c],
+    ),
+    "lorentzian": (
+        lambda p, x, xp: p[0] / (1 + ((x - p[1]) / p[2]) ** 2) + p[3],
+        lambda a, c, o, s, u: [a, o + s * u(0.1, 0.9), s * u(0.03, 0.25), c],
+    ),
+    "sine": (
+        lambda p, x, xp: p[0] * xp.sin(p[1] * x + p[2]) + p[3],
+        lambda a, c, o, s, u: [a, u(4, 60) / s, u(-3, 3), c],
+    ),
+}
+OTHERS = {
+    "gompertz": (
+        lambda p, x, xp: p[0] * xp.exp(-xp.exp(-p[1] * (x - p[2]))),
+        lambda a, c, o, s, u: [a, u(5, 25) / s, o + s * u(0.2, 0.6)],
+    ),
+    "weibull": (
+        lambda p, x, xp: p[0] * (1 - xp.exp(-((x / p[1]) ** p[2]))),
+        lambda a, c, o, s, u: [a, s * u(0.1, 0.6), u(0.6, 4)],
+    ),
+    "two_decays": (
+        lambda p, x, xp: p[0] * xp.exp(-x / p[1]) + p[2] * xp.exp(-x / p[3]),
+        lambda a, c, o, s, u: [a, s * u(0.02, 0.08), a * u(0.3, 2), s * u(0.3, 1)],
+    ),
+    "damped_wave": (
+        lambda p, x, xp: p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3]) + p[4],
+        lambda a, c, o, s, u: [a, u(0.5, 4) / s, u(8, 50) / s, u(-3, 3), c],
+    ),
+    "log_normal": (
+        lambda p, x, xp: p[0] * xp.exp(-(xp.log(x / p[1]) ** 2) / (2 * p[2] ** 2)),
+        lambda a, c, o, s, u: [a, s * u(0.1, 0.6), u(0.2, 0.8)],
+    ),
+    "inhibition": (
+        lambda p, x, xp: p[0] * x / (p[1] + x + x**2 / p[2]),
+        lambda a, c, o, s, u: [a, s * u(0.02, 0.2), s * u(0.2, 1)],
+    ),
+    "sloped_step": (
+        lambda p, x, xp: p[0] * xp.tanh((x - p[1]) / p[2]) + p[3] * x + p[4],
+        lambda a, c, o, s, u: [a, o + s * u(0.2, 0.8), s * u(0.03, 0.2), a * u(-1, 1) / s, c],
+    ),
+    "two_peaks": (
+        lambda p, x, xp: sum(p[i] * xp.exp(-(((x - p[i + 1]) / p[i + 2]) ** 2)) for i in (0, 3)),
+        lambda a, c, o, s, u: [
+            *(a, o + s * u(0.15, 0.4), s * u(0.05, 0.15)),
+            *(a * u(0.3, 2), o + s * u(0.55, 0.85), s * u(0.05, 0.15)),
+        ],
+    ),
+}
+# How many decades of spans x may be shifted by. The other families have a meaning for x = 0.
+SHIFTS = {"exponential": 1.3, "sine": 3, "logistic": 4, "gaussian": 4, "lorentzian": 4}
+SHIFTS |= {"gompertz": 4, "sloped_step": 4, "two_peaks": 4}
+
+
+@cache
+def model_of(function, size):
+    return OwnFunction(function).for_columns(["x"], [], (None,) * size)
+
+
+@cache
+def on_jax(curve):
+    return partial(curve, xp=jnp)
+
+
+def searched(function, size, x, y, seed):
+    """The best point found, and the processor's seconds."""
+    data = Dataset(x.reshape(len(y), -1), y, (), None, np.arange(len(y)), {}, [], None)
+    model, began = model_of(function, size), time.process_time()
+    found = search(Problem(model, make_mse(), data), model.init, seed)
+    return found.floors[0], time.process_time() - began
+
+
+def draw(name, curve, parameters, rng):
+    count, span, height = rng.choice(ROW_COUNTS), *10 ** rng.uniform(-6, 6, 2)
+    places = np.linspace(0, 1, count) if rng.random() < 0.5 else np.sort(rng.random(count))
+    first = 0.0
+    if name == "hill":
+        places = 1000 ** (places - 1)
+    elif name not in SHIFTS:
+        places = 0.01 + places
+    elif rng.random() < 0.7:
+        first = rng.choice([-1, 1]) * span * 10 ** rng.uniform(-1, SHIFTS[name])
+    level = height * rng.choice([-1, 0, 1]) * 10 ** rng.uniform(-1, 4)
+    truth = np.array(parameters(height * rng.choice([-1, 1]), level, first, span, rng.uniform))
+    x = first + span * places
+    clean = curve(truth, x, np)
+    return x, clean + np.ptp(clean) * 10 ** rng.uniform(-3, -1.2) * rng.normal(size=count), truth
+
+
+def trial(name, curve, parameters, seed):
+    """The search's loss over the best known, and its seconds."""
+    x, y, truth = draw(name, curve, parameters, np.random.default_rng(seed))
+
+    def residuals(params):
+        return (curve(params, x, np) - y) / y.std()
+
+    sizes = np.where(truth == 0, y.std(), np.abs(truth))
+    known = least_squares(lambda move: residuals(truth + sizes * move), 0 * truth, method="lm")
+    params, seconds = searched(on_jax(curve), len(truth), x, y, seed)
+    return np.sum(residuals(params) ** 2) / (2 * known.cost), seconds
+
+
+def report_curves(families, count):
+    names, found, seconds = list(families), Counter(), []
+    for seed in sorted(range(count), key=lambda seed: seed % len(names)):  # compiles last longer
+        name = names[seed % len(names)]
+        ratio, spent = trial(name, *families[name], seed)
+        found[name] += int(ratio <= 1 + SAME_LOSS)
+        seconds.append(spent)
+        if not ratio <= 1 + SAME_LOSS:
+            print(f"missed: {name}, seed {seed}, at {ratio:.7g} times the best loss", flush=True)
+    print(f"{found.total()} of {count}, in {1e3 * np.median(seconds):.0f} ms each: {dict(found)}")
+
+
+def report_nist(folder):
+    found = 0
+    for name, on_numpy in nist.nonlinear_models(np).items():
+        x, y, _, certified, _ = nist.read(Path(folder) / f"{name}.dat")
+        params, seconds = searched(nist.nonlinear_models()[name], len(certified), x, y, seed=0)
+        loss, least = (np.sum((on_numpy(each, x) - y) ** 2) for each in (params, certified))
+        found += loss <= least * (1 + SAME_LOSS)
+        print(f"{name:10} {loss / least:.7g} times the certified loss, {seconds:.2f} s", flush=True)
+    print(f"{found} of {len(nist.nonlinear_models())}")
+
+
+if __name__ == "__main__":
+    which, argument = sys.argv[1:]
+    with np.errstate(all="ignore"):
+        if which == "nist":
+            report_nist(argument)
+        else:
+            report_curves({"tuned": TUNED, "others": OTHERS}[which], int(argument))
