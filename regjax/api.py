@@ -8,7 +8,7 @@ or a YAML file, and the other keywords replace what it says.
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,7 +17,14 @@ from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_setti
 from regjax.config.kinds import Kind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
-from regjax.data.load import as_columns, as_table, is_named, make_table, pair_table
+from regjax.data.load import (
+    as_columns,
+    as_table,
+    is_named,
+    make_table,
+    pair_table,
+    refuse_misaligned,
+)
 from regjax.data.table import Table
 from regjax.errors import InputError, listed
 from regjax.report.commands import GIVEN_AS_ARRAYS, repeat
@@ -144,6 +151,8 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
         options[key] = value
         names[key] = name
 
+    for key, table in product(GIVEN_AS_ARRAYS, (x, y, options.get("data"))):
+        refuse_misaligned(table, options.get(key), f"The data and {key}")
     data = _take_weights(_take_data(x, y, options, sweeping), options)
     columns = {"data.x": data.x, "data.y": data.y}
     options = {key: value for key, value in columns.items() if value is not None} | options
@@ -160,6 +169,11 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
 def _is_swept(key: str, value: object, kind: Kind | None) -> bool:
     if key == "at":  # a list of lists is points with several x
         return False
+    if key == "bounds" and is_list(value):  # a list of pairs is one value
+        return any(
+            isinstance(item, Mapping) or (is_list(item) and any(map(is_list, item)))
+            for item in value
+        )
     if kind and kind.is_list:
         return is_list(value) and any(is_list(item) or isinstance(item, Mapping) for item in value)
     return is_axis(value)

@@ -111,6 +111,7 @@ def test_inverting_where_there_are_several_or_no_bounds():
     assert list(found.index) == [0, 0, 1, 2, 3, 4] and list(found.solutions) == [2, 2, 1, 1, 0, 0]
     assert_allclose(found.value, [-1, 1, 2.5, 4, np.nan, np.nan], atol=0.01)
     assert list(found.extrapolated) == [False, False, False, True, False, False] and len(heard) == 3
+    assert_allclose(regjax.fit(x, 2 * x).invert(5)[["lower", "upper"]], 2.5, 1e-12)
     with pytest.warns(UserWarning, match="too flat"):
         assert regjax.fit(x, np.cos(40 * x) + 0.05 * x).invert(0.0).upper.item() == np.inf
 
@@ -130,6 +131,8 @@ def test_whole_weights_are_repeated_rows(cubic, loss):
     fit = regjax.fit(table, "b", weights="n", loss=loss)
     repeated = regjax.fit(*(np.repeat(each, counts) for each in cubic), loss=loss)
     assert_allclose(fit.coefficients, repeated.coefficients, 1e-8)
+    with pytest.raises(regjax.InputError, match="different indexes"):
+        regjax.fit("a", "b", data=table, weights=table.n.sort_values())
     assert f"{np.sum(counts == 0)} left out for a weight of 0" in str(fit)
 
 
