@@ -1,5 +1,6 @@
 """The kinds of value that options take: how each is checked, and how an error describes it."""
 
+import ast
 import math
 import os
 import re
@@ -124,14 +125,48 @@ def _function(value: object) -> object:
     return value
 
 
-def _coefficients(value: object) -> object:
-    """Numbers, or (name, numbers) pairs for a dict."""
+def _untyped(value: object) -> object:
+    """A dict comes from the command line as text if Hydra's grammar has no place for its names."""
+    if not (isinstance(value, str) and value.startswith("{")):
+        return value
+    with_quotes = re.sub(r"(?<=[{,])([^{},:]+):", lambda key: f"{key[1].strip()!r}:", value)
+    try:
+        return ast.literal_eval(re.sub(r"\bnull\b", "None", with_quotes))
+    except (SyntaxError, RecursionError, MemoryError):
+        raise ValueError from None
+
+
+def _by_name(value: object, kind: Kind) -> tuple[object, ...]:
+    """A dict as (name, one value or several) pairs."""
     if not isinstance(value, Mapping):
-        return NUMBERS.convert(value)
+        raise TypeError
     return tuple(
-        (str(name), NUMBERS.convert(start) if is_list(start) else _finite(start))
-        for name, start in value.items()
+        (str(name), (many(kind) if is_list(item) else kind).convert(item))
+        for name, item in value.items()
     )
+
+
+def _coefficients(value: object) -> object:
+    value, start = _untyped(value), optional(NUMBER)
+    return _by_name(value, start) if isinstance(value, Mapping) else many(start).convert(value)
+
+
+def _named_values(value: object) -> object:
+    return () if value is None else _by_name(_untyped(value), NUMBER)
+
+
+def _limits(pair: object) -> tuple[float | None, ...]:
+    low, high = (None, None) if pair is None else _items(pair)
+    sides = ((low, -math.inf), (high, math.inf))
+    return tuple(None if limit in (None, open_end) else _finite(limit) for limit, open_end in sides)
+
+
+def _bounds(value: object) -> object:
+    """(name, limits) pairs. Those of a list are named as the entries of a list `init` are."""
+    value = _untyped(value)
+    if isinstance(value, Mapping):
+        return tuple((str(name), _limits(pair)) for name, pair in value.items())
+    return tuple((f"p[{index}]", _limits(pair)) for index, pair in enumerate(_items(value)))
 
 
 def _point(value: object) -> object:
@@ -179,6 +214,8 @@ POINT = Kind("a number, a date or a label", _point, is_text=True)
 LINE_RANGE = Kind("FROM:TO", _line_range, is_text=True)
 DECIMAL_MARKS = Kind("'.', ',' or COLUMN:MARK", _decimal_marks, is_text=True)
 COEFFICIENTS = Kind("a list of finite numbers, or a dict of them", _coefficients, is_list=True)
+NAMED_VALUES = Kind("a dict of finite numbers, such as {c:0}", _named_values)
+BOUNDS = Kind("a dict or a list of [low,high] pairs, such as {k:[0,null]}", _bounds, is_list=True)
 FUNCTION = Kind("a function, as module.name", _function)
 # These two are checked where they are chosen, against the files of their group.
 MEMBER = Kind("a member of its config group", lambda value: value, is_text=True)

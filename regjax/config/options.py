@@ -30,8 +30,11 @@ class Scaling(StrEnum):
     NONE = "none"
 
 
-# Starting coefficients: numbers, or for a dict (name, number or numbers) pairs.
-Init = tuple[float | tuple[str, float | tuple[float, ...]], ...]
+# Starting coefficients: numbers, or for a dict (name, number or numbers) pairs. None is unknown.
+_Start = float | None
+Init = tuple[_Start | tuple[str, _Start | tuple[_Start, ...]], ...]
+NamedValues = tuple[tuple[str, float | tuple[float, ...]], ...]
+NamedBounds = tuple[tuple[str, tuple[float | None, float | None]], ...]  # None leaves a side open
 
 TRAIN = ("train",)
 COMPARE = ("compare",)
@@ -135,6 +138,12 @@ OPTIONS = {
     "model": Option(kinds.MEMBER, FITTING, "a name from below, or a YAML file"),
     "model.degree": Option(whole(1, MAX_DEGREE), FITTING, "the highest power of a polynomial"),
     "model.interactions": Option(kinds.FLAG, FITTING, "add the polynomial's cross terms"),
+    "model.formula": Option(
+        optional(kinds.TEXT),
+        FITTING,
+        "the curve to fit, such as a*exp(-k*t)+c; implies model=formula",
+    ),
+    "model.curve": Option(kinds.TEXT, FITTING, "a named curve's formula, of x and parameters"),
     "model.function": Option(
         optional(kinds.FUNCTION),
         FITTING + PREDICT,
@@ -198,7 +207,11 @@ OPTIONS = {
         kinds.member_of(Scaling), FITTING, "the training basis: whiten, standard or none"
     ),
     "ddof": Option(whole(0, 1), FITTING + DESCRIBE, "standard deviations divide by n - ddof"),
-    "init": Option(kinds.COEFFICIENTS, FITTING, "starting coefficients, in your units"),
+    "init": Option(
+        kinds.COEFFICIENTS, FITTING, "starting coefficients, in your units; null is searched for"
+    ),
+    "bounds": Option(kinds.BOUNDS, FITTING, "limits on a curve's parameters, as {k:[0,null]}"),
+    "fixed": Option(kinds.NAMED_VALUES, FITTING, "a curve's parameters to hold, as {c:0}"),
     "starts": Option(
         whole(1, 10_000), TRAIN, "train a custom fit from this many points around init"
     ),

@@ -39,7 +39,7 @@ def role_of(key: str) -> Role:
         return Role.RATE
     if key in ("seed", "data.seed"):
         return Role.SEED
-    if group in ("model", "l2", "experiment") or key in _CHOSEN_COLUMNS:
+    if group in ("model", "l2", "bounds", "fixed", "experiment") or key in _CHOSEN_COLUMNS:
         return Role.MODEL  # an experiment may set anything
     return Role.PROBLEM if group in ("loss", "data", "test_size", "outliers") else Role.METHOD
 
@@ -76,10 +76,17 @@ def values_of(label: Options, names: Iterable[str]) -> tuple[str, ...]:
     return tuple([str(label[name]) for name in names])
 
 
+def _item_text(item: object) -> str:
+    return "null" if item is None else value_text(item)
+
+
 def value_text(value: object) -> str:
     """A swept value, much as it is typed."""
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(value_text, value))}]"
+        return f"[{','.join(map(_item_text, value))}]"
+    if isinstance(value, dict):
+        pairs = (f"{key}:{_item_text(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int) else number(value, 4)

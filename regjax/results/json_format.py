@@ -26,6 +26,8 @@ from regjax.exact.inference import ChiSquare, ErrorKind, Errors, Uncertainty
 from regjax.exact.serial import Autocorrelation
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
+from regjax.models.formula import FormulaFunction
+from regjax.models.parameters import Fixed, Shapes
 from regjax.records import (
     ConvergenceRate,
     Estimate,
@@ -206,6 +208,11 @@ def _held_out_from_json(saved: Json) -> HeldOut:
 
 def _model_to_json(model: FittedModel) -> Json:
     curve = {name: value for name, value in vars(model.curve).items() if name != "function"}
+    curve["shapes"] = model.curve.shapes.sizes
+    if fixed := model.curve.shapes.fixed:
+        curve["fixed"] = [each._asdict() for each in fixed]
+    if model.curve.formula:
+        curve["formula"] = model.curve.formula
     return vars(model) | {"curve": curve}
 
 
@@ -214,13 +221,18 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
     if saved["basis"]:
         terms = tuple(map(tuple, saved["basis"]["terms"]))
         basis = Basis(terms, _array(saved["basis"]["nodes"]), _array(saved["basis"]["scales"]))
+    if "formula" in saved:
+        function = FormulaFunction(**saved["formula"])
     return Curve(
         weights=_array(saved["weights"]),
         exact=_array(saved["exact"]),
         level=float(saved["level"]),
         basis=basis,
         root=None if saved["root"] is None else _array(saved["root"]),
-        shapes=tuple((key, size) for key, size in saved["shapes"]),
+        shapes=Shapes(
+            sizes=tuple((key, size) for key, size in saved["shapes"]),
+            fixed=tuple(Fixed(**each) for each in saved.get("fixed", ())),
+        ),
         function=function,
         error_root=None if saved.get("error_root") is None else _array(saved["error_root"]),
     )
