@@ -39,7 +39,9 @@ def test_a_loss_agrees_with_its_slope(name, cubic):
     assert regjax.fit(*cubic, loss=name).status == "converged"
 
 
-@pytest.mark.parametrize("name", complete("model"))
+@pytest.mark.parametrize(
+    "name", [name for name in complete("model") if make_family(choose("model", name)).is_linear]
+)
 def test_a_model_fits_what_its_terms_say(name, plane):
     x, y = plane
     model = make_family(choose("model", name)).for_columns(["x0", "x1", "x2"], [], ())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax import Array
 
 from regjax.arrays import Floats, PerStep
 from regjax.core.compiled import compiled
-from regjax.core.loop import Factory, OptimizerState
+from regjax.core.loop import Factory, OptimizerState, ignoring_extras
 from regjax.core.reweighting import GaussNewton
 from regjax.core.rows import Numbers
 
@@ -50,8 +50,9 @@ def first_update(
     build: Factory, offers: Mapping[str, object], params: Array, numbers: Mapping[str, Array]
 ) -> tuple[optax.Updates, OptimizerState]:
     optimizer = optax.with_extra_args_support(build(**numbers))
-    offered: dict[str, object] = {"value": params.sum(), "grad": params, "value_fn": jnp.sum}
+    offered: dict[str, Any] = {"value": params.sum(), "grad": params, "value_fn": jnp.sum}
     offered |= {"gauss_newton_fn": _unit_bowl, **offers}
+    offered["value_fn"] = ignoring_extras(offered["value_fn"])
     return optimizer.update(params, optimizer.init(params), params, **offered)
 
 

@@ -207,6 +207,18 @@ def _searched(state: OptimizerState) -> Array | int:
     return count - 1 if optax.tree.get(state, "grad") is not None else count
 
 
+def ignoring_extras(value_fn: Callable[[Array], Array]) -> Callable[..., Array]:
+    """Optax's line searches refuse anything on offer that their `value_fn` does not take."""
+    return lambda params, gauss_newton_fn=None, is_smooth=None, bounds=None: value_fn(params)
+
+
+def _within(bounds: Bounds | None, value_fn: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """A line search sees the loss where its step will end, which is never beyond a bound."""
+    if not bounds:
+        return value_fn
+    return lambda at: value_fn(jnp.where(bounds.clip(at) == at, at, bounds.clip(at)))
+
+
 def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: Array) -> _Stepped:
     """One step of one lane."""
     data = lane.data or stretch.data
@@ -225,7 +237,7 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
     offered = {
         "value": value,
         "grad": gradient,
-        "value_fn": objective.for_line_search(),
+        "value_fn": ignoring_extras(_within(lane.bounds, objective.for_line_search())),
         "gauss_newton_fn": objective.gauss_newton,
         "is_smooth": program.shape is not Shape.KINKED,
         "bounds": lane.bounds,

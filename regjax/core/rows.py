@@ -33,9 +33,9 @@ class Bounds(NamedTuple):
         return jnp.clip(params, self.low, self.high)
 
     def holds_back(self, params: Numbers, gradient: Numbers) -> Array:
-        """Which parameters stand on a bound that descent would cross."""
+        """Which parameters stand on a bound that descent would not leave."""
         at_low, at_high = jnp.less_equal(params, self.low), jnp.greater_equal(params, self.high)
-        return (at_low & (gradient > 0)) | (at_high & (gradient < 0))
+        return (at_low & (gradient >= 0)) | (at_high & (gradient <= 0))
 
 
 class Screen(NamedTuple):

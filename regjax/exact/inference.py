@@ -121,7 +121,7 @@ def estimate_uncertainty(
     `has_intercept` says that the model is known to have a constant term. If not, its features
     decide.
     """
-    count, size = len(residuals), len(coefficients)
+    count, size = len(residuals), influence.free
     dof = count - size
     scatter = _root_mean_square(residuals, weights, dof or 1)
     sigma = known_sigma or scatter
@@ -198,7 +198,7 @@ def _breusch_pagan_p(influence: Influence, has_constant: bool) -> float:
     """The statistic is χ², with a degree of freedom for each regressor apart from the constant."""
     from scipy.special import chdtrc
 
-    regressors = len(influence.unit_errors)
+    regressors = influence.free
     if has_constant or influence.spans_constant:
         regressors -= 1
     return float(chdtrc(max(regressors, 1), influence.unevenness))

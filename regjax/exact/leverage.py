@@ -29,6 +29,11 @@ class Influence(NamedTuple):
     unevenness: float  # Koenker's Breusch-Pagan statistic
     spans_constant: bool  # whether some combination of the features, times √w, is constant
 
+    @property
+    def free(self) -> int:
+        """How many parameters the rows determine: all but those on a bound."""
+        return len(self.robust_root)
+
 
 def held_out(residuals: PerRow, leverage: PerRow) -> PerRow:
     """r / (1 - leverage): each row's residual when it is left out. NaN where the fit needs it."""

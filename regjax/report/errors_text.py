@@ -95,6 +95,7 @@ def error_lines(record: FitRecord) -> list[str]:
     lines = [_which(record, uncertainty)]
     errors = zip(record.terms, uncertainty.errors[uncertainty.trusted].stderr)
     lacking = [term for term, error in errors if not math.isfinite(error)]
+    lacking = [term for term in lacking if term not in record.reference.on_bounds]
     if lacking and uncertainty.trusted is ErrorKind.HC3:
         lines.append(
             f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."

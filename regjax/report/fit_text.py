@@ -12,7 +12,7 @@ from regjax.exact.inference import Uncertainty
 from regjax.records import Estimate, FitRecord, Hold, Metrics
 from regjax.report.errors_text import column, error_columns, error_lines
 from regjax.report.layout import Block, Code, Grid, counted, digits_for, number
-from regjax.status import Check, Status
+from regjax.status import Cause, Check, Status
 
 _EQUATION_TERMS = 12  # an equation shows this many, so that it stays a few lines
 _EQUATION_DIGITS = 7  # where no terms cancel
@@ -111,6 +111,8 @@ def verdict_line(record: FitRecord) -> str:
         Status.STALLED: f"no longer improving, short of {optimum}",
         Status.DIVERGED: "the loss blew up",
     }[verdict.status]
+    if verdict.cause is Cause.RUNAWAY:
+        meaning = "a parameter runs away, so there is no optimum"
     gap = f"gap {number(verdict.gap, 2)}"
     if verdict.reported_step is not None:
         gap += f" at its best step, {verdict.reported_step:,}"

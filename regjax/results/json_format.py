@@ -147,6 +147,8 @@ def reference_to_json(reference: Reference) -> Json:
     }
     if reference.is_unique is not None:
         saved["unique"] = reference.is_unique
+    if reference.on_bounds:
+        saved["on_bounds"] = dict(reference.on_bounds)
     if reference.uncertainty is None:
         return plain(saved | {"stderr": None, "no_stderr": reference.no_uncertainty})
     return plain(saved | _uncertainty_to_json(reference.uncertainty))
@@ -179,6 +181,7 @@ def _reference_from_json(saved: Json) -> Reference:
         uncertainty=_uncertainty_from_json(saved) if saved["stderr"] else None,
         no_uncertainty=saved.get("no_stderr"),
         is_unique=saved.get("unique"),
+        on_bounds=saved.get("on_bounds", {}),
     )
 
 

@@ -11,7 +11,7 @@ from regjax.arrays import Indices, LaneParams, Params, PerLane
 from regjax.core.geometry import Sample
 from regjax.core.losses.squared import mse
 from regjax.core.reweighting import Shape
-from regjax.errors import InputError
+from regjax.errors import Undetermined
 from regjax.prepare.pad import padded
 from regjax.prepare.surface import trial_functions
 from regjax.problem import Problem
@@ -34,7 +34,7 @@ _RIVAL_ROWS = 4
 _ROUNDED = 1e-3  # the share of their spread by which rounding a start may move the predictions
 
 
-class NoStart(InputError):
+class NoStart(Undetermined):
     """No guess gave a finite loss."""
 
 

@@ -17,6 +17,7 @@ from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
 from regjax.problem import Problem
 from regjax.records import (
+    ALL_ON_BOUNDS,
     DROPPED_OUTLIERS,
     NO_SPARE_ROWS,
     NOT_LEAST_SQUARES,
@@ -58,6 +59,8 @@ def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str
         return NO_SPARE_ROWS
     if not (optimum.is_confirmed or optimum.is_global):
         return UNCONFIRMED
+    if len(optimum.on_bounds) == len(optimum.coefficients):
+        return ALL_ON_BOUNDS
     if not problem.loss.is_quadratic:
         return NOT_LEAST_SQUARES
     return "a ridge penalty biases the coefficients" if problem.l2 else None
@@ -93,6 +96,7 @@ def _reference(problem: Problem, optimum: Optimum, split: Split) -> Reference:
         uncertainty=None if reason else _uncertainty(problem, optimum),
         no_uncertainty=reason,
         is_unique=optimum.is_unique,
+        on_bounds=optimum.on_bounds,
     )
 
 
@@ -128,6 +132,15 @@ def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
                 "the Huber fit is the least-squares fit. delta is in y's units."
             )
     return notes
+
+
+def _bound_notes(problem: Problem, optimum: Optimum) -> list[str]:
+    values = dict(zip(problem.model.names, optimum.coefficients))
+    return [
+        f"{name} ends on its {side} bound, {values[name]:.9g}. The bound sets it and not the data, "
+        "so it has no standard error."
+        for name, side in optimum.on_bounds.items()
+    ]
 
 
 def _schedule_notes(schedule: Schedule, lr: float) -> list[str]:
@@ -167,7 +180,7 @@ def account(
         first = outcome.lane - outcome.lane % run.starts
         lanes = slice(first, first + run.starts)
         optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
-    on_settings = _remarks(run, problem, optimum)
+    on_settings = _remarks(run, problem, optimum) + _bound_notes(problem, optimum)
     on_settings += namesake_notes(run, problem.model, whole)
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(

@@ -7,12 +7,12 @@ import numpy as np
 from regjax.arrays import Floats, Square
 from regjax.blocks import matrix_root
 from regjax.data.split import time_order
-from regjax.errors import InputError
+from regjax.errors import InputError, listed
 from regjax.exact.inference import ErrorKind, Uncertainty, make_errors
 from regjax.exact.serial import newey_west_meat
 from regjax.models.curve import Curve
 from regjax.problem import Problem
-from regjax.records import DROPPED_OUTLIERS, NO_SPARE_ROWS, UNCONFIRMED, FitRecord
+from regjax.records import ALL_ON_BOUNDS, DROPPED_OUTLIERS, NO_SPARE_ROWS, UNCONFIRMED, FitRecord
 
 # Rows that are known to be in order need the customary evidence. Any others need far more.
 _SIGNIFICANT_IN_ORDER, _SIGNIFICANT = 0.05, 0.001
@@ -76,6 +76,8 @@ def _with_bootstrap(record: FitRecord, problem: Problem, count: int, seed: int) 
     try:
         if reference.no_uncertainty in (DROPPED_OUTLIERS, NO_SPARE_ROWS, UNCONFIRMED):
             raise _NoErrors(reference.no_uncertainty)
+        if reference.on_bounds:  # which the draws would cross
+            raise _NoErrors(f"give {listed(reference.on_bounds)} as fixed, in place of a bound")
         root, draws = _bootstrap(problem, curve, count, seed)
     except _NoErrors as reason:
         return replace(record, notes=(*record.notes, f"No bootstrap: {reason}."))
@@ -89,6 +91,7 @@ def _trusting(
     errors, reference = dict(uncertainty.errors), record.reference
     if kind not in errors and root is not None:
         stderr = _stderr(record.model.curve, root)
+        stderr[[term in reference.on_bounds for term in record.terms]] = np.nan
         errors[kind] = make_errors(
             reference.coefficients, stderr, uncertainty.dof, uncertainty.level
         )

@@ -55,7 +55,7 @@ def sharing_key(run: Settings) -> Hashable:
     """Equal for runs that have the same rows and the same exact solution."""
     seed = run.seed if run.test_size or run.folds else 0
     rows = (run.data, run.outliers, run.test_size, run.folds, seed)
-    return rows, run.model, run.loss, run.l2, run.ddof, run.init
+    return rows, run.model, run.loss, run.l2, run.ddof, run.init, run.bounds, run.fixed
 
 
 class SharedWork:

@@ -1,9 +1,11 @@
 """How a batch of runs is trained, and what it may be told of the optimum."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from regjax.arrays import Params
 from regjax.config.options import Scaling
 from regjax.core.optimizers import Optimizer
 from regjax.core.rows import Place, Rows
@@ -45,6 +47,7 @@ class Yardstick:
     # Under a kinked loss, the last digits of a fit are lost in the rounding of its score.
     optimum: Place | None = None
     arrival: float = 0.0  # the distance from that at which a lane stops
+    runs_away: Callable[[Params], bool] | None = None  # whether a point's valley has no optimum
 
 
 def own_loss(prepared: Prepared) -> Yardstick:

@@ -5,14 +5,17 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import ROUND_DOWN, Context
+from decimal import ROUND_DOWN, ROUND_UP, Context
 from typing import NamedTuple
+
+import numpy as np
 
 from regjax.config.groups import Choice, choose
 from regjax.config.options import MAX_STEPS, Init, Scaling
 from regjax.config.settings import Settings, as_options, changed_options, usual
 from regjax.core.behaviour import Behaviour
 from regjax.core.optimizers import make_optimizer
+from regjax.exact.bounds import Runaway
 from regjax.problem import Problem
 from regjax.records import Options, Symptoms
 from regjax.report.commands import typed
@@ -26,6 +29,7 @@ _E_FOLDS = 35  # from a gap of 1 to an error of 1e-15
 _PRACTICAL_STEPS = 1e6
 _SPARE = 1.5  # times the steps that theory needs, which is then rounded to one digit
 _MORE_STARTS = 64
+_BOUNDED_STEPS = 1000  # a run that needs more to reach a bound is better started beside it
 # On a whitened squared loss, plain descent arrives at any rate between these shares of its limit.
 _SURE_RATES = (0.01, 0.4)
 
@@ -239,6 +243,34 @@ def _by_rehearsal(failure: Failure, rehearse: Rehearse) -> Settings:
     return reliable[0]._replace(steps=longer)
 
 
+def _runaway_sentence(runaway: Runaway) -> str:
+    ways = [f"{name} to +infinity" for name in runaway.rising]
+    ways += [f"{name} to -infinity" for name in runaway.falling]
+    return (
+        f"There is no best fit: the loss keeps falling as parameters run away ({', '.join(ways)}). "
+        f"Use a simpler model, or bounds that you can defend. One on {runaway.leader} is enough."
+    )
+
+
+def _with_bound(failure: Failure, runaway: Runaway, rehearse: Rehearse) -> Settings:
+    """From the run's own start if that converges, or else from beside the bounded optimum."""
+    run, model = failure.run, failure.problem.model
+    index, limits = model.names.index(runaway.leader), dict(run.bounds)
+    limit = float(Context(2, ROUND_UP).create_decimal(repr(runaway.held[index])))
+    kept = [float(side[index]) for side in model.bounds or ()] or [-math.inf, math.inf]
+    low, high = (None if math.isinf(side) else side for side in kept)
+    limits[runaway.leader] = (low, limit) if limit > 0 else (limit, high)
+    bounded = run._replace(bounds=tuple(limits.items()))
+    assert model.init is not None
+    briefly = bounded._replace(steps=min(run.steps, _BOUNDED_STEPS), epochs=None)
+    if not model.init[index] / limit > 1 and rehearse(briefly):
+        return bounded
+    start = np.array([float(f"{value:.6g}") for value in runaway.held])
+    start = np.clip(start, *model.bounds) if model.bounds else start
+    safe = _with(_safe_settings(failure), choose("optimizer", "lm"))
+    return safe._replace(bounds=bounded.bounds, init=model.as_init(start))
+
+
 def _changes(run: Settings, cure: Settings) -> dict[str, object]:
     """The options to add to the run's own. Null takes back a setting of a replaced choice."""
     now, wanted = as_options(run), as_options(cure)
@@ -246,12 +278,19 @@ def _changes(run: Settings, cure: Settings) -> dict[str, object]:
     changes |= {key: None for key in changed_options(run) if key not in wanted}
     if "optimizer" in changes:  # the old rate may have been typed
         changes["lr"] = cure.lr
-    elif changes and cure.optimizer.shrinks_steps:  # or a typed rate would bring in plain descent
-        changes["optimizer"] = wanted["optimizer"]
+    elif changes.keys() - {"bounds", "init"} and cure.optimizer.shrinks_steps:
+        changes["optimizer"] = wanted["optimizer"]  # or a typed rate would bring in plain descent
     return changes
 
 
+def _run_again(remedy: Options) -> str:
+    return "Run again with: " + shlex.join(f"{key}={typed(value)}" for key, value in remedy.items())
+
+
 def advise(failure: Failure, rehearse: Rehearse) -> Advice:
+    if failure.cause is Cause.RUNAWAY and (runaway := failure.seen.runaway):
+        remedy = _changes(failure.run, _with_bound(failure, runaway, rehearse))
+        return Advice((_runaway_sentence(runaway), _run_again(remedy)), remedy)
     on_theory, cure = _by_theory(failure)
     if cure is None or cure == failure.run:
         cure = _by_rehearsal(failure, rehearse)
@@ -266,6 +305,5 @@ def advise(failure: Failure, rehearse: Rehearse) -> Advice:
         is_searched = failure.problem.model.init is not None
         sentences.append(_SEARCHED if is_searched else "This init is worse than the default start.")
     if remedy:
-        words = (shlex.quote(f"{key}={typed(value)}") for key, value in remedy.items())
-        sentences.append("Run again with: " + " ".join(words))
+        sentences.append(_run_again(remedy))
     return Advice(tuple(sentences), remedy)
