@@ -95,7 +95,7 @@ def test_an_own_loss(cubic):
     ("model", "init", "named"),
     [
         (lambda p, x: p[0] * p[1] * x + p[2], [1, 1, 1], "p[0], p[1] here"),
-        (lambda p, x: p[0] * (1 - jnp.exp(-p[1] * (x + 1))), [1, 500], "p[1] here"),
+        (lambda p, x: p[0] * (1 - jnp.exp(-p[1] * (x + 1))), [1, 500], "p[1] to +infinity"),
     ],
 )
 def test_undetermined_parameters_are_named(model, init, named):
