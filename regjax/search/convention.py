@@ -14,6 +14,7 @@ from regjax.arrays import Flags, Floats, LaneParams, Params
 from regjax.search.descent import Landscape
 
 _SAME = 1e-10  # a mean squared difference of predictions, as a share of their variance
+_ROUNDINGS = 10  # times their rounding, by which they may differ as well
 _MOST_FLIPPED = 3  # signs at once
 _MOST_CHANGES = 8
 _NUDGE = 0.381966  # of the rows' spacing: the golden section, on which no alias can fall
@@ -31,7 +32,9 @@ def _with(params: Params, index: int, value: float) -> Params:
 
 def _spacing(column: Floats) -> float:
     gaps = np.diff(np.unique(column))
-    return float(gaps.min()) if len(gaps) else 1.0
+    if not len(gaps):
+        return 1.0
+    return float(gaps.sum() / np.round(gaps.sum() / gaps.min()))  # one gap has few digits
 
 
 def _flipped(params: Params, movable: list[int]) -> Iterator[Params]:
@@ -65,11 +68,17 @@ def _folded(params: Params, movable: list[int], column: Floats) -> Iterator[Para
                 yield _with(alias, other, first + (params[other] - first) * radians / lowest)
 
 
+def _same(landscape: Landscape, params: Params) -> float:
+    """The mean squared difference within which other predictions are those of this point."""
+    of_rounding = (_ROUNDINGS * landscape.rounding(params[None])[0]) ** 2
+    return float(landscape.predict(params[None]).var() * (_SAME + of_rounding))
+
+
 def _phases(landscape: Landscape, params: Params, between_rows: Floats) -> Flags:
     """Which parameters repeat after 2π, and not just on these rows as a frequency may."""
     points = params + 2 * np.pi * np.eye(len(params) + 1, len(params))
     *turned, own = landscape.predict(points, between_rows)
-    return np.mean((turned - own) ** 2, axis=1) <= _SAME * own.var()
+    return np.mean((turned - own) ** 2, axis=1) <= _same(landscape, params)
 
 
 def _most_usual(landscape: Landscape, points: LaneParams) -> int:
@@ -100,12 +109,13 @@ def conventional(squares: Landscape, tied: LaneParams, is_given: Flags) -> Param
         return params
     fitted = squares.predict(params[None])[0]
     imitation = replace(squares, sample=squares.sample._replace(y=fitted))
+    same = _same(squares, params)
     for _ in range(_MOST_CHANGES):
         variants = [*_flipped(params, movable), *_turned(params, movable)]
         for column in np.asarray(squares.sample.x):
             variants += _folded(params, movable, column)
         points, differences = imitation.descend(squares.clip(np.array(variants)), steps=0)
-        equivalent = np.vstack([params, points[differences <= _SAME * fitted.var()]])
+        equivalent = np.vstack([params, points[differences <= same]])
         choice = _most_usual(squares, equivalent) if len(equivalent) > 1 else 0
         if choice == 0:
             break

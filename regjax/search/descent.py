@@ -23,6 +23,7 @@ from regjax.core.reweighting import GaussNewton, Shape, gauss_newton
 from regjax.core.rows import Bounds
 
 LANES = 32  # points in one call, always, so that one compile serves the whole search
+_LAST_DIGITS = 4 * np.finfo(float).eps
 _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the same effect
 # A descent ends once its least loss has not fallen by this share for this many steps.
 _PROGRESS, _PATIENCE = 1e-9, 5
@@ -177,6 +178,12 @@ class Landscape:
         """(points, rows)"""
         at = self.sample.x if x is None else x
         return _in_lanes(lambda lanes: _predict(self.program.model, lanes, at), points)[0]
+
+    def rounding(self, points: LaneParams) -> PerLane:
+        """How far the last digits of each point move its predictions, as a share of their spread."""
+        fitted = self.predict(points)
+        shifts = self.predict(points * (1 + _LAST_DIGITS)) - fitted
+        return np.nan_to_num(shifts.std(axis=1) / fitted.std(axis=1), posinf=0.0)
 
     def clip(self, points: LaneParams) -> LaneParams:
         return np.clip(points, *self.bounds) if self.bounds else points

@@ -28,6 +28,8 @@ _MOST_ROUNDS = 24
 _MOST_VARIED = 4  # parameters at once
 _NEW_KIND = 0.7  # the chance that a parameter is guessed anew as any kind, and not as its own
 _TIED = 1e-7  # losses that differ by less than this share belong to one optimum
+# A very high alias can win by fitting its own rounding, so that counts against a loss, this often.
+_DOUBT = 300
 _CONVENTIONAL = 4  # the best optima, which may be shown
 # An optimum rivals the best if its loss is within this many rows' worth: two standard errors.
 _RIVAL_ROWS = 4
@@ -58,7 +60,9 @@ class _Ends(NamedTuple):
         return _Ends(*map(np.concatenate, zip(self, other)))
 
     def descended(self, landscape: Landscape, steps: int) -> "_Ends":
-        return _Ends(*landscape.descend(self.points, steps), self.kinds)
+        points, losses = landscape.descend(self.points, steps)
+        doubt = _DOUBT * landscape.rounding(points)
+        return _Ends(points, losses * (1 + np.sign(losses) * doubt), self.kinds)
 
     def best(self, count: int) -> "_Ends":
         """One of each loss, or a plateau would fill every lane."""
@@ -151,9 +155,14 @@ def _search(problem: Problem, given: Params, rng: np.random.Generator) -> Found:
     program = Program(own.program.model, mse, Shape.QUADRATIC, linear)
     squares = Landscape(program, own.sample._replace(loss_settings={}), own.bounds)
 
-    ends = _explore(squares, guesser)
-    if not problem.loss.is_quadratic:  # whose predictions need not even be in y's units
-        ends = _explore(own, guesser, ends)
+    if problem.loss.is_quadratic:
+        return _found(squares, squares, _explore(squares, guesser), given)
+    # The predictions need not even be in y's units, so least squares only gives hints.
+    return _found(own, squares, _explore(own, guesser, _explore(squares, guesser)), given)
+
+
+def _found(final: Landscape, squares: Landscape, ends: _Ends, given: Params) -> Found:
+    """The distinct ends on the `final` landscape, the best in their conventional form."""
     groups = [group for group in _ties(ends.losses) if np.isfinite(ends.losses[group[0]])]
     if not groups:
         raise NoStart(
@@ -163,10 +172,16 @@ def _search(problem: Problem, given: Params, rng: np.random.Generator) -> Found:
     distinct = ends.at(np.array([group[0] for group in groups]))
     for index, group in enumerate(groups[:_CONVENTIONAL]):
         distinct.points[index] = conventional(squares, ends.points[group], ~np.isnan(given))
-    least, *others = distinct.losses[:_CONVENTIONAL]
-    margin = abs(least) * _RIVAL_ROWS / max(min(problem.count, _MOST_ROWS) - len(given), 1)
+    # A folded alias is only near its floor, and may turn out to be another of these.
+    shown = distinct.at(np.arange(len(groups))[:_CONVENTIONAL]).descended(final, _SHORT)
+    shown = shown.best(_CONVENTIONAL)
+    floors = np.vstack([shown.points, distinct.points[_CONVENTIONAL:]])
+    least, *others = shown.losses
+    y, weights = final.sample.y, final.sample.weights
+    rows = len(y) if weights is None else np.count_nonzero(np.asarray(weights))
+    margin = abs(least) * _RIVAL_ROWS / max(rows - len(given), 1)
     rivals = sum(bool(loss <= least + margin) for loss in others)
-    return Found(_rounded(squares, distinct.points), distinct.points, rivals)
+    return Found(_rounded(squares, floors), floors, rivals)
 
 
 def search(problem: Problem, given: Params, seed: int) -> Found:
