@@ -180,7 +180,7 @@ class Landscape:
         return _in_lanes(lambda lanes: _predict(self.program.model, lanes, at), points)[0]
 
     def rounding(self, points: LaneParams) -> PerLane:
-        """How far the last digits of each point move its predictions, as a share of their spread."""
+        """How far each point's last digits move its predictions, as a share of their spread."""
         fitted = self.predict(points)
         shifts = self.predict(points * (1 + _LAST_DIGITS)) - fitted
         return np.nan_to_num(shifts.std(axis=1) / fitted.std(axis=1), posinf=0.0)
