@@ -20,7 +20,7 @@ from regjax.core.geometry import Function, Sample
 from regjax.core.lm import LMState, lm, solve
 from regjax.core.loop import mean_loss
 from regjax.core.reweighting import GaussNewton, Shape, gauss_newton
-from regjax.core.rows import Bounds
+from regjax.core.rows import Bounds, Numbers
 
 LANES = 32  # points in one call, always, so that one compile serves the whole search
 _LAST_DIGITS = 4 * np.finfo(float).eps
@@ -53,7 +53,7 @@ def _loss(program: Program, sample: Sample, prediction: Array) -> Array:
 def _linearized(program: Program, x: Floats, params: Array, along: Floats) -> tuple[Array, Array]:
     """The predictions and their slopes, behind a barrier, or XLA works them out at each use."""
 
-    def slope(direction: Array) -> tuple[Array, Array]:
+    def slope(direction: Numbers) -> tuple[Array, Array]:
         return jax.jvp(lambda at: program.model(at, x), (params,), (direction,))
 
     return jax.lax.optimization_barrier(jax.vmap(slope, out_axes=(None, 0))(along))

@@ -57,7 +57,7 @@ class _Ends(NamedTuple):
         return _Ends(self.points[chosen], self.losses[chosen], self.kinds[chosen])
 
     def joined(self, other: "_Ends") -> "_Ends":
-        return _Ends(*map(np.concatenate, zip(self, other)))
+        return self._make(np.concatenate(pair) for pair in zip(self, other))
 
     def descended(self, landscape: Landscape, steps: int) -> "_Ends":
         points, losses = landscape.descend(self.points, steps)
