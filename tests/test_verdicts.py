@@ -144,13 +144,13 @@ def test_a_start_on_a_plateau_passes_the_gradient_check():
     "options", [{}, {"loss": "mae", "batch_size": 7}, {"loss": cauchy, "optimizer": "sgd"}]
 )
 def test_the_gradient_check_sees_the_loops_own_gradient(cubic, options, monkeypatch):
-    right = loop._over_blocks
+    right = loop.sum_over_blocks
 
-    def wrong(function, rows):
-        found = right(function, rows)
+    def wrong(*arguments):
+        found = right(*arguments)
         return (found[0], 1.001 * found[1]) if isinstance(found, tuple) else found
 
-    monkeypatch.setattr(loop, "_over_blocks", wrong)
+    monkeypatch.setattr(loop, "sum_over_blocks", wrong)
     own = options | {
         "optimizer": lambda lr: optax.sgd(lr * 1.0007)
     }  # a program that no other test shares
@@ -208,7 +208,7 @@ import jax.numpy as jnp, numpy as np, regjax
 def wave(p, x, xp=jnp): return p[0] * xp.exp(-p[1] * x) * xp.cos(p[2] * x + p[3])
 x, noise = np.linspace(0, 10, 100), np.random.default_rng(3).standard_normal(200)[100:]
 y = wave([2, 0.2, 3, 0.5], x, np) + 0.05 * noise
-fit = regjax.fit(x, y, model=wave, init=[1, 0.1, 1, 1], starts=1000)
+fit = regjax.fit(x, y, model=wave, init=[1, 0.1, 1, 1], starts=1000, optimizer="lbfgs")
 assert fit.status == "converged" and abs(abs(fit.coefficients[2]) - 3) < 0.01
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
