@@ -1,7 +1,7 @@
 """How often the search finds the best known fit with no start.
 
     python curves.py tuned 1000     the named curves, on which the search was tuned
-    python curves.py others 400     families that are only reported on
+    python curves.py others 200     families that are only reported on
     python curves.py nist FOLDER    NIST's nonlinear problems, in a folder of their files
 
 The best known fit is SciPy's, from the parameters that made the data.

@@ -57,7 +57,9 @@ class _Ends(NamedTuple):
         return _Ends(self.points[chosen], self.losses[chosen], self.kinds[chosen])
 
     def joined(self, other: "_Ends") -> "_Ends":
-        return self._make(np.concatenate(pair) for pair in zip(self, other))
+        points = np.vstack([self.points, other.points])
+        losses = np.concatenate([self.losses, other.losses])
+        return _Ends(points, losses, np.vstack([self.kinds, other.kinds]))
 
     def descended(self, landscape: Landscape, steps: int) -> "_Ends":
         points, losses = landscape.descend(self.points, steps)
