@@ -20,9 +20,10 @@ from regjax.core.geometry import Function, Sample
 from regjax.core.lm import LMState, lm, solve
 from regjax.core.loop import mean_loss
 from regjax.core.reweighting import GaussNewton, Shape, gauss_newton
-from regjax.core.rows import Bounds
+from regjax.core.rows import Bounds, Numbers
 
 LANES = 32  # points in one call, always, so that one compile serves the whole search
+_LAST_DIGITS = 4 * np.finfo(float).eps
 _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the same effect
 # A descent ends once its least loss has not fallen by this share for this many steps.
 _PROGRESS, _PATIENCE = 1e-9, 5
@@ -52,7 +53,7 @@ def _loss(program: Program, sample: Sample, prediction: Array) -> Array:
 def _linearized(program: Program, x: Floats, params: Array, along: Floats) -> tuple[Array, Array]:
     """The predictions and their slopes, behind a barrier, or XLA works them out at each use."""
 
-    def slope(direction: Array) -> tuple[Array, Array]:
+    def slope(direction: Numbers) -> tuple[Array, Array]:
         return jax.jvp(lambda at: program.model(at, x), (params,), (direction,))
 
     return jax.lax.optimization_barrier(jax.vmap(slope, out_axes=(None, 0))(along))
@@ -177,6 +178,12 @@ class Landscape:
         """(points, rows)"""
         at = self.sample.x if x is None else x
         return _in_lanes(lambda lanes: _predict(self.program.model, lanes, at), points)[0]
+
+    def rounding(self, points: LaneParams) -> PerLane:
+        """How far each point's last digits move its predictions, as a share of their spread."""
+        fitted = self.predict(points)
+        shifts = self.predict(points * (1 + _LAST_DIGITS)) - fitted
+        return np.nan_to_num(shifts.std(axis=1) / fitted.std(axis=1), posinf=0.0)
 
     def clip(self, points: LaneParams) -> LaneParams:
         return np.clip(points, *self.bounds) if self.bounds else points
