@@ -7,6 +7,7 @@ A process that fits many shapes or functions would run out of maps, and crash.
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -15,6 +16,11 @@ import numpy as np
 
 # A default comparison needs 13 programs, and a custom fit 7.
 MAX_PROGRAMS = 64
+# These compile five times as fast, into code that is half as fast.
+_UNOPTIMIZED: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+}
 
 Arguments = ParamSpec("Arguments")
 Output = TypeVar("Output")
@@ -41,8 +47,20 @@ def forget_programs() -> None:
         _programs.clear()
 
 
-def compiled(static: int) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
-    """The first `static` arguments must be hashable, and the rest trees of arrays."""
+def _compile(lowered: jax.stages.Lowered, is_brief: bool) -> jax.stages.Compiled:
+    if is_brief:
+        with suppress(jax.errors.JaxRuntimeError):  # XLA may drop an option in any release
+            return lowered.compile(_UNOPTIMIZED)
+    return lowered.compile()
+
+
+def compiled(
+    static: int, is_brief: bool = False
+) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
+    """The first `static` arguments must be hashable, and the rest trees of arrays.
+
+    A program `is_brief` if it runs for less time than it would take to optimize.
+    """
 
     def decorate(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
         @wraps(function)
@@ -53,7 +71,7 @@ def compiled(static: int) -> Callable[[Callable[Arguments, Output]], Callable[Ar
             layout = (tree, *((leaf.shape, leaf.dtype) for leaf in leaves))
             key = (function, arguments[:static], layout, jax.default_device.value)
             bound = partial(function, *arguments[:static])
-            return _program(key, lambda: jax.jit(bound).lower(*arrays).compile())(*arrays)
+            return _program(key, lambda: _compile(jax.jit(bound).lower(*arrays), is_brief))(*arrays)
 
         return cast(Callable[Arguments, Output], call)
 

@@ -260,6 +260,13 @@ def _starts(record: FitRecord) -> int:
 def _optima(record: FitRecord) -> list[Block]:
     if record.optima is None:
         return []
+    if _starts(record) == 1:
+        line = "The search found distinct optima that fit about equally well."
+        rivals = [
+            [number(optimum.loss, 8), listed(column(optimum.coefficients, 6), 6)]
+            for optimum in record.optima
+        ]
+        return [line, Grid(["loss", "parameters"], rivals, most=5)]
     elsewhere = _starts(record) - sum(optimum.starts for optimum in record.optima)
     line = f"Distinct local optima: {len(record.optima)}. Starts that ended elsewhere: {elsewhere}."
     if not record.optima:

@@ -31,6 +31,7 @@ from regjax.records import (
     Trained,
 )
 from regjax.studies.models import namesake_notes
+from regjax.studies.searched import rival_optima, search_note
 from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
@@ -182,6 +183,9 @@ def account(
         optima = batch.judge.optima(batch.reported.params[lanes], batch.reported.scores[lanes])
     on_settings = _remarks(run, problem, optimum) + _bound_notes(problem, optimum)
     on_settings += namesake_notes(run, problem.model, whole)
+    if found := shared.searched(0):
+        on_settings.insert(0, search_note(problem.model, found))
+        optima = rival_optima(found, batch.judge, optimum) if run.starts == 1 else optima
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(
         verdict=trained.verdict,

@@ -12,7 +12,7 @@ from regjax.exact.inference import ErrorKind, Uncertainty, make_errors
 from regjax.exact.serial import newey_west_meat
 from regjax.models.curve import Curve
 from regjax.problem import Problem
-from regjax.records import ALL_ON_BOUNDS, DROPPED_OUTLIERS, NO_SPARE_ROWS, UNCONFIRMED, FitRecord
+from regjax.records import DROPPED_OUTLIERS, NO_SPARE_ROWS, UNCONFIRMED, FitRecord
 
 # Rows that are known to be in order need the customary evidence. Any others need far more.
 _SIGNIFICANT_IN_ORDER, _SIGNIFICANT = 0.05, 0.001

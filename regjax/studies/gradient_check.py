@@ -73,7 +73,7 @@ def _objective(run: Settings, cache: Cache) -> Objective:
         refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
     _, factored, exact = solve_and_factor(problem)
     raw = coordinates(factored.factor, Scaling.NONE) if factored else None
-    surface = make_surface(problem, raw, problem.model.start(run.init), from_zeros=True)
+    surface = make_surface(problem, raw, shared.start(0), from_zeros=True)
     penalty = np.zeros((1, len(surface.init)))
     if raw and raw.penalty is not None:
         penalty = raw.penalty
