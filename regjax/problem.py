@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from regjax.arrays import PerRow
 from regjax.core.losses import Loss
 from regjax.data.dataset import Dataset
@@ -27,6 +29,10 @@ class Problem:
     @property
     def count(self) -> int:
         return len(self.data.y)
+
+    @cached_property
+    def root_weights(self) -> PerRow | None:
+        return None if self.weights is None else np.sqrt(self.weights)
 
     @cached_property
     def weights(self) -> PerRow | None:

@@ -16,6 +16,7 @@ import numpy as np
 
 # A default comparison needs 13 programs, and a custom fit 7.
 MAX_PROGRAMS = 64
+_FEW_NUMBERS = 5000  # which any code gets through faster than Python can call it
 # These compile five times as fast, into code that is half as fast.
 _UNOPTIMIZED: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
@@ -54,12 +55,16 @@ def _compile(lowered: jax.stages.Lowered, is_brief: bool) -> jax.stages.Compiled
     return lowered.compile()
 
 
+def on_few_numbers(*arguments: object) -> bool:
+    return sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments)) <= _FEW_NUMBERS
+
+
 def compiled(
-    static: int, is_brief: bool = False
+    static: int, is_brief: Callable[..., bool] = lambda *arguments: False
 ) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
     """The first `static` arguments must be hashable, and the rest trees of arrays.
 
-    A program `is_brief` if it runs for less time than it would take to optimize.
+    `is_brief` says, of their shapes, whether the program runs for less time than optimizing takes.
     """
 
     def decorate(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
@@ -70,8 +75,12 @@ def compiled(
             arrays = jax.tree.unflatten(tree, leaves)
             layout = (tree, *((leaf.shape, leaf.dtype) for leaf in leaves))
             key = (function, arguments[:static], layout, jax.default_device.value)
-            bound = partial(function, *arguments[:static])
-            return _program(key, lambda: _compile(jax.jit(bound).lower(*arrays), is_brief))(*arrays)
+
+            def compile_it() -> jax.stages.Compiled:
+                lowered = jax.jit(partial(function, *arguments[:static])).lower(*arrays)
+                return _compile(lowered, is_brief(*arguments))
+
+            return _program(key, compile_it)(*arrays)
 
         return cast(Callable[Arguments, Output], call)
 

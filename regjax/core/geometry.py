@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from regjax.arrays import Floats, LaneParams, Params, PerLane, PerRow
-from regjax.core.compiled import compiled
+from regjax.core.compiled import compiled, on_few_numbers
 from regjax.core.loop import mean_loss
 from regjax.core.reweighting import Shape, reweighted, row_derivatives
 from regjax.core.rows import Numbers
@@ -48,7 +48,7 @@ def _row_slopes(loss: Function, sample: Sample, prediction: Array) -> Array:
     return of_mean / jnp.where(shares > 0, shares, 1.0)
 
 
-@compiled(static=2)
+@compiled(static=2, is_brief=on_few_numbers)
 def evaluate(
     model: Function, loss: Function, params: Params, sample: Sample
 ) -> tuple[Array, Array]:
@@ -57,22 +57,22 @@ def evaluate(
     return prediction, _loss(loss, sample, prediction)
 
 
-@compiled(static=2)
+@compiled(static=2, is_brief=on_few_numbers)
 def gradient_of(model: Function, loss: Function, params: Params, sample: Sample) -> Array:
     return jax.grad(lambda at: _loss(loss, sample, model(at, sample.x)))(params)
 
 
-@compiled(static=1)
+@compiled(static=1, is_brief=on_few_numbers)
 def loss_of(loss: Function, prediction: PerRow, sample: Sample) -> Array:
     return _loss(loss, sample, prediction)
 
 
-@compiled(static=1)
+@compiled(static=1, is_brief=on_few_numbers)
 def jacobian(model: Function, params: Params, x: Floats) -> Array:
     return jax.jacfwd(model)(params, x)
 
 
-@compiled(static=2)
+@compiled(static=2, is_brief=on_few_numbers)
 def derivatives(
     model: Function, loss: Function, params: Params, sample: Sample
 ) -> tuple[Array, Array, Array, Array]:

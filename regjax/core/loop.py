@@ -37,6 +37,7 @@ class Program(NamedTuple):
     judged_at: Judged | None  # where the optimizer is scored, if not where it steps
     span: int  # the most steps in one call
     scores_every_step: bool
+    is_brief: bool = False  # whether it takes few steps, on few rows
 
 
 class Data(NamedTuple):
@@ -312,7 +313,7 @@ def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> Opti
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
-@compiled(static=1)
+@compiled(static=1, is_brief=lambda program, *arrays: program.is_brief)
 def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
     """Take `stretch.steps` steps, or fewer if every lane is over or the allowance is spent."""
 

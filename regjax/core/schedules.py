@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import cast
 
 import jax
@@ -16,6 +16,7 @@ from regjax.config.groups import (
     function_name,
     import_function,
     instantiated,
+    is_library_code,
     signature,
 )
 from regjax.errors import InputError, first_line, listed
@@ -146,7 +147,7 @@ def _built(choice: Choice, steps: int) -> Callable[..., object]:
     return build(choice, **usual)
 
 
-def make_schedule(choice: Choice, budget: int) -> Schedule:
+def _checked(choice: Choice, budget: int) -> Schedule:
     """From a function of the step, or from a factory of such functions."""
     settings, warmup = dict(choice.settings), 0
     if "warmup" not in (each.name for each in signature(choice)):
@@ -167,3 +168,13 @@ def make_schedule(choice: Choice, budget: int) -> Schedule:
     if shares.min() < 0:
         raise InputError(f"The schedule {choice.name} gives a negative rate.")
     return schedule
+
+
+_checked_once = lru_cache(maxsize=64)(_checked)
+
+
+def make_schedule(choice: Choice, budget: int) -> Schedule:
+    """It is tried here, so that it fails before any training."""
+    is_plain = all(isinstance(value, int | float) for _, value in choice.settings)
+    is_fixed = is_plain and is_library_code(choice.target)
+    return (_checked_once if is_fixed else _checked)(choice, budget)

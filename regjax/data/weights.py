@@ -18,6 +18,7 @@ from regjax.formula import parse as parse_formula
 
 Y = -1  # in place of a column of x
 _MOST_KNOTS = 16
+_PLAINLY_FINE = 1e40  # values between this and its inverse need no closer look
 _MOST_DECADES = 200  # between the least weight and the largest, so that their sums hold both
 
 
@@ -121,6 +122,8 @@ class Given(NamedTuple):
 
     def check(self, rows: Indices, table: Table) -> None:
         values = self.values[rows]
+        if values.min() > 1 / _PLAINLY_FINE and values.max() < _PLAINLY_FINE:
+            return
         is_infinite = np.isinf(values) | np.isinf(as_weights(values, self.is_absolute))
         problems = {
             "has no value": np.isnan(values),

@@ -39,6 +39,7 @@ class Design:
         # The weights are kept near 1, so that no sum overflows. A power of two rounds nothing.
         self.weight_unit = 1.0 if weights is None else twofold.power_above(weights.max() / 2)
         self.weights = None if weights is None else weights / self.weight_unit
+        self._roots = None if self.weights is None else np.sqrt(self.weights)
         self.total_weight = len(x) if self.weights is None else float(self.weights.sum())
 
         # The penalty is defined on centred powers.
@@ -64,7 +65,7 @@ class Design:
 
     def root_weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
         """√w × values, which turns weighted least squares into ordinary least squares."""
-        return values if self.weights is None else values * np.sqrt(self.weights[rows])
+        return values if self._roots is None else values * self._roots[rows]
 
     def _least_squares_rows(self) -> Iterator[Features]:
         for rows in self.parts:

@@ -56,7 +56,7 @@ class Factor:
 
 
 def _weighted(problem: Problem, values: Floats, rows: slice) -> Floats:
-    return values if problem.weights is None else values * np.sqrt(problem.weights[rows])
+    return values if problem.root_weights is None else values * problem.root_weights[rows]
 
 
 def _weighted_features(problem: Problem, basis: Basis) -> Iterator[tuple[slice, Features]]:

@@ -117,7 +117,7 @@ def _step(
     return params + step, after
 
 
-@compiled(static=1, is_brief=True)
+@compiled(static=1, is_brief=lambda *arguments: True)
 def _descend(
     program: Program, points: Floats, sample: Sample, bounds: Bounds | None, steps: int
 ) -> tuple[Array, Array]:

@@ -41,8 +41,10 @@ _USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its step
 
 
 def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
+    shares = None if data.weights is None else data.weights / data.weights.sum()
+
     def mean(values: PerRow) -> float:
-        return float(np.average(values, weights=data.weights))
+        return float(values.mean() if shares is None else shares @ values)
 
     y, r = data.y, data.y - curve(data.x)
     mse = mean(r * r)
@@ -84,7 +86,9 @@ def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
     )
     if optimum.loss <= _ROUNDING * optimum.unit:  # such residuals follow the digits of y
         return found
-    weighted = optimum.residuals if weights is None else optimum.residuals * np.sqrt(weights)
+    weighted = (
+        optimum.residuals if (roots := problem.root_weights) is None else optimum.residuals * roots
+    )
     return replace(found, serial=autocorrelation(weighted[time_order(data)]))
 
 

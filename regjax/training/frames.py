@@ -18,6 +18,7 @@ Matrices = Annotated[Floats, "lanes parameters parameters"]
 
 # Steps between surveys. This and the damping were chosen on NIST's nonlinear problems.
 _INTERVAL, _INTERVAL_WITH_SEARCH = 64, 8
+_INTERVAL_OF_STARTS = 16
 _DAMPING = 0.3
 # A parameter that is this many spreads in size feels no damping. A larger size, such as an
 # offset's, would only drown the other parameters in the rounding of the eigenvalues.
@@ -30,8 +31,8 @@ _AT_REST = 1e-27
 
 
 def interval(method: Method) -> int:
-    if method.optimizer.uses_curvature:
-        return _INTERVAL
+    if method.optimizer.uses_curvature:  # of many starts, most are soon over
+        return _INTERVAL if method.starts == 1 else _INTERVAL_OF_STARTS
     return _INTERVAL_WITH_SEARCH if method.optimizer.searches else _INTERVAL
 
 

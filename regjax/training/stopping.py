@@ -135,7 +135,8 @@ class Stopping:
             return
         drifts = np.sign(now.params) * (np.abs(now.params) > DRIFT * np.abs(before.params))
         has_settled = np.abs(before.score[lanes] - now.score[lanes]) < SETTLED_SCORE
-        suspects = lanes[has_settled & drifts[lanes].any(axis=1) & self.is_going(lanes)]
+        may_lead = now.score[lanes] <= self._best_finished(lanes)
+        suspects = lanes[has_settled & may_lead & drifts[lanes].any(axis=1) & self.is_going(lanes)]
         runs = suspects // self.method.starts
         for starts in (suspects[runs == run] for run in np.unique(runs)):
             best = starts[now.score[starts].argmin()]
@@ -154,12 +155,15 @@ class Stopping:
         if step >= KINKED_IDLE_FROM:
             self._end(lanes, best.step[lanes] < step // 4, Stop.NO_GAIN)
 
+    def _best_finished(self, lanes: Indices) -> PerLane:
+        """The least score among the finished starts of each lane's run."""
+        finished = np.where(self.reason == Stop.NOT_YET, np.inf, self.recorder.best.score)
+        return finished.reshape(-1, self.method.starts).min(axis=1)[lanes // self.method.starts]
+
     def review_starts(self, lanes: Indices, step: int, reviews: int) -> None:
         if not is_power_of_two(step) or reviews < REVIEWS_BEFORE_OUTRUN:
             return
-        scores, starts = self.recorder.best.score, self.method.starts
-        finished = np.where(self.reason == Stop.NOT_YET, np.inf, scores)
-        best_finished = finished.reshape(-1, starts).min(axis=1)[lanes // starts]
+        scores, best_finished = self.recorder.best.score, self._best_finished(lanes)
         gained = self._at_doubling[lanes] - scores[lanes]
         self._at_doubling[lanes] = scores[lanes]
         behind = scores[lanes] - best_finished - SAME_SCORE

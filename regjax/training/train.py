@@ -67,7 +67,7 @@ def _review(
     if method.optimizer.uses_curvature and not method.batch_size:
         if step and method.stops_early:
             stopping.review_descent(active)
-            stopping.review_starts(active, step, step // interval)
+            stopping.review_starts(active, step, step)  # each of its steps is worth many others
         return None
     # A lane that stops here reports its last recorded point, so that is the one to survey.
     points = stopping.recorder.last.params[active] if step else lanes.params
