@@ -153,3 +153,16 @@ def test_vector_files(calibration):
     Path("paper.pdf").rename("other/fit.pdf")
     with pytest.raises(regjax.InputError, match=r"already holds results \(fit.pdf\)"):
         summary.save("other")
+
+
+@pytest.mark.parametrize("name", ["contours", "surface"])
+def test_a_short_path_far_from_zero_has_ticks_that_read_as_their_values(name):
+    x = np.linspace(0, 1, 20)
+    y = 61830 + 2.809e9 * x + np.sin(40 * x)
+    figure = regjax.fit(x, y, init=[61829, 2.809e9 + 1], scaling="none").plot(name)
+    figure.canvas.draw()
+    ax = figure.axes[0]
+    for axis in (ax.xaxis, ax.yaxis):
+        ticks = axis.get_ticklocs()
+        shown = [float(label.get_text()) for label in axis.get_ticklabels()]
+        assert np.abs(shown - ticks).max() < np.ptp(ticks) / 100

@@ -76,6 +76,17 @@ def nonlinear(folder):
     print(f"\n{converged} runs are `converged`.")
 
 
+def nonlinear_mae(folder):
+    statuses = {}
+    for name, model in nist.nonlinear_models().items():
+        x, y, starts, _, _ = nist.read(folder / f"{name}.dat")
+        for number, start in enumerate(starts, 1):
+            fit = regjax.fit(x, y, model=model, init=start, loss="mae")
+            statuses[f"{name} from start {number}"] = fit.status
+    failed = {run: status for run, status in statuses.items() if status != "converged"}
+    print(f"Under MAE, {len(statuses) - len(failed)} are. The others: {failed}")
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -83,3 +94,4 @@ if __name__ == "__main__":
     linear(Path(sys.argv[1], "linear"))
     print()
     nonlinear(Path(sys.argv[1], "nonlinear"))
+    nonlinear_mae(Path(sys.argv[1], "nonlinear"))

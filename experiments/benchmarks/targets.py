@@ -286,7 +286,7 @@ def custom():
     for name, (make, truth, init) in problems.items():
         model, plain = make(jnp), make(np)
         y = plain(truth, x) + 0.05 * rng.standard_normal(100)
-        # The very points that regjax starts from.
+        # Scattered about init as regjax's starts are, but for the 32 that its search gives.
         draws = np.random.default_rng([0, 2]).standard_normal((1000, len(init)))
         draws[0] = 0
         losses = []

@@ -25,6 +25,7 @@ from regjax.report.figures.style import (
     side_legend,
     tick_label,
     too_many_panels,
+    whole_tick_labels,
 )
 from regjax.report.figures.track import (
     Track,
@@ -150,7 +151,10 @@ def _draw_surface(ax: Axes3D, land: Landscape, path: Path) -> str:
     ax.legend(loc="upper left", bbox_to_anchor=(-0.2, 0.9), frameon=False)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize=8)
-    ax.zaxis.set_major_formatter(tick_label)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        whole_tick_labels(axis)
+    ax.tick_params(axis="z", pad=8)
+    ax.zaxis.labelpad = 16
     x_name, y_name = map(short, land.view.names)
     ax.set(xlabel=x_name, ylabel=y_name, zlabel=f"cost ({land.loss})")
     return fate

@@ -11,8 +11,10 @@ from regjax.arrays import Floats, Params, Path, Square
 from regjax.report.figures.style import (
     BLUE,
     GREY,
+    compact_number,
     ink,
     short,
+    whole_tick_labels,
 )
 from regjax.report.figures.track import (
     Box,
@@ -21,7 +23,7 @@ from regjax.report.figures.track import (
     step_lengths,
     track_in,
 )
-from regjax.report.layout import digits_for, number
+from regjax.report.layout import digits_for
 
 _NARROW = 5  # a valley this many times longer than wide is too thin for an upright grid
 BLOWN_UP = 30  # times the first cost: a run that ends above it has diverged
@@ -159,16 +161,8 @@ def _to_scale(box: Box, units: Params | None, ax: Axes) -> Box | None:
 def _show(ax: Axes, box: Box) -> None:
     ax.set(xlim=(box.low[0], box.high[0]), ylim=(box.low[1], box.high[1]))
     ax.locator_params(axis="x", nbins=5)
-
-
-def _level_text(level: float, digits: int) -> str:
-    """With an exponent, where a row of zeros would have to be counted."""
-    text = number(level, digits)
-    return (
-        np.format_float_scientific(float(text), trim="-", exp_digits=1).replace("+", "")
-        if text.endswith("00000")
-        else text
-    )
+    whole_tick_labels(ax.xaxis)
+    whole_tick_labels(ax.yaxis)
 
 
 def _round_levels(costs: Costs, least: float) -> dict[float, str]:
@@ -176,7 +170,7 @@ def _round_levels(costs: Costs, least: float) -> dict[float, str]:
     levels = np.unique(np.quantile(costs, np.linspace(0.1, 0.95, _LEVELS) ** 2))
     rises = np.abs(np.diff(levels, prepend=least))
     digits = [digits_for(level, 3 * rise, 2) for level, rise in zip(levels, rises)]
-    texts = map(_level_text, levels.tolist(), digits)
+    texts = map(compact_number, levels.tolist(), digits)
     return dict(sorted((float(text), text) for text in texts))
 
 

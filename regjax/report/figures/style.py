@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -20,7 +21,7 @@ from numpy.typing import ArrayLike
 from regjax.arrays import Floats, Indices
 from regjax.errors import InputError
 from regjax.report.figures.fonts import show_as_written
-from regjax.report.layout import number
+from regjax.report.layout import digits_for, number
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE = "#0072B2"
@@ -181,7 +182,7 @@ def axes(
     """
     if into is None:
         figure: Figure = Picture((8.2 if legend_room else 6.6, 4.4))
-        ax = figure.add_axes((0.1, 0.12, 0.62, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77))
+        ax = figure.add_axes((0.12, 0.12, 0.6, 0.77) if legend_room else (0.14, 0.12, 0.82, 0.77))
         ax.set_title(short(title, 70))
     else:
         figure, ax = borrow(into), into
@@ -237,6 +238,25 @@ def tick_label(value: float, position: int) -> str:
     if abs(value) < 1e6:
         return number(float(value), 4)
     return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
+
+
+def compact_number(value: float, digits: int) -> str:
+    """With an exponent, where a row of zeros would have to be counted."""
+    text = number(value, digits)
+    if not text.endswith("00000"):
+        return text
+    return np.format_float_scientific(float(text), trim="-", exp_digits=1).replace("+", "")
+
+
+def whole_tick_labels(axis: Axis) -> None:
+    """Each with the digits that tell it from the next, and no offset to be added in the head."""
+
+    def label(value: float, position: int) -> str:
+        span = float(np.ptp(axis.get_view_interval()))
+        shown = 0.0 if abs(value) < 1e-9 * span else float(value)  # a tick at 0 may be rounded
+        return compact_number(shown, digits_for(shown, span / 10, 4))
+
+    axis.set_major_formatter(FuncFormatter(label))
 
 
 def step_axis(ax: Axes) -> None:
