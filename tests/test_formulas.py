@@ -96,6 +96,10 @@ def test_starts_and_bounds_reach_the_model():
         ({"model": "power", "bounds": {"a": [1, 1]}}, "low below high"),
         ({"model": "power", "bounds": {"a": [0, 1]}, "init": {"a": 2}}, "outside its bounds"),
         ({"model": "power", "bounds": {"a": 0}}, "pairs"),
+        (
+            {"model": lambda p, x: p[0] * x + p[1], "init": [1, 6], "bounds": ([0, 1], [5, 9])},
+            "pairs",
+        ),
         ({"model": "power", "fixed": {"a": 1, "b": 1}}, "nothing is left to fit"),
         ({"fixed": {"intercept": 0}}, "fixed is for a formula"),
         ({"init": [None, 1]}, "takes no null"),

@@ -166,6 +166,8 @@ def _bounds(value: object) -> object:
     value = _untyped(value)
     if isinstance(value, Mapping):
         return tuple((str(name), _limits(pair)) for name, pair in value.items())
+    # For two parameters, SciPy's tuple (lows, highs) would pass for their pairs.
+    _require(not (isinstance(value, tuple) and len(value) == 2))
     return tuple((f"p[{index}]", _limits(pair)) for index, pair in enumerate(_items(value)))
 
 
