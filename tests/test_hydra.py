@@ -200,4 +200,4 @@ def test_tab_completion_in_bash():
     out = subprocess.check_output(
         ["bash", "-c", script], env=os.environ | {"PATH": path}, text=True
     )
-    assert out.splitlines() == ["poly pond", "model.degree=", "joblib"]
+    assert out.splitlines() == ["poly pond power", "model.degree=", "joblib"]

@@ -6,6 +6,7 @@ size and not by its effect, or one that hardly matters yet would leap onto a pla
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -22,6 +23,7 @@ _LEAST_SIZE = 0.1  # of a parameter's size at the start
 _MOST_SIZE = 100  # times the move that could mend the misfit, or an offset would feel no damping
 # A gain under this share of the loss may be lost in its rounding, so the slopes must tell it.
 _UNSEEN = 1e-7
+_STRAIGHT = 1.5  # times the foretold gain: a straight loss gives twice that of a parabola
 _UNROLLED = 8  # parameters, up to which the solver is written out
 
 
@@ -29,6 +31,8 @@ class LMState(NamedTuple):
     damping: Array
     growth: Array  # of the damping, if the next step fails
     start: Array
+    reach: Array  # times the damped step, that the next one goes
+    longest: Array  # the reach of the next long step
     # What a step costs beyond its own gradient: a column of the Jacobian is as dear as one, and so
     # is the point that it tries.
     num_linesearch_steps: Array
@@ -66,12 +70,38 @@ def _damped_step(
     return -solve(damped, jnp.where(is_free, gradient, 0.0))
 
 
+def _adapted(state: LMState, is_taken: Array, share_gained: Array) -> LMState:
+    """Nielsen's rule, from the share of the foretold gain that a step made."""
+    easing = 1 - (2 * jnp.minimum(share_gained, 1) - 1) ** 3
+    factor = jnp.where(is_taken, jnp.maximum(easing, 1 / _FASTEST_EASING), state.growth)
+    damping = jnp.maximum(state.damping * factor, _LEAST_DAMPING)
+    # At a kink a short step may fail where a long one would not, so the damping comes round.
+    is_stuck = damping > _MOST_DAMPING
+    return state._replace(
+        damping=jnp.where(is_stuck, _LEAST_DAMPING, damping),
+        growth=jnp.where(is_taken | is_stuck, 2.0, 2 * state.growth),
+    )
+
+
+def _with_reach(before: LMState, after: LMState, was_straight: Array) -> LMState:
+    """Between kinks the loss is straight, and parabolas in its place would only crawl along it.
+
+    So every other step is longer, while that pays. The plain ones put rows back on their kinks.
+    """
+    was_long = before.reach > 1
+    longest = jnp.where(was_straight, 4 * before.longest, jnp.maximum(before.longest / 4, 2.0))
+    after_long = before._replace(reach=jnp.ones(()), longest=longest)
+    after_plain = after._replace(reach=jnp.where(was_straight, before.longest, 1.0))
+    return jax.tree.map(partial(jnp.where, was_long), after_long, after_plain)
+
+
 def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraArgs:
     """`learning_rate` is the share of each damped step that is tried."""
 
     def init(params: Array) -> LMState:
         cost = jnp.asarray(len(params) + 1)
-        return LMState(jnp.asarray(_FIRST_DAMPING), jnp.asarray(2.0), jnp.asarray(params), cost)
+        one, two = jnp.asarray(1.0), jnp.asarray(2.0)
+        return LMState(jnp.asarray(_FIRST_DAMPING), two, jnp.asarray(params), one, two, cost)
 
     def update(
         gradient: Array,
@@ -86,9 +116,10 @@ def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraA
         **others: object,
     ) -> tuple[Array, LMState]:
         found = gauss_newton_fn(params)
-        tried = params + learning_rate * _damped_step(found, gradient, params, state, bounds)
+        share = learning_rate * state.reach
+        tried = params + share * _damped_step(found, gradient, params, state, bounds)
         step = (bounds.clip(tried) if bounds else tried) - params
-        foretold = -step @ (gradient + found.matrix @ step / 2)
+        foretold = -step @ (gradient + found.matrix @ step / (2 * state.reach))
 
         new_value, new_slope = jax.jvp(value_fn, (params + step,), (step,))
         gain, unseen = value - new_value, _UNSEEN * jnp.abs(value)
@@ -97,16 +128,9 @@ def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraA
             gain = jnp.where((foretold < unseen) & (gain > -unseen), by_slopes, gain)
         is_taken = (gain > 0) & (foretold > 0) & jnp.isfinite(new_slope)
 
-        # Nielsen's rule.
-        easing = 1 - (2 * jnp.minimum(gain / foretold, 1) - 1) ** 3
-        factor = jnp.where(is_taken, jnp.maximum(easing, 1 / _FASTEST_EASING), state.growth)
-        damping = jnp.maximum(state.damping * factor, _LEAST_DAMPING)
-        # At a kink a short step may fail where a long one would not, so the damping comes round.
-        is_stuck = damping > _MOST_DAMPING
-        state = state._replace(
-            damping=jnp.where(is_stuck, _LEAST_DAMPING, damping),
-            growth=jnp.where(is_taken | is_stuck, 2.0, 2 * state.growth),
-        )
-        return jnp.where(is_taken, step, 0.0), state
+        adapted = _adapted(state, is_taken, gain / foretold)
+        if not is_smooth:
+            adapted = _with_reach(state, adapted, is_taken & (gain > _STRAIGHT * foretold))
+        return jnp.where(is_taken, step, 0.0), adapted
 
     return optax.GradientTransformationExtraArgs(init, update)

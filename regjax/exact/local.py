@@ -230,12 +230,15 @@ def _pulls_inwards(objective: Objective, params: Params, is_free: Flags, index: 
     released = Restriction(objective, params, is_free | (np.arange(len(params)) == index))
     point, position = measure(released.objective, released.start), int(is_free[:index].sum())
     loss, side = objective.loss, objective.box.sides(params)[index]
+    if loss and not loss.is_quadratic:  # on a kink, the slope by one parameter says nothing
+        try:
+            step, promised = _kinked_step(released.objective, loss, point)
+        except np.linalg.LinAlgError:  # the parameter has no effect
+            return False
+        return bool(side * step[position] < 0 and promised > _KINKED_DONE * point.unit)
     slope = side * objective.derivatives(params).gradient[index]
     if weak_parameters(released.objective, point) or not point.curvatures.any():
         return bool(slope * np.abs(params[index] or 1.0) > _KINKED_SETTLED * point.unit)
-    if loss and not loss.is_quadratic:
-        step, promised = _kinked_step(released.objective, loss, point)
-        return bool(side * step[position] < 0 and promised > _KINKED_DONE * point.unit)
     promised = np.sum((slope * whitening(point.weighted_jacobian)[position]) ** 2)
     return bool(slope > 0 and promised > _negligible(point))
 
