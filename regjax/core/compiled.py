@@ -8,6 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -26,21 +27,27 @@ _UNOPTIMIZED: dict[str, Any] = {
 Arguments = ParamSpec("Arguments")
 Output = TypeVar("Output")
 
-_programs: OrderedDict[Hashable, jax.stages.Compiled] = OrderedDict()  # the oldest use first
+
+@dataclass(eq=False)
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    program: jax.stages.Compiled | None = None
+
+
+_programs: OrderedDict[Hashable, _Slot] = OrderedDict()  # the oldest use first
 _lock = threading.Lock()
 
 
 def _program(key: Hashable, compile_it: Callable[[], jax.stages.Compiled]) -> jax.stages.Compiled:
+    """Threads compile different programs side by side, and wait for each other's same one."""
     with _lock:
-        if key in _programs:
-            _programs.move_to_end(key)
-            return _programs[key]
-    program = compile_it()  # outside the lock, so that threads compile side by side
-    with _lock:
-        _programs[key] = program
+        slot = _programs.setdefault(key, _Slot())
+        _programs.move_to_end(key)
         if len(_programs) > MAX_PROGRAMS:
             _programs.popitem(last=False)
-    return program
+    with slot.lock:
+        slot.program = slot.program or compile_it()
+        return slot.program
 
 
 def forget_programs() -> None:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from regjax.arrays import Floats, LaneParams, Params, PerLane, PerRow
+from regjax.arrays import Floats, Indices, LaneParams, Params, PerLane, PerRow
 from regjax.core.compiled import compiled, on_few_numbers
 from regjax.core.loop import mean_loss
 from regjax.core.reweighting import Shape, reweighted, row_derivatives
@@ -21,12 +21,16 @@ Function = Callable[..., Array]
 
 
 class Sample(NamedTuple):
-    """The rows of a fit, in one block."""
+    """The rows of a fit, in one block; or with a first axis more, those of a stack of groups."""
 
     x: Annotated[Floats, "columns rows"]
     y: PerRow
     weights: PerRow | None  # 0 for padding; None if all are 1
     loss_settings: Mapping[str, float]
+
+    def of(self, groups: Indices) -> "Sample":
+        weights = None if self.weights is None else self.weights[groups]
+        return Sample(self.x[groups], self.y[groups], weights, self.loss_settings)
 
     @property
     def shares(self) -> Array:

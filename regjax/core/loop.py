@@ -17,7 +17,7 @@ from jax import Array
 
 from regjax.arrays import Flags, Floats
 from regjax.core.compiled import compiled
-from regjax.core.reweighting import GaussNewton, Shape, gauss_newton
+from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
 from regjax.core.rows import Bounds, Numbers, Place, Rows, sum_over_blocks
 
 OptimizerState = Any
@@ -37,6 +37,7 @@ class Program(NamedTuple):
     judged_at: Judged | None  # where the optimizer is scored, if not where it steps
     span: int  # the most steps in one call
     scores_every_step: bool
+    uses_curvature: bool = False  # whether the optimizer asks for the Gauss-Newton matrix
     is_brief: bool = False  # whether it takes few steps, on few rows
 
 
@@ -44,7 +45,7 @@ class Data(NamedTuple):
     """What a lane trains on, and is scored on."""
 
     rows: Rows | None  # None with mini-batches
-    scoring: Rows  # the score is the loss on these, less the baseline
+    scoring: Rows | None  # the score is the loss on these, or else on `rows`, less the baseline
     baseline: float | Floats
     goal: float | Floats  # a score at which the lane needs no more steps
     optimum: Place | None = None
@@ -151,23 +152,31 @@ class _Objective(NamedTuple):
         """Block by block, so that each block is read once."""
         return sum_over_blocks(jax.value_and_grad(self.of_block), self.rows, params)
 
-    def gauss_newton(self, params: Array) -> GaussNewton:
+    def expansion(self, params: Numbers) -> tuple[Array, Array, GaussNewton]:
+        """The value, the gradient and the Gauss-Newton matrix, from one pass through the model."""
         program, rows, settings = self.program, self.rows, self.stretch.loss_settings
 
-        def of_block(at: Array, x: Array, y: Array, weights: Array | None) -> GaussNewton:
-            return gauss_newton(
-                program.shape,
-                lambda moved: program.model(self.placed(moved), x),
-                lambda fitted: mean_loss(program.loss, fitted, y, weights, settings) * rows.scale,
-                at,
-                y,
-                shares=(jnp.ones(len(y)) if weights is None else weights) * rows.scale / len(y),
-            )
+        def of_block(
+            at: Array, x: Array, y: Array, weights: Array | None
+        ) -> tuple[Array, Array, GaussNewton]:
+            def loss_of(fitted: Array) -> Array:
+                return mean_loss(program.loss, fitted, y, weights, settings) * rows.scale
 
-        found = sum_over_blocks(of_block, rows, params)
+            prediction, by_parameter = linearize(
+                lambda moved: program.model(self.placed(moved), x), at, np.eye(len(at))
+            )
+            value, slopes = jax.value_and_grad(loss_of)(prediction)
+            shares = (jnp.ones(len(y)) if weights is None else weights) * rows.scale / len(y)
+            found = gauss_newton(program.shape, prediction, by_parameter, loss_of, y, shares)
+            return value, by_parameter @ slopes, found
+
+        value, gradient, found = sum_over_blocks(of_block, rows, params)
         if rows.penalty is None:
-            return found
-        return found._replace(matrix=found.matrix + 2 * rows.penalty.T @ rows.penalty)
+            return value, gradient, found
+        curvature = 2 * rows.penalty.T @ rows.penalty
+        pull = curvature @ params
+        found = found._replace(matrix=found.matrix + curvature)
+        return value + params @ pull / 2, gradient + pull, found
 
     def for_line_search(self) -> Callable[[Array], Array]:
         """`value`, with the same blockwise gradient, taken in a branch, which XLA never inlines.
@@ -220,6 +229,20 @@ def _within(bounds: Bounds | None, value_fn: Callable[[Array], Array]) -> Callab
     return lambda at: value_fn(jnp.where(bounds.clip(at) == at, at, bounds.clip(at)))
 
 
+def _offers(
+    objective: _Objective, params: Numbers
+) -> tuple[Array, Array, Callable[[Array], Array], Callable[[Array], GaussNewton]]:
+    """The value and the gradient here, and the functions that an optimizer may call."""
+
+    def anywhere(at: Array) -> GaussNewton:
+        return objective.expansion(at)[2]
+
+    if not objective.program.uses_curvature:
+        return *objective.value_and_grad(params), objective.for_line_search(), anywhere
+    value, gradient, here = objective.expansion(params)
+    return value, gradient, objective.value, lambda at: here if at is params else anywhere(at)
+
+
 def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: Array) -> _Stepped:
     """One step of one lane."""
     data = lane.data or stretch.data
@@ -229,7 +252,7 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
         rows = rows._replace(scale=rows.scale * lane.frame.scale)
     objective = _Objective(program, stretch, lane.frame, rows)
 
-    value, gradient = objective.value_and_grad(lane.params)
+    value, gradient, value_fn, gauss_newton_fn = _offers(objective, lane.params)
     if lane.bounds:
         gradient = jnp.where(lane.bounds.holds_back(lane.params, gradient), 0.0, gradient)
     if stretch.rest is not None:  # or a finished lane's rounding holds up its batch's line search
@@ -238,8 +261,8 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
     offered = {
         "value": value,
         "grad": gradient,
-        "value_fn": ignoring_extras(_within(lane.bounds, objective.for_line_search())),
-        "gauss_newton_fn": objective.gauss_newton,
+        "value_fn": ignoring_extras(_within(lane.bounds, value_fn)),
+        "gauss_newton_fn": gauss_newton_fn,
         "is_smooth": program.shape is not Shape.KINKED,
         "bounds": lane.bounds,
     }
@@ -251,7 +274,9 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
         judged = program.judged_at(lane.state, jnp.asarray(lane.params))
 
     def score_now() -> Array:
-        return objective._replace(rows=data.scoring).value(judged) - data.baseline
+        if data.scoring is None and judged is lane.params:
+            return value - data.baseline
+        return objective._replace(rows=data.scoring or rows).value(judged) - data.baseline
 
     is_scored = stretch.scored[index]
     if program.scores_every_step:
@@ -338,13 +363,14 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
 
     width, size = lanes.params.shape
     fresh = jax.vmap(partial(_first_state, program.optimizer))(lanes.params, lanes.numbers)
+    scoring = stretch.data and stretch.data.scoring
     start = _Stepped(
         params=jnp.asarray(lanes.params),
         state=jax.tree.map(fresh_or_stored, fresh, lanes.state),
         gradient=jnp.zeros((width, size)),
         record=jnp.zeros((program.span, width, RECORDED + size)),
         is_going=jnp.ones(width, bool),
-        read=jnp.zeros(width, int) if stretch.data and stretch.data.scoring.screen else None,
+        read=jnp.zeros(width, int) if scoring and scoring.screen else None,
     )
     taken, end = jax.lax.while_loop(has_steps_left, step_all, (jnp.zeros((), int), start))
     state = _storable(end.state)

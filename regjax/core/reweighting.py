@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from regjax.arrays import Floats
+
 Slopes = Callable[[Array], Array]  # of each row's own loss, by its prediction; 0 for padding
 
 _GROWTH = 4.0  # of the distance at which the slopes are tried
@@ -81,11 +83,22 @@ class GaussNewton(NamedTuple):
     effects: Array  # J², for each parameter
 
 
+def linearize(
+    predict: Callable[[Array], Array], params: Array, along: Floats
+) -> tuple[Array, Array]:
+    """The predictions and their slopes, behind a barrier, or XLA works them out at each use."""
+
+    def slope(direction: Floats) -> tuple[Array, Array]:
+        return jax.jvp(predict, (params,), (direction,))
+
+    return jax.lax.optimization_barrier(jax.vmap(slope, out_axes=(None, 0))(along))
+
+
 def gauss_newton(
     shape: Shape,
-    predict: Callable[[Array], Array],
+    prediction: Array,
+    by_parameter: Array,
     loss_of: Callable[[Array], Array],
-    params: Array,
     y: Array,
     shares: Array,
 ) -> GaussNewton:
@@ -94,8 +107,6 @@ def gauss_newton(
     def slopes_at(prediction: Array) -> Array:
         return jax.grad(loss_of)(prediction) / jnp.where(shares > 0, shares, 1.0)
 
-    prediction, push_forward = jax.linearize(predict, params)
-    by_parameter = jax.vmap(push_forward)(jnp.eye(len(params)))
     slopes, curvatures = reweighted(shape, slopes_at, prediction, y)
     pulls = jnp.where(curvatures > 0, slopes / curvatures, 0.0)
     return GaussNewton(

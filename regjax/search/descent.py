@@ -5,7 +5,7 @@ and Pereyra, 1973). They need no draw, and the curved valleys that they make wit
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,15 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats, LaneParams, PerLane
+from regjax.arrays import Floats, Indices, LaneParams
 from regjax.core.compiled import compiled
 from regjax.core.geometry import Function, Sample
+from regjax.core.lanes import in_lanes
 from regjax.core.lm import LMState, lm, solve
 from regjax.core.loop import mean_loss
-from regjax.core.reweighting import GaussNewton, Shape, gauss_newton
-from regjax.core.rows import Bounds, Numbers
+from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
+from regjax.core.rows import Bounds
 
 LANES = 32  # points in one call, always, so that one compile serves the whole search
+FEW_LANES = 128  # in a call: a search that takes no more is over before it could be optimized
 _LAST_DIGITS = 4 * np.finfo(float).eps
 _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the same effect
 # A descent ends once its least loss has not fallen by this share for this many steps.
@@ -51,12 +53,7 @@ def _loss(program: Program, sample: Sample, prediction: Array) -> Array:
 
 
 def _linearized(program: Program, x: Floats, params: Array, along: Floats) -> tuple[Array, Array]:
-    """The predictions and their slopes, behind a barrier, or XLA works them out at each use."""
-
-    def slope(direction: Numbers) -> tuple[Array, Array]:
-        return jax.jvp(lambda at: program.model(at, x), (params,), (direction,))
-
-    return jax.lax.optimization_barrier(jax.vmap(slope, out_axes=(None, 0))(along))
+    return linearize(lambda at: program.model(at, x), params, along)
 
 
 def _projected(
@@ -95,12 +92,9 @@ def _step(
     is_linear = np.isin(np.arange(len(params)), program.linear)
     prediction, slopes = _linearized(program, sample.x, params, np.eye(len(params)))
 
-    def tangent(at: Array) -> Array:
-        return prediction + (at - params) @ slopes
-
     def undamped(at: Array) -> GaussNewton:
         y = jnp.asarray(sample.y)
-        found = gauss_newton(program.shape, tangent, loss_of, at, y, sample.shares)
+        found = gauss_newton(program.shape, prediction, slopes, loss_of, y, sample.shares)
         # With an endless effect a parameter feels no damping, as befits one that is solved for.
         return found._replace(effects=jnp.where(is_linear, jnp.inf, found.effects))
 
@@ -117,12 +111,26 @@ def _step(
     return params + step, after
 
 
-@compiled(static=1, is_brief=lambda *arguments: True)
+def _lane_axes(sample: Sample) -> Any:
+    """For `vmap`: whether each lane has rows of its own."""
+    return Sample(0, 0, 0, None) if sample.y.ndim > 1 else None  # type: ignore[arg-type]
+
+
+def _is_brief(program: Program, points: Floats, *others: object) -> bool:
+    return len(points) <= FEW_LANES
+
+
+@compiled(static=1, is_brief=_is_brief)
 def _descend(
     program: Program, points: Floats, sample: Sample, bounds: Bounds | None, steps: int
 ) -> tuple[Array, Array]:
-    project = jax.vmap(partial(_projected, program, sample, bounds))
-    step_all = jax.vmap(partial(_step, program, sample, bounds))
+    axes = _lane_axes(sample)
+    project = partial(jax.vmap(partial(_projected, program), (axes, None, 0)), sample, bounds)
+    step_all = partial(jax.vmap(partial(_step, program), (axes, None, 0, 0, 0)), sample, bounds)
+
+    def watched(losses: Array) -> Array:
+        """Lanes on the same rows compete, so only the best of them matters."""
+        return losses if axes else losses.min()
 
     def is_unfinished(state: _State) -> Array:
         return (state.step <= steps) & (state.step - state.last_gain <= _PATIENCE)
@@ -136,7 +144,8 @@ def _descend(
         )
         moved, losses = project(moved)
         losses = jnp.where(jnp.isfinite(losses), losses, jnp.inf)
-        has_gained = losses.min() + _PROGRESS * jnp.abs(losses.min()) < state.losses.min()
+        now, before = watched(losses), watched(state.losses)
+        has_gained = jnp.any(now + _PROGRESS * jnp.abs(now) < before)
         last_gain = jnp.where(has_gained, state.step, state.last_gain)
         return _State(moved, losses, damping, state.step + 1, last_gain)
 
@@ -148,42 +157,52 @@ def _descend(
 
 
 @compiled(static=1)
-def _predict(model: Function, points: Floats, x: Floats) -> tuple[Array]:
-    return (jax.vmap(model, (0, None))(points, x),)
-
-
-def _in_lanes(call: Callable[[Floats], tuple[Array, ...]], points: LaneParams) -> list[Floats]:
-    count, size = points.shape
-    filled = np.resize(points, (count + -count % LANES, size))
-    outputs = [call(lanes) for lanes in filled.reshape(-1, LANES, size)]
-    return [np.concatenate(parts)[:count] for parts in zip(*outputs)]
+def _predict(model: Function, points: Floats, sample: Sample) -> Array:
+    return jax.vmap(lambda at, own: model(at, own.x), (0, _lane_axes(sample)))(points, sample)
 
 
 @dataclass(frozen=True)
 class Landscape:
-    """A loss over the parameters, on the rows that the search reads."""
+    """A loss over the parameters, on the rows that the search reads.
+
+    If the sample is a stack of groups, the first axis of any points goes with that of the groups.
+    """
 
     program: Program
     sample: Sample
     bounds: Bounds | None
+    width: int = LANES  # of a call
 
-    def descend(self, points: LaneParams, steps: int) -> tuple[LaneParams, PerLane]:
+    @property
+    def is_stacked(self) -> bool:
+        return self.sample.y.ndim > 1
+
+    def of(self, groups: Indices) -> "Landscape":
+        return replace(self, sample=self.sample.of(groups)) if self.is_stacked else self
+
+    def on(self, **rows: Any) -> "Landscape":
+        """With another x or y."""
+        return replace(self, sample=self.sample._replace(**rows))
+
+    def _each(self, call: Callable[[LaneParams, Sample], Any], points: Floats) -> Any:
+        flat = points.reshape(-1, points.shape[-1])
+        owners = np.arange(len(flat)) * (len(self.sample.y) if self.is_stacked else 1) // len(flat)
+        found = in_lanes(lambda at: call(at[0], self.of(at[1]).sample), (flat, owners), self.width)
+        return jax.tree.map(lambda each: each.reshape(*points.shape[:-1], *each.shape[1:]), found)
+
+    def descend(self, points: Floats, steps: int) -> tuple[Floats, Floats]:
         """Where the points end, and their losses; infinite where there is none."""
-        ended, losses = _in_lanes(
-            lambda lanes: _descend(self.program, lanes, self.sample, self.bounds, steps), points
-        )
-        return ended, losses
+        return self._each(lambda at, on: _descend(self.program, at, on, self.bounds, steps), points)
 
-    def predict(self, points: LaneParams, x: Floats | None = None) -> Floats:
-        """(points, rows)"""
-        at = self.sample.x if x is None else x
-        return _in_lanes(lambda lanes: _predict(self.program.model, lanes, at), points)[0]
+    def predict(self, points: Floats) -> Floats:
+        """With the rows in place of the parameters."""
+        return self._each(partial(_predict, self.program.model), points)
 
-    def rounding(self, points: LaneParams) -> PerLane:
+    def rounding(self, points: Floats) -> Floats:
         """How far each point's last digits move its predictions, as a share of their spread."""
         fitted = self.predict(points)
         shifts = self.predict(points * (1 + _LAST_DIGITS)) - fitted
-        return np.nan_to_num(shifts.std(axis=1) / fitted.std(axis=1), posinf=0.0)
+        return np.nan_to_num(shifts.std(axis=-1) / fitted.std(axis=-1), posinf=0.0)
 
-    def clip(self, points: LaneParams) -> LaneParams:
+    def clip(self, points: Floats) -> Floats:
         return np.clip(points, *self.bounds) if self.bounds else points

@@ -168,6 +168,7 @@ class Engine:
             self.method.optimizer.judged_at,
             span=len(stretch.shares),
             scores_every_step=self.scored_every == 1,
+            uses_curvature=self.method.optimizer.uses_curvature,
             is_brief=self.method.optimizer.uses_curvature and self.width == 1 and self.work < HEAVY,
         )
         indices = np.minimum(np.arange(first, first + self.width), len(lanes.params) - 1)

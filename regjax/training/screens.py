@@ -55,7 +55,7 @@ class Screens:
         assert data.rows and prepared.problem.loss.slope
         metric = prepared.metric
         self._screener = make_screener(
-            (data.rows, data.scoring), prepared.problem.loss.slope, metric
+            (data.rows, data.scoring or data.rows), prepared.problem.loss.slope, metric
         )
         self._data, self._device = data, device
         self._blocks = len(data.rows.y)
