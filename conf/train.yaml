@@ -4,6 +4,8 @@ defaults:
   - experiment: null
   - override hydra/sweeper: regjax
 
+by: null
+
 hydra:
   job:
     name: train

@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from regjax.api import check_gradient, fit, load, rank_optimizers, summarize, sweep
+    from regjax.api import check_gradient, fit, fit_groups, load, rank_optimizers, summarize, sweep
     from regjax.errors import InputError
-    from regjax.results import Fit, Ranking, Suite, Summary, Sweep
+    from regjax.results import Fit, Groups, Ranking, Suite, Summary, Sweep
 
 __all__ = [
     "Fit",
+    "Groups",
     "InputError",
     "Ranking",
     "Suite",
@@ -17,6 +18,7 @@ __all__ = [
     "Sweep",
     "check_gradient",
     "fit",
+    "fit_groups",
     "load",
     "rank_optimizers",
     "summarize",

@@ -17,6 +17,7 @@ from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_setti
 from regjax.config.kinds import Kind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
+from regjax.data.group_arrays import is_wide, label_columns, lengthen, names_columns
 from regjax.data.load import (
     as_columns,
     as_table,
@@ -25,12 +26,14 @@ from regjax.data.load import (
     pair_table,
     refuse_misaligned,
 )
-from regjax.data.table import Table
+from regjax.data.table import Column, Table
 from regjax.errors import InputError, listed
-from regjax.report.commands import GIVEN_AS_ARRAYS, repeat
-from regjax.results import Fit, Ranking, Suite, Summary, Sweep
+from regjax.report.commands import GIVEN_AS_ARRAYS, GIVEN_LABELS, repeat
+from regjax.results import Fit, Groups, Ranking, Suite, Summary, Sweep
 from regjax.results.checked_gradient import CheckedGradient
 from regjax.studies.request import Request
+
+_PER_ROW = ("weights", "sigma", *GIVEN_AS_ARRAYS)  # keywords that may hold arrays
 
 
 class _Data(NamedTuple):
@@ -75,6 +78,12 @@ def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool)
     return _Data(table, x_positions, -1)
 
 
+def _with_columns(data: _Data, table: Table, added: list[Column]) -> _Data:
+    """The positions of arrays count from the end, and those of a table from the start."""
+    columns = [*added, *table.columns] if data.y == -1 else [*table.columns, *added]
+    return data._replace(table=make_table(columns))
+
+
 def _take_weights(data: _Data, options: dict[str, object]) -> _Data:
     """An array of weights or errors becomes a column of the table, which its option then names."""
     for key, name in GIVEN_AS_ARRAYS.items():
@@ -86,11 +95,17 @@ def _take_weights(data: _Data, options: dict[str, object]) -> _Data:
         (column, *others), table = as_columns(values, name), data.table
         if others:
             raise InputError(f"{key} must be one column, with a number for each row.")
-        weights = replace(column, name=name)
-        # The positions of arrays count from the end, and those of a table from the start.
-        columns = [weights, *table.columns] if data.y == -1 else [*table.columns, weights]
-        data, options[key] = data._replace(table=make_table(columns)), name
+        data, options[key] = _with_columns(data, table, [replace(column, name=name)]), name
     return data
+
+
+def _take_labels(data: _Data, options: dict[str, object]) -> _Data:
+    """Arrays of labels become columns of the table, which `by` then names."""
+    if data.table is None:
+        raise InputError("by can be an array only if the data are given in Python too.")
+    labels = label_columns(options["by"], data.table.names)
+    options["by"] = [column.name for column in labels]
+    return _with_columns(data, data.table, labels)
 
 
 def _members(value: object) -> list[object]:
@@ -133,7 +148,7 @@ def _listed(value: object) -> object:
 
 def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object]) -> _Call:
     sweeping = command in ("sweep", "compare")
-    keys_of = "train" if command == "sweep" else command
+    keys_of = "train" if command in ("sweep", "groups") else command
     keywords = {name: _listed(value) for name, value in keywords.items()}
     experiment = keywords.pop("experiment", None) if keys_of in FITTING else None
     own = _own_settings(keywords)
@@ -151,9 +166,12 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
         options[key] = value
         names[key] = name
 
-    for key, table in product(GIVEN_AS_ARRAYS, (x, y, options.get("data"))):
+    for key, table in product([*GIVEN_AS_ARRAYS, "by"], (x, y, options.get("data"))):
         refuse_misaligned(table, options.get(key), f"The data and {key}")
     data = _take_weights(_take_data(x, y, options, sweeping), options)
+    has_labels = command == "groups" and not names_columns(options["by"], data.table)
+    if has_labels:
+        data = _take_labels(data, options)
     columns = {"data.x": data.x, "data.y": data.y}
     options = {key: value for key, value in columns.items() if value is not None} | options
     for key in ("data", "data.path", "data.sheet", "data.key"):
@@ -162,6 +180,7 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
                 f"{key} names other data than the ones given in Python. Give one or the other."
             )
     shown = options if experiment is None else {"experiment": experiment, **options}
+    shown = shown | {"by": GIVEN_LABELS} if has_labels else shown
     repeated = repeat(command, shown, with_table=data.table is not None, in_python=True)
     return _Call(Request(options, data.table, repeated), names, KINDS | own, experiment)
 
@@ -223,6 +242,43 @@ def fit(x: object = None, y: object = None, **options: object) -> Fit:
     return job.fit(_one_run(x, y, options))
 
 
+def _lists_columns(x: object, y: object, options: Mapping[str, object]) -> bool:
+    """Whether y names several columns of a table, and holds no values."""
+    if isinstance(y, str) or not is_list(y):
+        return isinstance(y, str) and y == "all"
+    has_source = any(key in options for key in ("data", "path", "data.path"))
+    return has_source or (is_named(x) and all(isinstance(each, str) for each in y))
+
+
+def fit_groups(x: object = None, y: object = None, by: object = None, **options: object) -> Groups:
+    """One fit for each group of rows, each with its own verdict.
+
+    `by` names columns of the table, or holds a label for each row. A y of shape (rows, groups), a
+    list of columns or "all" makes each column a group. The other options are those of `fit`.
+
+    >>> fit_groups([0, 1, 2], [[1, 0], [3, 1], [5, 2]]).table["x"].round(6).tolist()
+    [2.0, 1.0]
+    """
+    from regjax.studies import groups as job
+
+    if is_wide(y):
+        per_row = {key: options[key] for key in _PER_ROW if key in options}
+        x, y, by, lengthened = lengthen(x, y, by, per_row)
+        options |= lengthened
+    elif _lists_columns(x, y, options):
+        y, options["data.y"] = None, list(y) if is_list(y) else y
+    elif by is None and "experiment" not in options:
+        raise InputError("Give by, or a y with a column for each group.")
+    request, axes, _ = _with_experiment(
+        _read_call("groups", x, y, options | {"by": by}), "train", []
+    )
+    if axes:
+        raise InputError(
+            f"This sweeps {listed(axis.name for axis in axes)}. Give one value for each."
+        )
+    return job.fit_groups(request)
+
+
 def sweep(x: object = None, y: object = None, **options: object) -> Sweep:
     """Train a grid of runs: each option given as a list, or as "log:FROM:TO:COUNT", is an axis.
 
@@ -279,7 +335,7 @@ def summarize(
 
 
 def load(path: str | os.PathLike[str], model: str | Callable[..., Any] | None = None) -> Any:
-    """Open a saved Fit, Sweep, Ranking, Suite or Summary, whichever the folder holds.
+    """Open a saved Fit, Groups, Sweep, Ranking, Suite or Summary, whichever the folder holds.
 
     No code is run, so a custom `model` must be given again.
     """

@@ -23,3 +23,10 @@ LaneParams = Annotated[Floats, "lanes parameters"]
 
 PerStep = Annotated[Floats, "steps"]
 Path = Annotated[Floats, "steps parameters"]
+
+# A group has rows of its own. Those of a stack of groups are padded to one length.
+PerGroup = Annotated[Floats, "groups"]
+GroupRows = Annotated[Floats, "groups rows"]
+GroupParams = Annotated[Floats, "groups parameters"]
+GroupFeatures = Annotated[Floats, "groups terms rows"]
+GroupSquares = Annotated[Floats, "groups parameters parameters"]

@@ -47,7 +47,7 @@ def triangle_from_gram(gram: Square, blocks: Blocks) -> Square:
 def matrix_root(square: Square) -> Square:
     """A matrix L with L Lᵀ = square, which may be singular."""
     values, vectors = np.linalg.eigh(square)
-    return vectors * np.sqrt(np.maximum(values, 0))
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
 
 
 def _is_far_from_dependent(gram: Square) -> bool:

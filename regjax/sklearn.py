@@ -13,8 +13,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from regjax import api
 from regjax.arrays import Flags, Inputs, PerRow
 from regjax.errors import InputError, listed
-from regjax.exact.design import DEPENDENT
 from regjax.results import Fit
+from regjax.stacks import DEPENDENT
 from regjax.status import Status
 
 

@@ -28,6 +28,9 @@ class Cause(StrEnum):
     WEAK = "parameters not determined"
     LOCAL = "worse local optimum"
     UNCONFIRMED = "no optimum found"
+    # A single fit is refused for these. Among groups, each is a row.
+    FEW_ROWS = "too few rows"
+    NO_START = "no finite loss at the start"
 
 
 class Check(StrEnum):

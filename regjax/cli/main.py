@@ -28,12 +28,16 @@ _OBJECTS_BETWEEN_SCANS = 200_000
 
 # By name, so that each command imports only what it needs.
 _JOBS = {
-    "train": "regjax.studies.fit:fit",
+    "train": "regjax.studies.groups:fit_one_or_many",
     "compare": "regjax.studies.compare:compare",
     "describe": "regjax.studies.describe:describe",
     "predict": "regjax.studies.predict:predict",
 }
-_WORKERS = {"train": "regjax.studies.sweep:work", "compare": "regjax.studies.suite:work"}
+_WORKERS = {
+    "groups": "regjax.studies.groups:work",
+    "train": "regjax.studies.sweep:work",
+    "compare": "regjax.studies.suite:work",
+}
 _typed: list[str] = []  # the arguments before they are rewritten for Hydra
 _invocation: list["Invocation"] = []  # Hydra hands a sweeper nothing that says which one it serves
 _results: list["Result"] = []  # the exit code waits for Hydra's callbacks
@@ -112,9 +116,11 @@ def _task(command: str, config: "DictConfig", objective: str | None) -> float | 
     from regjax.cli.objective import objective_of
 
     if "part" in config:  # a launcher's job
+        from regjax.results.parts import Parts
+
         sys.path.append(config.part.cwd)  # where the user's own modules are
-        work = pkgutil.resolve_name(_WORKERS[command])
-        work(Path(config.part.folder), config.part.number)
+        folder = Path(config.part.folder)
+        pkgutil.resolve_name(_WORKERS[Parts(folder).plan()["command"]])(folder, config.part.number)
         return None
     options = to_options(config, HydraConfig.get(), command)
     job = pkgutil.resolve_name(_JOBS[command])

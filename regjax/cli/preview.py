@@ -27,10 +27,14 @@ def _fitting_settings(
     request: Request, axes: list[Axis], derived: Derived, command: str
 ) -> Mapping[str, Any]:
     from regjax.studies.compare import shared_settings
+    from regjax.studies.group_plan import group_settings
+    from regjax.studies.groups import asks_for_groups, saved_settings
     from regjax.studies.repeat import grid_settings
     from regjax.studies.rules import read_rules
     from regjax.studies.runs import expand
 
+    if command == "train" and not axes and asks_for_groups(request.options):
+        return saved_settings(group_settings(request.run_options), request)
     if command == "train":
         runs, _ = expand(request.run_options, axes, derived)
         first = as_options(runs[0]) | request.outputs()

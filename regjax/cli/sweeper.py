@@ -183,6 +183,7 @@ def _launch(
 
 
 def _sweep(context: HydraContext, task: TaskFunction, config: DictConfig) -> None:
+    from regjax.studies.groups import asks_for_groups, fit_groups
     from regjax.studies.suite import suite
     from regjax.studies.sweep import sweep
 
@@ -191,6 +192,9 @@ def _sweep(context: HydraContext, task: TaskFunction, config: DictConfig) -> Non
     options, axes, derived = settle_grid(*written, command, saved)
     is_local = config.hydra.launcher["_target_"].endswith(".BasicLauncher")
     launch = None if is_local else partial(_launch, context, task, config)
+    if command == "train" and asks_for_groups(options) and not axes:
+        conclude(fit_groups(make_request(options | dict(derived.options[0]), command), launch))
+        return
     study = suite if command == "compare" else sweep
     conclude(study(make_request(options, command), axes, launch, derived))
 

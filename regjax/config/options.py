@@ -16,6 +16,8 @@ MAX_DEGREE = 50
 MAX_TERMS = 1_000
 MAX_LEVELS = 100
 MAX_RUNS = 200_000
+MAX_GROUPS = 2_000_000
+MAX_GROUP_NUMBERS = 100_000_000  # groups × parameters², since each keeps its covariance
 MAX_STEPS = 1_000_000_000
 MAX_UNPACKED = 2**30  # bytes, from a compressed file
 
@@ -86,7 +88,9 @@ OPTIONS = {
         many(kinds.NAME), EVERY_COMMAND, "the x column, by name or 0-based position; a list; or all"
     ),
     "data.y": Option(
-        optional(kinds.NAME), FITTING + DESCRIBE, "the y column, by name or 0-based position"
+        optional(kinds.NAME),
+        FITTING + DESCRIBE,
+        "the y column, by name or 0-based position; a list, or all, fits each one",
     ),
     "data.sheet": Option(
         many(kinds.NAME), EVERY_COMMAND, "the sheet of a workbook; a list is joined on data.key"
@@ -231,6 +235,7 @@ OPTIONS = {
         "ordered holds out the last rows; auto does if an x is a date",
     ),
     "folds": Option(whole(0, 1000), TRAIN, "cross-validate in this many folds"),
+    "by": Option(many(kinds.NAME), TRAIN, "columns of labels, for one fit to each group of rows"),
     "percentiles": Option(many(kinds.PERCENT), DESCRIBE, "percentiles to give"),
     "rank_of": Option(kinds.NUMBERS, DESCRIBE, "values to give the percentile rank of"),
     "out": Option(

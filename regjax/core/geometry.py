@@ -39,16 +39,16 @@ class Sample(NamedTuple):
         return weights / weights.sum()
 
 
-def _loss(loss: Function, sample: Sample, prediction: Numbers) -> Array:
+def weighted_loss(loss: Function, sample: Sample, prediction: Numbers) -> Array:
     """The weighted mean."""
     mean = mean_loss(loss, prediction, sample.y, sample.weights, sample.loss_settings)
     return mean if sample.weights is None else mean / jnp.mean(sample.weights)
 
 
-def _row_slopes(loss: Function, sample: Sample, prediction: Array) -> Array:
+def row_slopes(loss: Function, sample: Sample, prediction: Array) -> Array:
     """The derivative of each row's own loss by its prediction; 0 for padding."""
     shares = sample.shares
-    of_mean = jax.grad(lambda moved: _loss(loss, sample, moved))(prediction)
+    of_mean = jax.grad(lambda moved: weighted_loss(loss, sample, moved))(prediction)
     return of_mean / jnp.where(shares > 0, shares, 1.0)
 
 
@@ -58,17 +58,17 @@ def evaluate(
 ) -> tuple[Array, Array]:
     """The predictions, and their loss."""
     prediction = model(params, sample.x)
-    return prediction, _loss(loss, sample, prediction)
+    return prediction, weighted_loss(loss, sample, prediction)
 
 
 @compiled(static=2, is_brief=on_few_numbers)
 def gradient_of(model: Function, loss: Function, params: Params, sample: Sample) -> Array:
-    return jax.grad(lambda at: _loss(loss, sample, model(at, sample.x)))(params)
+    return jax.grad(lambda at: weighted_loss(loss, sample, model(at, sample.x)))(params)
 
 
 @compiled(static=1, is_brief=on_few_numbers)
 def loss_of(loss: Function, prediction: PerRow, sample: Sample) -> Array:
-    return _loss(loss, sample, prediction)
+    return weighted_loss(loss, sample, prediction)
 
 
 @compiled(static=1, is_brief=on_few_numbers)
@@ -83,14 +83,14 @@ def derivatives(
     """The gradient and the Hessian by the parameters, and each row's slope and curvature."""
 
     def gradient_twice(at: Array) -> tuple[Array, Array]:
-        gradient = jax.grad(lambda inner: _loss(loss, sample, model(inner, sample.x)))(at)
+        gradient = jax.grad(lambda inner: weighted_loss(loss, sample, model(inner, sample.x)))(at)
         return gradient, gradient
 
     hessian, gradient = jax.jacfwd(gradient_twice, has_aux=True)(params)
     return (
         gradient,
         hessian,
-        *row_derivatives(partial(_row_slopes, loss, sample), model(params, sample.x)),
+        *row_derivatives(partial(row_slopes, loss, sample), model(params, sample.x)),
     )
 
 
@@ -119,14 +119,17 @@ def survey(
         prediction = model(params, sample.x)
         slopes_by_params = jax.jacfwd(model)(params, sample.x)
         shares = sample.shares
-        gradient = jax.grad(lambda moved: _loss(loss, sample, moved))(prediction) @ slopes_by_params
+        gradient = (
+            jax.grad(lambda moved: weighted_loss(loss, sample, moved))(prediction)
+            @ slopes_by_params
+        )
 
         def gram(shares: Array) -> Array:
             return (slopes_by_params * shares[:, None]).T @ slopes_by_params
 
         if sizes:
             return gradient, gram(shares), shares @ (sample.y - prediction) ** 2, *sizes
-        slopes_at = partial(_row_slopes, loss, sample)
+        slopes_at = partial(row_slopes, loss, sample)
         slopes, curvatures = reweighted(Shape.UNKNOWN, slopes_at, prediction, jnp.asarray(sample.y))
         curvature = shares @ curvatures
         misfit = shares @ (slopes / curvature) ** 2

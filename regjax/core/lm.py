@@ -33,6 +33,7 @@ class LMState(NamedTuple):
     start: Array
     reach: Array  # times the damped step, that the next one goes
     longest: Array  # the reach of the next long step
+    foretold: Array  # the gain that the last step promised
     # What a step costs beyond its own gradient: a column of the Jacobian is as dear as one, and so
     # is the point that it tries.
     num_linesearch_steps: Array
@@ -101,7 +102,7 @@ def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraA
     def init(params: Array) -> LMState:
         cost = jnp.asarray(len(params) + 1)
         one, two = jnp.asarray(1.0), jnp.asarray(2.0)
-        return LMState(jnp.asarray(_FIRST_DAMPING), two, jnp.asarray(params), one, two, cost)
+        return LMState(jnp.asarray(_FIRST_DAMPING), two, jnp.asarray(params), one, two, one, cost)
 
     def update(
         gradient: Array,
@@ -131,6 +132,6 @@ def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraA
         adapted = _adapted(state, is_taken, gain / foretold)
         if not is_smooth:
             adapted = _with_reach(state, adapted, is_taken & (gain > _STRAIGHT * foretold))
-        return jnp.where(is_taken, step, 0.0), adapted
+        return jnp.where(is_taken, step, 0.0), adapted._replace(foretold=foretold)
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -51,19 +51,25 @@ def is_numeric(column: Column, source: Source) -> bool:
     return has_a_value(column.cells[:_FIRST_ROWS]) or has_a_value(column.cells)
 
 
-def _label(cell: object) -> str:
+def label_of(cell: object) -> str:
     """A cell as a label or a key: 01001, 1001 and 1001.0 are the same, but 3.1 and 3.10 are not."""
+    if isinstance(cell, str) and cell.isascii() and cell.isidentifier():  # most are, and stay so
+        return cell
     text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole["sign"] + whole["digits"] if whole else text
 
 
+def missing_labels(source: Source) -> set[str]:
+    return {*MISSING_ANYWHERE, *map(label_of, source.missing or ())}
+
+
 def _read_labels(column: Column, source: Source) -> Values:
     """The levels are in sorted order, or in a pandas Categorical's own."""
     cells, codes = distinct(column.cells)
-    labels = [_label(cell) for cell in cells]
-    present = set(labels) - {*MISSING_ANYWHERE, *map(_label, source.missing or ())}
-    categories = map(_label, getattr(column.cells.dtype, "categories", ()))
+    labels = [label_of(cell) for cell in cells]
+    present = set(labels) - missing_labels(source)
+    categories = map(label_of, getattr(column.cells.dtype, "categories", ()))
     in_order = dict.fromkeys([*categories, *sorted(labels)])
     levels = tuple(label for label in in_order if label in present)
     positions = {level: index for index, level in enumerate(levels)}

@@ -85,7 +85,7 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
             raise InputError(f"'{y.name}' is both an x and the y. Take it out of data.x.")
         return xs, y
 
-    unnamed = [column for column in table.columns if column not in xs and column is not y]
+    unnamed = [column for column in table.unreserved if column not in xs and column is not y]
     of_weights = own_column(table, source)
     spare = [column for column in unnamed if is_numeric(column, source)]
     if of_weights in spare and len(spare) > (1 if xs or y else 2):
@@ -152,7 +152,7 @@ def sentinel_row(column: Column, found: Values) -> int | None:
     return None
 
 
-def _sentinel_notes(column: Column, found: Values, source: Source) -> list[str]:
+def sentinel_notes(column: Column, found: Values, source: Source) -> list[str]:
     """A code is an error, unless data.missing has been given."""
     row = sentinel_row(column, found)
     if row is None:
@@ -235,7 +235,7 @@ def _unused_notes(table: Table, source: Source, columns: list[Column]) -> list[s
     if not _takes_all(table, source):
         return []
     used = [*columns, own_column(table, source)]
-    unused = [column.name for column in table.columns if column not in used]
+    unused = [column.name for column in table.unreserved if column not in used]
     if not unused:
         return []
     return [f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns."]
@@ -246,7 +246,7 @@ def _weight_notes(given: Given, used: list[Column], source: Source) -> list[str]
     notes = []
     for name, column in given.columns.items():
         if column not in used:
-            notes += [*given.found[name].notes, *_sentinel_notes(column, given.found[name], source)]
+            notes += [*given.found[name].notes, *sentinel_notes(column, given.found[name], source)]
     return notes
 
 
@@ -265,7 +265,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     notes = table.notes + [note for found in parsed for note in found.notes]
     used = []
     for column, found in zip(columns, parsed):
-        notes += _sentinel_notes(column, found, source)
+        notes += sentinel_notes(column, found, source)
         in_table = found._replace(values=column.in_table(found.values))
         used.append(_Used(column, in_table, log=column in logged))
 
@@ -294,7 +294,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         counts=counts,
         notes=notes,
         join=join_report(table, columns, parsed),
-        unused=tuple(column.name for column in table.columns if column not in columns),
+        unused=tuple(column.name for column in table.unreserved if column not in columns),
     )
     if not given:
         return data

@@ -41,7 +41,7 @@ def for_formula(
 
     y_name = table.target if source.y is None else source.y
     no_inputs = (None if y_name is None else table.find(y_name), own_column(table, source))
-    candidates = [column.name for column in table.columns if column not in no_inputs]
+    candidates = [column.name for column in table.unreserved if column not in no_inputs]
     names = [name for name in equation.right.names if name not in parameters]
     if "x" in names and "x" not in candidates:  # it stands for the only x, chosen as for any model
         return source

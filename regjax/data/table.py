@@ -98,6 +98,11 @@ class Table:
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed in reading
     matches: list[Match] = field(default_factory=list)  # one for each table that was joined
     target: str | None = None  # the column that generated data were made to have predicted
+    set_aside: frozenset[Column] = frozenset()  # never taken as an x or y unless they are named
+
+    @property
+    def unreserved(self) -> list[Column]:
+        return [column for column in self.columns if column not in self.set_aside]
 
     @property
     def names(self) -> list[str]:

@@ -11,9 +11,7 @@ from regjax.errors import Undetermined
 from regjax.exact import twofold
 from regjax.exact.dependence import explain_dependence
 from regjax.exact.powers import Terms, make_powers
-
-# A column this close to the others' span (as in R's lm) leaves no digits to judge a run by.
-DEPENDENT = 1e-7
+from regjax.stacks import DEPENDENT
 
 
 class Design:

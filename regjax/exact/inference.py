@@ -71,7 +71,7 @@ class Uncertainty:
         """Of a standard error, for the half-width of an interval."""
         if kind is ErrorKind.CLASSICAL and level == USUAL_LEVEL:  # without waiting for SciPy
             return self.t95
-        return _multiplier(self.degrees_of_freedom(kind), level)
+        return t_multiplier(self.degrees_of_freedom(kind), level)
 
     def at_level(self, coefficients: Params, level: float) -> "Uncertainty":
         if level == self.level:
@@ -125,7 +125,7 @@ def estimate_uncertainty(
     dof = count - size
     scatter = _root_mean_square(residuals, weights, dof or 1)
     sigma = known_sigma or scatter
-    chi_square = _chi_square(scatter / known_sigma, dof) if known_sigma else None
+    chi_square = chi_square_of(scatter / known_sigma, dof) if known_sigma else None
     classical_dof = math.inf if known_sigma else dof
     classical = make_errors(coefficients, sigma * influence.unit_errors, classical_dof)
     robust = make_errors(coefficients, influence.robust_errors, dof)
@@ -138,7 +138,7 @@ def estimate_uncertainty(
         dof=dof,
         errors={ErrorKind.CLASSICAL: classical, ErrorKind.HC3: robust},
         sigma=sigma,
-        t95=_multiplier(classical_dof, USUAL_LEVEL),
+        t95=t_multiplier(classical_dof, USUAL_LEVEL),
         uneven_p=uneven_p,
         uneven=bool(uneven_p < SIGNIFICANT or disagree),
         adjusted_r2=_adjusted_r2(scatter, y, weights) if dof else None,
@@ -148,7 +148,7 @@ def estimate_uncertainty(
     )
 
 
-def _chi_square(ratio: float, dof: int) -> ChiSquare:
+def chi_square_of(ratio: float, dof: int) -> ChiSquare:
     """From the residuals' scatter over the known sigma."""
     from scipy.special import chdtrc
 
@@ -169,7 +169,7 @@ def _deviance(
     return count * (math.log(2 * math.pi) + log_variance) - of_weights + misfit
 
 
-def _multiplier(dof: float, level: float) -> float:
+def t_multiplier(dof: float, level: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(dof, (1 + level) / 2))
@@ -189,7 +189,7 @@ def make_errors(
     from scipy.special import stdtr
 
     t = coefficients / np.where(stderr > 0, stderr, np.nan)
-    margin = _multiplier(dof, level) * stderr
+    margin = t_multiplier(dof, level) * stderr
     interval = np.stack([coefficients - margin, coefficients + margin], axis=1)
     return Errors(stderr=stderr, t=t, p=2 * stdtr(dof, -np.abs(t)), interval=interval)
 

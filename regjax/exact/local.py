@@ -8,21 +8,27 @@ from scipy.optimize import least_squares, minimize
 
 from regjax.arrays import Flags, Floats, Params, Square
 from regjax.exact import robust
-from regjax.exact.design import DEPENDENT
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.exact.plateaus import FLAT, flattest, weak_parameters
-from regjax.exact.point import Objective, Point, Restriction, measure, whitening
+from regjax.exact.point import (
+    KINKED_DONE,
+    KINKED_SETTLED,
+    NO_RISE,
+    SETTLED,
+    Objective,
+    Point,
+    Restriction,
+    measure,
+    whitening,
+)
 from regjax.exact.runaway import Escape, find_escape
 from regjax.exact.squares import Influence, influence
+from regjax.stacks import DEPENDENT
 
 # The unit of the gap is at most this many times the cost of the cheapest way to move the fit by its
 # spread. A small gap then means a close fit even on rows that the loss cares little for.
 _UNEVEN = 100.0
-# The share of the unit that a step may still promise at a confirmed optimum.
-_SETTLED, _KINKED_SETTLED = 1e-18, 1e-7
-_KINKED_DONE = 1e-12  # and at which no more steps are taken
-_NO_RISE = 1e-12  # a Newton step may raise the loss by this share, which is rounding
 
 _NEWTON_STEPS, _HALVINGS = 20, 40
 _TIGHTEST = 1e-15  # the tolerance that SciPy's least_squares accepts
@@ -50,7 +56,7 @@ class Minimum(NamedTuple):
 
 def _negligible(point: Point) -> float:
     """The gain that a smooth loss may still promise at its optimum."""
-    return _SETTLED * point.unit + point.distance(4 * point.rounding)
+    return SETTLED * point.unit + point.distance(4 * point.rounding)
 
 
 def _meets_bound(objective: Objective, before: Params, after: Params) -> bool:
@@ -61,7 +67,7 @@ def _newton(objective: Objective, start: Point) -> tuple[Params, bool]:
     """Solvers stop with the loss, at half of float64's digits. The gradient gives the rest."""
     frame, params = whitening(start.weighted_jacobian), start.params
     best, least_promise = params, np.inf
-    ceiling = start.loss + _NO_RISE * (abs(start.loss) + start.unit) + 16 * start.loss_rounding
+    ceiling = start.loss + NO_RISE * (abs(start.loss) + start.unit) + 16 * start.loss_rounding
     for _ in range(_NEWTON_STEPS):
         found = objective.derivatives(params)
         gradient, hessian = frame.T @ found.gradient, frame.T @ found.hessian @ frame
@@ -100,8 +106,8 @@ def _linear_programs(
                 break
         if _meets_bound(objective, point.params, params):
             break
-        if promised <= _KINKED_DONE * point.unit or params is point.params:
-            return params, promised <= _KINKED_SETTLED * point.unit
+        if promised <= KINKED_DONE * point.unit or params is point.params:
+            return params, promised <= KINKED_SETTLED * point.unit
     return params, False
 
 
@@ -235,10 +241,10 @@ def _pulls_inwards(objective: Objective, params: Params, is_free: Flags, index: 
             step, promised = _kinked_step(released.objective, loss, point)
         except np.linalg.LinAlgError:  # the parameter has no effect
             return False
-        return bool(side * step[position] < 0 and promised > _KINKED_DONE * point.unit)
+        return bool(side * step[position] < 0 and promised > KINKED_DONE * point.unit)
     slope = side * objective.derivatives(params).gradient[index]
     if weak_parameters(released.objective, point) or not point.curvatures.any():
-        return bool(slope * np.abs(params[index] or 1.0) > _KINKED_SETTLED * point.unit)
+        return bool(slope * np.abs(params[index] or 1.0) > KINKED_SETTLED * point.unit)
     promised = np.sum((slope * whitening(point.weighted_jacobian)[position]) ** 2)
     return bool(slope > 0 and promised > _negligible(point))
 

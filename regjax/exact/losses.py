@@ -45,11 +45,14 @@ class ExactLoss(NamedTuple):
     def at(self, r: float) -> float:
         return float(self.each(np.array(r)))
 
-    def change(self, r: PerRow, shift: PerRow, weights: PerRow | None = None) -> float:
-        """How much a kinked loss rises when predictions shift. No wild outlier can drown it."""
+    def rises(self, r: Floats, shift: Floats) -> Floats:
+        """How each row's kinked loss rises when predictions shift. No wild outlier can drown it."""
         reach = np.abs(shift) + self.curved_reach  # beyond this, a row stays on one straight line
         r = np.clip(r, -reach, reach)
-        return float(np.average(self.each(r - shift) - self.each(r), weights=weights))
+        return self.each(r - shift) - self.each(r)
+
+    def change(self, r: PerRow, shift: PerRow, weights: PerRow | None = None) -> float:
+        return float(np.average(self.rises(r, shift), weights=weights))
 
     def spread(self, y: PerRow) -> float:
         return spread_of(y, robust=not self.is_quadratic)

@@ -3,14 +3,13 @@
 import numpy as np
 
 from regjax.arrays import Flags, Params
-from regjax.exact.design import DEPENDENT
 from regjax.exact.point import Objective, Point, whitening
+from regjax.stacks import DEPENDENT, INVOLVED
 
 # A curvature this far under the usual one is rounding, as where a logistic fit runs away.
 FLAT = 1e-13
-_NUDGE = 1e-8  # of the spread: a move of the fit that any smooth model makes in a straight line
-_CLEAR_OF_ROUNDING = 100
-_INVOLVED = 1e-3  # a parameter's share of a direction, from which it is named
+NUDGE = 1e-8  # of the spread: a move of the fit that any smooth model makes in a straight line
+CLEAR_OF_ROUNDING = 100
 
 
 def flattest(point: Point) -> tuple[float, Params]:
@@ -24,8 +23,8 @@ def flattest(point: Point) -> tuple[float, Params]:
 def _is_on_plateau(objective: Objective, point: Point, index: int) -> bool:
     """There, a move that ought to nudge the fit is so long that the slope no longer holds."""
     column = point.jacobian[:, index]
-    least = _CLEAR_OF_ROUNDING * float(np.linalg.norm(point.rounding))
-    nudge = max(_NUDGE * point.spread * np.sqrt(len(column)), least)
+    least = CLEAR_OF_ROUNDING * float(np.linalg.norm(point.rounding))
+    nudge = max(NUDGE * point.spread * np.sqrt(len(column)), least)
     moved, box = point.params.copy(), objective.box
     move = nudge / np.linalg.norm(column)
     moved[index] += move if moved[index] + move <= box.high[index] else -move
@@ -38,7 +37,7 @@ def _is_on_plateau(objective: Objective, point: Point, index: int) -> bool:
 def _ignored_by_loss(point: Point) -> Flags:
     cost, move = flattest(point)
     effects = np.abs(move) * np.linalg.norm(point.jacobian, axis=0)
-    return (effects > _INVOLVED * effects.max()) & (cost < FLAT * point.unit)
+    return (effects > INVOLVED * effects.max()) & (cost < FLAT * point.unit)
 
 
 def weak_parameters(objective: Objective, point: Point) -> list[int]:
@@ -56,7 +55,7 @@ def weak_parameters(objective: Objective, point: Point) -> list[int]:
         triangle = np.linalg.qr(weighted[:, ~is_weak] / norms[~is_weak], mode="r")
         _, sizes, directions = np.linalg.svd(triangle)
         dependent = directions[np.sum(sizes > DEPENDENT) :]
-        is_weak[~is_weak] = (np.abs(dependent) > _INVOLVED).any(axis=0)
+        is_weak[~is_weak] = (np.abs(dependent) > INVOLVED).any(axis=0)
     if not is_weak.any() and not objective.loss:
         is_weak = _ignored_by_loss(point)
     return np.flatnonzero(is_weak).tolist()

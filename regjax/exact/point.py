@@ -14,6 +14,10 @@ from regjax.exact.bounds import Box
 from regjax.exact.losses import ExactLoss
 
 EPS = np.finfo(float).eps
+# The share of the unit that a step may still promise at a confirmed optimum.
+SETTLED, KINKED_SETTLED = 1e-18, 1e-7
+KINKED_DONE = 1e-12  # and at which no more steps are taken
+NO_RISE = 1e-12  # a Newton step may raise the loss by this share, which is rounding
 _CONSTANT = 1e3 * EPS  # predictions that vary by less than this share of their size are constant
 
 

@@ -5,7 +5,17 @@ from typing import Annotated
 
 import numpy as np
 
-from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
+from regjax.arrays import (
+    Features,
+    Floats,
+    GroupFeatures,
+    GroupSquares,
+    Indices,
+    Inputs,
+    Params,
+    PerRow,
+    Square,
+)
 from regjax.blocks import slices
 from regjax.models.functions import PerFactor, Terms, combine, features
 
@@ -45,9 +55,10 @@ class Basis:
     def into(self, other: "Basis") -> Square:
         """The matrix that turns weights in this basis into weights in the other.
 
-        A term is a product over the columns, so each entry is a product of theirs.
+        A term is a product over the columns, so each entry is a product of theirs. Nodes and
+        scales with a last axis of groups give matrices with one.
         """
-        matrix = np.ones((len(self.terms), len(self.terms)))
+        matrix = np.ones((len(self.terms), len(self.terms), *self.nodes.shape[2:]))
         for column, table in enumerate(self._polynomials_in(other)):
             powers = np.array([term.count(column) for term in self.terms])
             raised = np.flatnonzero(powers)
@@ -61,8 +72,8 @@ class Basis:
 
         It follows from (x - node) qⱼ = other.scales[j] qⱼ₊₁ + (other.nodes[j] - node) qⱼ.
         """
-        columns, degree = self.nodes.shape
-        table = np.zeros((columns, degree + 1, degree + 1))
+        columns, degree, *groups = self.nodes.shape
+        table = np.zeros((columns, degree + 1, degree + 1, *groups))
         table[:, 0, 0] = 1
         for k in range(degree):
             lower = table[:, :-1, k]
@@ -70,6 +81,39 @@ class Basis:
             table[:, :-1, k + 1] += lower * (other.nodes - self.nodes[:, k, None])
             table[:, :, k + 1] /= self.scales[:, k, None]
         return table
+
+
+@dataclass(frozen=True)
+class GroupBases:
+    """For each group, the powers of (x - centre) / scale."""
+
+    terms: Terms
+    centres: Annotated[Floats, "groups columns"]
+    scales: Annotated[Floats, "groups columns"]
+
+    def of(self, groups: Indices) -> "GroupBases":
+        return GroupBases(self.terms, self.centres[groups], self.scales[groups])
+
+    def features(self, x: Annotated[Floats, "groups columns rows"]) -> GroupFeatures:
+        groups, columns, rows = x.shape
+        scaled = (x - self.centres[..., None]) / self.scales[..., None]
+        found = features(scaled.swapaxes(0, 1).reshape(columns, -1).T, self.terms)
+        return found.reshape(-1, groups, rows).swapaxes(0, 1)
+
+    def basis(self, group: int | slice) -> Basis:
+        degree = max(map(len, self.terms))
+        nodes, scales = (
+            np.repeat(each[group].T[:, None], degree, axis=1)
+            for each in (self.centres, self.scales)
+        )
+        return Basis(self.terms, nodes, scales)
+
+    @property
+    def to_user(self) -> GroupSquares:
+        """From each group's weights to its coefficients."""
+        own = self.basis(slice(None))
+        raw = Basis(self.terms, np.zeros_like(own.nodes), np.ones_like(own.scales))
+        return np.moveaxis(own.into(raw), -1, 0)
 
 
 def newton_basis(x: Inputs, terms: Terms) -> Basis:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import combinations_with_replacement, count, groupby
+from itertools import combinations_with_replacement, groupby
 from math import comb
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regjax.arrays import Floats
+from regjax.names import distinct
 
 if TYPE_CHECKING:
     import jax
@@ -43,23 +44,6 @@ def make_terms(
         else:
             terms += [(column,) * power for column in curved]
     return tuple(terms)
-
-
-def distinct(names: Sequence[str]) -> list[str]:
-    """The names, with a number on each that repeats an earlier one: a, a (2)."""
-    taken = set(names)
-    seen = set()
-    result = []
-    for name in names:
-        if name in seen:
-            numbered = (f"{name} ({number})" for number in count(2))
-            unique = next(candidate for candidate in numbered if candidate not in taken)
-            taken.add(unique)
-        else:
-            unique = name
-            seen.add(name)
-        result.append(unique)
-    return result
 
 
 def term_names(terms: Terms, names: Sequence[str]) -> list[str]:

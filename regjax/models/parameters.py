@@ -30,7 +30,8 @@ class Shapes:
         """All parameters, as a vector. `xp` is numpy or jax.numpy."""
         whole = trained
         for position, _, value in self.fixed:
-            whole = xp.concatenate([whole[:position], xp.asarray([value]), whole[position:]])
+            held = xp.full((1, *whole.shape[1:]), value)
+            whole = xp.concatenate([whole[:position], held, whole[position:]])
         return whole
 
     def unpack(self, trained: Any, xp: ModuleType = np) -> Any:

@@ -47,11 +47,15 @@ def blocks(coordinates: Coordinates, y: PerRow, size: int, scale: float) -> Rows
     return Rows(x, y_blocks, scale * width / count, weights)
 
 
+def padded_length(count: int) -> int:
+    power_below = 1 << (count.bit_length() - 1)
+    return count + -count % max(_LEAST_PADDING_STEP, power_below // _SIZES_PER_DOUBLING)
+
+
 def padded(sample: Sample) -> Sample:
     """With copies of the last row, of weight 0: a user's function may have no value at zeros."""
     count = len(sample.y)
-    power_below = 1 << (count.bit_length() - 1)
-    extra = -count % max(_LEAST_PADDING_STEP, power_below // _SIZES_PER_DOUBLING)
+    extra = padded_length(count) - count
     weights = np.ones(count) if sample.weights is None else sample.weights
     return Sample(
         np.pad(sample.x, ((0, 0), (0, extra)), "edge"),

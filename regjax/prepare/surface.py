@@ -18,7 +18,7 @@ from regjax.spread import spread_of
 
 _SAME = 1e-12  # how closely padding must leave the predictions and the loss as they were
 # The flat lines that a default start is chosen from, beside y's mean and median.
-_LEVELS = np.concatenate([[0.0], 4.0 ** np.arange(-16, 17), -(4.0 ** np.arange(-16, 17))])
+LEVELS = np.concatenate([[0.0], 4.0 ** np.arange(-16, 17), -(4.0 ** np.arange(-16, 17))])
 
 
 class Functions(NamedTuple):
@@ -114,7 +114,7 @@ def _flat_start(written: Functions, has_intercept: bool) -> Params:
     else:  # as near to predicting 1 everywhere as the model comes
         norms = np.linalg.norm(x, axis=1)
         ones = np.linalg.lstsq(x.T / norms, np.ones(len(y)))[0] / norms
-    levels = np.array([y.mean(), np.median(y), *_LEVELS])
+    levels = np.array([y.mean(), np.median(y), *LEVELS])
     losses = np.array([written.evaluate(level * ones)[1] for level in levels])
     return levels[np.argmin(np.where(np.isfinite(losses), losses, np.inf))] * ones
 
@@ -154,15 +154,11 @@ def refuse_mini_batches(surface: Surface, size: int) -> None:
 
 
 def _sizes(problem: Problem) -> Sizes | None:
-    """The unit is the loss of a residual as large as y's spread, on either side."""
     slope = problem.loss.slope
     if not slope:
         return None
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked)
-    if not slope.bend:
-        return Sizes(spread, spread * (slope.high - slope.low) / 2)
-    steepest = min(spread / slope.bend, slope.high)
-    return Sizes(spread, steepest * (spread - slope.bend * steepest / 2))
+    return Sizes(spread, float(slope.loss_of_size(np.array(spread))))
 
 
 def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:

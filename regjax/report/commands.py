@@ -11,11 +11,18 @@ from regjax.config.groups import plain
 from regjax.config.settings import full_key
 from regjax.errors import InputError
 
-_CALLS = {"train": "fit", "sweep": "sweep", "compare": "rank_optimizers", "describe": "summarize"}
+_CALLS = {
+    "train": "fit",
+    "sweep": "sweep",
+    "compare": "rank_optimizers",
+    "describe": "summarize",
+    "groups": "fit_groups",
+}
 
 
 # The names that arrays of weights and errors get as columns.
 GIVEN_AS_ARRAYS = {"data.weights": "given weights", "data.sigma": "given sigma"}
+GIVEN_LABELS = "given labels"  # stands in a call for an array of them
 
 
 def typed(value: object) -> str:
@@ -34,10 +41,12 @@ def _keyword(key: str, value: object, command: str) -> str:
     short = key.rpartition(".")[2]
     if key in GIVEN_AS_ARRAYS and value == GIVEN_AS_ARRAYS[key]:
         return f"{short}={short}"
+    if key == "by" and value == GIVEN_LABELS:
+        return "by=by"
     try:
         if (
             key == "experiment"
-            or full_key(short, "train" if command == "sweep" else command) == key
+            or full_key(short, "train" if command in ("sweep", "groups") else command) == key
         ):
             return f"{short}={value!r}"
     except InputError:

@@ -1,6 +1,7 @@
 """What is said about a single run."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from regjax.config.options import checked
 from regjax.data.join_report import JoinReport
 from regjax.errors import listed
 from regjax.exact.inference import Uncertainty
+from regjax.group_records import AnyRecord
 from regjax.records import Estimate, FitRecord, Hold, Metrics
 from regjax.report.errors_text import column, error_columns, error_lines
 from regjax.report.layout import Block, Code, Grid, counted, digits_for, number
@@ -28,7 +30,7 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
     blocks: list[Block] = [
         verdict_line(record),
         equation(record),
-        *_parameter_lines(record),
+        *parameter_lines(record),
         _coefficients(record, full),
         _loss_line(record),
         _metrics_line("Train", record.train_metrics, record.reference.uncertainty),
@@ -39,7 +41,7 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
     blocks += _optima(record)
     if record.hold:
         blocks.append(f"Target gap {number(record.settings['target'])}: {_reached(record.hold)}")
-    blocks += [*data_blocks(record), _method_line(record), _checks_line(record)]
+    blocks += [*data_blocks(record), method_line(record), _checks_line(record)]
     return blocks + _advice(record)
 
 
@@ -50,7 +52,7 @@ def _advice(record: FitRecord) -> list[Block]:
 def _short_screen(record: FitRecord) -> list[Block]:
     """For the classroom: the steps in place of the inference."""
     rows, verdict = record.rows, record.verdict
-    blocks: list[Block] = [verdict_line(record), equation(record), *_parameter_lines(record)]
+    blocks: list[Block] = [verdict_line(record), equation(record), *parameter_lines(record)]
     blocks += _first_steps(record)
     loss = f"Cost ({record.settings['loss']}) {number(verdict.loss, 8)}"
     blocks.append(f"{loss}, against {number(record.reference.loss, 8)} at the optimum")
@@ -58,7 +60,7 @@ def _short_screen(record: FitRecord) -> list[Block]:
         blocks.append(_metrics_line("Test", record.test_metrics, None))
     if rows.read != rows.train or record.join or record.notes:
         blocks += data_blocks(record)
-    blocks.append(_method_line(record))
+    blocks.append(method_line(record))
     if verdict.failed_checks:
         blocks.append(_checks_line(record))
     return blocks + _advice(record)
@@ -156,7 +158,7 @@ def _bounded(name: str, low: float | None, high: float | None) -> str:
     return f"{name} ≥ {number(low)}" if high is None else f"{number(low)} ≤ {name} ≤ {number(high)}"
 
 
-def _parameter_lines(record: FitRecord) -> list[Block]:
+def parameter_lines(record: AnyRecord) -> list[Block]:
     """What each name was taken for, so that a mistyped column shows."""
     curve, parts = record.model.curve, {}
     if curve.formula:
@@ -253,7 +255,7 @@ def _metrics_line(part: str, metrics: Metrics, uncertainty: Uncertainty | None) 
     return f"{line}; {', '.join(known)}" if known else line
 
 
-def _starts(record: FitRecord) -> int:
+def _starts(record: AnyRecord) -> int:
     return int(str(record.settings["starts"]))
 
 
@@ -285,7 +287,7 @@ def _reached(hold: Hold) -> str:
     return f"first reached at step {hold.first_hit:,}, {held}"
 
 
-def _method_line(record: FitRecord) -> str:
+def method_line(record: AnyRecord) -> str:
     settings = record.settings
     parts = [
         f"Trained by {settings['optimizer']} at lr={number(settings['lr'])}",
@@ -318,14 +320,14 @@ def join_blocks(join: JoinReport | None) -> list[Block]:
     return [f"Joined rows: {matched}", Grid(header, rows, most=5)]
 
 
-def data_blocks(record: FitRecord) -> list[Block]:
-    rows = record.rows
+def data_blocks(record: AnyRecord) -> list[Block]:
+    rows, dropped = record.rows, record.outlier_rows if isinstance(record, FitRecord) else ()
     set_aside = {
         "left out for a missing value": rows.missing,
         "left out as not positive": rows.not_positive,
         "left out for a weight of 0": rows.zero_weight,
         "held out": rows.test,
-        f"dropped as outliers (data rows {listed(record.outlier_rows, 8)})": rows.outliers,
+        f"dropped as outliers (data rows {listed(dropped, 8)})": rows.outliers,
     }
     counts = [
         f"{rows.read:,} read",
@@ -341,17 +343,21 @@ def data_blocks(record: FitRecord) -> list[Block]:
 
 def _checks_line(record: FitRecord) -> str:
     verdict = record.verdict
-    oracle = "finite differences" if record.reference.is_local else "the analytic derivative"
-    error = number(verdict.gradient_error, 1)
+    return checks_line(verdict.gradient_error, verdict.failed_checks, record.reference.is_local)
+
+
+def checks_line(gradient_error: float, failed: Sequence[Check], is_local: bool) -> str:
+    oracle = "finite differences" if is_local else "the analytic derivative"
+    error = number(gradient_error, 1)
     failures = {
         Check.GRADIENT: f"jax.grad differs from {oracle} by {error}, "
         "so the model or the loss has a wrong derivative.",
         Check.OPTIMUM: "Training and the reference disagree about the loss, "
         "so this result cannot be trusted.",
     }
-    if verdict.failed_checks:
-        return "CHECK FAILED: " + " ".join(failures[check] for check in verdict.failed_checks)
-    if math.isfinite(verdict.gradient_error):
+    if failed:
+        return "CHECK FAILED: " + " ".join(failures[check] for check in failed)
+    if math.isfinite(gradient_error):
         outcome = f"Checks passed: jax.grad matches {oracle} (error {error})"
     else:
         outcome = "The loss is too large beside its changes to check the gradient"

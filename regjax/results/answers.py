@@ -10,7 +10,8 @@ from regjax.config.options import checked
 from regjax.data.kinds import Kind
 from regjax.data.weights import of_target
 from regjax.errors import InputError
-from regjax.models.functions import distinct
+from regjax.group_records import AnyRecord
+from regjax.names import distinct
 from regjax.records import FitRecord
 from regjax.report.answers_text import (
     covariance_blocks,
@@ -42,7 +43,7 @@ class Asking(NamedTuple):
     # What data.sigma or data.weights, whichever the fit had, is for the new observations.
     given: Floats | None = None
 
-    def weights(self, record: FitRecord, y: Floats) -> Floats | None:
+    def weights(self, record: AnyRecord, y: Floats) -> Floats | None:
         model = record.model
         if self.given is None or model.weighting is None:
             return None
@@ -52,7 +53,7 @@ class Asking(NamedTuple):
         return of_target(given, model.weighting.is_absolute, y, model.target)
 
 
-def new_weights(record: FitRecord, weights: object, sigma: object) -> Floats | None:
+def new_weights(record: AnyRecord, weights: object, sigma: object) -> Floats | None:
     """Those of new observations, which must be given as the fit's were."""
     if weights is None and sigma is None:
         return None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from regjax.config.options import checked
 from regjax.errors import InputError, unknown
+from regjax.group_records import GroupsRecord
 from regjax.records import FitRecord, RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
 from regjax.report.layout import Block, as_html, as_page, as_text
 from regjax.results import files
@@ -29,7 +30,7 @@ Plots = bool | str  # whether to write PNG files; "svg" or "pdf" writes those be
 class Result(ABC):
     file: str  # the name of its JSON file
     title: str
-    typed: FitRecord | SweepRecord | RankingRecord | SuiteRecord | SummaryRecord
+    typed: FitRecord | SweepRecord | RankingRecord | SuiteRecord | SummaryRecord | GroupsRecord
     folder: Path | None = None  # where it was saved or loaded from
     is_loaded = False
 

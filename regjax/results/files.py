@@ -36,6 +36,9 @@ _OUR_FILES = {
     "compare.json",
     "suite.json",
     "suite.csv",
+    "groups.json",
+    "groups.npz",
+    "groups.csv",
     "describe.json",
     "parts",
     "best",
@@ -59,6 +62,7 @@ FIGURES = {
     *("fit", "gap", "cost", "residuals", "qq", "bowl", "contours", "surface"),
     *("degrees", "models", "rates", "settings", "heatmap", "curves", "paths"),
     *("scores", "profile", "condition", "histogram", "box", "scatter"),
+    *("groups", "parameters"),
 }
 _written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
 

@@ -20,7 +20,7 @@ from regjax.data.split import Split
 from regjax.errors import InputError
 from regjax.exact.leverage import held_out
 from regjax.exact.losses import ExactLoss
-from regjax.models.functions import distinct
+from regjax.names import distinct
 from regjax.records import FitRecord, History
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from regjax.arrays import Floats
-from regjax.models.functions import distinct
+from regjax.names import distinct
 from regjax.records import History, Options
 from regjax.results import files
 from regjax.results.files import Cells, NamedCells

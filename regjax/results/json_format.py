@@ -209,7 +209,7 @@ def _held_out_from_json(saved: Json) -> HeldOut:
     return HeldOut(estimate("loo"), estimate("cv"), test)
 
 
-def _model_to_json(model: FittedModel) -> Json:
+def model_to_json(model: FittedModel) -> Json:
     curve = {name: value for name, value in vars(model.curve).items() if name != "function"}
     curve["shapes"] = model.curve.shapes.sizes
     if fixed := model.curve.shapes.fixed:
@@ -249,7 +249,7 @@ def _weighting_from_json(saved: Json) -> Weighting:
     return replace(Weighting(**saved), knots=tuple(saved["knots"]), sizes=tuple(saved["sizes"]))
 
 
-def _model_from_json(saved: Json, function: Callable[..., object] | None) -> FittedModel:
+def model_from_json(saved: Json, function: Callable[..., object] | None) -> FittedModel:
     return FittedModel(
         inputs=tuple(map(_variable_from_json, saved["inputs"])),
         target=_variable_from_json(saved["target"]),
@@ -260,7 +260,7 @@ def _model_from_json(saved: Json, function: Callable[..., object] | None) -> Fit
     )
 
 
-def _join_from_json(saved: Json | None) -> JoinReport | None:
+def join_from_json(saved: Json | None) -> JoinReport | None:
     if saved is None:
         return None
     shifts = (
@@ -333,7 +333,7 @@ def fit_to_json(record: FitRecord) -> Json:
         "notes": record.notes,
         "join": record.join,
         "settings": record.settings,
-        "model": _model_to_json(record.model),
+        "model": model_to_json(record.model),
     }
     if record.standardized is not None:
         saved["standardized"] = record.standardized
@@ -359,7 +359,7 @@ def fit_from_json(saved: Json, function: Callable[..., object] | None = None) ->
         terms=tuple(saved["terms"]),
         coefficients=_array(saved["coefficients"]),
         reference=_reference_from_json(saved["exact"]),
-        model=_model_from_json(saved["model"], function),
+        model=model_from_json(saved["model"], function),
         rows=RowCounts(**saved["rows"]),
         outlier_rows=tuple(saved["outlier_rows"]),
         train_metrics=Metrics(**_numbers(metrics["train"])),
@@ -371,7 +371,7 @@ def fit_from_json(saved: Json, function: Callable[..., object] | None = None) ->
         condition_number=saved["condition_number"],
         schedule=saved["schedule"],
         notes=tuple(saved["notes"]),
-        join=_join_from_json(saved["join"]),
+        join=join_from_json(saved["join"]),
         settings=saved["settings"],
         command=saved["command"],
         versions=saved["versions"],
@@ -586,7 +586,7 @@ def summary_from_json(saved: Json) -> SummaryRecord:
         ddof=saved["ddof"],
         columns=tuple(map(_column_summary_from_json, saved["table"])),
         correlations=_array(saved["correlations"]),
-        join=_join_from_json(saved["join"]),
+        join=join_from_json(saved["join"]),
         notes=tuple(saved["notes"]),
         settings=saved["settings"],
         command=saved["command"],

@@ -9,6 +9,8 @@ from regjax.errors import InputError
 from regjax.records import History
 from regjax.results import files
 from regjax.results.fit import Fit
+from regjax.results.group_format import groups_from_json
+from regjax.results.groups import Groups
 from regjax.results.history import no_history, read_histories, read_history
 from regjax.results.json_format import (
     fit_from_json,
@@ -21,7 +23,7 @@ from regjax.results.json_format import (
 from regjax.results.studies import Ranking, Suite, Sweep
 from regjax.results.summary import Summary
 
-Saved = Fit | Sweep | Ranking | Suite | Summary
+Saved = Fit | Groups | Sweep | Ranking | Suite | Summary
 
 
 def load(
@@ -39,7 +41,7 @@ def load(
         raise
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise files.damaged(file, error) from None
-    if model and isinstance(result, Fit):
+    if model and isinstance(result, Fit | Groups):
         curve = result.typed.model.curve
         if curve.basis or curve.formula:
             kind = "built in" if curve.basis else "a formula"
@@ -53,7 +55,7 @@ def _find_file(path: str | os.PathLike[str]) -> Path:
     folder = Path(path).expanduser()
     if folder.suffix == ".json" and folder.is_file():
         folder = folder.parent
-    for name in (Fit.file, Sweep.file, Ranking.file, Suite.file, Summary.file):
+    for name in (Fit.file, Groups.file, Sweep.file, Ranking.file, Suite.file, Summary.file):
         if (folder / name).is_file():
             return folder / name
     raise InputError(
@@ -68,6 +70,8 @@ def _open(file: Path, function: Callable[..., object] | None, with_history: bool
         return Summary(summary_from_json(saved))
     if file.name == Suite.file:
         return Suite(suite_from_json(saved))
+    if file.name == Groups.file:
+        return Groups(groups_from_json(saved, file.parent, function))
     if file.name == Fit.file:
         record = fit_from_json(saved, function)
         return Fit(record, _history(file.parent, len(record.terms), with_history))

@@ -11,8 +11,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
+from regjax.group_records import GroupFits
 from regjax.records import RunResult, SuiteProblem
 from regjax.results.files import check_out, damaged, make_folder, saving, write
+from regjax.results.group_format import read_fits, write_fits
 from regjax.results.json_format import (
     Json,
     problem_from_json,
@@ -25,6 +27,7 @@ _CHANGES = {
     "version": "another version of regjax",
     "command": "another command",
     "options": "other settings",
+    "errors": "other standard errors",
     "axes": "another grid",
     "derived": "other values for its interpolations",
     "checksum": "other data, or other code for a model, loss or optimizer",
@@ -44,10 +47,11 @@ class Parts:
 
     def refuse_changed(self, plan: Json) -> None:
         saved = self.plan()
+        kind = "fit of groups" if saved.get("command") == "groups" else "sweep"
         for key, what in _CHANGES.items():
             if key in plan and saved.get(key) != plan[key]:
                 raise InputError(
-                    f"{self.folder} holds a sweep with {what}. Choose another out, or remove it."
+                    f"{self.folder} holds a {kind} with {what}. Choose another out, or remove it."
                 )
 
     def _file(self, number: int) -> Path:
@@ -79,6 +83,15 @@ class Parts:
         try:
             return problem_from_json(self._read(number)[0])
         except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def save_groups(self, number: int, fits: GroupFits) -> None:
+        write_fits(self._file(number).with_suffix(".npz"), fits, self._checksum(number, ""))
+
+    def load_groups(self, number: int) -> GroupFits | None:
+        try:
+            return read_fits(self._file(number).with_suffix(".npz"), self._checksum(number, ""))
+        except (OSError, ValueError):
             return None
 
     def _write(self, number: int, rows: list[Json]) -> None:

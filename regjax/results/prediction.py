@@ -7,7 +7,8 @@ import numpy as np
 
 from regjax.arrays import Floats, Inputs, PerRow
 from regjax.errors import InputError
-from regjax.models.functions import distinct
+from regjax.group_records import AnyRecord
+from regjax.names import distinct
 from regjax.records import FitRecord, Predictions
 from regjax.results.errors import level_of, spread_of
 from regjax.results.files import Cells, NamedCells
@@ -47,7 +48,7 @@ def interval_at(
     return centre - half_width, centre + half_width
 
 
-def refuse_unloaded(record: FitRecord) -> None:
+def refuse_unloaded(record: AnyRecord) -> None:
     if not record.model.curve.can_predict:
         name = record.settings["model.function"]
         raise InputError(

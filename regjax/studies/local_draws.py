@@ -15,7 +15,6 @@ from regjax.core.compiled import compiled
 from regjax.core.geometry import Function, Sample
 from regjax.core.loop import mean_loss
 from regjax.errors import InputError
-from regjax.exact.design import DEPENDENT
 from regjax.exact.losses import ExactLoss
 from regjax.exact.plateaus import FLAT
 from regjax.exact.point import EPS, whitening
@@ -26,6 +25,7 @@ from regjax.prepare.surface import Surface, make_surface
 from regjax.prepare.whiten import coordinates
 from regjax.problem import Problem
 from regjax.spread import typical_size
+from regjax.stacks import DEPENDENT
 
 _MOST_STEPS = 100  # a handful are usual, so a draw that needs more is running away
 _HALVINGS = 30

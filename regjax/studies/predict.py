@@ -1,8 +1,8 @@
 """Predicts from a saved run. A built-in model needs no JAX."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,15 +10,17 @@ from regjax.config.groups import plain
 from regjax.config.options import checked
 from regjax.config.settings import Source, source
 from regjax.data.load import load_table, make_table
-from regjax.data.table import Column, Table
+from regjax.data.table import Column, Table, fold
 from regjax.data.weights import read_weights
-from regjax.errors import InputError
+from regjax.errors import InputError, listed
+from regjax.group_records import AnyRecord, GroupsRecord
 from regjax.records import FitRecord
 from regjax.report.layout import as_text
-from regjax.results import Fit, Suite, Summary, answers, files
+from regjax.results import Fit, Groups, Suite, Summary, answers, files
 from regjax.results.answers import Answer, Asking
 from regjax.results.errors import level_of
 from regjax.results.files import Cells, NamedCells
+from regjax.results.group_prediction import find_groups, predicted_by_group, predicted_for_all
 from regjax.results.invert import read_measured
 from regjax.results.loading import load
 from regjax.results.points import encode, find_columns, match_columns
@@ -44,12 +46,10 @@ def predict(request: Request) -> Path:
     request.check()
 
     record = _load_run(run, function)
-    asking = Asking(outputs["interval"], level_of(record, outputs["level"]))
-    found = answers.of_coefficients(record, outputs, asking.level)
-    if outputs["at"] or (reading.path and not outputs["invert"]):
-        found.append(_predicted(record, reading, request.output("at"), asking))
-    if outputs["invert"]:
-        found.append(_inverted(record, reading, request.output("invert"), asking))
+    if isinstance(record, GroupsRecord):
+        found = [_by_group(record, reading, outputs)]
+    else:
+        found = _of_one_fit(record, reading, request)
 
     request.show(as_text([block for answer in found for block in answer.blocks]))
     with files.saving(request.output("out")) as folder:
@@ -60,8 +60,55 @@ def predict(request: Request) -> Path:
     return folder
 
 
+def _of_one_fit(record: FitRecord, reading: Source, request: Request) -> list[Answer]:
+    outputs = request.outputs()
+    asking = Asking(outputs["interval"], level_of(record, outputs["level"]))
+    found = answers.of_coefficients(record, outputs, asking.level)
+    if outputs["at"] or (reading.path and not outputs["invert"]):
+        found.append(_predicted(record, reading, request.output("at"), asking))
+    if outputs["invert"]:
+        found.append(_inverted(record, reading, request.output("invert"), asking))
+    return found
+
+
+def _by_group(record: GroupsRecord, reading: Source, outputs: Mapping[str, Any]) -> Answer:
+    """A file names each row's group. Points without labels are predicted for every group."""
+    for key in ("invert", "derive", "covariance"):
+        if outputs[key]:
+            raise InputError(f"{key} is for a single fit. In Python, groups[name] is one.")
+    table, columns = _points(record, reading, checked("at", outputs["at"]))
+    asking = Asking(outputs["interval"], record.level_or(outputs["level"]))
+    asking = _with_weights(record, asking, table, reading, columns, None)
+    x, wanted = encode(record.model.inputs, columns, reading), record.names.columns
+    has_labels = reading.path and any(fold(name) in map(fold, table.names) for name in wanted)
+    labels = [table.find(name) for name in wanted] if has_labels else []
+    shown = [(column.name, column.in_table(column.cells)) for column in (*labels, *columns)]
+    if labels:
+        groups = find_groups(record, labels, reading)
+        answer = predicted_by_group(record, x, groups, asking, shown, _copied(table))
+    else:
+        answer = predicted_for_all(record, x, asking, shown)
+    notes = (
+        []
+        if labels or not reading.path
+        else [f"The file has no column {listed(wanted)}, so every group is predicted at every row."]
+    )
+    return answer._replace(blocks=[*answer.blocks, *notes, *table.notes])
+
+
+def _points(record: AnyRecord, reading: Source, at: object) -> tuple[Table, list[Column]]:
+    """The table of points, and its columns that are the model's inputs."""
+    inputs = record.model.inputs
+    if not reading.path:
+        columns = match_columns(inputs, at)
+        return make_table(columns), columns
+    names = tuple(variable.name for variable in inputs)
+    table = _as_typed(reading._replace(x=reading.x or names))
+    return table, find_columns(inputs, table, reading)
+
+
 def _with_weights(
-    record: FitRecord,
+    record: AnyRecord,
     asking: Asking,
     table: Table,
     reading: Source,
@@ -77,17 +124,10 @@ def _with_weights(
 
 
 def _predicted(record: FitRecord, reading: Source, at: object, asking: Asking) -> Answer:
-    inputs = record.model.inputs
-    if reading.path:
-        names = tuple(variable.name for variable in inputs)
-        table = _as_typed(reading._replace(x=reading.x or names))
-        columns = find_columns(inputs, table, reading)
-    else:
-        columns = match_columns(inputs, at)
-        table = make_table(columns)
+    table, columns = _points(record, reading, at)
     shown = [(column.name, column.in_table(column.cells)) for column in columns]
     asking = _with_weights(record, asking, table, reading, columns, None)
-    x = encode(inputs, columns, reading)
+    x = encode(record.model.inputs, columns, reading)
     answer = answers.predicted(record, x, asking, shown, _copied(table) if reading.path else None)
     return answer._replace(blocks=[*answer.blocks, *table.notes])
 
@@ -111,11 +151,11 @@ def _inverted(
     return answer._replace(blocks=[*answer.blocks, *table.notes])
 
 
-def _load_run(run: str, function: str | None) -> FitRecord:
+def _load_run(run: str, function: str | None) -> AnyRecord:
     saved = load(run, function, with_history=False)
     if isinstance(saved, Summary | Suite):
         raise InputError(f"{run} holds a {type(saved).__name__.lower()}, not a trained run.")
-    return saved.typed if isinstance(saved, Fit) else saved.best.typed
+    return saved.typed if isinstance(saved, Fit | Groups) else saved.best.typed
 
 
 def _as_typed(reading: Source) -> Table:

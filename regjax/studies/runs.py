@@ -145,6 +145,11 @@ def expand(
     options: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
 ) -> tuple[list[Settings], list[dict[str, object]]]:
     """Each distinct run, and its swept values."""
+    if options.get("by") is not None or any(axis.key == "by" for axis in axes):
+        raise InputError(
+            "by gives one fit for each group, with one value for each other option. "
+            "In Python that is regjax.fit_groups."
+        )
     parts = Parts(_claimed_settings(options, axes), [axis.key for axis in axes])
     runs, labels = grid.expand(options, axes, derived, parts.resolve)
     return with_own_parameters(runs, parts.family), labels

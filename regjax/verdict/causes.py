@@ -18,7 +18,7 @@ _AT_THE_LIMIT = 0.999  # of the stable rate
 _SMALL_OF_LIMIT, _SMALL_OF_DEFAULT = 1 / 25, 1 / 3
 _FROZEN_RATE = 1e-9  # a run at a lower rate looks stalled, and is only slow
 # Gaps under which a stall is rounding: for steps that surely gain, and for any others.
-_ROUNDING_GAP, _TINY_GAP = 1e-10, 1e-20
+ROUNDING_GAP, _TINY_GAP = 1e-10, 1e-20
 
 
 def condition_number(curvature: tuple[float, float] | None) -> float | None:
@@ -61,7 +61,7 @@ def find_cause(
         return Cause.UNCONFIRMED
     surely_descends = optimizer.searches and not (problem.loss.is_kinked or method.batch_size)
     if is_stalled and surely_descends and not problem.is_convex:
-        return Cause.LOCAL if gap > _ROUNDING_GAP else Cause.ROUNDING
+        return Cause.LOCAL if gap > ROUNDING_GAP else Cause.ROUNDING
     if optimizer.decays:
         return Cause.DECAY
     least_curvature = seen.curvature[0] if seen.curvature else _UNKNOWN_CURVATURE
@@ -74,7 +74,7 @@ def find_cause(
         return Cause.CONDITION
     if is_stalled and lr > _FROZEN_RATE:
         if limit and method.schedule.is_constant:  # in exact arithmetic, that always gains
-            return Cause.MOMENTUM if optimizer.momentum and gap > _ROUNDING_GAP else Cause.ROUNDING
+            return Cause.MOMENTUM if optimizer.momentum and gap > ROUNDING_GAP else Cause.ROUNDING
         return Cause.ROUNDING if gap < _TINY_GAP else Cause.TOO_LARGE
     small = _SMALL_OF_LIMIT * limit if limit else _SMALL_OF_DEFAULT * method.optimizer.default_lr
     return Cause.TOO_SMALL if lr < small else Cause.TOO_FEW

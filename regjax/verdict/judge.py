@@ -14,6 +14,15 @@ from regjax.verdict.gradient import GradientCheck
 # A gap this large has lost all its digits, so the loop and the reference need not agree on it.
 BEYOND_CHECKING = 1e100
 
+# Against a local optimum.
+OWN_LOSS_GAP = 1e-12  # fitted values within 1e-6 of their spread
+COARSEST_GAP = 1e-8  # the most that the parameters' own rounding may excuse
+FINEST_KINKED_GAP = 1e-12
+# Under this gap, or this many times the loss's rounding, a difference of two losses is noise.
+CANCELLING_GAP, CANCELLING = 1e-10, 1e3
+AGREEMENT = 1e-8  # of the loop's loss with the one of the functions as they were written
+PROBED = 0.1  # the share of the spread, and of each parameter, by which the probe moves
+
 
 class Measurement(NamedTuple):
     """A run's parameters against the optimum, on all the original rows."""

@@ -24,21 +24,24 @@ from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe
 from regjax.verdict.convex import EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP, arrival
 from regjax.verdict.gradient import GradientCheck, against_differences
-from regjax.verdict.judge import Measurement, Scale
+from regjax.verdict.judge import (
+    AGREEMENT,
+    CANCELLING,
+    CANCELLING_GAP,
+    COARSEST_GAP,
+    FINEST_KINKED_GAP,
+    OWN_LOSS_GAP,
+    PROBED,
+    Measurement,
+    Scale,
+)
 
-OWN_LOSS_GAP = 1e-12  # fitted values within 1e-6 of their spread
-_COARSEST_GAP = 1e-8  # the most that the parameters' own rounding may excuse
-_FINEST_KINKED_GAP = 1e-12
-# Under this gap, or this many times the loss's rounding, a difference of two losses is noise.
-_CANCELLING_GAP, _CANCELLING = 1e-10, 1e3
-_AGREEMENT = 1e-8  # of the loop's loss with the one of the functions as they were written
 _TIED, _TIED_GAP = 1e-12, 1e-24  # losses this close, as a share or as a gap, are equally good
 _SAME_START_LOSS = 1e-11
 # Starts whose gaps differ by less than this have found one optimum.
 _SAME_SQUARED_OPTIMUM, _SAME_OPTIMUM = 1e-9, 2e-6
 _SMOOTH_ARRIVAL = 1e-13  # in spreads: the distance from the optimum at which a run stops
 _MOST_OPTIMA = 10
-_PROBED = 0.1  # the share of the spread, and of each parameter, by which the probe moves
 
 
 def make_objective(prepared: Prepared, surface: Surface) -> Objective:
@@ -69,8 +72,8 @@ class LocalJudge:
         if self.tol:
             return self.tol
         if loss.is_kinked:
-            return min(KINKED_GAP, max(KINKED_SHARE * best.loss / best.unit, _FINEST_KINKED_GAP))
-        of_rounding = min(best.distance(4 * best.rounding) / best.unit, _COARSEST_GAP)
+            return min(KINKED_GAP, max(KINKED_SHARE * best.loss / best.unit, FINEST_KINKED_GAP))
+        of_rounding = min(best.distance(4 * best.rounding) / best.unit, COARSEST_GAP)
         return max(SQUARED_GAP if loss.is_quadratic else OWN_LOSS_GAP, of_rounding)
 
     def _escape(self, params: Params) -> Escape | None:
@@ -94,7 +97,7 @@ class LocalJudge:
     @property
     def scale(self) -> Scale:
         best = self.first.point
-        rounding = _CANCELLING_GAP + _CANCELLING * best.loss_rounding / best.unit
+        rounding = CANCELLING_GAP + CANCELLING * best.loss_rounding / best.unit
         return Scale(best.loss, best.unit, rounding)
 
     @property
@@ -106,7 +109,7 @@ class LocalJudge:
         effects = np.sqrt(np.mean(self.surface.jacobian(params) ** 2, axis=0))
         has_no_size = (params == 0) | self.surface.is_linear
         most = np.where(has_no_size, np.where(effects > 0, np.inf, 1.0), np.abs(params))
-        return _PROBED * np.fmin(self.first.point.spread / effects, most)
+        return PROBED * np.fmin(self.first.point.spread / effects, most)
 
     def probe_point(self) -> Params:
         """Beside the optimum, whose gradient is 0. At the start a parameter may do nothing."""
@@ -182,7 +185,7 @@ class LocalJudge:
             rise = objective.loss.change(objective.y - best.fitted, shift, objective.weights)
             return max(rise, 0.0) / best.unit
         rise, distance = loss - best.loss, best.distance(shift)
-        noise = _CANCELLING_GAP * best.unit + _CANCELLING * best.loss_rounding
+        noise = CANCELLING_GAP * best.unit + CANCELLING * best.loss_rounding
         is_near = minimum.is_confirmed and (distance <= noise or rise <= noise)
         return (distance if is_near else max(rise, 0.0)) / best.unit
 
@@ -191,7 +194,7 @@ class LocalJudge:
         prediction, loss = self.surface.written.evaluate(params)
         minimum, scale = self._best_minimum(params, score), self.scale
         gap, best = self._gap(prediction, loss, minimum), minimum.point
-        slack = _AGREEMENT * (scale.unit + abs(loss) + abs(scale.least_loss))
+        slack = AGREEMENT * (scale.unit + abs(loss) + abs(scale.least_loss))
         slack += 100 * np.nan_to_num(best.loss_rounding)
         agrees = abs(scale.least_loss + score * scale.unit - loss) <= slack or not gap < BLOWN_UP
         names, coefficients = (

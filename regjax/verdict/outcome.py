@@ -19,7 +19,7 @@ from regjax.verdict.gradient import GradientCheck
 from regjax.verdict.judge import Judge, Measurement
 
 # A run has diverged at this many times its first gap; or at this many, if it is still rising.
-_DIVERGED, _DIVERGING = 1e6, 2.0
+DIVERGED, DIVERGING = 1e6, 2.0
 _ANY_FALL = 1 - 1e-13  # from the first half of the steps to the second
 _AT_ROUNDING = 1e-28  # a gap that cannot fall further
 
@@ -80,9 +80,9 @@ class TrainedBatch:
     def _has_diverged(self, run: Settings, lane: int) -> bool:
         trace, method, score = self.trace, self.method, self.reported.scores[lane]
         start, has_risen = max(trace.start[lane], 1.0), score > trace.best.score[lane]
-        if trace.stop[lane] == Stop.BLOWN_UP or not score < _DIVERGED * start:
+        if trace.stop[lane] == Stop.BLOWN_UP or not score < DIVERGED * start:
             return True
-        if has_risen and score >= trace.worst[lane] and score > _DIVERGING * start:
+        if has_risen and score >= trace.worst[lane] and score > DIVERGING * start:
             return True
         if not (has_risen and self.prepared.curvature) or method.batch_size:
             return False

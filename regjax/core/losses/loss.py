@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 from jax import Array
 
+from regjax.arrays import Floats
 from regjax.config.groups import import_function
 from regjax.core.reweighting import Shape
 
@@ -21,6 +23,13 @@ class Slope(NamedTuple):
     low: float
     high: float
     bend: float
+
+    def loss_of_size(self, size: Floats) -> Floats:
+        """Of a residual this large, on either side."""
+        if not self.bend:
+            return size * (self.high - self.low) / 2
+        steepest = np.minimum(size / self.bend, self.high)
+        return steepest * (size - self.bend * steepest / 2)
 
 
 @dataclass(frozen=True)

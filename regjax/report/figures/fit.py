@@ -191,6 +191,8 @@ def drawings(record: FitRecord, history: History, scene: Scene | None) -> Drawin
         "gap": partial(gap_curve, record, history),
         "cost": partial(cost_curve, record, history),
     }
+    if not len(history.step):  # as for one of many groups
+        of_history = {}
     if scene is None:
         return of_history
     found: Drawings = {
@@ -199,7 +201,7 @@ def drawings(record: FitRecord, history: History, scene: Scene | None) -> Drawin
         "residuals": partial(residuals, record, scene),
         "qq": partial(residual_quantiles, record, scene),
     }
-    land = scene.landscape
+    land = scene.landscape if of_history else None
     if land and len(land.optimum) == 1:
         found["bowl"] = partial(cost.bowl, land, {"steps": history.coefficients})
     elif land:

@@ -1,0 +1,44 @@
+"""A nonlinear model at points that each have parameters of their own."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
+import jax
+import numpy as np
+from jax import Array
+
+from regjax.arrays import Floats, Indices, Inputs, LaneParams
+from regjax.core.compiled import compiled, on_few_numbers
+from regjax.core.functions import Keyed, differentiable_fingerprint
+from regjax.core.lanes import in_lanes
+from regjax.core.singular import guard_singularities
+from regjax.models.curve import Curve
+from regjax.models.user import FlatModel
+
+_CALL_ROWS = 4096  # of all lanes together
+
+
+@compiled(static=2, is_brief=on_few_numbers)
+def _evaluate(model: Keyed[Array], jacobian: bool, lanes: tuple[LaneParams, Floats]) -> Array:
+    return jax.vmap(jax.jacfwd(guard_singularities(model)) if jacobian else model)(*lanes)
+
+
+def evaluate_each(
+    curve: Curve, params: LaneParams, x: Inputs, owners: Indices, jacobian: bool
+) -> Floats:
+    """The predictions, or their (rows, parameters) Jacobian. `params` has a row for each of x.
+
+    The points of one owner go through the function together and in their order.
+    """
+    model = FlatModel(cast("Callable[..., Array]", curve.function), curve.shapes)
+    order, counts = np.argsort(owners, kind="stable"), np.bincount(owners)
+    found = np.empty(params.shape if jacobian else len(x))
+    for count in np.unique(counts[counts > 0]).tolist():
+        rows = order[counts[owners[order]] == count].reshape(-1, count)
+        lanes = params[rows[:, 0]], x[rows].swapaxes(1, 2)
+        width = min(max(_CALL_ROWS // count, 1), 1 << (len(rows) - 1).bit_length())
+        with jax.enable_x64(True):
+            keyed = Keyed(model, differentiable_fingerprint(model, lanes[0][0], lanes[1][0]))
+            found[rows] = in_lanes(partial(_evaluate, keyed, jacobian), lanes, width)
+    return found

@@ -1,0 +1,21 @@
+"""Names for the columns of a table, which must all differ."""
+
+from collections.abc import Sequence
+from itertools import count
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with a number on each that repeats an earlier one: a, a (2)."""
+    taken = set(names)
+    seen = set()
+    result = []
+    for name in names:
+        if name in seen:
+            numbered = (f"{name} ({number})" for number in count(2))
+            unique = next(candidate for candidate in numbered if candidate not in taken)
+            taken.add(unique)
+        else:
+            unique = name
+            seen.add(name)
+        result.append(unique)
+    return result

@@ -1,0 +1,114 @@
+"""A stack of groups as the loop sees it, with the way back to each group's own units."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, PerGroup
+from regjax.core.functions import Keyed
+from regjax.core.geometry import Function, Sample
+from regjax.core.singular import guard_singularities
+from regjax.core.stacked import Functions
+from regjax.errors import InputError
+from regjax.models.basis import GroupBases
+from regjax.models.formula import FormulaFunction
+from regjax.models.functions import features
+from regjax.models.user import FlatModel
+from regjax.prepare.stack import Stack
+from regjax.prepare.surface import trial_functions
+from regjax.problem import Problem
+from regjax.stacks import Sizes, orthonormal, sizes_of
+
+
+class Traced(NamedTuple):
+    model: Function
+    loss: Function
+    is_rowwise: bool  # whether rows can be padded, and weighted
+
+
+def _guarded(model: FlatModel, key: object) -> Function:
+    return Keyed(guard_singularities(model, quick_powers=True), ("for groups", key))
+
+
+def trace_functions(example: Problem) -> Traced:
+    """On one group, so that a mistake in a user's function is explained before any training."""
+    model, loss, predict = example.model, example.loss, example.model.predict
+    if loss.slope and not isinstance(predict, FlatModel):
+        return Traced(predict, loss.function, True)
+    if (
+        loss.slope
+        and isinstance(predict, FlatModel)
+        and isinstance(predict.function, FormulaFunction)
+    ):
+        return Traced(_guarded(predict, repr(predict)), loss.function, True)
+    if model.terms:  # only the loss is the user's, so any features serve
+        example = replace(
+            example, data=replace(example.data, x=features(example.data.x, model.terms).T)
+        )
+    near = np.zeros(len(model.names)) if model.init is None else np.nan_to_num(model.init, nan=1.0)
+    fast, is_rowwise = trial_functions(example, near)
+    if example.data.weights is not None and not (is_rowwise or loss.slope):
+        raise InputError("A loss must be a mean of one loss a row, for rows to have weights.")
+    if isinstance(predict, FlatModel) and isinstance(fast.model, Keyed):
+        return Traced(_guarded(predict, fast.model.key), fast.loss, is_rowwise)
+    return Traced(predict, fast.loss, is_rowwise)
+
+
+class Whitened(NamedTuple):
+    """A linear model's training parameters p predict levels + (mix @ p) @ features."""
+
+    features: GroupFeatures  # in each group's basis
+    mix: GroupSquares
+    is_dependent: Annotated[Flags, "groups terms"]
+
+
+@dataclass(frozen=True)
+class PreparedGroups:
+    problem: Problem  # of all the groups' rows
+    stack: Stack
+    functions: Functions
+    width: int  # the lanes of a call
+    sample: Sample  # what trains: a linear model's whitened features, and y less the levels
+    sizes: Sizes
+    levels: PerGroup
+    scale: PerGroup  # of the loss, which makes that of a flat line about 1
+    bases: GroupBases | None = None
+    whitened: Whitened | None = None
+
+    def weights(self, groups: np.ndarray | slice, params: GroupParams) -> GroupParams:
+        """Of these groups' curves, from their training parameters."""
+        return np.matvec(self.whitened.mix[groups], params) if self.whitened else params
+
+
+def group_bases(problem: Problem, stack: Stack) -> GroupBases | None:
+    """Without an intercept, no term could make up for a shift."""
+    if problem.model.terms is None:
+        return None
+    centres = np.matvec(stack.x, stack.shares) * problem.model.has_intercept
+    reach = np.abs(stack.x - centres[..., None]).max(axis=2)
+    return GroupBases(problem.model.terms, centres, np.where(reach > 0, reach, 1.0))
+
+
+def prepare_groups(
+    problem: Problem, stack: Stack, traced: Traced, width: int, is_brief: bool
+) -> PreparedGroups:
+    loss, (count, length) = problem.loss, stack.y.shape
+    sizes = sizes_of(stack.y, stack.shares, robust=loss.is_kinked)
+    # A user's loss may want logarithms, or odds, so y's sizes say nothing of its predictions.
+    scale = loss.multiple / loss.slope.loss_of_size(sizes.spread) if loss.slope else np.ones(count)
+    x, levels, whitened = stack.x, np.zeros(count), None
+    if bases := group_bases(problem, stack):
+        powers = bases.features(stack.x)
+        found = orthonormal(powers * np.sqrt(stack.shares)[:, None])
+        mix = found.root * (sizes.spread[:, None, None] if loss.slope else 1.0)
+        x, whitened = mix.mT @ powers, Whitened(powers, mix, found.is_dependent)
+        if loss.slope and problem.model.has_intercept:
+            levels = sizes.centre
+    has_weights = traced.is_rowwise or problem.data.weights is not None
+    weights = stack.shares * length if has_weights else None
+    sample = Sample(x, stack.y - levels[:, None], weights, loss.settings if loss.slope else {})
+    functions = Functions(traced.model, traced.loss, loss.shape, is_brief)
+    return PreparedGroups(
+        problem, stack, functions, width, sample, sizes, levels, scale, bases, whitened
+    )

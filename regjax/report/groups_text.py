@@ -1,0 +1,184 @@
+"""What is said about many groups."""
+
+from itertools import compress
+
+import numpy as np
+
+from regjax.arrays import Indices
+from regjax.errors import listed
+from regjax.exact.inference import ErrorKind
+from regjax.group_records import GroupsRecord
+from regjax.records import Predictions
+from regjax.report.fit_text import checks_line, data_blocks, method_line, parameter_lines
+from regjax.report.layout import Block, Grid, counted, number
+from regjax.report.prediction_text import point_warnings
+from regjax.status import Cause, Check, Status
+
+_ON_SCREEN, _ON_PAGE = 12, 500  # groups that a list shows
+_WORST = 3  # converged groups that are named for their fit
+
+_ADVICE = {
+    Cause.FEW_ROWS: "A group needs a row for each parameter. Use a simpler model, or fixed.",
+    Cause.NO_START: "The model or the loss has no value on some rows. Check x's range and init.",
+    Cause.WEAK: "The data say nothing of those, as on a flat curve. fixed can hold them.",
+    Cause.RUNAWAY: "The loss falls as it grows, as when no plateau is seen. bounds can stop it.",
+    Cause.UNCONFIRMED: "No point nearby is an optimum. Try another init, or bounds.",
+    Cause.LOCAL: "The reference found a better fit nearby. Try another init, or none.",
+    Cause.TOO_FEW: "It was still improving. Allow more steps, or leave out lr and optimizer.",
+    Cause.TOO_LARGE: "Lower lr, or leave out lr and optimizer.",
+    Cause.ROUNDING: "It is as near as its optimizer gets in float64. The fit is all but exact.",
+}
+
+
+def advice(cause: Cause) -> str:
+    return _ADVICE[cause]
+
+
+def cause_text(record: GroupsRecord, group: int) -> str:
+    fits = record.fits
+    if fits.cause[group] == Cause.FEW_ROWS:
+        return f"{Cause.FEW_ROWS}: {fits.rows[group]} for {counted(len(record.terms), 'parameter')}"
+    involved = listed(compress(record.terms, fits.involved[group]), 6)
+    return f"{fits.cause[group]}: {involved}" if involved else str(fits.cause[group])
+
+
+def remarks(record: GroupsRecord, group: int) -> list[str]:
+    """What a status does not say."""
+    found = [] if record.is_checked[group] else ["a check failed"]
+    for term, side in zip(record.terms, record.fits.sides[group]):
+        if side:
+            found.append(f"{term} is on its {'lower' if side < 0 else 'upper'} bound")
+    if record.is_tied[group]:
+        found.append("many fits tie")
+    if record.is_interpolated[group]:
+        found.append("no rows are left over for errors")
+    if record.is_loose[group].any():
+        found.append(
+            f"the error of {listed(compress(record.terms, record.is_loose[group]))} is huge"
+        )
+    return found
+
+
+def _headline(record: GroupsRecord) -> str:
+    counts = {status: np.count_nonzero(record.fits.status == status) for status in Status}
+    statuses = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+    return f"{counted(len(record.names), 'group')} by {listed(record.names.columns)}: {statuses}"
+
+
+def _equation(record: GroupsRecord) -> str:
+    curve, target = record.model.curve, record.model.target.names[0]
+    inputs = listed(variable.name for variable in record.model.inputs)
+    if curve.formula:
+        return f"{target} = {curve.formula.text}"
+    if curve.basis:
+        return f"{target} against {inputs}, by model={record.settings['model']}"
+    return f"{target} = {record.settings['model.function']}(p, {inputs})"
+
+
+def _across_groups(record: GroupsRecord) -> list[Block]:
+    chosen = record.has_converged
+    if not chosen.any():
+        return []
+    header = ["term", "least", "25%", "median", "75%", "most"]
+    table = np.quantile(record.coefficients[chosen], np.linspace(0, 1, 5), axis=0).T.tolist()
+    if record.is_least_squares:
+        header.append("median std err")
+        for row, errors in zip(table, record.stderr[chosen].T):
+            known = errors[np.isfinite(errors)]
+            row.append(float(np.median(known)) if len(known) else np.nan)
+    rows = [[term, *(number(value, 5) for value in row)] for term, row in zip(record.terms, table)]
+    return [f"Across the {counted(int(chosen.sum()), 'converged group')}:", Grid(header, rows)]
+
+
+def _needing_a_look(record: GroupsRecord, full: bool) -> list[Block]:
+    fits, names = record.fits, record.names
+    needs_a_look = ~record.has_converged | record.has_remarks
+    groups = record.worst_first[: np.count_nonzero(needs_a_look)]
+    if not len(groups):
+        return []
+    rows = [
+        [
+            names.text(group),
+            str(fits.status[group]),
+            int(fits.rows[group]),
+            number(float(fits.r2[group]), 3),
+            "; ".join(filter(None, [cause_text(record, group), *remarks(record, group)])),
+        ]
+        for group in groups[: _ON_PAGE if full else _ON_SCREEN].tolist()
+    ]
+    header = [listed(names.columns), "status", "rows", "R²", "why"]
+    need = "needs" if len(groups) == 1 else "need"
+    blocks: list[Block] = [
+        f"{len(groups):,} {need} a look:",
+        Grid(header, rows, _ON_SCREEN, len(groups)),
+    ]
+    causes, counts = np.unique(fits.cause[~record.has_converged], return_counts=True)
+    for cause, count in zip(causes.tolist(), counts.tolist()):
+        blocks.append(f"{cause[0].upper()}{cause[1:]} ({count:,}). {advice(Cause(cause))}")
+    return blocks
+
+
+def _fit_line(record: GroupsRecord) -> list[Block]:
+    """`converged` says that a fit is the best one, and not that it is good."""
+    groups = np.flatnonzero(record.has_converged & np.isfinite(record.fits.r2))
+    if not len(groups):
+        return []
+    r2 = record.fits.r2[groups]
+    worst = (
+        f"{record.names.text(groups[at])} ({number(float(r2[at]), 3)})"
+        for at in np.argsort(r2)[:_WORST]
+    )
+    return [
+        f"Their median R² is {number(float(np.median(r2)), 4)}. The lowest: {'; '.join(worst)}."
+    ]
+
+
+def _errors_line(record: GroupsRecord) -> str:
+    if not record.is_least_squares:
+        return "No standard errors: this loss has them by bootstrap, for a group fitted alone."
+    if record.errors is ErrorKind.HC3:
+        return "Errors: HC3, as asked."
+    if record.has_known_noise:
+        return "Errors: from data.sigma as it was given, not from the scatter of the residuals."
+    return "Errors: classical, from the scatter of each group's own residuals."
+
+
+def _checks(record: GroupsRecord) -> list[Block]:
+    fits = record.fits
+    if (fits.status == Status.UNDETERMINED).all():
+        return []
+    passed = {Check.GRADIENT: fits.gradient_passed.all(), Check.OPTIMUM: fits.is_consistent.all()}
+    failed = [check for check in passed if not passed[check]]
+    return [checks_line(float(np.fmax.reduce(fits.gradient_error)), failed, record.is_local)]
+
+
+def groups_blocks(record: GroupsRecord, full: bool) -> list[Block]:
+    """The screen; or, if `full`, the page."""
+    return [
+        _headline(record),
+        _equation(record),
+        *parameter_lines(record),
+        *_across_groups(record),
+        *_fit_line(record),
+        *_needing_a_look(record, full),
+        _errors_line(record),
+        *data_blocks(record),
+        method_line(record),
+        *_checks(record),
+    ]
+
+
+def group_prediction_warnings(
+    record: GroupsRecord, groups: Indices, predictions: Predictions
+) -> list[str]:
+    asked = np.unique(groups[groups >= 0])
+    failed = [record.names.text(group) for group in asked[~record.has_converged[asked]].tolist()]
+    sentences = point_warnings(
+        predictions, "an x or a label is missing, or the group has no value there"
+    )
+    if failed:
+        sentences.insert(
+            0,
+            f"Not the best fit's predictions, for want of convergence: {listed(failed, 8)}.",
+        )
+    return sentences

@@ -1,0 +1,136 @@
+"""One group's row, as the record of a single fit."""
+
+import math
+from dataclasses import replace
+
+from regjax.errors import InputError, listed
+from regjax.exact.inference import (
+    USUAL_LEVEL,
+    ErrorKind,
+    Uncertainty,
+    chi_square_of,
+    make_errors,
+    t_multiplier,
+)
+from regjax.group_records import GroupsRecord
+from regjax.records import (
+    ALL_ON_BOUNDS,
+    NO_SPARE_ROWS,
+    NOT_LEAST_SQUARES,
+    UNCONFIRMED,
+    FitRecord,
+    FittedModel,
+    HeldOut,
+    Metrics,
+    Reference,
+    RowCounts,
+    Verdict,
+)
+from regjax.report.groups_text import advice, cause_text, remarks
+from regjax.status import Cause, Check, Status
+
+
+def _why_no_uncertainty(record: GroupsRecord, group: int) -> str | None:
+    fits = record.fits
+    if not record.is_least_squares:
+        return NOT_LEAST_SQUARES
+    if not fits.is_confirmed[group]:
+        return UNCONFIRMED
+    if fits.sides[group].all():
+        return ALL_ON_BOUNDS
+    return NO_SPARE_ROWS if math.isnan(fits.sigma[group]) else None
+
+
+def _uncertainty(record: GroupsRecord, group: int) -> Uncertainty:
+    fits, dof, level = record.fits, int(record.dof[group]), record.level
+    sigma, exact = float(fits.sigma[group]), record.exact_coefficients[group]
+    classical_dof, chi_square = math.inf if record.has_known_noise else dof, None
+    if record.has_known_noise:
+        chi_square = chi_square_of(math.sqrt(record.chi_squares[group] / (dof or 1)), dof)
+    classical = record.errors_from(sigma * fits.root[group], group)
+    errors = {ErrorKind.CLASSICAL: make_errors(exact, classical, classical_dof, level)}
+    if record.errors is ErrorKind.HC3:
+        errors[ErrorKind.HC3] = make_errors(exact, record.stderr[group], dof, level)
+    t95 = t_multiplier(classical_dof, USUAL_LEVEL)
+    return Uncertainty(dof, errors, record.errors, level, None, sigma, t95, chi_square=chi_square)
+
+
+def _reference(record: GroupsRecord, group: int) -> Reference:
+    fits, reason = record.fits, _why_no_uncertainty(record, group)
+    sides = zip(record.terms, fits.sides[group])
+    return Reference(
+        coefficients=record.exact_coefficients[group],
+        loss=float(fits.exact_loss[group]),
+        is_local=record.is_local,
+        uncertainty=None if reason else _uncertainty(record, group),
+        no_uncertainty=reason,
+        is_unique=not record.is_tied[group],
+        on_bounds={name: "lower" if side < 0 else "upper" for name, side in sides if side},
+    )
+
+
+def group_model(record: GroupsRecord, group: int) -> FittedModel:
+    fits, model = record.fits, record.model
+    has_errors = _why_no_uncertainty(record, group) is None
+    is_robust = has_errors and record.errors is ErrorKind.HC3
+    curve = replace(
+        model.curve,
+        weights=fits.weights[group],
+        exact=fits.exact[group],
+        level=float(fits.level[group]),
+        basis=record.bases.basis(group) if record.bases else None,
+        root=fits.root[group] if has_errors else None,
+        error_root=fits.error_root[group] if is_robust else None,
+    )
+    weighting = model.weighting and replace(model.weighting, mean=float(fits.mean_weight[group]))
+    return replace(
+        model, low=fits.low[group], high=fits.high[group], curve=curve, weighting=weighting
+    )
+
+
+def _verdict(record: GroupsRecord, group: int) -> Verdict:
+    fits = record.fits
+    passed = {Check.GRADIENT: fits.gradient_passed[group], Check.OPTIMUM: fits.is_consistent[group]}
+    cause = Cause(fits.cause[group]) if fits.cause[group] else None
+    return Verdict(
+        status=Status(fits.status[group]),
+        steps=int(fits.steps[group]),
+        loss=float(fits.loss[group]),
+        gap=float(fits.gap[group]),
+        threshold=float(fits.threshold[group]),
+        gradient_error=float(fits.gradient_error[group]),
+        failed_checks=tuple(check for check in passed if not passed[check]),
+        cause=cause,
+        advice=(f"Cause: {cause_text(record, group)}.", advice(cause)) if cause else (),
+        apart=float(fits.apart[group]),
+    )
+
+
+def group_record(record: GroupsRecord, group: int) -> FitRecord:
+    fits, name = record.fits, record.names.text(group)
+    if fits.status[group] == Status.UNDETERMINED:
+        raise InputError(f"The group {name} has no fit: {cause_text(record, group)}.")
+    rows = int(fits.rows[group])
+    notes = [f"The group {name}, by {listed(record.names.columns)}.", *record.notes]
+    return FitRecord(
+        verdict=_verdict(record, group),
+        terms=record.terms,
+        coefficients=record.coefficients[group],
+        reference=_reference(record, group),
+        model=group_model(record, group),
+        rows=RowCounts(rows, 0, 0, used=rows, train=rows, test=0, outliers=0),
+        outlier_rows=(),
+        train_metrics=Metrics(*(float(each[group]) for each in (fits.mse, fits.mae, fits.r2))),
+        test_metrics=None,
+        held_out=HeldOut(),
+        hold=None,
+        optima=None,
+        standardized=None,
+        condition_number=None,
+        schedule=record.schedule,
+        notes=(*notes, *(f"Note: {remark}." for remark in remarks(record, group))),
+        join=None,
+        settings=record.settings,
+        command=record.command,
+        versions=record.versions,
+    )

@@ -1,0 +1,80 @@
+"""Groups on disk: what they share as JSON, and their own numbers as NumPy arrays."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from regjax.config.groups import plain
+from regjax.data.groups import Names
+from regjax.group_records import GroupFits, GroupsRecord
+from regjax.records import RowCounts
+from regjax.results import files
+from regjax.results.json_format import Json, join_from_json, model_from_json, model_to_json
+
+ARRAYS_FILE = "groups.npz"
+_FLAGS = ("is_local", "is_least_squares", "is_rowwise")
+
+
+def write_fits(path: Path, fits: GroupFits, stamp: int) -> None:
+    """The `stamp` ties the file to the plan or the record that it belongs to."""
+    content = io.BytesIO()
+    np.savez(content, stamp=stamp, **fits._asdict())
+    files.write(path, content.getvalue())
+
+
+def read_fits(path: Path, stamp: int) -> GroupFits:
+    """Raises ValueError or OSError if it is damaged. The archive holds a checksum of each array."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
+            if saved["stamp"] != stamp:
+                raise ValueError(f"{path.name} belongs to another result")
+            return GroupFits(*(saved[name] for name in GroupFits._fields))
+    except (BadZipFile, KeyError, EOFError) as error:
+        raise ValueError(f"{path.name} is not whole: {error}") from None
+
+
+def groups_to_json(record: GroupsRecord) -> Json:
+    statuses, counts = np.unique(record.fits.status, return_counts=True)
+    shared = {
+        "statuses": dict(zip(statuses.tolist(), counts.tolist())),
+        "by": record.names.columns,
+        "terms": record.terms,
+        **{name: getattr(record, name) for name in _FLAGS},
+        "rows": record.rows,
+        "schedule": record.schedule,
+        "notes": record.notes,
+        "join": record.join,
+        "settings": record.settings,
+        "model": model_to_json(record.model),
+        "command": record.command,
+        "versions": record.versions,
+        "stamp": record.stamp,
+    }
+    return plain(shared) | {"labels": [list(labels) for labels in record.names.labels]}
+
+
+def groups_from_json(
+    saved: Json, folder: Path, function: Callable[..., object] | None
+) -> GroupsRecord:
+    names = Names(tuple(saved["by"]), tuple(saved["labels"]))
+    fits = read_fits(folder / ARRAYS_FILE, saved["stamp"])
+    record = GroupsRecord(
+        names=names,
+        terms=tuple(saved["terms"]),
+        fits=fits,
+        model=model_from_json(saved["model"], function),
+        **{name: saved[name] for name in _FLAGS},
+        rows=RowCounts(**saved["rows"]),
+        schedule=saved["schedule"],
+        notes=tuple(saved["notes"]),
+        join=join_from_json(saved["join"]),
+        settings=saved["settings"],
+        command=saved["command"],
+        versions=saved["versions"],
+    )
+    if record.stamp != saved["stamp"]:
+        raise ValueError("its groups do not match their checksum")
+    return record

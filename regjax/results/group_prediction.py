@@ -1,0 +1,146 @@
+"""Predictions at points that each belong to a group, for all of them at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regjax.arrays import Floats, Indices, Inputs, PerRow
+from regjax.blocks import slices
+from regjax.config.settings import Source
+from regjax.data.groups import NO_GROUP, read_groups
+from regjax.data.table import Column
+from regjax.exact.inference import ErrorKind
+from regjax.group_records import GroupsRecord
+from regjax.records import Predictions
+from regjax.report.groups_text import group_prediction_warnings
+from regjax.report.prediction_text import prediction_grid
+from regjax.results.answers import Answer, Asking
+from regjax.results.files import NamedCells
+from regjax.results.prediction import prediction_columns, refuse_unloaded
+
+
+def find_groups(record: GroupsRecord, labels: Sequence[Column], reading: Source) -> Indices:
+    """Each row's group, or `NO_GROUP` where a label is missing. An unknown one is refused."""
+    names, own = read_groups(labels, reading)
+    positions = [record.names.position(names.key(group)) for group in range(len(names))]
+    if NO_GROUP in positions:
+        raise record.names.unknown(names.key(positions.index(NO_GROUP)))
+    return np.array([*positions, NO_GROUP])[own]
+
+
+def _nonlinear(
+    record: GroupsRecord, weights: Floats, x: Inputs, groups: Indices, jacobian: bool
+) -> Floats:
+    curve = record.model.curve
+    if curve.formula and not jacobian:  # so that predicting needs no JAX
+        return curve.formula.evaluate(curve.shapes.unpack(weights[groups].T), x, np)
+    from regjax.models.each import evaluate_each
+
+    owners = np.arange(len(x)) if record.is_rowwise else groups
+    return evaluate_each(curve, weights[groups], x, owners, jacobian)
+
+
+def _slopes(record: GroupsRecord, x: Inputs, groups: Indices) -> Floats:
+    """Of the exact fits' predictions by their weights: (rows, parameters)."""
+    if record.bases:
+        return record.bases.of(groups).features(x[..., None])[..., 0]
+    return _nonlinear(record, record.fits.exact, x, groups, jacobian=True)
+
+
+def values_at(record: GroupsRecord, weights: Floats, x: Inputs, groups: Indices) -> PerRow:
+    """Of the curves with these weights, which have a row for each group."""
+    with np.errstate(all="ignore"):
+        if not record.bases:
+            return _nonlinear(record, weights, x, groups, jacobian=False)
+        return record.fits.level[groups] + np.vecdot(weights[groups], _slopes(record, x, groups))
+
+
+def _why_no_interval(record: GroupsRecord, asking: Asking) -> str | None:
+    weighting = record.model.weighting
+    if not record.is_least_squares:
+        return "Among groups, only least squares has intervals."
+    if (
+        asking.kind == "prediction"
+        and weighting
+        and weighting.places is None
+        and asking.given is None
+    ):
+        name = "sigma" if weighting.is_absolute else "weights"
+        return f"To bound a new observation, give its {name}. interval=confidence bounds the fit."
+    return None
+
+
+def _interval(
+    record: GroupsRecord, x: Inputs, groups: Indices, asking: Asking
+) -> tuple[PerRow, PerRow]:
+    fits, is_of_mean = record.fits, asking.kind == "confidence"
+    # The noise of a new observation is known only on the classical assumptions.
+    kind = record.errors if is_of_mean else ErrorKind.CLASSICAL
+    roots = fits.error_root if is_of_mean else fits.sigma[:, None, None] * fits.root
+    centre, slopes = values_at(record, fits.exact, x, groups), _slopes(record, x, groups)
+    variance = np.empty(len(x))
+    for rows in slices(len(x), roots[0].size):
+        variance[rows] = np.sum(np.vecmat(slopes[rows], roots[groups[rows]]) ** 2, axis=1)
+    if not is_of_mean:
+        noise = fits.sigma[groups] ** 2
+        if weighting := record.model.weighting:
+            weights = asking.weights(record, centre)
+            if weights is None:
+                weights = weighting.at(x, centre, record.model.inputs, record.model.target)
+            assert weights is not None
+            noise *= fits.mean_weight[groups] / np.where(weights > 0, weights, np.nan)
+        variance += noise
+    multipliers = np.where(record.has_converged, record.multipliers(kind, asking.level), np.nan)
+    half_width = multipliers[groups] * np.sqrt(variance)
+    return centre - half_width, centre + half_width
+
+
+def _predict(record: GroupsRecord, x: Inputs, groups: Indices, asking: Asking) -> Predictions:
+    fits, unlogged = record.fits, record.model.target.unlogged
+    x = np.where(groups[:, None] == NO_GROUP, np.nan, x)
+    groups, interval = np.maximum(groups, 0), None
+    if asking.kind and not _why_no_interval(record, asking):
+        with np.errstate(all="ignore"):
+            lower, upper = _interval(record, x, groups, asking)
+        interval = unlogged(lower), unlogged(upper)
+    values = unlogged(values_at(record, fits.weights, x, groups))
+    extrapolated = np.asarray(((x < fits.low[groups]) | (x > fits.high[groups])).any(axis=1))
+    return Predictions(values, interval, extrapolated, asking.kind, asking.level)
+
+
+def predicted_by_group(
+    record: GroupsRecord,
+    x: Inputs,
+    groups: Indices,
+    asking: Asking,
+    shown: Sequence[NamedCells] = (),
+    copied: Sequence[NamedCells] | None = None,
+) -> Answer:
+    """`shown` are the labels and the points as given. The file repeats those, or else `copied`."""
+    refuse_unloaded(record)
+    predictions = _predict(record, x, groups, asking)
+    warnings = group_prediction_warnings(record, groups, predictions)
+    reason = asking.kind and _why_no_interval(record, asking)
+    notes = [reason] if reason else []
+    return Answer(
+        "predictions.csv",
+        prediction_columns(predictions, shown if copied is None else copied),
+        [*prediction_grid(record.model.target, predictions, shown), *warnings, *notes],
+        [*warnings, *notes],
+    )
+
+
+def predicted_for_all(
+    record: GroupsRecord, x: Inputs, asking: Asking, shown: Sequence[NamedCells]
+) -> Answer:
+    """Every group at every point."""
+    count, names = len(x), record.names
+    groups, points = np.divmod(np.arange(len(names) * count), count)
+    labels = [np.array(each, object)[groups] for each in names.labels]
+    columns = [
+        *zip(names.columns, labels),
+        *((name, np.asarray(cells)[points]) for name, cells in shown),
+    ]
+    if asking.given is not None and asking.given.shape == (count,):
+        asking = asking._replace(given=asking.given[points])
+    return predicted_by_group(record, x[points], groups, asking, columns)

@@ -1,0 +1,228 @@
+"""The result of one fit for each group."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from regjax.config.settings import Source, source
+from regjax.data.groups import NO_GROUP, Grouped
+from regjax.data.load import as_columns, is_named, make_table
+from regjax.data.split import Split
+from regjax.data.table import Column, fold
+from regjax.errors import InputError, listed
+from regjax.exact.losses import ExactLoss
+from regjax.group_records import GroupsRecord
+from regjax.names import distinct
+from regjax.report.groups_text import cause_text, groups_blocks, remarks
+from regjax.report.layout import Block
+from regjax.results import files
+from regjax.results.answers import Answer, Asking, new_weights
+from regjax.results.base import Plots, Result, frame
+from regjax.results.files import Cells, NamedCells
+from regjax.results.fit import Fit, Training
+from regjax.results.group_fit import group_record
+from regjax.results.group_format import ARRAYS_FILE, groups_to_json, write_fits
+from regjax.results.group_prediction import (
+    find_groups,
+    predicted_by_group,
+    predicted_for_all,
+    values_at,
+)
+from regjax.results.history import no_history
+from regjax.results.json_format import Json
+from regjax.results.points import encode, match_columns, row_labels
+from regjax.results.prediction import interval_kind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from regjax.report.figures.style import Drawings
+
+
+class Groups(Result):
+    """A fit and a verdict for each group. `groups[name]` is a `Fit`."""
+
+    file = "groups.json"
+    title = "regjax groups"
+    typed: GroupsRecord
+
+    def __init__(
+        self, record: GroupsRecord, grouped: Grouped | None = None, loss: ExactLoss | None = None
+    ) -> None:
+        """The rows and the loss serve figures and diagnostics, and are never saved."""
+        self.typed = record
+        self._grouped = grouped
+        self._loss = loss
+
+    def __len__(self) -> int:
+        return len(self.typed.names)
+
+    def __iter__(self) -> Iterator[object]:
+        """The names: labels, or tuples of them if several columns tell the groups apart."""
+        return map(self.typed.names.key, range(len(self)))
+
+    def __contains__(self, name: object) -> bool:
+        return self.typed.names.position(name) != NO_GROUP
+
+    def __getitem__(self, name: object) -> Fit:
+        group = self.typed.names.position(name)
+        if group == NO_GROUP:
+            raise self.typed.names.unknown(name)
+        record, training = group_record(self.typed, group), None
+        if self._grouped:
+            data = self._grouped.data.subset(self._grouped.rows(group))
+            rows = np.arange(len(data.y))
+            training = Training(data, Split(rows, rows[:0], rows[:0]), self._loss)
+        return Fit(record, no_history(len(record.terms)), training)
+
+    @property
+    def terms(self) -> list[str]:
+        return list(self.typed.terms)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many groups have each status."""
+        return dict(self.record["statuses"])
+
+    @property
+    def is_trusted(self) -> bool:
+        return bool(self.typed.is_checked.all())
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each group, in the order of their first rows."""
+        return frame(dict(self._columns()))
+
+    @property
+    def predictions(self) -> "pd.DataFrame | None":
+        """The predictions that `at` asked for."""
+        return next((frame(dict(each.columns)) for each in self._answers), None)
+
+    def predict(
+        self,
+        x: object,
+        by: object = None,
+        interval: bool | str = False,
+        level: float | None = None,
+        weights: object = None,
+        sigma: object = None,
+    ) -> "np.ndarray | pd.DataFrame":
+        """As `Fit.predict`, with each point's group from `by`: one name, or a label for each.
+
+        A table may hold the labels itself. With no labels at all, the result is a DataFrame of
+        every group at every point.
+        """
+        record, inputs = self.typed, self.typed.model.inputs
+        asking = self._asking(interval, level, weights, sigma)
+        columns = match_columns(inputs, self._without_labels(x))
+        points, labels = encode(inputs, columns, self._reading), self._labels(x, by)
+        if labels is None:
+            shown = [(column.name, column.cells) for column in columns]
+            answer = predicted_for_all(record, points, asking, shown)
+        else:
+            groups = find_groups(record, labels, self._reading)
+            if len(groups) not in (1, len(points)):
+                raise InputError(f"There are {len(points):,} points, but {len(groups):,} labels.")
+            answer = predicted_by_group(
+                record, points, np.broadcast_to(groups, len(points)), asking
+            )
+        for sentence in answer.warnings:
+            warnings.warn(sentence, stacklevel=2)
+        if labels is not None and asking.kind is None:
+            return np.asarray(dict(answer.columns)["prediction"], float)
+        table, index = frame(dict(answer.columns)), row_labels(inputs, x)
+        return table.infer_objects() if labels is None or index is None else table.set_axis(index)
+
+    def _is_label(self, column: Column) -> bool:
+        return fold(column.name) in map(fold, self.typed.names.columns)
+
+    def _without_labels(self, x: object) -> object:
+        if not (is_named(x) and hasattr(x, "columns")):
+            return x
+        return {each.name: each.cells for each in as_columns(x, "x") if not self._is_label(each)}
+
+    def _labels(self, x: object, by: object) -> list[Column] | None:
+        wanted = self.typed.names.columns
+        if by is None:
+            if not is_named(x):
+                return None
+            cells = (
+                {key: np.atleast_1d(each) for key, each in x.items()} if isinstance(x, dict) else x
+            )
+            found = list(filter(self._is_label, as_columns(cells, "x")))
+            return [make_table(found).find(name) for name in wanted] if found else None
+        if isinstance(by, tuple) and len(wanted) > 1:
+            by = [by]
+        columns = as_columns([by] if np.ndim(by) == 0 and not is_named(by) else by, "by")  # type: ignore[arg-type]
+        if len(columns) != len(wanted):
+            raise InputError(f"by must give {listed(wanted)} for each point.")
+        return [make_table(columns).find(name) for name in wanted] if is_named(by) else columns
+
+    @property
+    def _reading(self) -> Source:
+        return source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
+
+    def _asking(self, interval: object, level: object, weights: object, sigma: object) -> Asking:
+        given = new_weights(self.typed, weights, sigma)
+        return Asking(interval_kind(interval), self.typed.level_or(level), given)
+
+    @cached_property
+    def _answers(self) -> list[Answer]:
+        record = self.typed
+        if not (record.settings["at"] and record.model.curve.can_predict):
+            return []
+        columns = match_columns(record.model.inputs, record.settings["at"])
+        points = encode(record.model.inputs, columns, self._reading)
+        asking = self._asking(
+            record.is_least_squares and record.settings["interval"], None, None, None
+        )
+        return [predicted_for_all(record, points, asking, [(c.name, c.cells) for c in columns])]
+
+    def _columns(self) -> list[NamedCells]:
+        record, fits = self.typed, self.typed.fits
+        columns: list[NamedCells] = [
+            ("status", fits.status),
+            ("rows", fits.rows),
+            ("loss", fits.loss),
+        ]
+        for term, values, errors in zip(record.terms, record.coefficients.T, record.stderr.T):
+            columns += [(term, values), (f"{term}_stderr", errors)]
+        columns.append(("r2", fits.r2))
+        if record.has_known_noise and record.is_least_squares:
+            columns.append(
+                ("reduced_chi2", record.chi_squares / np.where(record.dof, record.dof, np.nan))
+            )
+        causes, notes = np.full((2, len(self)), None, object)
+        for group in np.flatnonzero(~record.has_converged).tolist():
+            causes[group] = cause_text(record, group)
+        for group in np.flatnonzero(record.has_remarks).tolist():
+            notes[group] = "; ".join(remarks(record, group))
+        columns += [("gap", fits.gap), ("steps", fits.steps), ("cause", causes), ("note", notes)]
+        labels: list[Cells] = list(record.names.labels)
+        # The table's own names keep their spelling, and a namesake gets a number.
+        names = distinct([*(name for name, _ in columns), *record.names.columns])
+        own, of_labels = names[: len(columns)], names[len(columns) :]
+        return [*zip(of_labels, labels), *zip(own, (cells for _, cells in columns))]
+
+    def _to_json(self) -> Json:
+        return groups_to_json(self.typed)
+
+    def _blocks(self, full: bool) -> list[Block]:
+        answered = [block for answer in self._answers for block in answer.blocks]
+        return groups_blocks(self.typed, full) + answered
+
+    def _drawings(self) -> "Drawings":
+        from regjax.report.figures.groups import group_drawings
+
+        curves = partial(values_at, self.typed, self.typed.fits.weights)
+        return group_drawings(self.typed, self._grouped, curves)
+
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
+        write_fits(folder / ARRAYS_FILE, self.typed.fits, self.typed.stamp)
+        files.write_csv(folder / "groups.csv", self._columns())
+        for answer in self._answers:
+            files.write_csv(folder / answer.file, answer.columns)

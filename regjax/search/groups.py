@@ -1,0 +1,111 @@
+"""A start for each group of a stack. A few are searched in full, and the rest try their answers."""
+
+import numpy as np
+
+from regjax.arrays import Flags, GroupParams, Indices, Params, PerGroup
+from regjax.core.geometry import Sample
+from regjax.prepare.groups import PreparedGroups
+from regjax.search.convention import conventional
+from regjax.search.descent import FEW_LANES, Landscape, Program
+from regjax.search.explore import SHORT, Ends, explore, guesser_for, least_squares, scored
+from regjax.search.search import MOST_ROWS
+
+_ALL_IN_FULL, _PIONEERS = 128, 24  # groups
+_TOGETHER = 64  # groups in a full search at once, since each holds a thousand guesses
+_FINALISTS, _LONG = 4, 32  # the ends of a full search that go on, and for how many steps
+_BORROWED = 2  # of the others' answers, which a group follows downhill
+_CALL_ROWS = 16_384  # of all lanes together
+# A misfit is unusual beyond Tukey's fence on the pioneers' logarithms, or this many medians.
+_FENCE, _MOST_MEDIANS = 1.5, 3.0
+
+
+def _landscape(prepared: PreparedGroups, is_rowwise: bool, rng: np.random.Generator) -> Landscape:
+    (model, loss, shape, is_brief), sample = prepared.functions, prepared.sample
+    x, y, weights = np.asarray(sample.x), np.asarray(sample.y), sample.weights
+    if is_rowwise and weights is not None and y.shape[1] > MOST_ROWS:
+        # The rows that weigh anything come first, and stay in their order.
+        keys = rng.random(y.shape[1]) + (weights == 0)
+        rows = np.sort(np.argpartition(keys, MOST_ROWS, axis=1)[:, :MOST_ROWS])
+        x, y = np.take_along_axis(x, rows[:, None], 2), np.take_along_axis(y, rows, 1)
+        weights = np.take_along_axis(weights, rows, 1)
+        weights = weights / weights.mean(axis=1, keepdims=True)
+    width = 1 << max((_CALL_ROWS // y.shape[1]).bit_length() - 1, 0)
+    width = min(width, FEW_LANES) if is_brief else width
+    sample = Sample(x, y, weights, sample.loss_settings)
+    return Landscape(Program(model, loss, shape), sample, prepared.problem.model.bounds, width)
+
+
+def _best(ends: Ends) -> tuple[GroupParams, PerGroup]:
+    best = ends.at(ends.losses.argmin(axis=1)[:, None])
+    return best.points[:, 0], best.losses[:, 0]
+
+
+class _Search:
+    """Keeps the best point that each group has been offered."""
+
+    def __init__(self, own: Landscape, given: Params, is_quadratic: bool, seed: int) -> None:
+        self.given, self.seed, count = given, seed, len(own.sample.y)
+        self.squares = least_squares(own, len(given), np.random.default_rng([seed, 4]))
+        self.own = None if is_quadratic else own
+        self.points = np.full((count, len(given)), np.nan)
+        self.losses = np.full(count, np.inf)
+
+    def _offer(self, groups: Indices, ends: Ends) -> None:
+        points, losses = _best(ends)
+        is_better = losses < self.losses[groups]
+        self.points[groups[is_better]] = points[is_better]
+        self.losses[groups[is_better]] = losses[is_better]
+
+    def in_full(self, groups: Indices) -> None:
+        for first in range(0, len(groups), _TOGETHER):
+            some, ends = groups[first : first + _TOGETHER], None
+            guesser = guesser_for(
+                self.squares.of(some), self.given, np.random.default_rng([self.seed, 5])
+            )
+            for landscape in filter(None, [self.squares, self.own]):
+                landscape = landscape.of(some)
+                ends = (
+                    explore(landscape, guesser, ends).best(_FINALISTS).descended(landscape, _LONG)
+                )
+            assert ends
+            self._offer(some, ends)
+
+    def borrow(self, lenders: Indices) -> None:
+        """Every group tries their answers, with its own linear parameters."""
+        answers = self.points[lenders[np.isfinite(self.losses[lenders])]]
+        if not len(answers):
+            return
+        tried = np.broadcast_to(answers, (len(self.points), *answers.shape))
+        ends = scored(self.squares, tried, np.zeros(answers.shape, int)).best(_BORROWED)
+        for landscape in filter(None, [self.squares, self.own]):
+            ends = ends.descended(landscape, SHORT)
+        self._offer(np.arange(len(self.points)), ends)
+
+
+def _is_unusual(misfits: list[PerGroup], pioneers: Indices) -> Flags:
+    """By the measure on which the pioneers agree best: groups may be alike in noise, or in R²."""
+    quartiles = np.array([np.quantile(each[pioneers], [0.25, 0.5, 0.75]) for each in misfits])
+    ratios = np.nan_to_num(quartiles[:, 2] / quartiles[:, 0], nan=np.inf)
+    best = ratios.argmin()
+    _, median, upper = quartiles[best]
+    return ~(misfits[best] <= np.fmin(upper * ratios[best] ** _FENCE, _MOST_MEDIANS * median))
+
+
+def _spaced(count: int) -> Indices:
+    return np.unique(np.linspace(0, count - 1, _PIONEERS).astype(int))
+
+
+def search_groups(prepared: PreparedGroups, is_rowwise: bool, seed: int) -> GroupParams:
+    """NaN for a group at which no guess gave a finite loss."""
+    given, loss, count = prepared.problem.model.init, prepared.problem.loss, len(prepared.scale)
+    assert given is not None
+    own = _landscape(prepared, is_rowwise, np.random.default_rng([seed, 3]))
+    search = _Search(own, given, loss.is_quadratic, seed)
+    # A user's loss has no zero from which to tell a poor fit.
+    pioneers = _spaced(count) if count > _ALL_IN_FULL and loss.slope else np.arange(count)
+    search.in_full(pioneers)
+    search.borrow(_spaced(count))
+    if len(pioneers) < count:
+        is_unusual = _is_unusual([search.losses, search.losses * prepared.scale], pioneers)
+        search.in_full(np.setdiff1d(np.flatnonzero(is_unusual), pioneers))
+    return conventional(search.squares, search.points, ~np.isnan(given))

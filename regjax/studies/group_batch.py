@@ -1,0 +1,172 @@
+"""Starts, trains and judges one batch of groups."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.arrays import Flags, GroupParams, Indices
+from regjax.config.settings import Settings
+from regjax.core.optimizers import numeric_settings
+from regjax.exact.groups.errors import hc3_roots, leverage_roots
+from regjax.exact.groups.points import Objectives
+from regjax.exact.groups.solve import solve
+from regjax.exact.inference import ErrorKind
+from regjax.group_records import GroupFits, unfitted
+from regjax.prepare.groups import PreparedGroups, Traced, prepare_groups
+from regjax.prepare.stack import GroupBatch, Stack
+from regjax.prepare.surface import LEVELS
+from regjax.problem import Problem
+from regjax.search.groups import search_groups
+from regjax.stacks import gathered, take
+from regjax.status import Cause
+from regjax.training.groups import Ended, probe_group, train_groups
+from regjax.training.method import Method
+from regjax.verdict.groups import Judged, check_gradient, judge_groups, make_objectives
+
+
+class Recipe(NamedTuple):
+    """What all the groups share."""
+
+    run: Settings
+    problem: Problem  # of all their rows
+    method: Method
+    errors: ErrorKind
+
+
+def _flat_starts(prepared: PreparedGroups) -> GroupParams:
+    """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
+    objectives, shares = make_objectives(prepared), prepared.stack.shares
+    everyone, ones = np.arange(len(shares)), np.matvec(prepared.sample.x, shares)
+    starts = [prepared.sizes.centre[:, None] * ones, *(level * ones for level in LEVELS)]
+    losses = [objectives.evaluate(everyone, prepared.weights(everyone, at))[1] for at in starts]
+    return np.array(starts)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0), everyone]
+
+
+def _starts(recipe: Recipe, prepared: PreparedGroups, traced: Traced) -> GroupParams:
+    model, count = recipe.problem.model, len(prepared.scale)
+    given = model.start(recipe.run.init)
+    if given is None:
+        return (
+            np.zeros((count, len(model.names)))
+            if recipe.problem.is_convex
+            else _flat_starts(prepared)
+        )
+    if np.isnan(given).any():
+        return search_groups(prepared, traced.is_rowwise, recipe.run.seed)
+    starts = np.tile(given, (count, 1))
+    if not (prepared.bases and prepared.whitened):
+        return starts
+    starts[:, 0] -= prepared.levels
+    to_user = prepared.bases.to_user @ prepared.whitened.mix
+    to_user[prepared.whitened.is_dependent.any(axis=1)] = np.eye(len(given))
+    return np.asarray(np.linalg.solve(to_user, starts[..., None]))[..., 0]
+
+
+def _with_errors(
+    fits: GroupFits, recipe: Recipe, stack: Stack, objectives: Objectives, judged: Judged
+) -> GroupFits:
+    loss, optima = objectives.loss, judged.optima
+    if not (loss and loss.is_quadratic):
+        return fits
+    dof = stack.counts - np.count_nonzero(optima.sides == 0, axis=1)
+    squares = np.vecdot(stack.shares, (objectives.y - optima.fitted) ** 2) * stack.counts
+    sigma = np.sqrt(squares / np.where(dof > 0, dof, np.nan))
+    if recipe.problem.data.is_absolute:
+        sigma = stack.mean_weight**-0.5
+    sigma = np.where(optima.is_confirmed, sigma, np.nan)
+    root = leverage_roots(optima, loss, stack.counts)
+    error_root = sigma[:, None, None] * root
+    if recipe.errors is ErrorKind.HC3:
+        error_root = np.where(np.isnan(error_root), np.nan, hc3_roots(optima, objectives.y))
+    return fits._replace(root=root, error_root=error_root, sigma=sigma)
+
+
+def _account(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFits:
+    stack, optima, bases = prepared.stack, judged.optima, prepared.bases
+    fits = unfitted(stack.counts, ended.params.shape[1], stack.x.shape[1], Cause.FEW_ROWS)
+    y = np.asarray(prepared.sample.y)
+    r, about_first = y - judged.fitted, y - y[:, :1]
+    mse = np.vecdot(stack.shares, r * r)
+    variance = np.vecdot(stack.shares, about_first**2) - np.vecdot(stack.shares, about_first) ** 2
+    return fits._replace(
+        status=judged.status,
+        cause=judged.cause,
+        involved=judged.involved,
+        steps=ended.steps,
+        loss=judged.loss,
+        exact_loss=optima.loss,
+        gap=judged.gap,
+        threshold=judged.threshold,
+        apart=judged.apart,
+        is_confirmed=optima.is_confirmed,
+        is_consistent=judged.is_consistent,
+        mse=mse,
+        mae=np.vecdot(stack.shares, np.abs(r)),
+        r2=1 - mse / np.where(variance > 0, variance, np.nan),
+        weights=prepared.weights(slice(None), ended.params),
+        exact=optima.params,
+        level=prepared.levels,
+        centres=bases.centres if bases else fits.centres,
+        scales=bases.scales if bases else fits.scales,
+        low=stack.x.min(axis=2),
+        high=stack.x.max(axis=2),
+        sides=optima.sides,
+        mean_weight=stack.mean_weight,
+    )
+
+
+def _trained(
+    recipe: Recipe, prepared: PreparedGroups, starts: GroupParams, tick: Callable[[float], None]
+) -> GroupFits:
+    run, method, objectives = recipe.run, recipe.method, make_objectives(prepared)
+    numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
+
+    def has_optimum(groups: Indices, params: GroupParams) -> Flags:
+        return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
+
+    doubt = None if recipe.problem.is_convex else has_optimum
+    ended = train_groups(prepared, method, numbers, starts, doubt, tick)
+    judged = judge_groups(prepared, objectives, method, starts, ended)
+    probe = partial(probe_group, prepared, method, numbers)
+    error, passed = check_gradient(prepared, objectives, judged, ended.params, probe)
+    fits = _account(prepared, ended, judged)._replace(
+        gradient_error=np.full(len(starts), error), gradient_passed=np.full(len(starts), passed)
+    )
+    return _with_errors(fits, recipe, prepared.stack, objectives, judged)
+
+
+def _refused(prepared: PreparedGroups, starts: GroupParams) -> tuple[Flags, GroupFits]:
+    """The groups that cannot train, and what to say of each."""
+    stack, (count, size) = prepared.stack, starts.shape
+    involved = np.zeros((count, size), bool)
+    if prepared.whitened:
+        involved = prepared.whitened.is_dependent
+    is_refused = is_dependent = np.asarray(involved.any(axis=1))
+    if not prepared.problem.is_convex:
+        everyone = np.arange(count)
+        _, losses = make_objectives(prepared).evaluate(everyone, prepared.weights(everyone, starts))
+        is_refused = is_dependent | ~np.isfinite(losses)
+    causes = np.where(is_dependent[is_refused], str(Cause.WEAK), str(Cause.NO_START))
+    fits = unfitted(stack.counts[is_refused], size, stack.x.shape[1], Cause.NO_START)
+    return is_refused, fits._replace(cause=causes, involved=involved[is_refused])
+
+
+def fit_batch(
+    recipe: Recipe, batch: GroupBatch, stack: Stack, traced: Traced, tick: Callable[[float], None]
+) -> GroupFits:
+    """`tick` hears what share of the work is done."""
+    prepared = prepare_groups(recipe.problem, stack, traced, batch.width, batch.is_brief)
+    starts = _starts(recipe, prepared, traced)
+    is_refused, refusals = _refused(prepared, starts)
+    if is_refused.all():
+        return refusals
+    if not is_refused.any():
+        return _trained(recipe, prepared, starts, tick)
+    rest = np.flatnonzero(~is_refused)
+    prepared = prepare_groups(
+        recipe.problem, take(stack, rest), traced, batch.width, batch.is_brief
+    )
+    fits = _trained(recipe, prepared, starts[rest], tick)
+    return gathered([fits, refusals], [rest, np.flatnonzero(is_refused)])

@@ -1,0 +1,164 @@
+"""One fit for each group: trained here or by a launcher's workers, resumed, and gathered."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regjax.config.grid import NOTHING_DERIVED
+from regjax.config.groups import plain
+from regjax.config.options import checked
+from regjax.config.settings import Settings, as_options
+from regjax.data.load import load_table
+from regjax.exact.losses import ExactLoss
+from regjax.group_records import GroupFits, GroupsRecord, unfitted
+from regjax.models.basis import Basis
+from regjax.models.curve import Curve
+from regjax.models.user import FlatModel
+from regjax.problem import Problem
+from regjax.records import FittedModel, RowCounts
+from regjax.report.commands import versions
+from regjax.report.progress import progress
+from regjax.results import Fit, Groups
+from regjax.results.parts import Parts, open_parts
+from regjax.results.points import encode, match_columns
+from regjax.stacks import gathered
+from regjax.status import Cause
+from regjax.studies.fit import fit
+from regjax.studies.group_plan import (
+    GroupPlan,
+    group_settings,
+    plan_groups,
+    refuse_single_options,
+    several_ys,
+)
+from regjax.studies.models import namesake_notes
+from regjax.studies.request import Request
+from regjax.studies.resume import Launch, gather, identify
+from regjax.studies.threads import Done, on_all_cores
+
+
+def asks_for_groups(options: Mapping[str, Any]) -> bool:
+    """A column that is called `all` is that column."""
+    ys = several_ys(options)
+    if checked("by", options.get("by")) or isinstance(ys, tuple):
+        return True
+    return ys == "all" and "all" not in load_table(group_settings(options).data).names
+
+
+def fit_one_or_many(request: Request) -> Fit | Groups:
+    return fit_groups(request) if asks_for_groups(request.options) else fit(request)
+
+
+def fit_groups(request: Request, launch: Launch | None = None) -> Groups:
+    refuse_single_options(request.options)
+    request.outputs()
+    if not request.saves:
+        plan = _plan(request)
+        return _conclude(list(_fit(plan, range(len(plan.batches))).values()), plan, request)
+
+    identity = identify(request, [], NOTHING_DERIVED, "groups")
+    plan = _plan(request)
+    identity |= {"errors": request.output("errors"), "checksum": plan.checksum()}
+    with open_parts(request.output("out"), identity) as parts:
+
+        def make(numbers: list[int]) -> dict[int, GroupFits]:
+            return _fit(plan, numbers, parts.save_groups)
+
+        batches = gather(parts, len(plan.batches), parts.load_groups, make, launch)
+        result = _conclude(batches, plan, request)
+        result.write(parts.folder, request.output("plots"))
+    return result
+
+
+def _plan(request: Request) -> GroupPlan:
+    plan = plan_groups(request.run_options, request.table, request.output("errors"))
+    if points := request.output("at"):  # so that bad ones are refused before any work
+        inputs = plan.grouped.data.inputs
+        encode(inputs, match_columns(inputs, points), plan.recipe.run.data)
+    return plan
+
+
+def _fit(
+    plan: GroupPlan, numbers: Sequence[int], keep: Callable[[int, GroupFits], None] | None = None
+) -> dict[int, GroupFits]:
+    """These batches, in their order. `keep` gets each as it finishes."""
+    made: dict[int, GroupFits] = {}
+
+    def job(number: int, done: Done) -> None:
+        made[number] = plan.fit(number, done)
+        if keep:
+            keep(number, made[number])
+
+    with progress(
+        {number: len(plan.batches[number].groups) for number in numbers}, "group"
+    ) as tick:
+        on_all_cores(numbers, job, tick)
+    return {number: made[number] for number in numbers}
+
+
+def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
+    problem, counts = plan.recipe.problem, plan.grouped.counts
+    size, positions = len(problem.model.names), [batch.groups for batch in plan.batches]
+    too_small = np.flatnonzero(counts < size)
+    if len(too_small):
+        fits = unfitted(counts[too_small], size, problem.data.x.shape[1], Cause.FEW_ROWS)
+        batches, positions = [*batches, fits], [*positions, too_small]
+    return gathered(batches, positions)
+
+
+def _shared_model(problem: Problem) -> FittedModel:
+    data, model, nothing = problem.data, problem.model, np.zeros(0)
+    if isinstance(model.predict, FlatModel):
+        curve = Curve(nothing, nothing, shapes=model.shapes, function=model.predict.function)
+    else:
+        assert model.terms
+        curve = Curve(nothing, nothing, basis=Basis(model.terms, nothing, nothing))
+    return FittedModel(data.inputs, data.target, nothing, nothing, curve, data.weighting)
+
+
+def saved_settings(run: Settings, request: Request) -> dict[str, Any]:
+    settings = as_options(run) | {"by": plain(checked("by", request.options.get("by"))) or None}
+    settings["data.y"] = plain(several_ys(request.options)) or settings["data.y"]
+    return settings | request.outputs()
+
+
+def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
+    run, problem, method, _ = plan.recipe
+    data, count = problem.data, problem.count
+    record = GroupsRecord(
+        names=plan.grouped.names,
+        terms=problem.model.names,
+        fits=_all_fits(batches, plan),
+        model=_shared_model(problem),
+        is_local=not problem.is_convex,
+        is_least_squares=problem.loss.is_quadratic,
+        is_rowwise=all(traced.is_rowwise for traced in plan.traced.values()),
+        rows=RowCounts(**data.counts, used=count, train=count, test=0, outliers=0),
+        schedule=method.schedule.name,
+        notes=(*dict.fromkeys(data.notes), *namesake_notes(run, problem.model, data)),
+        join=data.join,
+        settings=saved_settings(run, request),
+        command=request.command,
+        versions=versions(),
+    )
+    slope = problem.loss.slope
+    result = Groups(record, plan.grouped, slope and ExactLoss(*slope))
+    request.show(result)
+    return result
+
+
+@lru_cache(maxsize=1)
+def _saved_plan(folder: Path) -> GroupPlan:
+    parts = Parts(folder)
+    saved = parts.plan()
+    plan = plan_groups(saved["options"], None, saved["errors"])
+    parts.refuse_changed({"version": versions()["regjax"], "checksum": plan.checksum()})
+    return plan
+
+
+def work(folder: Path, number: int) -> None:
+    """A launcher's job: fit one batch of the plan in `folder`, and save it there."""
+    _fit(_saved_plan(folder), [number], Parts(folder).save_groups)
