@@ -3,15 +3,18 @@
 Throughout regjax a block of features has shape (terms, rows), so each feature is contiguous.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from functools import reduce
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from regjax.arrays import Features, Square
 
 Blocks = Callable[[], Iterable[Features]]  # each call starts a pass over the rows
 
+_ALIGNMENT = 64  # bytes
 BLOCK_VALUES = 2**20  # 8 MB of float64, which a cache holds
 FEWEST_ROWS = 512  # with fewer, the calls cost more than the arithmetic
 MOST_ROWS = 8192  # the error-free sums in exact/squares.py have 13 bits to spare for the rows
@@ -24,6 +27,14 @@ def slices(rows: int, terms: int) -> list[slice]:
     """The rows of each block."""
     size = min(max(BLOCK_VALUES // terms, FEWEST_ROWS), MOST_ROWS)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
+    """JAX takes such an array without a copy."""
+    size, itemsize = math.prod(shape), np.dtype(dtype).itemsize
+    room = np.empty(size + _ALIGNMENT // itemsize, dtype)
+    first = -room.ctypes.data % _ALIGNMENT // itemsize
+    return room[first : first + size].reshape(shape)
 
 
 def triangle(blocks: Blocks) -> Square:

@@ -40,7 +40,7 @@ class GroupFits(NamedTuple):
     apart: PerGroup  # how far the fitted values are from the optimum's, beside their spread
     is_confirmed: Flags  # whether the reference found an optimum
     is_consistent: Flags  # whether it and the loop agree about the loss
-    gradient_error: PerGroup  # which is that of one group in its batch
+    gradient_error: PerGroup
     gradient_passed: Flags
     mse: PerGroup
     mae: PerGroup

@@ -1,4 +1,4 @@
-"""Which of a run's many steps to keep."""
+"""Counts that are spaced by doubling, and which of a run's many steps to keep."""
 
 import numpy as np
 
@@ -15,3 +15,8 @@ def is_evenly_spaced(steps: Indices, per_doubling: int) -> Flags:
 
 def in_outline(steps: Indices) -> Flags:
     return is_evenly_spaced(steps, _OUTLINED_PER_DOUBLING) | (steps == steps[-1])
+
+
+def power_of_two_below(value: float, least: int = 1, most: int = 2**62) -> int:
+    power = 1 << max(int(value).bit_length() - 1, 0)
+    return min(max(power, least), most)

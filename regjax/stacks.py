@@ -3,7 +3,7 @@
 LAPACK takes a microsecond to begin on each matrix, which is longer than a small one needs.
 """
 
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def take(stacked: Stacked, groups: Indices | Flags | slice) -> Stacked:
 
     def part(each: Any) -> object:
         if isinstance(each, tuple):
-            return take(each, groups)
+            return take(cast(NamedTuple, each), groups)
         return None if each is None else each[groups]
 
     return stacked._make(map(part, stacked))

@@ -28,7 +28,9 @@ def test_new_row_counts_share_the_loop_and_old_programs_are_dropped(monkeypatch)
         fit = regjax.fit(x, 2 * np.exp(-x), model=decay, init=[1, 0.5], optimizer="sgd", lr=0.5)
         assert fit.status == "converged" and fit.rows["train"] == rows
         loops |= {
-            program for key, program in compiled._programs.items() if key[0].__name__ == "advance"
+            program
+            for key, program in compiled._programs.items()
+            if key[0].__name__ == "take_steps"
         }
     assert len(loops) == 1 and len(compiled._programs) == 9
 

@@ -6,7 +6,7 @@ A process that fits many shapes or functions would run out of maps, and crash.
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
@@ -18,10 +18,12 @@ import numpy as np
 # A default comparison needs 13 programs, and a custom fit 7.
 MAX_PROGRAMS = 64
 _FEW_NUMBERS = 5000  # which any code gets through faster than Python can call it
+
+Options = Mapping[str, Any]  # XLA's
 # These compile five times as fast, into code that is half as fast.
-_UNOPTIMIZED: dict[str, Any] = {
-    "xla_backend_optimization_level": 0,
+FOR_BRIEF_WORK: Options = {
     "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 0,
 }
 
 Arguments = ParamSpec("Arguments")
@@ -55,23 +57,24 @@ def forget_programs() -> None:
         _programs.clear()
 
 
-def _compile(lowered: jax.stages.Lowered, is_brief: bool) -> jax.stages.Compiled:
-    if is_brief:
+def _compile(lowered: jax.stages.Lowered, options: Options | None) -> jax.stages.Compiled:
+    if options:
         with suppress(jax.errors.JaxRuntimeError):  # XLA may drop an option in any release
-            return lowered.compile(_UNOPTIMIZED)
+            return lowered.compile(dict(options))
     return lowered.compile()
 
 
-def on_few_numbers(*arguments: object) -> bool:
-    return sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments)) <= _FEW_NUMBERS
+def brief_if_small(*arguments: object) -> Options | None:
+    numbers = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments))
+    return FOR_BRIEF_WORK if numbers <= _FEW_NUMBERS else None
 
 
 def compiled(
-    static: int, is_brief: Callable[..., bool] = lambda *arguments: False
+    static: int, options: Callable[..., Options | None] = lambda *arguments: None
 ) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
     """The first `static` arguments must be hashable, and the rest trees of arrays.
 
-    `is_brief` says, of their shapes, whether the program runs for less time than optimizing takes.
+    `options` gives those for compiling, from the static arguments and the shapes of the others.
     """
 
     def decorate(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
@@ -85,7 +88,7 @@ def compiled(
 
             def compile_it() -> jax.stages.Compiled:
                 lowered = jax.jit(partial(function, *arguments[:static])).lower(*arrays)
-                return _compile(lowered, is_brief(*arguments))
+                return _compile(lowered, options(*arguments))
 
             return _program(key, compile_it)(*arrays)
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from regjax.arrays import Floats, Indices, LaneParams, Params, PerLane, PerRow
-from regjax.core.compiled import compiled, on_few_numbers
+from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.loop import mean_loss
 from regjax.core.reweighting import Shape, reweighted, row_derivatives
 from regjax.core.rows import Numbers
@@ -52,7 +52,7 @@ def row_slopes(loss: Function, sample: Sample, prediction: Array) -> Array:
     return of_mean / jnp.where(shares > 0, shares, 1.0)
 
 
-@compiled(static=2, is_brief=on_few_numbers)
+@compiled(static=2, options=brief_if_small)
 def evaluate(
     model: Function, loss: Function, params: Params, sample: Sample
 ) -> tuple[Array, Array]:
@@ -61,22 +61,22 @@ def evaluate(
     return prediction, weighted_loss(loss, sample, prediction)
 
 
-@compiled(static=2, is_brief=on_few_numbers)
+@compiled(static=2, options=brief_if_small)
 def gradient_of(model: Function, loss: Function, params: Params, sample: Sample) -> Array:
     return jax.grad(lambda at: weighted_loss(loss, sample, model(at, sample.x)))(params)
 
 
-@compiled(static=1, is_brief=on_few_numbers)
+@compiled(static=1, options=brief_if_small)
 def loss_of(loss: Function, prediction: PerRow, sample: Sample) -> Array:
     return weighted_loss(loss, sample, prediction)
 
 
-@compiled(static=1, is_brief=on_few_numbers)
+@compiled(static=1, options=brief_if_small)
 def jacobian(model: Function, params: Params, x: Floats) -> Array:
     return jax.jacfwd(model)(params, x)
 
 
-@compiled(static=2, is_brief=on_few_numbers)
+@compiled(static=2, options=brief_if_small)
 def derivatives(
     model: Function, loss: Function, params: Params, sample: Sample
 ) -> tuple[Array, Array, Array, Array]:

@@ -1,23 +1,82 @@
-"""Calls a program that was compiled for one number of lanes, on any number of them."""
+"""Calls a program that was compiled for one number of lanes, on any number of them.
+
+The lanes and the results are trees of arrays, whose first axis is the lane.
+"""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+
+from regjax.blocks import aligned_empty
+from regjax.core.compiled import FOR_BRIEF_WORK, Options, compiled
 
 Lanes = TypeVar("Lanes")
 
 
-def in_lanes(call: Callable[[Lanes], Any], lanes: Lanes, width: int) -> Any:
-    """`lanes` and the result are trees of arrays, whose first axis is the lane."""
+def in_lanes(call: Callable[[Lanes], Any], lanes: Lanes, width: int, fills_up: bool = True) -> Any:
+    """`width` lanes at a time. The last lane fills up the last call, unless that takes fewer."""
     leaves, tree = jax.tree.flatten(lanes)
     count, outputs = len(leaves[0]), []
     for first in range(0, count, width):
-        if first + width <= count:
+        if first + width <= count or not fills_up:
             some = [leaf[first : first + width] for leaf in leaves]
         else:
             filled_up = np.minimum(np.arange(first, first + width), count - 1)
             some = [leaf[filled_up] for leaf in leaves]
         outputs.append(jax.tree.map(np.asarray, call(jax.tree.unflatten(tree, some))))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
+
+
+class Turns(NamedTuple):
+    """A program that holds `most` turns of `width` lanes, and takes only those that it needs.
+
+    One turn's arrays stay in the cache. One call for them all keeps Python out of the way.
+    """
+
+    width: int
+    most: int
+    is_brief: bool  # whether there is too little work to pay for optimizing it
+
+
+def _options(function: object, fixed: object, turns: Turns, *arrays: object) -> Options | None:
+    return FOR_BRIEF_WORK if turns.is_brief else None
+
+
+@compiled(static=3, options=_options)
+def _take_turns(
+    function: Callable[..., Any], fixed: object, turns: Turns, lanes: Any, shared: Any, needed: int
+) -> Any:
+    one_turn = jax.jit(partial(function, fixed))  # so that it is traced once
+
+    def at(turn: Array | int) -> Any:
+        return one_turn(jax.tree.map(lambda leaf: leaf[turn], lanes), shared)
+
+    def take(turn: Array, found: Any) -> Any:
+        return jax.tree.map(lambda leaf, new: leaf.at[turn].set(new), found, at(turn))
+
+    shapes = jax.eval_shape(at, 0)
+    blank = jax.tree.map(lambda leaf: jnp.zeros((turns.most, *leaf.shape), leaf.dtype), shapes)
+    return jax.lax.fori_loop(0, needed, take, blank)
+
+
+def in_turns(
+    function: Callable[..., Any], fixed: object, turns: Turns, lanes: Any, shared: Any
+) -> Any:
+    """Of function(fixed, some lanes, shared). `fixed` is compiled in, and must be hashable."""
+    count, (width, most, _) = len(jax.tree.leaves(lanes)[0]), turns
+    needed = -(-count // width)
+
+    def laid_out(leaf: np.ndarray) -> np.ndarray:
+        room = aligned_empty((most * width, *leaf.shape[1:]), leaf.dtype)
+        room[:count], room[count : needed * width] = leaf, leaf[-1]
+        return room.reshape(most, width, *leaf.shape[1:])
+
+    found = _take_turns(function, fixed, turns, jax.tree.map(laid_out, lanes), shared, needed)
+    return jax.tree.map(
+        lambda leaf: np.asarray(leaf).reshape(most * width, *leaf.shape[2:])[:count], found
+    )

@@ -33,7 +33,7 @@ class LMState(NamedTuple):
     start: Array
     reach: Array  # times the damped step, that the next one goes
     longest: Array  # the reach of the next long step
-    foretold: Array  # the gain that the last step promised
+    promised: Array  # the gain that seemed to be left before the last step
     # What a step costs beyond its own gradient: a column of the Jacobian is as dear as one, and so
     # is the point that it tries.
     num_linesearch_steps: Array
@@ -132,6 +132,9 @@ def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraA
         adapted = _adapted(state, is_taken, gain / foretold)
         if not is_smooth:
             adapted = _with_reach(state, adapted, is_taken & (gain > _STRAIGHT * foretold))
-        return jnp.where(is_taken, step, 0.0), adapted._replace(foretold=foretold)
+        # Damping may hold a parameter back from a gain that it could make alone.
+        alone = jnp.where(gradient == 0, 0.0, gradient**2 / (2 * jnp.diag(found.matrix)))
+        promised = jnp.maximum(jnp.abs(foretold), alone.max())
+        return jnp.where(is_taken, step, 0.0), adapted._replace(promised=promised)
 
     return optax.GradientTransformationExtraArgs(init, update)

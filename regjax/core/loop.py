@@ -16,7 +16,7 @@ import optax
 from jax import Array
 
 from regjax.arrays import Flags, Floats
-from regjax.core.compiled import compiled
+from regjax.core.compiled import FOR_BRIEF_WORK, Options, compiled
 from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
 from regjax.core.rows import Bounds, Numbers, Place, Rows, sum_over_blocks
 
@@ -109,7 +109,7 @@ class Advanced(NamedTuple):
 
     def steps(self, lanes: int) -> Steps:
         record = self.record[: self.taken, :lanes]
-        numbers = np.moveaxis(record[:, :, :RECORDED], -1, 0)
+        numbers = record[:, :, :RECORDED].transpose(2, 0, 1)
         return Steps._make([*numbers, record[:, :, RECORDED:]])
 
 
@@ -338,8 +338,7 @@ def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> Opti
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
-@compiled(static=1, is_brief=lambda program, *arrays: program.is_brief)
-def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
+def take_steps(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
     """Take `stretch.steps` steps, or fewer if every lane is over or the allowance is spent."""
 
     def fresh_or_stored(fresh: Array, stored: Array) -> Array:
@@ -375,3 +374,10 @@ def advance(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
     taken, end = jax.lax.while_loop(has_steps_left, step_all, (jnp.zeros((), int), start))
     state = _storable(end.state)
     return Advanced._make([taken, end.params, state, end.gradient, end.is_going, end.record])
+
+
+def _options(program: Program, *arrays: object) -> Options | None:
+    return FOR_BRIEF_WORK if program.is_brief else None
+
+
+advance = compiled(static=1, options=_options)(take_steps)

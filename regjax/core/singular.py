@@ -48,10 +48,30 @@ def _quick_power_rule(at: tuple[Array, Array], moves: tuple[Array, Array]) -> tu
     return value, by_base * moves[0] + by_exponent * moves[1]
 
 
+@jax.custom_jvp
+def _quick_quotient(above: Array, below: Array) -> Array:
+    return above / below
+
+
+@_quick_quotient.defjvp
+def _quick_quotient_rule(
+    at: tuple[Array, Array], moves: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    above, below = at
+    value = _quick_quotient(above, below)
+    regular = (jnp.abs(value) < _HUGE) & (jnp.abs(below) < _HUGE)
+    by_above = jnp.where(regular, 1 / below, 0.0)
+    return value, by_above * (moves[0] - jnp.where(regular, value, 0.0) * moves[1])
+
+
+# These guard their slopes once, and not in each direction.
+_QUICK = {"pow": _quick_power, "div": _quick_quotient}
+
+
 def _guarded_operation(equation: JaxprEqn, is_quick: bool, *inputs: Array) -> Array:
     operation, name = partial(equation.primitive.bind, **equation.params), equation.primitive.name
-    if is_quick and name == "pow":
-        return _quick_power(*jnp.broadcast_arrays(*(array.astype(float) for array in inputs)))
+    if is_quick and name in _QUICK:
+        return _QUICK[name](*jnp.broadcast_arrays(*(array.astype(float) for array in inputs)))
     plain = jax.lax.stop_gradient(inputs)
     value = operation(*plain)
     regular = reduce(jnp.logical_and, (jnp.abs(array) < _HUGE for array in (value, *plain)))

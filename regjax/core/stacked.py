@@ -1,5 +1,6 @@
-"""Values and derivatives of many small fits at once, compiled. Each lane has rows of its own."""
+"""What `in_turns` runs on many small fits at once. Each lane has rows of its own."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -8,44 +9,42 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import LaneParams
-from regjax.core.compiled import compiled
+from regjax.arrays import Indices, LaneParams, PerLane
 from regjax.core.geometry import Function, Sample, row_slopes, weighted_loss
+from regjax.core.loop import Lanes, OptimizerState, Program, Stretch, take_steps
 from regjax.core.reweighting import Shape, linearize, row_derivatives
 
-_OWN_ROWS = Sample(0, 0, 0, None)  # type: ignore[arg-type]
+Points = tuple[Array, Array, Array, Array | None]  # each lane's parameters, x, y and weights
 
 
 class Functions(NamedTuple):
-    """What a compile depends on."""
-
     model: Function
     loss: Function
     shape: Shape
-    is_brief: bool  # whether there is too little work to pay for optimizing the programs
 
 
-def _is_brief(functions: Functions, *arrays: object) -> bool:
-    return functions.is_brief
-
-
-@compiled(static=1, is_brief=_is_brief)
-def evaluate(functions: Functions, points: LaneParams, sample: Sample) -> tuple[Array, Array]:
+def evaluate(
+    functions: Functions, points: Points, settings: Mapping[str, float]
+) -> tuple[Array, Array]:
     """The predictions, and their losses."""
 
-    def at(params: Array, own: Sample) -> tuple[Array, Array]:
+    def at(params: Array, *rows: np.ndarray) -> tuple[Array, Array]:
+        own = Sample(rows[0], rows[1], rows[2], settings)
         prediction = functions.model(params, own.x)
         return prediction, weighted_loss(functions.loss, own, prediction)
 
-    return jax.vmap(at, (0, _OWN_ROWS))(jnp.asarray(points), sample)
+    return jax.vmap(at)(*points)  # type: ignore[arg-type]
 
 
-@compiled(static=1, is_brief=_is_brief)
-def expand(functions: Functions, points: LaneParams, sample: Sample) -> tuple[object, ...]:
+def expand(
+    functions: Functions, points: Points, settings: Mapping[str, float]
+) -> tuple[object, ...]:
     """The predictions and the Jacobian; a smooth loss's Hessian; and what a user's loss does."""
-    model, loss, shape, _ = functions
+    model, loss, shape = functions
 
-    def at(params: Array, own: Sample) -> tuple[object, ...]:
+    def at(params: Array, *rows: np.ndarray) -> tuple[object, ...]:
+        own = Sample(rows[0], rows[1], rows[2], settings)
+
         def predict(moved: Array) -> Array:
             return model(moved, own.x)
 
@@ -58,4 +57,43 @@ def expand(functions: Functions, points: LaneParams, sample: Sample) -> tuple[ob
             of_rows = weighted_loss(loss, own, prediction), *derivatives
         return prediction, jacobian, hessian, of_rows
 
-    return jax.vmap(at, (0, _OWN_ROWS))(jnp.asarray(points), sample)
+    return jax.vmap(at)(*points)  # type: ignore[arg-type]
+
+
+class Outline(NamedTuple):
+    """A stretch of steps. A score is that of where a lane stood before a step."""
+
+    params: LaneParams  # after them all
+    state: OptimizerState
+    gradient: LaneParams  # at the last step
+    first_score: PerLane
+    last_score: PerLane
+    last_params: LaneParams
+    best_score: PerLane
+    best_params: LaneParams
+    best_step: Indices
+
+
+def outline(program: Program, lanes: Lanes, stretch: Stretch) -> Outline:
+    """The loop, with only as much of its record as stopping needs."""
+    found = take_steps(program, lanes, stretch)
+    taken = found._replace(taken=program.span).steps(len(lanes.params))
+    # The loop leaves off early only once no lane is finite.
+    is_known = (jnp.arange(program.span) < found.taken)[:, None] & ~jnp.isnan(taken.scores)
+    scores, last = jnp.where(is_known, taken.scores, jnp.inf), stretch.steps - 1
+    best = scores.argmin(axis=0)
+    best_params = jnp.take_along_axis(taken.params, best[None, :, None], axis=0)[0]
+    last_params = taken.params[found.taken - 1]
+    return Outline._make(
+        [
+            found.params,
+            found.state,
+            found.gradient,
+            scores[0],
+            scores[last],
+            last_params,
+            scores.min(axis=0),
+            best_params,
+            best,
+        ]
+    )

@@ -72,12 +72,27 @@ def _plain(cell: object) -> Label:
     return str(cell).removesuffix(" 00:00:00")
 
 
+def _numbered(values: Indices) -> tuple[Indices, Indices]:
+    """Each value's position among the distinct ones, and those. Most come in runs, read once."""
+    import pandas as pd
+
+    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
+    codes, found = pd.factorize(values[firsts])
+    return np.repeat(codes, np.diff(firsts, append=len(values))), found
+
+
 def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
     """The labels as they were first typed, and each row's position among them."""
+    if (
+        isinstance(column.cells.dtype, np.dtype)
+        and column.cells.dtype.kind in "iu"
+        and not source.missing
+    ):
+        codes, numbers = _numbered(np.asarray(column.cells))
+        return numbers.tolist(), column.in_table(codes)
     cells, codes = distinct(column.cells)
-    if column.cells.dtype.kind in "biu" and not source.missing:
-        return cells, column.in_table(codes)  # type: ignore[return-value]
-    labels, missing = list(map(_plain, cells)), missing_labels(source)
+    labels = [cell if type(cell) is str else _plain(cell) for cell in cells]
+    missing = missing_labels(source)
     firsts: dict[str, int] = {}
     same_as = [
         NO_GROUP if spelled in missing else firsts.setdefault(spelled, position)
@@ -88,13 +103,11 @@ def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
 
 def read_groups(columns: Sequence[Column], source: Source) -> tuple[Names, Indices]:
     """The groups in the order of their first rows, and each row's group, or `NO_GROUP`."""
-    import pandas as pd
-
     read = [_read_labels(column, source) for column in columns]
     is_labelled = np.all([codes != NO_GROUP for _, codes in read], axis=0)
     combined = np.zeros(np.count_nonzero(is_labelled), int)
     for labels, codes in read:
-        combined, found = pd.factorize(combined * len(labels) + codes[is_labelled])
+        combined, found = _numbered(combined * len(labels) + codes[is_labelled])
     if len(found) > MAX_GROUPS:
         raise InputError(
             f"by gives {len(found):,} groups, more than the limit of {MAX_GROUPS:,}. "

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from regjax.arrays import Floats, Indices, Inputs, LaneParams
-from regjax.core.compiled import compiled, on_few_numbers
+from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.functions import Keyed, differentiable_fingerprint
 from regjax.core.lanes import in_lanes
 from regjax.core.singular import guard_singularities
@@ -19,7 +19,7 @@ from regjax.models.user import FlatModel
 _CALL_ROWS = 4096  # of all lanes together
 
 
-@compiled(static=2, is_brief=on_few_numbers)
+@compiled(static=2, options=brief_if_small)
 def _evaluate(model: Keyed[Array], jacobian: bool, lanes: tuple[LaneParams, Floats]) -> Array:
     return jax.vmap(jax.jacfwd(guard_singularities(model)) if jacobian else model)(*lanes)
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from regjax.arrays import Floats, Inputs, Params
-from regjax.core.compiled import compiled, on_few_numbers
+from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.functions import Keyed, differentiable_fingerprint, fingerprint
 from regjax.core.singular import guard_singularities
 from regjax.models.parameters import Shapes
@@ -33,7 +33,7 @@ class FlatModel:
         return self.with_user_x(self.shapes.unpack(params), x)
 
 
-@compiled(static=2, is_brief=on_few_numbers)
+@compiled(static=2, options=brief_if_small)
 def _evaluate(model: Keyed[Array], jacobian: bool, params: Floats, x: Floats) -> Array:
     if jacobian:
         return jax.jacfwd(guard_singularities(model))(params, x)

@@ -8,6 +8,7 @@ import numpy as np
 from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, PerGroup
 from regjax.core.functions import Keyed
 from regjax.core.geometry import Function, Sample
+from regjax.core.lanes import Turns
 from regjax.core.singular import guard_singularities
 from regjax.core.stacked import Functions
 from regjax.errors import InputError
@@ -68,7 +69,7 @@ class PreparedGroups:
     problem: Problem  # of all the groups' rows
     stack: Stack
     functions: Functions
-    width: int  # the lanes of a call
+    turns: Turns
     sample: Sample  # what trains: a linear model's whitened features, and y less the levels
     sizes: Sizes
     levels: PerGroup
@@ -90,9 +91,7 @@ def group_bases(problem: Problem, stack: Stack) -> GroupBases | None:
     return GroupBases(problem.model.terms, centres, np.where(reach > 0, reach, 1.0))
 
 
-def prepare_groups(
-    problem: Problem, stack: Stack, traced: Traced, width: int, is_brief: bool
-) -> PreparedGroups:
+def prepare_groups(problem: Problem, stack: Stack, traced: Traced, turns: Turns) -> PreparedGroups:
     loss, (count, length) = problem.loss, stack.y.shape
     sizes = sizes_of(stack.y, stack.shares, robust=loss.is_kinked)
     # A user's loss may want logarithms, or odds, so y's sizes say nothing of its predictions.
@@ -108,7 +107,7 @@ def prepare_groups(
     has_weights = traced.is_rowwise or problem.data.weights is not None
     weights = stack.shares * length if has_weights else None
     sample = Sample(x, stack.y - levels[:, None], weights, loss.settings if loss.slope else {})
-    functions = Functions(traced.model, traced.loss, loss.shape, is_brief)
+    functions = Functions(traced.model, traced.loss, loss.shape)
     return PreparedGroups(
-        problem, stack, functions, width, sample, sizes, levels, scale, bases, whitened
+        problem, stack, functions, turns, sample, sizes, levels, scale, bases, whitened
     )

@@ -1,28 +1,18 @@
 """Pads rows to one of a few sizes, so that nearby row counts share a compile."""
 
-import math
-
 import numpy as np
 
 from regjax.arrays import Floats, PerRow
+from regjax.blocks import aligned_empty
 from regjax.core.geometry import Sample
 from regjax.core.rows import Rows
 from regjax.prepare.whiten import Coordinates
 
-_ALIGNMENT = 64  # bytes
 _LEAST_BLOCK = 16  # rows
 # Blocks that stay in the cache while every lane reads them. Many rows can afford a larger last one.
 _BLOCK, _LARGE_BLOCK, _MANY_ROWS = 512, 2048, 8192
 _SIZES_PER_DOUBLING = 8  # which wastes at most an eighth of the work
 _LEAST_PADDING_STEP = 8  # rows
-
-
-def aligned_empty(shape: tuple[int, ...]) -> Floats:
-    """JAX takes such an array without a copy."""
-    size, itemsize = math.prod(shape), np.dtype(float).itemsize
-    room = np.empty(size + _ALIGNMENT // itemsize)
-    first = -room.ctypes.data % _ALIGNMENT // itemsize
-    return room[first : first + size].reshape(shape)
 
 
 def in_blocks(values: PerRow, width: int) -> Floats:

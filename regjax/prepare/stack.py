@@ -6,11 +6,13 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.arrays import Floats, GroupRows, Indices, PerGroup
+from regjax.core.lanes import Turns
 from regjax.data.groups import Grouped
 from regjax.prepare.pad import padded_length
+from regjax.spacing import power_of_two_below
 
 _BATCH_NUMBERS = 2**18  # in a batch's Jacobians. Its work holds some twenty arrays of that size
-_CALL_ROWS = 4096  # of all the lanes of a call together, which then stay in the cache
+_CALL_ROWS = 4096  # of all the lanes of a turn together, which then stay in the cache
 _WIDEST, _NARROWEST = 128, 16  # lanes
 _FREE_PADDING = 100_000  # rows, whose work takes less time than another length's compile
 _BRIEF_ROWS = 20_000  # which take less time than optimizing their programs would
@@ -21,8 +23,8 @@ class GroupBatch(NamedTuple):
 
     groups: Indices
     length: int
-    width: int  # the lanes of a call
-    is_brief: bool
+    turns: Turns
+    is_first: bool  # of its length
 
 
 def _of_like_length(counts: Indices, can_pad: bool) -> Iterator[tuple[Indices, int]]:
@@ -45,12 +47,15 @@ def cut_batches(counts: Indices, parameters: int, can_pad: bool) -> list[GroupBa
     enough, batches = np.flatnonzero(counts >= parameters), []
     for positions, length in _of_like_length(counts[enough], can_pad):
         wanted = max(1 << (len(positions) - 1).bit_length(), _NARROWEST)
-        width = min(1 << max((_CALL_ROWS // length).bit_length() - 1, 0), _WIDEST, wanted)
-        calls = max(_BATCH_NUMBERS // (width * length * max(parameters, 4)), 1)
-        is_brief = len(positions) * length <= _BRIEF_ROWS
-        for first in range(0, len(positions), calls * width):
-            groups = enough[positions[first : first + calls * width]]
-            batches.append(GroupBatch(groups, length, width, is_brief))
+        width = min(power_of_two_below(_CALL_ROWS // length), _WIDEST, wanted)
+        most = power_of_two_below(_BATCH_NUMBERS // (width * length * max(parameters, 4)))
+        needed = -(-len(positions) // width)
+        count = -(-needed // most)
+        count = min(count + count % 2, needed) if count > 1 else 1  # so that two cores share them
+        most = min(most, 2 * power_of_two_below(needed - 1)) if needed > 1 else 1
+        turns = Turns(width, most, is_brief=len(positions) * length <= _BRIEF_ROWS)
+        for number, part in enumerate(np.array_split(enough[positions], count)):
+            batches.append(GroupBatch(part, length, turns, is_first=number == 0))
     return batches
 
 

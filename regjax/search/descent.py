@@ -15,16 +15,16 @@ import numpy as np
 from jax import Array
 
 from regjax.arrays import Floats, Indices, LaneParams
-from regjax.core.compiled import compiled
+from regjax.core.compiled import FOR_BRIEF_WORK, compiled
 from regjax.core.geometry import Function, Sample
-from regjax.core.lanes import in_lanes
+from regjax.core.lanes import Turns, in_lanes, in_turns
 from regjax.core.lm import LMState, lm, solve
 from regjax.core.loop import mean_loss
+from regjax.core.losses.squared import mse
 from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
 from regjax.core.rows import Bounds
 
 LANES = 32  # points in one call, always, so that one compile serves the whole search
-FEW_LANES = 128  # in a call: a search that takes no more is over before it could be optimized
 _LAST_DIGITS = 4 * np.finfo(float).eps
 _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the same effect
 # A descent ends once its least loss has not fallen by this share for this many steps.
@@ -38,6 +38,11 @@ class Program(NamedTuple):
     loss: Function
     shape: Shape
     linear: tuple[int, ...] = ()  # the parameters to solve for, under a squared loss
+
+
+class _Limits(NamedTuple):
+    bounds: Bounds | None
+    steps: int
 
 
 class _State(NamedTuple):
@@ -116,14 +121,10 @@ def _lane_axes(sample: Sample) -> Any:
     return Sample(0, 0, 0, None) if sample.y.ndim > 1 else None  # type: ignore[arg-type]
 
 
-def _is_brief(program: Program, points: Floats, *others: object) -> bool:
-    return len(points) <= FEW_LANES
-
-
-@compiled(static=1, is_brief=_is_brief)
 def _descend(
-    program: Program, points: Floats, sample: Sample, bounds: Bounds | None, steps: int
+    program: Program, points: Floats, sample: Sample, limits: _Limits
 ) -> tuple[Array, Array]:
+    bounds, steps = limits
     axes = _lane_axes(sample)
     project = partial(jax.vmap(partial(_projected, program), (axes, None, 0)), sample, bounds)
     step_all = partial(jax.vmap(partial(_step, program), (axes, None, 0, 0, 0)), sample, bounds)
@@ -156,9 +157,22 @@ def _descend(
     return last.points, last.losses
 
 
-@compiled(static=1)
-def _predict(model: Function, points: Floats, sample: Sample) -> Array:
-    return jax.vmap(lambda at, own: model(at, own.x), (0, _lane_axes(sample)))(points, sample)
+def _predict(program: Program, points: Floats, sample: Sample, limits: None) -> Array:
+    return jax.vmap(lambda at, own: program.model(at, own.x), (0, _lane_axes(sample)))(
+        points, sample
+    )
+
+
+@compiled(
+    static=2, options=lambda function, *others: FOR_BRIEF_WORK if function is _descend else None
+)
+def _on_shared_rows(function: Callable[..., Any], program: Program, *arrays: object) -> Any:
+    return function(program, *arrays)
+
+
+def _on_own_rows(fixed: tuple[Callable[..., Any], Program], lanes: Any, shared: Any) -> Any:
+    (function, program), (points, x, y, weights), (settings, limits) = fixed, lanes, shared
+    return function(program, points, Sample(x, y, weights, settings), limits)
 
 
 @dataclass(frozen=True)
@@ -171,7 +185,7 @@ class Landscape:
     program: Program
     sample: Sample
     bounds: Bounds | None
-    width: int = LANES  # of a call
+    turns: Turns | None = None  # for a stack
 
     @property
     def is_stacked(self) -> bool:
@@ -184,19 +198,39 @@ class Landscape:
         """With another x or y."""
         return replace(self, sample=self.sample._replace(**rows))
 
-    def _each(self, call: Callable[[LaneParams, Sample], Any], points: Floats) -> Any:
+    def _each(
+        self, function: Callable[..., Any], program: Program, points: Floats, limits: _Limits | None
+    ) -> Any:
         flat = points.reshape(-1, points.shape[-1])
-        owners = np.arange(len(flat)) * (len(self.sample.y) if self.is_stacked else 1) // len(flat)
-        found = in_lanes(lambda at: call(at[0], self.of(at[1]).sample), (flat, owners), self.width)
+        if self.turns is None:
+            found = in_lanes(
+                lambda some: _on_shared_rows(function, program, some, self.sample, limits),
+                flat,
+                LANES,
+            )
+        else:
+            owners = np.arange(len(flat)) * len(self.sample.y) // len(flat)
+            turns = self.turns
+
+            def call(some: tuple[LaneParams, Indices]) -> Any:
+                *rows, settings = self.sample.of(some[1])
+                return in_turns(
+                    _on_own_rows, (function, program), turns, (some[0], *rows), (settings, limits)
+                )
+
+            found = in_lanes(call, (flat, owners), turns.width * turns.most, fills_up=False)
         return jax.tree.map(lambda each: each.reshape(*points.shape[:-1], *each.shape[1:]), found)
 
     def descend(self, points: Floats, steps: int) -> tuple[Floats, Floats]:
         """Where the points end, and their losses; infinite where there is none."""
-        return self._each(lambda at, on: _descend(self.program, at, on, self.bounds, steps), points)
+        return self._each(_descend, self.program, points, _Limits(self.bounds, steps))
 
     def predict(self, points: Floats) -> Floats:
         """With the rows in place of the parameters."""
-        return self._each(partial(_predict, self.program.model), points)
+        only_the_model = Program(
+            self.program.model, mse, Shape.QUADRATIC
+        )  # so that it compiles once
+        return self.on(loss_settings={})._each(_predict, only_the_model, points, None)
 
     def rounding(self, points: Floats) -> Floats:
         """How far each point's last digits move its predictions, as a share of their spread."""

@@ -4,23 +4,25 @@ import numpy as np
 
 from regjax.arrays import Flags, GroupParams, Indices, Params, PerGroup
 from regjax.core.geometry import Sample
+from regjax.core.lanes import Turns
 from regjax.prepare.groups import PreparedGroups
 from regjax.search.convention import conventional
-from regjax.search.descent import FEW_LANES, Landscape, Program
+from regjax.search.descent import Landscape, Program
 from regjax.search.explore import SHORT, Ends, explore, guesser_for, least_squares, scored
 from regjax.search.search import MOST_ROWS
+from regjax.spacing import power_of_two_below
 
-_ALL_IN_FULL, _PIONEERS = 128, 24  # groups
+_ALL_IN_FULL, _PIONEERS = 128, 16  # groups
 _TOGETHER = 64  # groups in a full search at once, since each holds a thousand guesses
 _FINALISTS, _LONG = 4, 32  # the ends of a full search that go on, and for how many steps
 _BORROWED = 2  # of the others' answers, which a group follows downhill
-_CALL_ROWS = 16_384  # of all lanes together
+_TURN_ROWS, _WIDEST, _TURNS = 4096, 128, 32  # rows of all lanes together; lanes; turns in a call
 # A misfit is unusual beyond Tukey's fence on the pioneers' logarithms, or this many medians.
 _FENCE, _MOST_MEDIANS = 1.5, 3.0
 
 
 def _landscape(prepared: PreparedGroups, is_rowwise: bool, rng: np.random.Generator) -> Landscape:
-    (model, loss, shape, is_brief), sample = prepared.functions, prepared.sample
+    (model, loss, shape), sample = prepared.functions, prepared.sample
     x, y, weights = np.asarray(sample.x), np.asarray(sample.y), sample.weights
     if is_rowwise and weights is not None and y.shape[1] > MOST_ROWS:
         # The rows that weigh anything come first, and stay in their order.
@@ -29,10 +31,10 @@ def _landscape(prepared: PreparedGroups, is_rowwise: bool, rng: np.random.Genera
         x, y = np.take_along_axis(x, rows[:, None], 2), np.take_along_axis(y, rows, 1)
         weights = np.take_along_axis(weights, rows, 1)
         weights = weights / weights.mean(axis=1, keepdims=True)
-    width = 1 << max((_CALL_ROWS // y.shape[1]).bit_length() - 1, 0)
-    width = min(width, FEW_LANES) if is_brief else width
+    width = power_of_two_below(_TURN_ROWS / y.shape[1], most=_WIDEST)
+    turns = Turns(width, _TURNS, prepared.turns.is_brief)
     sample = Sample(x, y, weights, sample.loss_settings)
-    return Landscape(Program(model, loss, shape), sample, prepared.problem.model.bounds, width)
+    return Landscape(Program(model, loss, shape), sample, prepared.problem.model.bounds, turns)
 
 
 def _best(ends: Ends) -> tuple[GroupParams, PerGroup]:

@@ -117,56 +117,43 @@ def _account(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFit
     )
 
 
-def _trained(
-    recipe: Recipe, prepared: PreparedGroups, starts: GroupParams, tick: Callable[[float], None]
-) -> GroupFits:
-    run, method, objectives = recipe.run, recipe.method, make_objectives(prepared)
-    numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
-
-    def has_optimum(groups: Indices, params: GroupParams) -> Flags:
-        return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
-
-    doubt = None if recipe.problem.is_convex else has_optimum
-    ended = train_groups(prepared, method, numbers, starts, doubt, tick)
-    judged = judge_groups(prepared, objectives, method, starts, ended)
-    probe = partial(probe_group, prepared, method, numbers)
-    error, passed = check_gradient(prepared, objectives, judged, ended.params, probe)
-    fits = _account(prepared, ended, judged)._replace(
-        gradient_error=np.full(len(starts), error), gradient_passed=np.full(len(starts), passed)
+def _without_untrained(fits: GroupFits, prepared: PreparedGroups, ended: Ended) -> GroupFits:
+    """A single fit would be refused where these groups are, so they keep only their causes."""
+    involved = prepared.whitened.is_dependent if prepared.whitened else np.zeros_like(fits.involved)
+    is_dependent = np.asarray(involved.any(axis=1))
+    is_untrained = is_dependent | ~np.isfinite(ended.start_score)
+    if not is_untrained.any():
+        return fits
+    blank = unfitted(fits.rows, involved.shape[1], fits.low.shape[1], Cause.NO_START)
+    blank = blank._replace(
+        cause=np.where(is_dependent, str(Cause.WEAK), blank.cause), involved=involved
     )
-    return _with_errors(fits, recipe, prepared.stack, objectives, judged)
-
-
-def _refused(prepared: PreparedGroups, starts: GroupParams) -> tuple[Flags, GroupFits]:
-    """The groups that cannot train, and what to say of each."""
-    stack, (count, size) = prepared.stack, starts.shape
-    involved = np.zeros((count, size), bool)
-    if prepared.whitened:
-        involved = prepared.whitened.is_dependent
-    is_refused = is_dependent = np.asarray(involved.any(axis=1))
-    if not prepared.problem.is_convex:
-        everyone = np.arange(count)
-        _, losses = make_objectives(prepared).evaluate(everyone, prepared.weights(everyone, starts))
-        is_refused = is_dependent | ~np.isfinite(losses)
-    causes = np.where(is_dependent[is_refused], str(Cause.WEAK), str(Cause.NO_START))
-    fits = unfitted(stack.counts[is_refused], size, stack.x.shape[1], Cause.NO_START)
-    return is_refused, fits._replace(cause=causes, involved=involved[is_refused])
+    kept, replaced = np.flatnonzero(~is_untrained), np.flatnonzero(is_untrained)
+    return gathered([take(fits, kept), take(blank, replaced)], [kept, replaced])
 
 
 def fit_batch(
     recipe: Recipe, batch: GroupBatch, stack: Stack, traced: Traced, tick: Callable[[float], None]
 ) -> GroupFits:
     """`tick` hears what share of the work is done."""
-    prepared = prepare_groups(recipe.problem, stack, traced, batch.width, batch.is_brief)
-    starts = _starts(recipe, prepared, traced)
-    is_refused, refusals = _refused(prepared, starts)
-    if is_refused.all():
-        return refusals
-    if not is_refused.any():
-        return _trained(recipe, prepared, starts, tick)
-    rest = np.flatnonzero(~is_refused)
-    prepared = prepare_groups(
-        recipe.problem, take(stack, rest), traced, batch.width, batch.is_brief
+    run, problem, method, _ = recipe
+    prepared = prepare_groups(problem, stack, traced, batch.turns)
+    objectives, starts = make_objectives(prepared), _starts(recipe, prepared, traced)
+    numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
+
+    def has_optimum(groups: Indices, params: GroupParams) -> Flags:
+        return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
+
+    ended = train_groups(
+        prepared, method, numbers, starts, None if problem.is_convex else has_optimum, tick
     )
-    fits = _trained(recipe, prepared, starts[rest], tick)
-    return gathered([fits, refusals], [rest, np.flatnonzero(is_refused)])
+    judged = judge_groups(prepared, objectives, method, starts, ended)
+    fits = _with_errors(_account(prepared, ended, judged), recipe, stack, objectives, judged)
+    fits = _without_untrained(fits, prepared, ended)
+    if not batch.is_first:
+        return fits
+    probe = partial(probe_group, prepared, method, numbers)
+    error, passed = check_gradient(prepared, objectives, judged, ended.params, probe)
+    return fits._replace(
+        gradient_error=np.full(len(starts), error), gradient_passed=np.full(len(starts), passed)
+    )

@@ -45,7 +45,7 @@ class GroupPlan:
     def fit(self, number: int, tick: Callable[[float], None]) -> GroupFits:
         batch = self.batches[number]
         stack = stack_rows(self.grouped, batch.groups, batch.length)
-        with computing_on(self.devices.for_work(batch.width * batch.length)):
+        with computing_on(self.devices.for_work(len(batch.groups) * batch.length)):
             return fit_batch(self.recipe, batch, stack, self.traced[batch.length], tick)
 
     def checksum(self) -> int:

@@ -106,7 +106,12 @@ def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
     if len(too_small):
         fits = unfitted(counts[too_small], size, problem.data.x.shape[1], Cause.FEW_ROWS)
         batches, positions = [*batches, fits], [*positions, too_small]
-    return gathered(batches, positions)
+    fits, everyone = gathered(batches, positions), np.ones(len(counts))
+    # The groups share their functions, so a check of the gradient speaks for them all.
+    return fits._replace(
+        gradient_error=everyone * np.fmax.reduce(fits.gradient_error),
+        gradient_passed=everyone.astype(bool) & fits.gradient_passed.all(),
+    )
 
 
 def _shared_model(problem: Problem) -> FittedModel:

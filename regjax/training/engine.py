@@ -22,6 +22,7 @@ from regjax.core.loop import (
 from regjax.core.rows import Bounds
 from regjax.core.schedules import CHUNK
 from regjax.prepare.prepared import Prepared
+from regjax.spacing import power_of_two_below
 from regjax.training import frames
 from regjax.training.devices import CORES, HEAVY, Devices, computing_on, on_device
 from regjax.training.method import Method
@@ -47,17 +48,12 @@ _MANY_ROWS, _SCORED_EVERY = 50_000, 8
 _SCORED_AT_DOUBLINGS_FROM = 64  # where the stopping rules look
 
 
-def _power_of_two_below(value: float, least: int, most: int) -> int:
-    power = 1 << max(int(value).bit_length() - 1, 0)
-    return min(max(power, least), most)
-
-
 def _score_interval(prepared: Prepared, method: Method) -> int:
     count = prepared.problem.count
     if prepared.is_compressed:
         return 1
     if method.batch_size and count > _MANY_FOR_BATCHES:
-        return _power_of_two_below(count / (_SCORES_PER_EPOCH * method.batch_size), 1, count)
+        return power_of_two_below(count / (_SCORES_PER_EPOCH * method.batch_size), 1, count)
     return _SCORED_EVERY if count >= _MANY_ROWS and not method.target else 1
 
 
@@ -118,7 +114,7 @@ class Engine:
             return _MEDIUM
         if self.device.platform != "cpu":
             return _WIDE
-        return _power_of_two_below(_CACHED / self.work, _NARROW, _WIDE)
+        return power_of_two_below(_CACHED / self.work, _NARROW, _WIDE)
 
     def narrow(self, lanes: int, step: int) -> None:
         """Fit the width to the lanes that are left, once that is worth a compile."""
@@ -139,11 +135,11 @@ class Engine:
         longest = frames.interval(method) if self.prepared.surface else _LONGEST_STRETCH
         per_step = max(self.width * (size + RECORDED), size * (method.batch_size or 0))
         room = _ROOM_IN_A_RACE if method.target else _ROOM
-        span = _power_of_two_below(room / per_step, 1, longest)
+        span = power_of_two_below(room / per_step, 1, longest)
         most = max(step, first)
         if not self.screens:  # which bound their own calls
             most = min(most, int(_WORK_PER_CALL / (self.work * self.width)))
-        length = _power_of_two_below(most, 1, span)
+        length = power_of_two_below(most, 1, span)
         count = min(length - step % length, method.budget + 1 - step)
         steps = step + np.arange(span)
         at_doubling = (steps >= _SCORED_AT_DOUBLINGS_FROM) & (np.bitwise_count(steps) == 1)

@@ -11,10 +11,11 @@ import jax
 import numpy as np
 
 from regjax.arrays import Flags, GroupParams, Indices, Params, PerGroup
-from regjax.core.lanes import in_lanes
+from regjax.core.lanes import in_turns
 from regjax.core.lm import LMState
-from regjax.core.loop import Advanced, Data, Lanes, Program, Steps, Stretch, advance
+from regjax.core.loop import Data, Lanes, Program, Stretch
 from regjax.core.rows import Rows
+from regjax.core.stacked import Outline, outline
 from regjax.prepare.groups import PreparedGroups
 from regjax.training.engine import first_lanes, select
 from regjax.training.frames import no_bounds
@@ -67,8 +68,8 @@ class _Training(NamedTuple):
         lanes = first_lanes(self.method, starts, numbers, self.prepared.problem.model.bounds)
         return lanes._replace(data=Data(rows, None, zeros, zeros - np.inf, None, zeros))
 
-    def advance(self, lanes: Lanes, step: int, count: int) -> tuple[Advanced, Steps]:
-        (model, loss, shape, is_brief), optimizer = self.prepared.functions, self.method.optimizer
+    def advance(self, lanes: Lanes, step: int, count: int) -> Outline:
+        (model, loss, shape), optimizer = self.prepared.functions, self.method.optimizer
         program = Program(
             model,
             loss,
@@ -78,22 +79,11 @@ class _Training(NamedTuple):
             self.span,
             scores_every_step=True,
             uses_curvature=optimizer.uses_curvature,
-            is_brief=is_brief,
         )
         shares = self.method.schedule.at(step + np.arange(self.span))
         settings, scored = self.prepared.sample.loss_settings, np.ones(self.span, bool)
         stretch = Stretch(None, None, settings, shares, scored, count, fresh=step == 0)
-
-        def call(some: Lanes) -> Advanced:
-            found = advance(program, some, stretch)
-            by_lane = np.asarray(found.record)[:count].swapaxes(0, 1)
-            # The loop leaves off once no lane is finite.
-            by_lane = by_lane if found.taken == count else by_lane * np.nan
-            return found._replace(taken=None, record=by_lane)  # type: ignore[arg-type]
-
-        found = in_lanes(call, lanes, self.prepared.width)
-        found = found._replace(taken=count, record=found.record.swapaxes(0, 1))
-        return found, found.steps(len(lanes.params))
+        return in_turns(outline, program, self.prepared.turns, lanes, stretch)
 
     def stretch_length(self, step: int) -> int:
         """Stretches end at each power of two, where `_Watch.drift` looks."""
@@ -102,12 +92,12 @@ class _Training(NamedTuple):
             length = _THEN if step else _FIRST_STEPS
         return min(length, self.method.budget + 1 - step)
 
-    def is_level(self, found: Advanced, taken: Steps) -> Flags:
+    def is_level(self, found: Outline) -> Flags:
         problem = self.prepared.problem
         if isinstance(found.state, LMState) and not problem.loss.is_kinked:
-            unit = 1.0 if problem.loss.slope else np.minimum(np.abs(taken.scores[-1]), 1.0)
-            return np.abs(found.state.foretold) <= _LEVEL_PROMISE * unit
-        return (taken.gradient_norms[-1] <= _LEVEL_GRADIENT) & problem.is_convex
+            unit = 1.0 if problem.loss.slope else np.minimum(np.abs(found.last_score), 1.0)
+            return np.asarray(found.state.promised) <= _LEVEL_PROMISE * unit
+        return (np.linalg.norm(found.gradient, axis=1) <= _LEVEL_GRADIENT) & problem.is_convex
 
     @property
     def patience(self) -> int:
@@ -140,18 +130,20 @@ class _Watch:
         stop = self.last.stop
         stop[lanes] = np.where(stop[lanes] == Stop.NOT_YET, reason, stop[lanes])
 
-    def record(self, lanes: Indices, first: int, taken: Steps) -> None:
-        last, scores = self.last, np.nan_to_num(taken.scores, nan=np.inf, posinf=np.inf)
+    def record(self, lanes: Indices, first: int, count: int, found: Outline) -> None:
+        last, least = self.last, found.best_score
         if first == 0:
-            last.start_score[lanes] = scores[0]
-        last.params[lanes], last.score[lanes] = taken.params[-1], scores[-1]
-        last.steps[lanes] = first + len(scores) - 1
-        least = scores.min(axis=0)
-        better = np.flatnonzero(least + NO_FALL * np.abs(least) < self.best_score[lanes])
-        at = scores[:, better].argmin(axis=0)
-        self.best_params[lanes[better]] = taken.params[at, better]
-        self.best_score[lanes[better]], last.last_gain[lanes[better]] = least[better], first + at
-        is_sane = scores[-1] < BLOWN_UP * np.maximum(np.abs(last.start_score[lanes]), 1)
+            last.start_score[lanes] = found.first_score
+        last.params[lanes], last.score[lanes] = found.last_params, found.last_score
+        last.steps[lanes] = first + count - 1
+        is_better = least + NO_FALL * np.abs(least) < self.best_score[lanes]
+        better = lanes[is_better]
+        self.best_params[better], self.best_score[better] = (
+            found.best_params[is_better],
+            least[is_better],
+        )
+        last.last_gain[better] = first + found.best_step[is_better]
+        is_sane = found.last_score < BLOWN_UP * np.maximum(np.abs(last.start_score[lanes]), 1)
         self.end(lanes[~is_sane], Stop.BLOWN_UP)
 
     def drift(self, lanes: Indices, step: int, has_optimum: HasOptimum) -> None:
@@ -198,10 +190,10 @@ def train_groups(
     active, step = np.arange(len(starts)), 0
     lanes = training.lanes(active, starts)
     while len(active) and step <= method.budget:
-        found, taken = training.advance(lanes, step, training.stretch_length(step))
-        watch.record(active, step, taken)
-        step += found.taken
-        is_level = training.is_level(found, taken)
+        count = training.stretch_length(step)
+        found = training.advance(lanes, step, count)
+        watch.record(active, step, count, found)
+        step, is_level = step + count, training.is_level(found)
         if step <= method.budget and not method.optimizer.judged_at:  # that last step adds digits
             watch.last.params[active[is_level]] = found.params[is_level]
             watch.last.steps[active[is_level]] = step
@@ -225,6 +217,6 @@ def probe_group(
     lanes = training.lanes(np.array([group]), at[None])
     if lanes.bounds:
         lanes = lanes._replace(bounds=no_bounds(lanes.params))
-    found, _ = training.advance(lanes, 0, 1)
+    found = training.advance(lanes, 0, 1)
     assert lanes.data
     return Probe(at, found.gradient[0], jax.tree.map(lambda leaf: leaf[0], lanes.data.rows))

@@ -1,13 +1,13 @@
 """Gives each group of a trained stack its verdict."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regjax.arrays import Flags, GroupParams, GroupRows, Indices, Params, PerGroup
 from regjax.core import stacked
-from regjax.core.lanes import in_lanes
+from regjax.core.lanes import in_lanes, in_turns
 from regjax.exact.bounds import Box
 from regjax.exact.groups.points import Expansion, Objectives, OwnLoss
 from regjax.exact.groups.solve import Optima, Solved, solve
@@ -32,7 +32,6 @@ from regjax.verdict.judge import (
 )
 from regjax.verdict.outcome import DIVERGED, DIVERGING
 
-_WIDER = 4  # times the loop's lanes: these calls are short, so they are few
 _FIRST_DIFFERENCE = 1e-3  # of the probe's own move
 
 
@@ -43,13 +42,14 @@ def make_objectives(prepared: PreparedGroups) -> Objectives:
     sample, y = prepared.sample, np.asarray(prepared.sample.y)
     if prepared.whitened:
         sample = sample._replace(x=prepared.whitened.features)
-    is_full = len(y) >= _WIDER * prepared.width and not functions.is_brief
-    width = prepared.width * (_WIDER if is_full else 1)
 
-    def by_jax(program: Callable[..., object], groups: Indices, params: GroupParams) -> tuple:  # type: ignore[type-arg]
-        return in_lanes(
-            lambda at: program(functions, at[0], sample.of(at[1])), (params, groups), width
-        )
+    def by_jax(program: Callable[..., object], groups: Indices, params: GroupParams) -> Any:
+        def call(some: tuple[Indices, GroupParams]) -> Any:
+            *rows, settings = sample.of(some[0])
+            return in_turns(program, functions, prepared.turns, (some[1], *rows), settings)
+
+        most = prepared.turns.width * prepared.turns.most
+        return in_lanes(call, (groups, params), most, fills_up=False)
 
     def evaluate(groups: Indices, params: GroupParams) -> tuple[GroupRows, PerGroup]:
         if not (loss and prepared.whitened):
