@@ -97,7 +97,7 @@ def test_each_option_has_a_valid_default(command):
 
 def test_each_option_of_a_run_has_a_typed_field():
     declared = set(COMMANDS["train"]) - set(OUTPUT_KEYS) - set(_shipped_settings("train"))
-    assert declared == {*Settings._fields, *TABLE_KEYS}
+    assert declared == {*Settings._fields, *TABLE_KEYS, "by"}  # which makes many runs
 
 
 @pytest.mark.parametrize("group", [*GROUPS, "experiment"])

@@ -2,6 +2,7 @@
 
     python curves.py tuned 1000     the named curves, on which the search was tuned
     python curves.py others 200     families that are only reported on
+    python curves.py groups 300     that many of each family, as the groups of one job
     python curves.py nist FOLDER    NIST's nonlinear problems, in a folder of their files
 
 The best known fit is SciPy's, from the parameters that made the data.
@@ -18,6 +19,7 @@ import nist
 import numpy as np
 from scipy.optimize import least_squares
 
+import regjax
 from regjax.core.losses.squared import make_mse
 from regjax.data.dataset import Dataset
 from regjax.models.families import OwnFunction
@@ -140,17 +142,20 @@ def draw(name, curve, parameters, rng):
     return x, clean + np.ptp(clean) * 10 ** rng.uniform(-3, -1.2) * rng.normal(size=count), truth
 
 
+def best_known(curve, x, y, truth):
+    sizes = np.where(truth == 0, y.std(), np.abs(truth))
+
+    def residuals(move):
+        return (curve(truth + sizes * move, x, np) - y) / y.std()
+
+    return 2 * least_squares(residuals, 0 * truth, method="lm").cost * y.var() / len(y)
+
+
 def trial(name, curve, parameters, seed):
     """The search's loss over the best known, and its seconds."""
     x, y, truth = draw(name, curve, parameters, np.random.default_rng(seed))
-
-    def residuals(params):
-        return (curve(params, x, np) - y) / y.std()
-
-    sizes = np.where(truth == 0, y.std(), np.abs(truth))
-    known = least_squares(lambda move: residuals(truth + sizes * move), 0 * truth, method="lm")
     params, seconds = searched(on_jax(curve), len(truth), x, y, seed)
-    return np.sum(residuals(params) ** 2) / (2 * known.cost), seconds
+    return np.mean((curve(params, x, np) - y) ** 2) / best_known(curve, x, y, truth), seconds
 
 
 def report_curves(families, count):
@@ -163,6 +168,21 @@ def report_curves(families, count):
         if not ratio <= 1 + SAME_LOSS:
             print(f"missed: {name}, seed {seed}, at {ratio:.7g} times the best loss", flush=True)
     print(f"{found.total()} of {count}, in {1e3 * np.median(seconds):.0f} ms each: {dict(found)}")
+
+
+def report_groups(count):
+    """No two groups share their scales, so the others' answers are of little help."""
+    for name, (curve, parameters) in (TUNED | OTHERS).items():
+        drawn = [draw(name, curve, parameters, np.random.default_rng([7, n])) for n in range(count)]
+        xs, ys, truths = zip(*drawn)
+        by = np.repeat(np.arange(count), list(map(len, xs)))
+        began, init = time.perf_counter(), [None] * len(truths[0])
+        groups = regjax.fit_groups(
+            np.hstack(xs), np.hstack(ys), by=by, model=on_jax(curve), init=init
+        )
+        seconds, least = time.perf_counter() - began, [best_known(curve, *each) for each in drawn]
+        found = np.sum(groups.table.loss <= np.multiply(least, 1 + SAME_LOSS))
+        print(f"{name:17} {found} of {count}, in {seconds:.1f} s: {groups.counts}", flush=True)
 
 
 def report_nist(folder):
@@ -181,5 +201,7 @@ if __name__ == "__main__":
     with np.errstate(all="ignore"):
         if which == "nist":
             report_nist(argument)
+        elif which == "groups":
+            report_groups(int(argument))
         else:
             report_curves({"tuned": TUNED, "others": OTHERS}[which], int(argument))

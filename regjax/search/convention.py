@@ -18,6 +18,7 @@ _ROUNDINGS = 10  # times their rounding, by which they may differ as well
 _MOST_FLIPPED = 3  # signs at once
 _MOST_CHANGES = 8
 _NUDGE = 0.381966  # of the rows' spacing: the golden section, on which no alias can fall
+_TOUCH = 1e-4 * _NUDGE  # over which even a high alias shows its slope, and has not come round
 _ROUGHER = 1.001  # times the least roughness, beyond which a curve is another alias
 
 
@@ -93,7 +94,8 @@ def most_usual(landscape: Landscape, points: LaneParams, owners: Indices) -> Ind
     x = np.asarray(landscape.sample.x)
     between_rows = landscape.on(x=x + _NUDGE * _spacing(x)[..., None])
     groups, firsts, own = np.unique(owners, return_index=True, return_inverse=True)
-    change = between_rows.of(owners).predict(points) - landscape.of(owners).predict(points)
+    beside_rows = landscape.on(x=x + _TOUCH * _spacing(x)[..., None])
+    change = beside_rows.of(owners).predict(points) - landscape.of(owners).predict(points)
     roughness = np.nan_to_num(np.mean(change**2, axis=1), nan=np.inf)
     least_roughness = np.full(len(groups), np.inf)
     np.minimum.at(least_roughness, own, roughness)

@@ -236,7 +236,9 @@ class Landscape:
         """How far each point's last digits move its predictions, as a share of their spread."""
         fitted = self.predict(points)
         shifts = self.predict(points * (1 + _LAST_DIGITS)) - fitted
-        return np.nan_to_num(shifts.std(axis=-1) / fitted.std(axis=-1), posinf=0.0)
+        shares = np.nan_to_num(shifts.std(axis=-1) / fitted.std(axis=-1), posinf=0.0)
+        # A negative base has a value at a whole exponent, and at none beside it.
+        return np.where(np.isnan(shifts).any(axis=-1), np.inf, shares)
 
     def clip(self, points: Floats) -> Floats:
         return np.clip(points, *self.bounds) if self.bounds else points

@@ -49,7 +49,8 @@ class Ends(NamedTuple):
     def descended(self, landscape: Landscape, steps: int) -> "Ends":
         points, losses = landscape.descend(self.points, steps)
         doubt = _DOUBT * landscape.rounding(points)
-        return Ends(points, losses * (1 + np.sign(losses) * doubt), self.kinds)
+        doubted = np.where(np.isinf(doubt), np.inf, losses * (1 + np.sign(losses) * doubt))
+        return Ends(points, doubted, self.kinds)
 
     def best(self, count: int) -> "Ends":
         """One of each loss, or a plateau would fill every lane. Too few of them come again."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupParams, Indices
+from regjax.arrays import Flags, GroupParams, Indices, Params
 from regjax.config.settings import Settings
 from regjax.core.optimizers import numeric_settings
 from regjax.exact.groups.errors import hc3_roots, leverage_roots
@@ -24,6 +24,8 @@ from regjax.status import Cause
 from regjax.training.groups import Ended, probe_group, train_groups
 from regjax.training.method import Method
 from regjax.verdict.groups import Judged, check_gradient, judge_groups, make_objectives
+
+_ROUNDED_ZERO = 1e-9  # of the largest parameter
 
 
 class Recipe(NamedTuple):
@@ -44,24 +46,28 @@ def _flat_starts(prepared: PreparedGroups) -> GroupParams:
     return np.array(starts)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0), everyone]
 
 
-def _starts(recipe: Recipe, prepared: PreparedGroups, traced: Traced) -> GroupParams:
-    model, count = recipe.problem.model, len(prepared.scale)
-    given = model.start(recipe.run.init)
+def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | None) -> GroupParams:
+    assert prepared.bases and prepared.whitened
+    count, size = prepared.whitened.is_dependent.shape
     if given is None:
-        return (
-            np.zeros((count, len(model.names)))
-            if recipe.problem.is_convex
-            else _flat_starts(prepared)
+        return np.zeros((count, size)) if recipe.problem.is_convex else _flat_starts(prepared)
+    coefficients = given - np.outer(prepared.levels, np.eye(size)[0])
+    to_user = prepared.bases.to_user @ prepared.whitened.mix
+    to_user[prepared.whitened.is_dependent.any(axis=1)] = np.eye(size)
+    return np.asarray(np.linalg.solve(to_user, coefficients[..., None]))[..., 0]
+
+
+def _starts(recipe: Recipe, prepared: PreparedGroups, traced: Traced) -> GroupParams:
+    given = recipe.problem.model.start(recipe.run.init)
+    if prepared.whitened or given is None:
+        starts = _linear_starts(recipe, prepared, given)
+        # lm moves a parameter by its own size, so a rounded zero would hardly move.
+        return np.where(
+            np.abs(starts) > _ROUNDED_ZERO * np.abs(starts).max(axis=1, keepdims=True), starts, 0.0
         )
     if np.isnan(given).any():
         return search_groups(prepared, traced.is_rowwise, recipe.run.seed)
-    starts = np.tile(given, (count, 1))
-    if not (prepared.bases and prepared.whitened):
-        return starts
-    starts[:, 0] -= prepared.levels
-    to_user = prepared.bases.to_user @ prepared.whitened.mix
-    to_user[prepared.whitened.is_dependent.any(axis=1)] = np.eye(len(given))
-    return np.asarray(np.linalg.solve(to_user, starts[..., None]))[..., 0]
+    return np.tile(given, (len(prepared.scale), 1))
 
 
 def _with_errors(

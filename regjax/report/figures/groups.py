@@ -1,6 +1,7 @@
 """The figures of many groups: small multiples, and each parameter across the groups."""
 
 import math
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
@@ -9,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from regjax.arrays import Floats, Indices, Inputs, PerRow
 from regjax.data.dataset import Dataset
@@ -42,6 +44,7 @@ _NAMED = 100  # groups, up to which each has a line with its name
 _MOST_BARS = 1000  # more only slow the drawing
 _CURVE_POINTS = 150
 _MARGIN = 0.12  # of the span of y
+_MANY_DECADES = 3  # whose labels would touch
 _FAR = 3  # interquartile ranges beyond the quartiles, as far as an axis follows a parameter
 
 
@@ -57,10 +60,10 @@ def _panels(
     if into is not None:
         return borrow(into, count), [into]
     down = math.ceil(count / across)
-    width, height = max(left + across * panel[0] + 0.2, 6.0), down * panel[1] + 1.3
+    width, height = max(left + across * panel[0] + 0.2, 6.0), down * panel[1] + 1.4
     figure = Picture((width, height))
     edges = {"left": left / width, "right": 1 - 0.2 / width, "bottom": 0.65 / height}
-    grid = figure.add_gridspec(down, across, top=1 - 0.85 / height, **edges, **gaps)
+    grid = figure.add_gridspec(down, across, top=1 - 0.95 / height, **edges, **gaps)
     return figure, [figure.add_subplot(grid[position]) for position in range(count)]
 
 
@@ -137,9 +140,12 @@ def small_multiples(
         elif has_fit:
             _draw_against_actual(ax, data, curve(data.x))
         about = "; ".join([f"R² {number(float(fits.r2[group]), 3)}", *remarks(record, group)])
-        ax.set_title(short(record.names.text(group), 26), size=9, y=1.08)
-        line = short(about if has_converged else cause_text(record, group), 40)
-        ax.text(0, 1.03, line, transform=ax.transAxes, size=7, color=GREY if has_converged else RED)
+        lines = textwrap.wrap(
+            about if has_converged else cause_text(record, group), 36, max_lines=2
+        )
+        ax.set_title(short(record.names.text(group), 26), size=9, y=0.99 + 0.09 * len(lines))
+        colour = GREY if has_converged else RED
+        ax.text(0, 1.03, "\n".join(lines), transform=ax.transAxes, size=7, color=colour)
         ax.tick_params(labelsize=7)
     if into is None:
         name = short(whole.target.name if is_curve else whole.target.names[0], 50)
@@ -153,9 +159,7 @@ def small_multiples(
 def _limit_axis(ax: Axes, which: Literal["x", "y"], values: Floats, ends: Floats) -> int:
     """One wild group must not squeeze the others. Gives the count of values left outside."""
     is_log = scale_of(values).is_log and values.min() > 0
-    values, ends = (
-        (np.log10(values), np.log10(np.maximum(ends, 1e-300))) if is_log else (values, ends)
-    )
+    values, ends = (np.log10(values), np.log10(ends)) if is_log else (values, ends)
     q1, q3 = np.quantile(values, [0.25, 0.75])
     half_widths = (ends[1] - values)[np.isfinite(ends[1])]
     reach = _FAR * max(q3 - q1, np.median(half_widths) if len(half_widths) else 0) or np.inf
@@ -166,6 +170,8 @@ def _limit_axis(ax: Axes, which: Literal["x", "y"], values: Floats, ends: Floats
     getattr(ax, f"set_{which}lim")(*(10**limits if is_log else limits))
     if is_log:
         logarithmic(ax, which)
+        if high - low > _MANY_DECADES:
+            getattr(ax, f"{which}axis").set_major_locator(LogLocator(numticks=4))
     else:
         ax.locator_params(axis=which, nbins=4)
         whole_tick_labels(getattr(ax, f"{which}axis"))
