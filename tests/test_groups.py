@@ -296,7 +296,7 @@ def test_a_saved_result_predicts_by_group(options, cli):
     new.to_csv("new.csv", index=False)
     cli("predict", "run=run", "data.path=new.csv", "interval=confidence", "out=answers")
     assert_allclose(pd.read_csv("answers/predictions.csv").upper, found.upper, 1e-12)
-    with pytest.raises(regjax.InputError, match="Unknown group 'W33'. Did you mean 'W3'"):
+    with pytest.raises(regjax.InputError, match=r"Unknown group 'W33'\. Did you mean 'W3'"):
         loaded.predict(new.assign(well="W33"))
     with pytest.raises(KeyError, match="Unknown group"):
         loaded["nobody"]

@@ -1,5 +1,6 @@
 """Fits with no starting values, against the parameters that made the data."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,7 +8,13 @@ from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit
 
 import regjax
+from regjax.core.geometry import Sample
+from regjax.core.lanes import Turns
+from regjax.core.losses import mse
+from regjax.core.reweighting import Shape
 from regjax.errors import InputError
+from regjax.search.convention import conventional
+from regjax.search.descent import Landscape, Program
 
 X = np.linspace(0, 10, 41)
 NOISE = 0.01 * np.random.default_rng(0).standard_normal(len(X))
@@ -64,3 +71,18 @@ def test_an_own_loss_guides_the_search():
 def test_a_model_that_is_nowhere_finite_is_refused():
     with pytest.raises(InputError, match="No starting values"):
         regjax.fit(X, X, model=lambda p, x: p[0] * jnp.log(-1 - x), init=[None])
+
+
+def test_an_alias_is_folded_however_many_turns_away():
+    """Five turns between rows nearly come round at the golden section, and so look smooth there."""
+    x, turns = np.arange(40.0), np.array([1, 2, 5, 8, 13, 34])
+    aliases = np.column_stack([np.full(6, 2.0), 2 + 2 * np.pi * turns, np.ones(6), np.zeros(6)])
+    sample = Sample(np.tile(x, (6, 1, 1)), np.zeros((6, 40)), None, {})
+    program = Program(
+        lambda p, x: p[0] * jnp.sin(p[1] * x[0] + p[2]) + p[3], mse, Shape.QUADRATIC, (0, 3)
+    )
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        found = conventional(
+            Landscape(program, sample, None, Turns(32, 4, True)), aliases, np.zeros(4, bool)
+        )
+    assert_allclose(found, np.tile([2, 2, 1, 0], (6, 1)), atol=1e-9)

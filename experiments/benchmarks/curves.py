@@ -12,6 +12,7 @@ import sys
 import time
 from collections import Counter
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -142,6 +143,13 @@ def draw(name, curve, parameters, rng):
     return x, clean + np.ptp(clean) * 10 ** rng.uniform(-3, -1.2) * rng.normal(size=count), truth
 
 
+def draw_alike(name, curve, parameters, rng):
+    """The same x and the same noise for every group, as on a plate."""
+    x = np.geomspace(1e-3, 1, 32) if name == "hill" else np.linspace(0.01, 1.01, 32)
+    truth = np.array(parameters(rng.uniform(0.5, 2), rng.uniform(), 0.0, 1.0, rng.uniform))
+    return x, curve(truth, x, np) + 0.02 * rng.normal(size=len(x)), truth
+
+
 def best_known(curve, x, y, truth):
     sizes = np.where(truth == 0, y.std(), np.abs(truth))
 
@@ -171,9 +179,9 @@ def report_curves(families, count):
 
 
 def report_groups(count):
-    """No two groups share their scales, so the others' answers are of little help."""
-    for name, (curve, parameters) in (TUNED | OTHERS).items():
-        drawn = [draw(name, curve, parameters, np.random.default_rng([7, n])) for n in range(count)]
+    """Where no two groups share their scales, the others' answers are of little help."""
+    for (name, (curve, parameters)), kind in product((TUNED | OTHERS).items(), (draw, draw_alike)):
+        drawn = [kind(name, curve, parameters, np.random.default_rng([7, n])) for n in range(count)]
         xs, ys, truths = zip(*drawn)
         by = np.repeat(np.arange(count), list(map(len, xs)))
         began, init = time.perf_counter(), [None] * len(truths[0])
@@ -182,7 +190,10 @@ def report_groups(count):
         )
         seconds, least = time.perf_counter() - began, [best_known(curve, *each) for each in drawn]
         found = np.sum(groups.table.loss <= np.multiply(least, 1 + SAME_LOSS))
-        print(f"{name:17} {found} of {count}, in {seconds:.1f} s: {groups.counts}", flush=True)
+        print(
+            f"{name:17} {kind.__name__:10} {found} of {count}, in {seconds:.1f} s: {groups.counts}",
+            flush=True,
+        )
 
 
 def report_nist(folder):

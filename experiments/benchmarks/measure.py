@@ -82,3 +82,34 @@ def row(*cells, header=False):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     if header:
         print("|---" * len(cells) + "|")
+
+
+def at_most(case, ours, theirs, most, unit=show):
+    row(
+        case,
+        unit(ours),
+        unit(theirs),
+        f"{ours / theirs:.2f}x the cost",
+        f"at most {most}x",
+        "yes" if ours <= most * theirs else "**no**",
+    )
+
+
+def faster(case, ours, theirs, least):
+    row(
+        case,
+        show(ours),
+        show(theirs),
+        f"{theirs / ours:.1f}x faster",
+        f"{least}x",
+        "yes" if theirs >= least * ours else "**no**",
+    )
+
+
+def megabytes(value):
+    return f"{value:,.0f} MB"
+
+
+def share_line(case, holds, least):
+    share = np.mean(holds)
+    row(case, f"{share:.2%}", "", "", f"{least:.1%}", "yes" if share >= least else "**no**")

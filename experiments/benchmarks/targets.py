@@ -7,38 +7,13 @@ from pathlib import Path
 
 import bootstrap
 import numpy as np
-from measure import command, make_data, process, row, show, timed, warm
+from groups import groups
+from measure import at_most, command, faster, make_data, megabytes, process, row, timed, warm
 
 import regjax
 
 HERE = Path(__file__).parent.absolute()
 RUNS_PER_OPTIMIZER = (100 + 6 * 32) * 3 + 2 * 6 * 15
-
-
-def at_most(case, ours, theirs, most, unit=show):
-    row(
-        case,
-        unit(ours),
-        unit(theirs),
-        f"{ours / theirs:.2f}x the cost",
-        f"at most {most}x",
-        "yes" if ours <= most * theirs else "**no**",
-    )
-
-
-def faster(case, ours, theirs, least):
-    row(
-        case,
-        show(ours),
-        show(theirs),
-        f"{theirs / ours:.1f}x faster",
-        f"{least}x",
-        "yes" if theirs >= least * ours else "**no**",
-    )
-
-
-def megabytes(value):
-    return f"{value:,.0f} MB"
 
 
 def train():
@@ -328,5 +303,5 @@ def custom():
 
 SECTIONS = {
     section.__name__: section
-    for section in (train, sweep, files, compare, reference, measured, custom)
+    for section in (train, sweep, files, compare, reference, measured, custom, groups)
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupParams, Indices, Params, PerGroup
+from regjax.arrays import Flags, Floats, GroupParams, Indices, Params, PerGroup
 from regjax.core.geometry import Sample
 from regjax.core.lanes import Turns
 from regjax.prepare.groups import PreparedGroups
@@ -12,12 +12,12 @@ from regjax.search.explore import SHORT, Ends, explore, guesser_for, least_squar
 from regjax.search.search import MOST_ROWS
 from regjax.spacing import power_of_two_below
 
-_ALL_IN_FULL, _PIONEERS = 128, 16  # groups
+_ALL_IN_FULL, _PIONEERS = 128, 8  # groups
 _TOGETHER = 64  # groups in a full search at once, since each holds a thousand guesses
 _FINALISTS, _LONG = 4, 32  # the ends of a full search that go on, and for how many steps
 _BORROWED = 2  # of the others' answers, which a group follows downhill
 _TURN_ROWS, _WIDEST, _TURNS = 4096, 128, 32  # rows of all lanes together; lanes; turns in a call
-# A misfit is unusual beyond Tukey's fence on the pioneers' logarithms, or this many medians.
+# A misfit is unusual beyond Tukey's fence on the logarithms, or this many medians.
 _FENCE, _MOST_MEDIANS = 1.5, 3.0
 
 
@@ -84,9 +84,21 @@ class _Search:
         self._offer(np.arange(len(self.points)), ends)
 
 
+def _usual_quartiles(misfits: PerGroup, pioneers: Indices) -> Floats:
+    """Those of all the groups, unless most of them fit worse than the few that were searched."""
+    of_all, of_pioneers = (
+        np.quantile(each, [0.25, 0.5, 0.75]) for each in (misfits, misfits[pioneers])
+    )
+    return (
+        of_all
+        if of_all[1] <= misfits[pioneers].max() <= _MOST_MEDIANS * of_pioneers[1]
+        else of_pioneers
+    )
+
+
 def _is_unusual(misfits: list[PerGroup], pioneers: Indices) -> Flags:
-    """By the measure on which the pioneers agree best: groups may be alike in noise, or in R²."""
-    quartiles = np.array([np.quantile(each[pioneers], [0.25, 0.5, 0.75]) for each in misfits])
+    """By the measure on which the groups agree best: they may be alike in noise, or in R²."""
+    quartiles = np.array([_usual_quartiles(each, pioneers) for each in misfits])
     ratios = np.nan_to_num(quartiles[:, 2] / quartiles[:, 0], nan=np.inf)
     best = ratios.argmin()
     _, median, upper = quartiles[best]

@@ -1,0 +1,128 @@
+"""Many small fits, beside the loops and the `vmap` that people write for them.
+
+As a script, with a count of groups, it times one warm job in a process of its own.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+from measure import at_most, faster, megabytes, process, share_line, warm
+from scipy.optimize import curve_fit
+
+import regjax
+
+DOSES = np.repeat(np.geomspace(0.01, 100, 12), 2)
+START = [5.0, 100.0, 1.0, 1.0]
+AS_GOOD = 1 + 1e-9  # times a peer's loss
+
+
+def hill(x, bottom, top, ec50, n):
+    return bottom + (top - bottom) / (1 + (ec50 / x) ** n)
+
+
+def hill_slopes(x, bottom, top, ec50, n):
+    power = (ec50 / x) ** n
+    share = 1 / (1 + power)
+    bend = (bottom - top) * power * share**2
+    return np.array([1 - share, share, bend * n / ec50, bend * np.log(ec50 / x)])
+
+
+def signals(count, seed=21):
+    """(groups, doses)"""
+    rng = np.random.default_rng(seed)
+    bottom, top = rng.normal([5, 100], [3, 15], (count, 2)).T
+    truth = np.array([bottom, top, 10 ** rng.uniform(-0.8, 0.8, count), rng.uniform(0.8, 2, count)])
+    return hill(DOSES, *truth[..., None]) + 3 * rng.standard_normal((count, len(DOSES)))
+
+
+def as_table(y):
+    names = np.repeat([f"C{number}" for number in range(len(y))], len(DOSES))
+    return pd.DataFrame({"compound": names, "dose": np.tile(DOSES, len(y)), "signal": y.ravel()})
+
+
+def losses(params, y):
+    return np.mean((hill(DOSES, *np.transpose(params)[..., None]) - y) ** 2, axis=1)
+
+
+def by_curve_fit(y, **options):
+    return [curve_fit(hill, DOSES, each, START, check_finite=False, **options)[0] for each in y]
+
+
+def optimistix_solver():
+    import jax
+    import lineax
+    import optimistix
+
+    solver = optimistix.LevenbergMarquardt(
+        1e-6, 1e-6, linear_solver=lineax.Normal(lineax.Cholesky())
+    )
+
+    def one(y):
+        def residuals(params, _):
+            return hill(DOSES, *params) - y
+
+        return optimistix.least_squares(
+            residuals, solver, jax.numpy.array(START), throw=False
+        ).value
+
+    batched = jax.jit(jax.vmap(one))
+
+    def solve(y):
+        with jax.enable_x64(True):
+            return np.asarray(batched(y))
+
+    return solve
+
+
+def curves(y):
+    def ours(**options):
+        return regjax.fit_groups(DOSES, y.T, model="hill", **options).table
+
+    loop = min(
+        warm(lambda: by_curve_fit(y), 2),
+        warm(lambda: by_curve_fit(y, jac=hill_slopes, col_deriv=True), 2),
+    )
+    seconds, vmapped = warm(lambda: ours(init=START), 7), optimistix_solver()
+    faster(
+        "10,000 four-parameter curves, against a loop of `curve_fit` with its Jacobian",
+        seconds,
+        loop,
+        15,
+    )
+    faster("the same, against one without", seconds, warm(lambda: by_curve_fit(y), 2), 15)
+    faster(
+        "the same, against `jit(vmap(...))` of optimistix", seconds, warm(lambda: vmapped(y), 7), 5
+    )
+    least = np.fmin(losses(by_curve_fit(y), y), losses(vmapped(y), y))
+    share_line("those with as good a loss as both", ours(init=START).loss <= AS_GOOD * least, 0.999)
+    faster("with no starts, against the loop with good ones", warm(ours, 2), loop, 1)
+    share_line("those with as good a loss", ours().loss <= AS_GOOD * least, 0.999)
+
+
+def lines(table):
+    def ours():
+        return regjax.fit_groups("dose", "signal", by="compound", data=table).table
+
+    def theirs():
+        groups = table.groupby("compound", sort=False)
+        return [np.polyfit(rows.dose, rows.signal, 1) for _, rows in groups]
+
+    np.testing.assert_allclose(ours()[["dose", "intercept"]], theirs(), rtol=1e-9)
+    faster("10,000 lines, against `groupby` with `np.polyfit`", warm(ours, 7), warm(theirs), 10)
+
+
+def groups():
+    with warnings.catch_warnings(action="ignore"):
+        curves(signals(10_000))
+    lines(as_table(signals(10_000)))
+    small, large = (process(__file__, count) for count in (10_000, 100_000))
+    at_most("100,000 curves, against 10,000", float(large.output), float(small.output), 11)
+    at_most("their memory", large.megabytes, 1500, 1, megabytes)
+
+
+if __name__ == "__main__":
+    table = as_table(signals(int(sys.argv[1])))
+    options = {"by": "compound", "data": table, "model": "hill", "init": START}
+    print(warm(lambda: regjax.fit_groups("dose", "signal", **options).table, 5))
