@@ -15,6 +15,19 @@ from regjax.cli.main import main
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _compiles_kept_apart(tmp_path_factory):
+    """Tests and their commands share compiles, which stay out of the user's own cache."""
+    settings = {
+        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    with mock.patch.dict(os.environ, {name.upper(): str(each) for name, each in settings.items()}):
+        yield
+
+
 def pytest_collection_modifyitems(items):
     """The longest test goes first, or one worker would be left running it alone."""
     items.sort(key=lambda item: item.name != "test_nist_nonlinear")

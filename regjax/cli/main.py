@@ -112,9 +112,13 @@ def _task(command: str, config: "DictConfig", objective: str | None) -> float | 
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
 
+    from regjax.cli.compile_cache import keep_compiles
     from regjax.cli.config import to_options
     from regjax.cli.objective import objective_of
+    from regjax.config.options import FITTING
 
+    if command in FITTING:  # here, since a launcher's worker may have another processor
+        keep_compiles()
     if "part" in config:  # a launcher's job
         from regjax.results.parts import Parts
 

@@ -14,6 +14,7 @@ from hydra.core.utils import run_job
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, read_write
 
+from regjax.cli.compile_cache import keep_compiles
 from regjax.cli.compose import compose
 from regjax.cli.config import member, to_options
 from regjax.cli.interpolation import defer, derive
@@ -187,6 +188,7 @@ def _sweep(context: HydraContext, task: TaskFunction, config: DictConfig) -> Non
     from regjax.studies.suite import suite
     from regjax.studies.sweep import sweep
 
+    keep_compiles()
     command, saved = current().arguments.command, current().grid
     written = read_grid(context.config_loader, config, command, saved)
     options, axes, derived = settle_grid(*written, command, saved)

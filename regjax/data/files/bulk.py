@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from regjax.data.files.layout import Layout
 from regjax.data.files.lines import BLANKS, TEXT, VALUE
@@ -14,7 +15,10 @@ from regjax.data.kinds import MISSING_ANYWHERE
 
 Content = bytes | mmap
 
+_RELEASE = tuple(map(int, pd.__version__.split(".")[:2]))
 _NO_MARK = "\x01"  # a decimal mark that no number holds
+# From pandas 3.1 on every float is parsed exactly, and faster than by this setting.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _RELEASE < (3, 1) else {}
 
 
 def _is_numeric(cells: pd.Series) -> bool:
@@ -76,6 +80,7 @@ def _read_frame(
             keep_default_na=False,
             na_values=[""] if as_text else MISSING_ANYWHERE,
             decimal=layout.decimal or default_mark,
+            **_EXACT_FLOATS,
         )
 
 
@@ -88,7 +93,7 @@ def read_columns(
     except pd.errors.ParserError:
         return None
     labels = [frame[index] for index, kind in enumerate(layout.shape) if kind == TEXT]
-    if not as_text and not all(isinstance(cells.dtype, pd.StringDtype) for cells in labels):
+    if not as_text and not all(is_string_dtype(cells.dropna()) for cells in labels):
         # It took a stretch of labels for numbers.
         return read_columns(content, layout, as_text=True, path=path, skipped=skipped)
     if (

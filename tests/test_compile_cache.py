@@ -1,0 +1,58 @@
+"""The commands keep their compiles, and never depend on that."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from regjax.cli import compile_cache
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux", reason="XDG_CACHE_HOME moves it only there"
+)
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("JAX_") and "CACHE" in name]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
+
+
+def entries():
+    return {path: path.read_bytes() for path in Path("cache").rglob("*-cache")}
+
+
+def test_a_run_is_the_same_with_a_cache_that_is_new_warm_damaged_or_off(process, monkeypatch):
+    def screen():
+        return process("train", "model=poly", "plots=false").rpartition("Saved in")[0]
+
+    first, kept = screen(), entries()
+    assert kept and screen() == first and entries() == kept
+    for path, content in kept.items():
+        path.write_bytes(content[:40] + bytes(8) + content[48:])
+    assert screen() == first and not entries()
+
+    monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "false")
+    assert screen() == first and not entries()
+
+
+def test_a_folder_that_cannot_be_trusted_or_made_is_not_used(monkeypatch):
+    folder = compile_cache._own_folder()
+    assert folder.is_relative_to(Path("cache").absolute())
+    folder.chmod(0o777)
+    assert compile_cache._own_folder() is None
+
+    monkeypatch.setattr(compile_cache, "_processor", lambda: "another")
+    assert compile_cache._own_folder() not in (None, folder)
+    Path("file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("file").absolute()))
+    assert compile_cache._own_folder() is None
+
+
+def test_the_api_keeps_nothing():
+    script = "import jax, regjax; regjax.fit(); assert not jax.config.jax_compilation_cache_dir"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert not Path("cache").exists()
