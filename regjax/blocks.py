@@ -4,16 +4,19 @@ Throughout regjax a block of features has shape (terms, rows), so each feature i
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from regjax.arrays import Features, Square
+from regjax.arrays import Features, Floats, Indices, Inputs, Square
+from regjax.cores import Found, Part, in_threads
 
 Blocks = Callable[[], Iterable[Features]]  # each call starts a pass over the rows
 
+MANY_VALUES = 2**21  # from which threads pay, and a copy of them all does not
 _ALIGNMENT = 64  # bytes
 BLOCK_VALUES = 2**20  # 8 MB of float64, which a cache holds
 FEWEST_ROWS = 512  # with fewer, the calls cost more than the arithmetic
@@ -27,6 +30,40 @@ def slices(rows: int, terms: int) -> list[slice]:
     """The rows of each block."""
     size = min(max(BLOCK_VALUES // terms, FEWEST_ROWS), MOST_ROWS)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def each_of(function: Callable[[Part], Found], parts: Sequence[Part], values: int) -> list[Found]:
+    """In their order, and in threads if they hold many values. It must not itself call this."""
+    return in_threads(function, parts) if values >= MANY_VALUES else list(map(function, parts))
+
+
+def each_block(function: Callable[[slice], Found], rows: int, terms: int) -> list[Found]:
+    return each_of(function, slices(rows, terms), rows * terms)
+
+
+def summed(function: Callable[[slice], Floats], rows: int, terms: int) -> Floats:
+    return reduce(np.add, each_block(function, rows, terms))
+
+
+class Extremes(NamedTuple):
+    """Of each column. A NaN counts as both."""
+
+    low: Floats
+    high: Floats
+    rows: Indices  # that hold them
+
+
+def extremes(x: Inputs) -> Extremes:
+    columns = np.arange(x.shape[1])
+
+    def of_block(rows: slice) -> Indices:
+        block = np.ascontiguousarray(x[rows].T) if x.strides[0] != x.itemsize else x[rows].T
+        return rows.start + np.array([block.argmin(axis=1), block.argmax(axis=1)])
+
+    lows, highs = np.swapaxes(each_block(of_block, *x.shape), 0, 1)
+    lowest = lows[x[lows, columns].argmin(axis=0), columns]
+    highest = highs[x[highs, columns].argmax(axis=0), columns]
+    return Extremes(x[lowest, columns], x[highest, columns], np.append(lowest, highest))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:

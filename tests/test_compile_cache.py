@@ -1,6 +1,7 @@
 """The commands keep their compiles, and never depend on that."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -33,8 +34,10 @@ def test_a_run_is_the_same_with_a_cache_that_is_new_warm_damaged_or_off(process,
     assert kept and screen() == first and entries() == kept
     for path, content in kept.items():
         path.write_bytes(content[:40] + bytes(8) + content[48:])
-    assert screen() == first and not entries()
+    damaged = entries()
+    assert screen() == first and not damaged.items() & entries().items()
 
+    shutil.rmtree("cache")
     monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "false")
     assert screen() == first and not entries()
 

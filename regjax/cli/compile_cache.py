@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import warnings
 import zlib
 from contextlib import suppress
@@ -42,7 +41,9 @@ def _start_anew_if_damaged(folder: Path) -> None:
 
     def heard(message: Warning | str, *rest: Any, **named: Any) -> None:
         if str(message).startswith(_COMPLAINTS):
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                for entry in folder.glob("[!.]*"):  # all but the lock
+                    entry.unlink(missing_ok=True)
         else:
             show(message, *rest, **named)
 

@@ -2,17 +2,19 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from regjax.arrays import Indices, Inputs, PerRow
+from regjax.blocks import Extremes, extremes, slices
 from regjax.config.options import MAX_TERMS
 from regjax.config.settings import Source
 from regjax.data.cells import Values, is_numeric, parse
 from regjax.data.join_report import JoinReport, Moments, Shift
 from regjax.data.kinds import Kind
 from regjax.data.sentinels import find_sentinel
-from regjax.data.table import NAMES_SHOWN, Column, Table, fold
+from regjax.data.table import NAMES_SHOWN, Column, Table, fold, whole_matrix
 from regjax.data.variables import Variable, make_variable
 from regjax.data.weights import Given, Weighting, of_target, own_column, read_weights
 from regjax.errors import InputError, listed
@@ -20,7 +22,7 @@ from regjax.errors import InputError, listed
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    x: Inputs  # each input is contiguous
+    x: Inputs  # each input is contiguous, unless this is a large array of the user's own
     y: PerRow
     inputs: tuple[Variable, ...]
     target: Variable
@@ -39,6 +41,18 @@ class Dataset:
         of_y = zlib.crc32(self.y.data)
         return of_y if self.weights is None else zlib.crc32(self.weights.data, of_y)
 
+    @cached_property
+    def extremes(self) -> Extremes:
+        """Of x."""
+        return extremes(self.x)
+
+    @property
+    def x_checksum(self) -> int:
+        checksum = 0
+        for rows in slices(*self.x.shape):
+            checksum = zlib.crc32(np.ascontiguousarray(self.x[rows].T).data, checksum)
+        return checksum
+
     @property
     def sigma(self) -> PerRow | None:
         return 1 / np.sqrt(self.weights) if self.weights is not None and self.is_absolute else None
@@ -55,7 +69,8 @@ class Dataset:
         """x and y at these rows, which are distinct and in order."""
         if len(rows) == len(self.y):
             return self.x, self.y
-        return self.x.T.take(rows, axis=1).T, self.y[rows]
+        is_by_column = self.x.strides[0] == self.x.itemsize
+        return self.x.T.take(rows, axis=1).T if is_by_column else self.x[rows], self.y[rows]
 
     @property
     def names(self) -> list[str]:
@@ -253,6 +268,22 @@ def _weight_notes(given: Given, used: list[Column], source: Source) -> list[str]
 def make_dataset(table: Table, source: Source, intercept: bool = True) -> Dataset:
     """Without an `intercept`, the first text column has an indicator for every level."""
     xs, y = choose_columns(table, source)
+    matrix = None if source.log or source.categorical or source.missing else whole_matrix(xs)
+    data = _dataset(table, source, intercept, xs, y, matrix)
+    if matrix is None or np.isfinite(data.extremes[:2]).all():
+        return data
+    return _dataset(table, source, intercept, xs, y, None)
+
+
+def _dataset(
+    table: Table,
+    source: Source,
+    intercept: bool,
+    xs: list[Column],
+    y: Column,
+    matrix: Inputs | None,
+) -> Dataset:
+    """A `matrix` stands for the xs as it is: unread, and taken to be finite."""
     if len(xs) > MAX_TERMS:
         raise InputError(f"{len(xs):,} x columns are more than the limit of {MAX_TERMS:,} terms.")
     _check_decimal_columns(table, source)
@@ -260,7 +291,10 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     labelled = marked(source.categorical, "data.categorical", table, xs, None)
 
     columns = [*xs, y]
-    parsed = [parse(column, source, Kind.LABEL if column in labelled else None) for column in xs]
+    if matrix is None:
+        parsed = [parse(each, source, Kind.LABEL if each in labelled else None) for each in xs]
+    else:
+        parsed = [Values(Kind.NUMBER, values) for values in matrix.T]
     parsed.append(parse(y, source, Kind.NUMBER))
     notes = table.notes + [note for found in parsed for note in found.notes]
     used = []
@@ -269,7 +303,7 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
         in_table = found._replace(values=column.in_table(found.values))
         used.append(_Used(column, in_table, log=column in logged))
 
-    rows, counts = _complete_rows(table, used)
+    rows, counts = _complete_rows(table, used if matrix is None else used[-1:])
     given = read_weights(table, source, xs, y)
     if given:
         notes += _weight_notes(given, columns, source)
@@ -281,13 +315,14 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
 
     variables = _make_variables(used, intercept)
     blocks = [variable.encode(each.found, each.column) for variable, each in zip(variables, used)]
-    encoded = np.ascontiguousarray(np.concatenate(blocks))
+    if matrix is None or len(rows) < table.rows:
+        matrix = np.ascontiguousarray(np.concatenate(blocks[:-1])).T
     notes += [variable.meaning for variable in variables if variable.meaning]
     notes += [doubt for variable in variables for doubt in variable.doubts]
     notes += _unused_notes(table, source, columns)
     data = Dataset(
-        x=encoded[:-1].T,
-        y=encoded[-1],
+        x=matrix,
+        y=blocks[-1][0].copy(),
         inputs=tuple(variables[:-1]),
         target=variables[-1],
         rows=rows,

@@ -7,13 +7,11 @@ from typing import Protocol, TypeGuard, cast
 
 import numpy as np
 
-from regjax.blocks import slices
+from regjax.blocks import MANY_VALUES
 from regjax.config.groups import Choice, build
 from regjax.config.settings import Source
 from regjax.data.table import Cells, Column, Table
 from regjax.errors import InputError
-
-_BLOCK_SHRINKAGE = 32  # the usual block of rows is too large to be turned within the cache
 
 
 class _Index(Protocol):
@@ -107,25 +105,18 @@ def _named_columns(values: object) -> list[Column]:
     return [Column(str(key), _cells(cells, str(key))) for key, cells in pairs]
 
 
-def _column_major(cells: Cells) -> Cells:
-    """Block by block, turning a tall array stays in the cache."""
-    if cells.flags.f_contiguous:
-        return cells
-    turned = np.empty_like(cells, order="F")
-    for rows in slices(len(cells), _BLOCK_SHRINKAGE * cells.shape[1]):
-        turned[rows] = cells[rows]
-    return turned
-
-
 def _array_columns(values: object, name: str) -> list[Column]:
     cells = _cells(values, name)
     if cells.ndim != 2 or not cells.size:
         own_name = getattr(values, "name", None)
         return [Column(name if own_name is None else str(own_name), cells)]
-    columns = _column_major(cells).T
-    if len(columns) == 1:
-        return [Column(name, columns[0])]
-    return [Column(f"{name}{index}", column) for index, column in enumerate(columns)]
+    if cells.shape[1] == 1:
+        return [Column(name, cells[:, 0])]
+    is_large = cells.size >= MANY_VALUES and cells.dtype == np.float64
+    columns, matrix = (
+        (cells.T, np.asarray(cells)) if is_large else (np.ascontiguousarray(cells.T), None)
+    )
+    return [Column(f"{name}{index}", column, matrix=matrix) for index, column in enumerate(columns)]
 
 
 def as_columns(values: object, name: str) -> list[Column]:

@@ -1,7 +1,7 @@
 """A table of named columns whose cells are not yet interpreted."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import Indices
+from regjax.arrays import Floats, Indices
 from regjax.data.join_report import Match
 from regjax.errors import InputError, listed, unknown
 
@@ -44,6 +44,7 @@ class Column:
     cells: Cells
     origin: Origin = Origin()
     joined: Indices | None = None  # after a join, the cells that the table's rows hold
+    matrix: Floats | None = None  # a large array, if the cells are a column of it
 
     def error(self, index: int, value: object, problem: str) -> InputError:
         """An error that says where the cell is."""
@@ -56,6 +57,18 @@ class Column:
         if self.joined is None:
             return values
         return cast(_PerCell, values.take(self.joined))
+
+
+def whole_matrix(columns: Sequence[Column]) -> Floats | None:
+    """The array that has just these columns in this order, so that it need not be copied."""
+    matrix = columns[0].matrix
+    if matrix is None or len(columns) != matrix.shape[1]:
+        return None
+    for column, own in zip(columns, matrix.T):
+        is_own = column.matrix is matrix and np.asarray(column.cells).ctypes.data == own.ctypes.data
+        if not is_own or column.joined is not None:
+            return None
+    return matrix
 
 
 @lru_cache(maxsize=4096)

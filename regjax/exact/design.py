@@ -1,12 +1,12 @@
 """The reference's design matrix A, with its row weights, its ridge penalty and its factor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
 
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
-from regjax.blocks import slices, triangle
+from regjax.blocks import Extremes, Found, each_block, extremes, slices, summed, triangle_from_gram
 from regjax.errors import Undetermined
 from regjax.exact import twofold
 from regjax.exact.dependence import explain_dependence
@@ -29,6 +29,7 @@ class Design:
         l2: float = 0.0,
         ddof: int = 1,
         weights: PerRow | None = None,
+        ends: Extremes | None = None,
     ) -> None:
         self.x = x
         self.has_intercept = terms[0] == ()
@@ -41,12 +42,13 @@ class Design:
         self.total_weight = len(x) if self.weights is None else float(self.weights.sum())
 
         # The penalty is defined on centred powers.
-        self.powers = make_powers(x, terms, self.weights, at_mean=bool(l2))
+        self.powers = make_powers(x, terms, self.weights, bool(l2), ends or extremes(x))
         self.spread = self._standard_deviations(ddof) if l2 else np.zeros(len(terms))
         # The diagonal of the rows that a ridge adds.
         self.penalty = np.sqrt(l2 * self.total_weight) * self.spread
 
-        self.r = triangle(self._least_squares_rows)
+        gram = self.summed(self._gram) + np.diag(self.penalty**2)
+        self.r = triangle_from_gram(gram, self._least_squares_rows)
         dependent = _first_dependent(self.r)
         if dependent is not None:
             cause = explain_dependence(x, names, self.powers, self.r, dependent, bool(l2))
@@ -64,6 +66,16 @@ class Design:
     def root_weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
         """√w × values, which turns weighted least squares into ordinary least squares."""
         return values if self._roots is None else values * self._roots[rows]
+
+    def each_block(self, function: Callable[[slice], Found]) -> list[Found]:
+        return each_block(function, len(self.x), len(self.powers.terms))
+
+    def summed(self, function: Callable[[slice], Floats]) -> Floats:
+        return summed(function, len(self.x), len(self.powers.terms))
+
+    def _gram(self, rows: slice) -> Square:
+        block = self.root_weighted(self.block(rows), rows)
+        return block @ block.T
 
     def _least_squares_rows(self) -> Iterator[Features]:
         for rows in self.parts:

@@ -4,7 +4,7 @@ All of it comes from the orthonormal features Q and the residuals r. A weighted 
 fit of rows scaled by √w, so its Q is that of √w A, and its r is √w times the residuals.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,44 +40,44 @@ def held_out(residuals: PerRow, leverage: PerRow) -> PerRow:
     return residuals / np.where(leverage < 1 - NEGLIGIBLE, 1 - leverage, np.nan)
 
 
-class InfluenceSums:
-    """The sums over rows that make an `Influence`, gathered a block at a time.
+class InfluenceSums(NamedTuple):
+    """The sums over rows that make an `Influence`. Those of blocks of rows add up.
 
-    They count residuals in units of `noise`, which keeps fourth powers in the range of float64.
+    They count residuals in units of a typical one, which keeps fourth powers within float64.
     """
 
-    def __init__(self, terms: int, noise: float) -> None:
-        self.noise = noise
-        self.leverages: list[PerRow] = []
-        self.meat = np.zeros((terms, terms))  # of HC3's sandwich: Σ q qᵀ held_out²
-        self.pinned = np.zeros((terms, terms))  # Σ q qᵀ over the rows of leverage 1
-        self.rows = 0
-        self.squares = 0.0  # Σr²
-        self.fourths = 0.0  # Σr⁴
-        self.of_squares = np.zeros(terms)  # Qᵀr²
-        self.of_ones = np.zeros(terms)  # Qᵀ1
+    leverage: PerRow
+    meat: Square  # of HC3's sandwich: Σ q qᵀ held_out²
+    pinned: Square  # Σ q qᵀ over the rows of leverage 1
+    squares: float  # Σr²
+    fourths: float  # Σr⁴
+    of_squares: Params  # Qᵀr²
+    of_ones: Params  # Qᵀ1
 
-    def add(self, q: Features, residuals: PerRow) -> None:
-        r = residuals / self.noise
-        squared = r * r
-        self.rows += len(r)
-        self.squares += squared.sum()
-        self.fourths += float(squared @ squared)
-        self.of_squares += q @ squared
-        self.of_ones += q.sum(axis=1)
-
-        leverage = np.einsum("ij,ij->j", q, q)
-        self.leverages.append(leverage)
+    @staticmethod
+    def of_block(q: Features, r: PerRow) -> "InfluenceSums":
+        """It overwrites q."""
+        squared, leverage = r * r, np.einsum("ij,ij->j", q, q)
+        of_squares, of_ones = q @ squared, q @ np.ones(len(r))
         left_out = held_out(r, leverage)
         # The fit passes through a row of leverage 1, whose noise is therefore unknown.
-        needed = np.isnan(left_out)
-        if needed.any():
-            self.pinned += q[:, needed] @ q[:, needed].T
-            left_out[needed] = 0.0
-        scores = q * left_out
-        self.meat += scores @ scores.T
+        needed = np.flatnonzero(np.isnan(left_out))
+        pinned = q[:, needed] @ q[:, needed].T
+        left_out[needed] = 0.0
+        q *= left_out
+        fourths = float(squared @ squared)
+        return InfluenceSums(leverage, q @ q.T, pinned, squared.sum(), fourths, of_squares, of_ones)
 
-    def influence(self, root: Square) -> Influence:
+    @staticmethod
+    def total(blocks: Sequence["InfluenceSums"]) -> "InfluenceSums":
+        leverages, *sums = zip(*blocks)
+        return InfluenceSums._make([np.concatenate(leverages), *map(sum, sums)])
+
+    @property
+    def rows(self) -> int:
+        return len(self.leverage)
+
+    def influence(self, root: Square, noise: float) -> Influence:
         """`root` takes the parameters of Q to coefficients, whose covariance is σ² root rootᵀ.
 
         HC3's covariance is root meat rootᵀ.
@@ -86,15 +86,14 @@ class InfluenceSums:
         size = np.abs(root).max(axis=1)
         root = root / size[:, None]
         lengths = np.linalg.norm(root, axis=1)
-        robust_errors = self.noise * size * np.sqrt(np.abs(_sandwich_diagonal(root, self.meat)))
+        robust_errors = noise * size * np.sqrt(np.abs(_sandwich_diagonal(root, self.meat)))
         if self.pinned.any():
             is_pinned = _sandwich_diagonal(root, self.pinned) > NEGLIGIBLE * lengths**2
             robust_errors[is_pinned] = np.nan
         unevenness, spans_constant = self._breusch_pagan()
-        leverage = np.concatenate(self.leverages)
-        robust_root = self.noise * matrix_root(self.meat)
+        robust_root = noise * matrix_root(self.meat)
         return Influence(
-            leverage, size * lengths, robust_errors, robust_root, unevenness, spans_constant
+            self.leverage, size * lengths, robust_errors, robust_root, unevenness, spans_constant
         )
 
     def _breusch_pagan(self) -> tuple[float, bool]:
@@ -119,7 +118,5 @@ def _sandwich_diagonal(bread: Square, meat: Square) -> Params:
 
 def influence(blocks: Iterable[tuple[Features, PerRow]], root: Square, noise: float) -> Influence:
     """From blocks of Q and r. `root` takes Q's parameters to coefficients; `noise` is r's size."""
-    sums = InfluenceSums(len(root), noise)
-    for q, residuals in blocks:
-        sums.add(q, residuals)
-    return sums.influence(root)
+    sums = [InfluenceSums.of_block(q.copy(), residuals / noise) for q, residuals in blocks]
+    return InfluenceSums.total(sums).influence(root, noise)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares, minimize
+from scipy.optimize import least_squares
 
-from regjax.arrays import Flags, Floats, Params, Square
-from regjax.exact import robust
+from regjax.arrays import Flags, Params, Square
+from regjax.exact import robust, trust
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.exact.plateaus import FLAT, flattest, weak_parameters
@@ -148,33 +148,18 @@ def _trust_frame(objective: Objective, params: Params) -> Square:
 def _trust_newton(objective: Objective, start: Params, effort: _Effort) -> Params:
     """A parameter that steps beyond a bound counts as on it, and there the loss is flat in it."""
     frame, box = _trust_frame(objective, start), objective.box
-    scale = float(np.linalg.norm(frame.T @ objective.derivatives(start).gradient))
-    if not 0 < scale < np.inf:
-        return start
 
     def value(step: Params) -> float:
-        loss = objective.value(box.clip(start + frame @ step)) / scale
-        return loss if np.isfinite(loss) else np.inf
-
-    def finite(derivative: Floats) -> Floats:
-        """SciPy takes the derivatives of a step before it sees that the loss there is infinite."""
-        return np.nan_to_num(derivative / scale, posinf=0.0, neginf=0.0)
+        return objective.value(box.clip(start + frame @ step))
 
     def derivatives(step: Params) -> tuple[Params, Square]:
         moved = start + frame @ step
         found = objective.derivatives(box.clip(moved))
         inside = frame * (box.clip(moved) == moved)[:, None]
-        return finite(inside.T @ found.gradient), finite(inside.T @ found.hessian @ inside)
+        return inside.T @ found.gradient, inside.T @ found.hessian @ inside
 
-    found = minimize(
-        value,
-        np.zeros(len(start)),
-        method="trust-exact",
-        jac=lambda step: derivatives(step)[0],
-        hess=lambda step: derivatives(step)[1],
-        options={"gtol": 1e-10, "maxiter": effort.trust_steps, "max_trust_radius": np.inf},
-    )
-    return box.clip(start + frame @ found.x)
+    step = trust.minimize(value, derivatives, len(start), effort.trust_steps)
+    return box.clip(start + frame @ step)
 
 
 def _descend_own_loss(objective: Objective, start: Params, effort: _Effort) -> Params:

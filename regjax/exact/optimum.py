@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regjax.arrays import Floats, Inputs, Params, PerRow, Square
+from regjax.arrays import Floats, Params, PerRow, Square
 from regjax.errors import InputError
 from regjax.exact.bounds import Runaway
 from regjax.exact.design import Design
 from regjax.exact.losses import ExactLoss
+from regjax.exact.powers import highest_powers
 from regjax.exact.robust import robust_fit
 from regjax.exact.squares import Influence, least_squares
 
@@ -48,27 +49,33 @@ class Optimum:
     runaway: Runaway | None = None
 
 
-def refuse_extremes(
-    x: Inputs, y: PerRow, terms: tuple[tuple[int, ...], ...], names: list[str]
-) -> None:
-    def refuse(name: str, values: PerRow, degree: int, decades: int) -> None:
-        size = max(values.max(), -values.min())
+def refuse_extremes(problem: "Problem") -> None:
+    """Of a linear model."""
+    data, terms = problem.data, problem.model.terms
+    if terms is None:
+        return
+
+    def refuse(name: str, low: float, high: float, degree: int, decades: int) -> None:
+        size = max(high, -low)
         if size and degree * abs(np.log10(size)) > decades:
             raise InputError(
                 f"'{name}' reaches {size:.3g}, too extreme for its power {degree} in float64. "
                 "Rescale it."
             )
 
-    for column, name in enumerate(names):
-        refuse(name, x[:, column], max(term.count(column) for term in terms), _X_DECADES)
-    refuse("y", y, 1, _Y_DECADES)
+    degrees = highest_powers(terms, len(data.names))
+    for name, low, high, degree in zip(data.names, data.extremes.low, data.extremes.high, degrees):
+        refuse(name, low, high, degree, _X_DECADES)
+    refuse("y", data.y.min(), data.y.max(), 1, _Y_DECADES)
 
 
 def design_of(problem: "Problem") -> Design:
     """Raises Undetermined if the data do not determine the model's terms."""
     data, terms = problem.data, problem.model.terms
     assert terms is not None
-    return Design(data.x, terms, data.names, problem.l2, problem.ddof, problem.weights)
+    return Design(
+        data.x, terms, data.names, problem.l2, problem.ddof, problem.weights, data.extremes
+    )
 
 
 def solve(problem: "Problem") -> Optimum:

@@ -15,6 +15,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
+from regjax.blocks import Extremes
 from regjax.exact import twofold
 from regjax.exact.twofold import Pair
 
@@ -94,12 +95,16 @@ class Powers:
         return np.array(coefficients, float), change
 
 
-def make_powers(x: Inputs, terms: Terms, weights: PerRow | None, at_mean: bool) -> Powers:
+def make_powers(
+    x: Inputs, terms: Terms, weights: PerRow | None, at_mean: bool, ends: Extremes
+) -> Powers:
     """The features that suit these rows. With `at_mean`, every root is its column's mean."""
     has_intercept = terms[0] == ()
     factors = []
-    for column, degree in zip(x.T, _degrees(terms, x.shape[1])):
-        first = _first_factor(column, weights, has_intercept, at_mean)
+    for column, degree, low, high in zip(
+        x.T, highest_powers(terms, x.shape[1]), ends.low, ends.high
+    ):
+        first = _first_factor(column, (low, high), weights, has_intercept, at_mean)
         factors.append([first, *_later_factors(column, weights, first, degree, at_mean)])
     start = 1 if has_intercept else 0
     linear = slice(start, start + x.shape[1])
@@ -113,8 +118,8 @@ def make_powers(x: Inputs, terms: Terms, weights: PerRow | None, at_mean: bool) 
     )
 
 
-def _degrees(terms: Terms, columns: int) -> list[int]:
-    """The highest power of each column."""
+def highest_powers(terms: Terms, columns: int) -> list[int]:
+    """Of each column."""
     degrees = [1] * columns
     for term in filter(None, terms):
         column = term[0]
@@ -133,9 +138,13 @@ def _rough_median(column: PerRow, weights: PerRow | None) -> float:
 
 
 def _first_factor(
-    column: PerRow, weights: PerRow | None, has_intercept: bool, at_mean: bool
+    column: PerRow,
+    ends: tuple[float, float],
+    weights: PerRow | None,
+    has_intercept: bool,
+    at_mean: bool,
 ) -> Factor:
-    low, high = column.min(), column.max()
+    low, high = ends
     if not has_intercept:
         root = 0.0  # no term could make up for a shift
     elif low == high:

@@ -45,8 +45,7 @@ def robust_fit(design: Design, y: PerRow, loss: ExactLoss) -> Solution:
     """The certified fit that minimizes Σ w loss(r) / Σ w."""
     to_design = design.inverse * np.sqrt(design.total_weight)
     q = np.empty((len(to_design), len(y)))
-    for rows in design.parts:
-        q[:, rows] = to_design.T @ design.block(rows)
+    design.each_block(lambda rows: np.matmul(to_design.T, design.block(rows), out=q[:, rows]))
     level = float(np.median(y[:: len(y) // LEVEL_SAMPLE + 1])) if design.has_intercept else 0.0
 
     params, violation = minimize(q, y - level, loss, design.weights)
@@ -69,7 +68,7 @@ def is_pinned(fit: KinkedFit, params: Params, residuals: PerRow) -> bool:
 
     Among tied fits, the interior point ends in their midst, touching only rows that all must touch.
     """
-    rounding = fit.rounding(params) * np.abs(fit.q).max()
+    rounding = fit.rounding(params) * max(fit.q.max(), -fit.q.min())
     margin = max(TOUCHING * typical_size(residuals, rounding), rounding)
     reach = fit.loss.curved_reach
     pinning = fit.q[:, np.abs(residuals) <= max(reach - margin, margin)]

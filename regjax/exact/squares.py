@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.arrays import Params, PerRow, Square
+from regjax.blocks import MANY_VALUES
 from regjax.exact import twofold
 from regjax.exact.design import Design
 from regjax.exact.leverage import Influence, InfluenceSums, held_out, influence
@@ -30,6 +31,8 @@ MOST_PASSES = 8  # each gains two digits or more on any design that is not refus
 # The refinement's own rounding, with 52 + 20 bits. A coefficient under this share of the terms
 # that it is the sum of is a zero.
 ZERO = 2.0**-70
+_LAST_DIGITS = 3e-14  # of y: fitted values this close are as near as training goes
+_NOISY = 1e-5  # of y: residuals this large put every error far above rounding
 
 
 class Solution(NamedTuple):
@@ -49,23 +52,64 @@ class _Refined(NamedTuple):
     residuals: PerRow  # from before the last step, which the next pass over the rows takes off
 
 
+class _Checked(NamedTuple):
+    residuals: PerRow
+    imbalance: Params  # AᵀW r - penalty² p
+    sums: InfluenceSums
+    noise: float  # the unit of the residuals in those sums
+
+
+def _check(design: Design, params: Params, before: PerRow, step: Params, noise: float) -> _Checked:
+    """One pass that takes a step off the residuals, checks them and gathers their influence."""
+    residuals = np.empty(len(before))
+
+    def of_block(rows: slice) -> tuple[Params, InfluenceSums]:
+        block = design.block(rows)
+        r = np.subtract(before[rows], step @ block, out=residuals[rows])
+        orthonormal = design.root_weighted(design.inverse.T @ block, rows)
+        sums = InfluenceSums.of_block(orthonormal, design.root_weighted(r, rows) / noise)
+        return block @ design.weighted(r, rows), sums
+
+    pulls, sums = zip(*design.each_block(of_block))
+    imbalance = np.sum(pulls, axis=0) - design.penalty**2 * params
+    return _Checked(residuals, imbalance, InfluenceSums.total(sums), noise)
+
+
+def _in_float64(
+    design: Design, about_level: PerRow, first: Params
+) -> tuple[Params, _Checked] | None:
+    """The step that refines a first solution, if that is already right to its last digits.
+
+    Extended precision would double the time. It adds nothing where noise dwarfs rounding.
+    """
+    size = float(np.linalg.norm(design.root_weighted(about_level))) or 1.0
+    checked = _check(design, first, about_level, first, size)
+    step = _solve_normal(design, checked.imbalance)
+    is_right = np.linalg.norm(design.r @ step) <= _LAST_DIGITS * size
+    return (step, checked) if is_right and checked.sums.squares > _NOISY**2 else None
+
+
+def _solve(design: Design, y: PerRow, level: float) -> tuple[Pair, _Checked]:
+    about_level, constant = y - level, level * np.eye(len(design.r))[0]
+    first = _solve_normal(
+        design,
+        design.summed(lambda rows: design.block(rows) @ design.weighted(about_level[rows], rows)),
+    )
+    params = twofold.add(constant, first)
+    if len(y) * len(first) >= MANY_VALUES and (found := _in_float64(design, about_level, first)):
+        step, checked = found
+        return twofold.add(params.high, params.low + step), checked
+    params, last_step, residuals = _refine(design, y, params)
+    noise = np.abs(design.root_weighted(residuals)).max() or 1.0
+    return params, _check(design, params.high, residuals, last_step, noise)
+
+
 def least_squares(design: Design, y: PerRow) -> Solution:
     """The fit that minimizes Σ w r² / Σ w, plus the design's ridge penalty."""
     level = y[len(y) // 2] if design.has_intercept else 0.0
-    params, last_step, residuals = _refine(design, y, _first_solution(design, y, level))
+    params, (residuals, imbalance, sums, noise) = _solve(design, y, level)
     coefficients, change = _coefficients(design, params)
-
-    # One more pass brings the residuals up to date, checks them and gathers each row's influence.
-    imbalance = -(design.penalty**2) * params.high
-    noise = np.abs(design.root_weighted(residuals)).max() or 1.0
-    sums = InfluenceSums(len(coefficients), noise)
-    for rows in design.parts:
-        block = design.block(rows)
-        residuals[rows] -= last_step @ block
-        imbalance += block @ design.weighted(residuals[rows], rows)
-        orthonormal = design.root_weighted(design.inverse.T @ block, rows)
-        sums.add(orthonormal, design.root_weighted(residuals[rows], rows))
-    found = sums.influence(change @ design.inverse)
+    found = sums.influence(change @ design.inverse, noise)
     root = math.sqrt(design.weight_unit)  # back to the weights as they were given
     found = found._replace(
         unit_errors=found.unit_errors / root, robust_root=found.robust_root * root
@@ -86,16 +130,6 @@ def least_squares(design: Design, y: PerRow) -> Solution:
 def _solve_normal(design: Design, moments: Params) -> Params:
     """(RᵀR)⁻¹ moments."""
     return design.inverse @ (design.inverse.T @ moments)
-
-
-def _first_solution(design: Design, y: PerRow, level: float) -> Pair:
-    """The normal equations in float64, for y less its level."""
-    moments = np.zeros(len(design.r))
-    for rows in design.parts:
-        moments += design.block(rows) @ design.weighted(y[rows] - level, rows)
-    constant = np.zeros(len(design.r))
-    constant[0] = level
-    return twofold.add(constant, _solve_normal(design, moments))
 
 
 def _refine(design: Design, y: PerRow, params: Pair) -> _Refined:

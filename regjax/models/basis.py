@@ -16,7 +16,7 @@ from regjax.arrays import (
     PerRow,
     Square,
 )
-from regjax.blocks import slices
+from regjax.blocks import each_block
 from regjax.models.functions import PerFactor, Terms, combine, features
 
 PerColumn = Annotated[Floats, "columns"]
@@ -36,13 +36,23 @@ class Basis:
     scales: PerFactor
 
     def features(self, x: Inputs) -> Features:
-        return features(x, self.terms, self.nodes, self.scales)
+        if len(self.terms[-1]) > 1 or x.ndim == 1:
+            return features(x, self.terms, self.nodes, self.scales)
+        # A plane's are made in place, since many rows are read several times.
+        block = np.empty((len(self.terms), len(x)))
+        block[0] = 1  # without an intercept, the first column overwrites this
+        slopes = np.subtract(x.T, self.nodes, out=block[-x.shape[1] :])
+        slopes *= 1 / self.scales
+        return block
 
     def evaluate(self, weights: Params, x: Inputs) -> PerRow:
         """The sum of the features, each times its weight."""
         values = np.empty(len(x))
-        for rows in slices(len(x), len(weights)):
+
+        def of_block(rows: slice) -> None:
             values[rows] = combine(weights, self.features(x[rows]))
+
+        each_block(of_block, len(x), len(weights))
         return values
 
     def shifted(self, centre: PerColumn | float, scale: PerColumn | float) -> "Basis":

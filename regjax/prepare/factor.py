@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.arrays import Features, Floats, Params, PerRow, Square
-from regjax.blocks import slices, triangle, triangle_from_gram
+from regjax.blocks import slices, summed, triangle, triangle_from_gram
 from regjax.models.basis import Basis, newton_basis
 from regjax.problem import Problem
 
@@ -37,12 +37,15 @@ class Factor:
 
         `penalized` are the values on the ridge rows, which are otherwise 0.
         """
-        count = self.problem.count
-        moments, square = np.zeros_like(guess), 0.0
-        for rows, features in _weighted_features(self.problem, self.basis):
-            left = _weighted(self.problem, values[rows], rows) - guess @ features
-            moments += features @ left / count
-            square += float(left @ left) / count
+        problem = self.problem
+
+        def of_block(rows: slice) -> Floats:
+            features = _weighted_features(problem, self.basis, rows)
+            left = _weighted(problem, values[rows], rows) - guess @ features
+            return np.append(features @ left, left @ left)
+
+        sums = summed(of_block, problem.count, len(guess)) / problem.count
+        moments, square = sums[:-1], float(sums[-1])
         if self.penalty is not None:
             left = -guess @ self.penalty if penalized is None else penalized - guess @ self.penalty
             moments += self.penalty @ left
@@ -59,9 +62,8 @@ def _weighted(problem: Problem, values: Floats, rows: slice) -> Floats:
     return values if problem.root_weights is None else values * problem.root_weights[rows]
 
 
-def _weighted_features(problem: Problem, basis: Basis) -> Iterator[tuple[slice, Features]]:
-    for rows in slices(problem.count, len(basis.terms)):
-        yield rows, _weighted(problem, basis.features(problem.data.x[rows]), rows)
+def _weighted_features(problem: Problem, basis: Basis, rows: slice) -> Features:
+    return _weighted(problem, basis.features(problem.data.x[rows]), rows)
 
 
 def column_moments(problem: Problem) -> tuple[Floats, Floats]:
@@ -103,14 +105,17 @@ def factor(problem: Problem) -> Factor:
         basis = basis.shifted(*column_moments(problem))
 
     size = len(basis.terms)
-    gram, y_moments = np.zeros((size, size)), np.zeros(size)
-    for rows, features in _weighted_features(problem, basis):
-        gram += features @ features.T
-        y_moments += features @ _weighted(problem, problem.data.y[rows] - centre, rows)
+
+    def moments_of(rows: slice) -> Floats:
+        features = _weighted_features(problem, basis, rows)
+        y = _weighted(problem, problem.data.y[rows] - centre, rows)
+        return np.vstack([features @ features.T, features @ y])
 
     def blocks() -> Iterator[Features]:
-        return (features for _, features in _weighted_features(problem, basis))
+        return (_weighted_features(problem, basis, rows) for rows in slices(problem.count, size))
 
+    moments = summed(moments_of, problem.count, size)
+    gram, y_moments = moments[:-1], moments[-1]
     unpenalized = triangle_from_gram(gram, blocks) / np.sqrt(problem.count)
     r, penalty = unpenalized, None
     if problem.l2:

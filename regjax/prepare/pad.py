@@ -3,7 +3,7 @@
 import numpy as np
 
 from regjax.arrays import Floats, PerRow
-from regjax.blocks import aligned_empty
+from regjax.blocks import aligned_empty, each_of
 from regjax.core.geometry import Sample
 from regjax.core.rows import Rows
 from regjax.prepare.whiten import Coordinates
@@ -30,9 +30,12 @@ def blocks(coordinates: Coordinates, y: PerRow, size: int, scale: float) -> Rows
     y_blocks = in_blocks(y, width)
     x, terms = aligned_empty((len(y_blocks), size, width)), len(coordinates.mix)
     x[-1], x[:, terms:] = 0, 0
-    for block, start in zip(x, range(0, count, width)):
-        rows = problem.data.x[start : start + width]
-        block[:terms, : len(rows)] = coordinates.features(rows)
+
+    def fill(block: int) -> None:
+        rows = problem.data.x[block * width :][:width]
+        x[block, :terms, : len(rows)] = coordinates.features(rows)
+
+    each_of(fill, range(len(x)), x.size)
     weights = None if problem.weights is None else in_blocks(problem.weights, width)
     return Rows(x, y_blocks, scale * width / count, weights)
 

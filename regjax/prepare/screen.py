@@ -13,9 +13,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.arrays import Flags, Floats, Indices, Params, Square
+from regjax.blocks import aligned_empty
 from regjax.core.losses import Slope
 from regjax.core.rows import Place, Rows, Screen
-from regjax.prepare.pad import aligned_empty
 
 ByBlock = Annotated[Floats, "blocks rows"]
 Blocks = Annotated[Floats, "blocks features rows"]

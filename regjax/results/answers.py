@@ -21,9 +21,9 @@ from regjax.report.answers_text import (
 )
 from regjax.report.layout import Block
 from regjax.report.prediction_text import prediction_blocks, prediction_warnings
+from regjax.results.csv_format import Cells, NamedCells
 from regjax.results.derive import derive
 from regjax.results.errors import coefficient_root, spread_of, why_no_errors, why_no_spread
-from regjax.results.files import Cells, NamedCells
 from regjax.results.invert import invert
 from regjax.results.prediction import predict_at, prediction_columns, refuse_unloaded
 

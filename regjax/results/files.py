@@ -1,30 +1,20 @@
 """Result folders and their files. Nothing is overwritten, and nothing is ever half written."""
 
-import csv
-import json
 import os
-import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import orjson
-from numpy.typing import NDArray
-
-from regjax.blocks import slices
 from regjax.config.groups import literal
 from regjax.config.options import GROUPS
 from regjax.errors import InputError
 from regjax.report.commands import takes_table
 
-# Text that a spreadsheet would run. A signed number is not.
-_FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 STUDY_CONFIG = "multirun.yaml"  # of another sweeper's trials; Hydra's name for it
 _OUR_FILES = {
     STUDY_CONFIG,
@@ -65,9 +55,6 @@ FIGURES = {
     *("groups", "parameters"),
 }
 _written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
-
-Cells = Sequence[object] | NDArray[np.generic]
-NamedCells = tuple[str, Cells]
 
 
 def check_out(out: str | None) -> None:
@@ -144,7 +131,7 @@ def make_folder(path: Path) -> Path:
 
 
 @contextmanager
-def _atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         yield partial
@@ -160,47 +147,8 @@ def _atomic(path: Path) -> Iterator[Path]:
 def write(path: Path, content: str | bytes) -> None:
     if isinstance(content, str):
         content = content.encode(errors="backslashreplace")
-    with _atomic(path) as partial:
+    with atomic(path) as partial:
         partial.write_bytes(content)
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        # The apostrophe keeps it text in a spreadsheet.
-        return "'" + value if _FORMULA.match(value) else value
-    if isinstance(value, list | dict):
-        return json.dumps(value)
-    is_nan = value != value
-    return None if is_nan else value
-
-
-def _cells(values: Cells) -> Iterable[object]:
-    if not isinstance(values, np.ndarray):
-        return map(_cell, values)
-    if values.dtype == np.float64:
-        # orjson prints the shortest exact digits ten times faster than Python does.
-        text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-        return text[1:-1].replace(b"null", b"").decode().split(",")
-    if values.dtype.kind in "biu":
-        return values.tolist()
-    return map(_cell, values.tolist())
-
-
-def write_csv(path: Path, columns: Iterable[NamedCells]) -> None:
-    """Write (name, values) pairs. A number that is missing or not finite is an empty cell."""
-    names, values = zip(*columns)
-    with (
-        _atomic(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, names))
-        for rows in slices(len(values[0]), len(values)):
-            writer.writerows(zip(*(_cells(column[rows]) for column in values)))
-
-
-def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    write_csv(path, ((name, [row[name] for row in rows]) for name in rows[0]))
 
 
 def config_tree(options: Mapping[str, object]) -> dict[str, Any]:

@@ -24,12 +24,12 @@ from regjax.names import distinct
 from regjax.records import FitRecord, History
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
-from regjax.results import answers, files
+from regjax.results import answers
 from regjax.results.animation import Animation
 from regjax.results.answers import Answer, Asking
 from regjax.results.base import Plots, Result, frame
+from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.errors import coefficient_root, level_of
-from regjax.results.files import Cells, NamedCells
 from regjax.results.history import history_columns
 from regjax.results.invert import read_measured
 from regjax.results.json_format import Json, fit_to_json, reference_to_json
@@ -346,9 +346,9 @@ class Fit(Result):
             yield "descent.gif", self.animate().gif
 
     def _write_tables(self, folder: Path, plots: Plots) -> None:
-        files.write_csv(folder / "history.csv", history_columns(self._history, self.terms))
+        write_csv(folder / "history.csv", history_columns(self._history, self.terms))
         for answer in self._answers:
             if answer.columns:
-                files.write_csv(folder / answer.file, answer.columns)
+                write_csv(folder / answer.file, answer.columns)
         if self.typed.settings.get("diagnostics") and self._training:
-            files.write_csv(folder / "diagnostics.csv", self._diagnostics().items())
+            write_csv(folder / "diagnostics.csv", self._diagnostics().items())

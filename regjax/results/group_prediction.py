@@ -15,7 +15,7 @@ from regjax.records import Predictions
 from regjax.report.groups_text import group_prediction_warnings
 from regjax.report.prediction_text import prediction_grid
 from regjax.results.answers import Answer, Asking
-from regjax.results.files import NamedCells
+from regjax.results.csv_format import NamedCells
 from regjax.results.prediction import prediction_columns, refuse_unloaded
 
 

@@ -19,10 +19,9 @@ from regjax.group_records import GroupsRecord
 from regjax.names import distinct
 from regjax.report.groups_text import cause_text, groups_blocks, remarks
 from regjax.report.layout import Block
-from regjax.results import files
 from regjax.results.answers import Answer, Asking, new_weights
 from regjax.results.base import Plots, Result, frame
-from regjax.results.files import Cells, NamedCells
+from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.fit import Fit, Training
 from regjax.results.group_fit import group_record
 from regjax.results.group_format import ARRAYS_FILE, groups_to_json, write_fits
@@ -223,6 +222,6 @@ class Groups(Result):
 
     def _write_tables(self, folder: Path, plots: Plots) -> None:
         write_fits(folder / ARRAYS_FILE, self.typed.fits, self.typed.stamp)
-        files.write_csv(folder / "groups.csv", self._columns())
+        write_csv(folder / "groups.csv", self._columns())
         for answer in self._answers:
-            files.write_csv(folder / answer.file, answer.columns)
+            write_csv(folder / answer.file, answer.columns)

@@ -11,7 +11,7 @@ from regjax.arrays import Floats
 from regjax.names import distinct
 from regjax.records import History, Options
 from regjax.results import files
-from regjax.results.files import Cells, NamedCells
+from regjax.results.csv_format import Cells, NamedCells
 
 _LEADING = ("step", "loss", "gap")
 _TRAILING = ("rate", "gradient_norm", "test_loss")  # those that a history has

@@ -7,8 +7,9 @@ import numpy as np
 
 from regjax.arrays import Inputs
 from regjax.config.settings import Source
+from regjax.data.kinds import Kind
 from regjax.data.load import as_columns, is_named, make_table
-from regjax.data.table import Column, Table
+from regjax.data.table import Column, Table, whole_matrix
 from regjax.data.variables import Variable
 from regjax.errors import InputError, listed
 
@@ -80,6 +81,12 @@ def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> li
 
 
 def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source) -> Inputs:
+    matrix = whole_matrix(columns)
+    is_plain = (
+        all(each.kind is Kind.NUMBER and not each.log for each in inputs) and not source.missing
+    )
+    if matrix is not None and is_plain and np.isfinite(matrix.sum()):
+        return matrix
     blocks = []
     for variable, column in zip(inputs, columns):
         values = variable.read(column, source)

@@ -10,8 +10,8 @@ from regjax.errors import InputError
 from regjax.group_records import AnyRecord
 from regjax.names import distinct
 from regjax.records import FitRecord, Predictions
+from regjax.results.csv_format import Cells, NamedCells
 from regjax.results.errors import level_of, spread_of
-from regjax.results.files import Cells, NamedCells
 from regjax.status import Status
 
 

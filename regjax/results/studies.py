@@ -13,7 +13,7 @@ from regjax.report.study_text import sweep_blocks
 from regjax.report.tuning import Tuning, read_table, tuning_rows
 from regjax.results import files
 from regjax.results.base import Plots, Result, frame
-from regjax.results.files import NamedCells
+from regjax.results.csv_format import NamedCells, write_csv, write_rows
 from regjax.results.fit import Fit
 from regjax.results.history import histories_columns
 from regjax.results.json_format import (
@@ -94,10 +94,10 @@ class Sweep(Result):
         return sweep_drawings(self.typed, self._tuning, self._histories, self.best._landscape())
 
     def _write_tables(self, folder: Path, plots: Plots) -> None:
-        files.write_rows(folder / "results.csv", self.record["table"])
-        files.write_rows(folder / "tuning.csv", tuning_rows(self._tuning, self.typed.table.columns))
+        write_rows(folder / "results.csv", self.record["table"])
+        write_rows(folder / "tuning.csv", tuning_rows(self._tuning, self.typed.table.columns))
         if self._histories:
-            files.write_csv(folder / "histories.csv", self._histories_columns())
+            write_csv(folder / "histories.csv", self._histories_columns())
         self.best.write(files.make_folder(folder / "best"), plots)
 
 
@@ -149,8 +149,8 @@ class Ranking(Result):
         return ranking_drawings(self.typed, self._histories, self._paths, self.best._landscape())
 
     def _write_tables(self, folder: Path, plots: Plots) -> None:
-        files.write_rows(folder / "ranking.csv", self.record["table"])
-        files.write_rows(folder / "results.csv", self.record["runs"])
+        write_rows(folder / "ranking.csv", self.record["table"])
+        write_rows(folder / "results.csv", self.record["runs"])
         self.best.write(files.make_folder(folder / "best"), plots=False)
 
 
@@ -203,5 +203,5 @@ class Suite(Result):
         return suite_drawings(self.typed)
 
     def _write_tables(self, folder: Path, plots: Plots) -> None:
-        files.write_rows(folder / "suite.csv", self.record["lines"])
-        files.write_rows(folder / "ranking.csv", self._rankings())
+        write_rows(folder / "suite.csv", self.record["lines"])
+        write_rows(folder / "ranking.csv", self._rankings())

@@ -10,9 +10,8 @@ from regjax.errors import InputError
 from regjax.records import SummaryRecord
 from regjax.report.layout import Block
 from regjax.report.summary_text import summary_blocks
-from regjax.results import files
 from regjax.results.base import Plots, Result, frame
-from regjax.results.files import NamedCells
+from regjax.results.csv_format import NamedCells, write_csv, write_rows
 from regjax.results.json_format import Json, summary_to_json
 
 if TYPE_CHECKING:
@@ -76,8 +75,8 @@ class Summary(Result):
         return {} if self._values is None else drawings(self.typed.columns, self._values)
 
     def _write_tables(self, folder: Path, plots: Plots) -> None:
-        files.write_rows(folder / "summary.csv", self.record["table"])
+        write_rows(folder / "summary.csv", self.record["table"])
         correlations = zip(self._names, self.record["correlations"])
-        files.write_csv(folder / "correlations.csv", [("column", self._names), *correlations])
+        write_csv(folder / "correlations.csv", [("column", self._names), *correlations])
         if self._values is not None:
-            files.write_csv(folder / "rows.csv", self._row_columns())
+            write_csv(folder / "rows.csv", self._row_columns())

@@ -112,7 +112,7 @@ def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optim
         curve = replace(curve, error_root=curve.root @ optimum.influence.robust_root)
     if weighting and weights is not None:
         weighting = weighting.fitted_to(x, weights)
-    return FittedModel(whole.inputs, whole.target, x.min(axis=0), x.max(axis=0), curve, weighting)
+    return FittedModel(whole.inputs, whole.target, *problem.data.extremes[:2], curve, weighting)
 
 
 def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:

@@ -69,8 +69,7 @@ def _objective(run: Settings, cache: Cache) -> Objective:
         raise InputError(
             f"A gradient check needs an init for each of {listed(problem.model.names)}."
         )
-    if problem.model.terms:
-        refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
+    refuse_extremes(problem)
     _, factored, exact = solve_and_factor(problem)
     raw = coordinates(factored.factor, Scaling.NONE) if factored else None
     surface = make_surface(problem, raw, shared.start(0), from_zeros=True)

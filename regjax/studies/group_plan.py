@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from regjax.config.groups import plain
 from regjax.config.kinds import NAME, is_list, many
 from regjax.config.options import MAX_GROUP_NUMBERS, checked
@@ -52,8 +50,8 @@ class GroupPlan:
         """Of the data and of all that config files and functions say, for resuming."""
         (run, _, method, _), data = self.recipe, self.grouped.data
         described = (
-            [zlib.crc32(np.ascontiguousarray(each).data) for each in (data.x, *self.grouped[2:])],
-            data.checksum,
+            [zlib.crc32(each.data) for each in (self.grouped.order, self.grouped.counts)],
+            (data.x_checksum, data.checksum),
             [plain((each.target, each.settings)) for each in (run.model, run.loss, run.optimizer)],
             [getattr(each, "key", None) for traced in self.traced.values() for each in traced],
             (method.optimizer.build.key, zlib.crc32(method.schedule.chunk(0).tobytes())),
@@ -174,8 +172,7 @@ def plan_groups(options: Mapping[str, Any], table: Table | None, errors: str) ->
         )
     problem.model.start(run.init)  # refuses one that does not fit
     refuse_idle_errors(errors, 0, problem)
-    if problem.model.terms:
-        refuse_extremes(data.x, data.y, problem.model.terms, data.names)
+    refuse_extremes(problem)
     kind = ErrorKind.HC3 if errors == ErrorKind.HC3 else ErrorKind.CLASSICAL
     with computing_on(devices.light):
         recipe = Recipe(run, problem, parts.method(run, len(data.y)), kind)

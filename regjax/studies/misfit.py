@@ -71,8 +71,11 @@ def _chosen_rows(data: Dataset) -> tuple[Indices, PerRow]:
     count = len(data.y)
     if count <= _SAMPLE_ROWS:
         return np.arange(count), np.ones(count)
-    columns = [*data.x.T, data.y] + ([] if data.weights is None else [data.weights])
-    extremes = [row for column in columns for row in (column.argmin(), column.argmax())]
+    others = [data.y] + ([] if data.weights is None else [data.weights])
+    extremes = [
+        *data.extremes.rows,
+        *(row for each in others for row in (each.argmin(), each.argmax())),
+    ]
     rows = np.union1d(np.random.default_rng(0).integers(count, size=_SAMPLE_ROWS), extremes)
     is_extreme = np.isin(rows, extremes)
     others_each = (count - is_extreme.sum()) / (~is_extreme).sum()

@@ -149,7 +149,7 @@ class Plan:
             for choice in (run.model, run.loss, run.optimizer, run.schedule)
         )
         described = (
-            [(zlib.crc32(data.x.T.data), data.checksum) for data in self.cache.datasets.values()],
+            [(data.x_checksum, data.checksum) for data in self.cache.datasets.values()],
             [plain((choice.target, choice.settings, choice.tune)) for choice in choices],
             list(dict.fromkeys(self._code)),
         )

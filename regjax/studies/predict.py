@@ -18,8 +18,8 @@ from regjax.records import FitRecord
 from regjax.report.layout import as_text
 from regjax.results import Fit, Groups, Suite, Summary, answers, files
 from regjax.results.answers import Answer, Asking
+from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.errors import level_of
-from regjax.results.files import Cells, NamedCells
 from regjax.results.group_prediction import find_groups, predicted_by_group, predicted_for_all
 from regjax.results.invert import read_measured
 from regjax.results.loading import load
@@ -56,7 +56,7 @@ def predict(request: Request) -> Path:
         files.write_config(folder, plain(options))
         for answer in found:
             if answer.columns:
-                files.write_csv(folder / answer.file, answer.columns)
+                write_csv(folder / answer.file, answer.columns)
     return folder
 
 

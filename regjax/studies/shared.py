@@ -71,8 +71,7 @@ class SharedWork:
     def refuse_bad_input(self, method: Method) -> Hashable:
         """Before any run. Gives what identifies a user's own functions."""
         problem = self.whole
-        if problem.model.terms:
-            refuse_extremes(problem.data.x, problem.data.y, problem.model.terms, problem.data.names)
+        refuse_extremes(problem)
         if not problem.is_convex:
             with suppress(Undetermined):  # which is a row of a sweep
                 prepared = self._prepared(self._solved(0), 0, method, 0)

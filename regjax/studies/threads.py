@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from regjax.training.devices import CORES
+from regjax.cores import CORES
 
 Done = Callable[[float], None]  # hears the share of a job that is done
 Tick = Callable[[int, float], None]  # a job's number, and that share

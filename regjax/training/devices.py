@@ -1,6 +1,5 @@
 """Where the work runs."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,10 +9,6 @@ import numpy as np
 
 from regjax.core.rows import Tree
 from regjax.errors import InputError
-
-_MOST_THREADS = 16  # beyond which the Python between stretches keeps them waiting
-_ALLOWED = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-CORES = min(_ALLOWED or 1, _MOST_THREADS)
 
 # From this many numbers in a lane's step, arithmetic outweighs the loop's overhead.
 HEAVY = 20_000

@@ -21,10 +21,11 @@ from regjax.core.loop import (
 )
 from regjax.core.rows import Bounds
 from regjax.core.schedules import CHUNK
+from regjax.cores import CORES
 from regjax.prepare.prepared import Prepared
 from regjax.spacing import power_of_two_below
 from regjax.training import frames
-from regjax.training.devices import CORES, HEAVY, Devices, computing_on, on_device
+from regjax.training.devices import HEAVY, Devices, computing_on, on_device
 from regjax.training.method import Method
 from regjax.training.screens import Screens, pays_to_screen
 from regjax.training.shuffle import Shuffler

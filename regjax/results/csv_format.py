@@ -1,0 +1,61 @@
+"""Tables as CSV files, in which text stays text for a spreadsheet."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from regjax.blocks import slices
+from regjax.results.files import atomic
+
+Cells = Sequence[object] | NDArray[np.generic]
+NamedCells = tuple[str, Cells]
+
+# Text that a spreadsheet would run. A signed number is not.
+_FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_SMALLER_BLOCKS = 64  # since a cell as text is many times the size of a number
+_FLAGS = np.array(["False", "True"], object)
+
+
+def _field(value: object) -> str:
+    if isinstance(value, list | dict):
+        value = json.dumps(value)
+    if not isinstance(value, str):
+        return "" if value is None or value != value else str(value)
+    text = "'" + value if _FORMULA.match(value) else value
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _fields(values: Cells) -> list[str]:
+    """The csv module would take four times as long over numbers, which need no quotes."""
+    if not isinstance(values, np.ndarray):
+        return list(map(_field, values))
+    if values.dtype == bool:
+        return _FLAGS[values.astype(np.uint8)].tolist()
+    if values.dtype == np.float64 or values.dtype.kind in "iu":
+        # orjson prints the shortest exact digits ten times faster than Python does.
+        text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+        return text[1:-1].replace(b"null", b"").decode().split(",")
+    return list(map(_field, values.tolist()))
+
+
+def write_csv(path: Path, columns: Iterable[NamedCells]) -> None:
+    """Write (name, values) pairs. A number that is missing or not finite is an empty cell."""
+    names, values = zip(*columns)
+    with (
+        atomic(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.write(",".join(map(_field, names)) + "\r\n")
+        for rows in slices(len(values[0]), _SMALLER_BLOCKS * len(values)):
+            lines = map(",".join, zip(*(_fields(column[rows]) for column in values)))
+            file.write("\r\n".join(lines) + "\r\n")
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    write_csv(path, ((name, [row[name] for row in rows]) for name in rows[0]))
