@@ -51,6 +51,7 @@ class GroupFits(NamedTuple):
     level: PerGroup
     centres: PerInput
     scales: PerInput
+    origins: PerInput  # what is taken from each input first: a date starts at the group's first
     low: PerInput  # the range of each input
     high: PerInput
     sides: GroupParams  # -1 for a parameter that its lower bound holds, and 1 for its upper one
@@ -79,6 +80,7 @@ def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> Grou
         exact=by_parameter,
         centres=by_column,
         scales=by_column,
+        origins=by_column,
         low=by_column,
         high=by_column,
         sides=np.zeros((count, parameters)),

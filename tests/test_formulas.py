@@ -174,3 +174,11 @@ def test_the_printed_command_repeats_a_formula(cli):
     first = regjax.load("a")
     cli("train", *shlex.split(first.record["command"])[3:], "out=b", "plots=false")
     assert regjax.load("b").params == first.params and "Bounds: a ≥ 0" in str(first)
+
+
+def test_a_reading_above_the_plateau_has_no_x_beyond_the_pole():
+    x = np.array([0.5, 1, 2, 5, 10, 20, 50])
+    fit = regjax.fit(x, 10 * x / (4 + x), model="michaelis_menten")
+    with pytest.warns(UserWarning):
+        found = fit.invert([12, 9.5, -1])
+    assert_allclose(found.value, [np.nan, 76, -4 / 11], 1e-8)

@@ -360,3 +360,53 @@ def test_groups_are_not_taken_for_one_fit():
             call("dose", "signal", by="well", data=PLATE)
     with pytest.raises(regjax.InputError, match=r"Give y\.T"):
         regjax.fit_groups(DOSES, np.ones((3, len(DOSES))))
+
+
+@pytest.mark.parametrize("model", ["gaussian", "hill"])
+def test_a_few_hits_among_many_blanks_are_all_found(model):
+    rng = np.random.default_rng(5)
+    is_hit, places = rng.random(200) > 0.85, rng.uniform(size=(200, 1))
+    x = np.linspace(0, 100, 100) if model == "gaussian" else DOSES
+    shapes = np.exp(-(((x - 10 - 80 * places) / 2) ** 2) / 2)
+    shapes = shapes if model == "gaussian" else hill(x, 0, 1, 10 ** (2 * places - 1), 1)
+    noise = 0.08 * rng.normal(size=shapes.shape)
+    hits = regjax.fit_groups(x, (is_hit[:, None] * shapes + noise).T, model=model).table[is_hit]
+    assert (hits.loss <= np.mean(noise[is_hit] ** 2, axis=1)).all()  # which the truth has
+
+
+def test_like_terms_keep_their_columns():
+    rng, t = np.random.default_rng(0), np.linspace(0, 30, 40)
+    fast = np.exp(-np.outer(t, rng.uniform(0.8, 1.2, 20)))
+    y = 5 * fast + 2 * np.exp(-0.05 * t)[:, None] + 0.02 * rng.normal(size=fast.shape)
+    formula = "A*exp(-a*x)+B*exp(-b*x)"
+    assert_allclose(regjax.fit_groups(t, y, formula=formula).table.b, 0.05, 0.1)
+    assert_allclose(
+        [regjax.fit(t, each, formula=formula).params["b"] for each in y.T[:4]], 0.05, 0.1
+    )
+
+
+def test_dates_count_from_each_groups_first(tmp_path):
+    days = np.arange(10)
+    data = pd.concat(
+        pd.DataFrame({"g": g, "x": pd.Timestamp(first) + pd.to_timedelta(days, "D")})
+        for g, first in [(np.float32(0.1), "2020-01-01"), (np.float32(0.2), "2024-06-01")]
+    ).assign(y=np.tile(5 * np.exp(-0.5 * days) + 1, 2) + 0.05 * np.sin(np.arange(20) ** 2))
+    groups = regjax.fit_groups("x", "y", by="g", data=data, model="exponential")
+    single, new = regjax.fit("x", "y", data=data[10:], model="exponential"), ["2024-06-03"]
+    assert list(groups) == [0.1, 0.2]
+    for result in (groups, regjax.load(groups.save("run"))):
+        assert_allclose(result[0.2].coefficients, single.coefficients, 1e-8)
+        assert_allclose(
+            [result.predict(new, by=0.2), result[0.2].predict(new)], [single.predict(new)] * 2
+        )
+    assert_allclose(groups.predict(data, by="g")[10:], single.predict(data[10:]), 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("offset", "size", "options"),
+    [(1e7, 1, {"model": "exponential"}), (0, 1e-15, {"loss": "huber"})],
+)
+def test_extreme_scales_converge(offset, size, options):
+    x, noise = np.arange(12.0), np.random.default_rng(0).normal(0, 0.1, (12, 20))
+    y = offset + size * (3 * np.exp(-0.5 * x)[:, None] + noise)
+    assert regjax.fit_groups(x, y, **options).counts == {"converged": 20}

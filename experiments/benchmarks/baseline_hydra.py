@@ -31,9 +31,9 @@ def main(config):
         start = jnp.zeros(x.shape[1])
         return jax.lax.scan(step, (start, optimizer.init(start)), length=config.steps)[1]
 
-    Path(HydraConfig.get().runtime.output_dir, "result.json").write_text(
-        json.dumps(float(train(x, y)[-1]))
-    )
+    loss = float(train(x, y)[-1])
+    Path(HydraConfig.get().runtime.output_dir, "result.json").write_text(json.dumps(loss))
+    print(loss)
 
 
 if __name__ == "__main__":

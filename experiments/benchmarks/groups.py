@@ -5,10 +5,11 @@ As a script, with a count of groups, it times one warm job in a process of its o
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from measure import at_most, faster, megabytes, process, share_line, warm
+from measure import agree, at_most, faster, memory_line, process, share_line, warm
 from scipy.optimize import curve_fit
 
 import regjax
@@ -78,27 +79,43 @@ def optimistix_solver():
 
 def curves(y):
     def ours(**options):
-        return regjax.fit_groups(DOSES, y.T, model="hill", **options).table
+        return regjax.fit_groups(DOSES, y.T, model="hill", **options).table.loss
 
-    loop = min(
-        warm(lambda: by_curve_fit(y), 2),
-        warm(lambda: by_curve_fit(y, jac=hill_slopes, col_deriv=True), 2),
+    given, searched, loop, with_slopes, vmapped = warm(
+        partial(ours, init=START),
+        ours,
+        partial(by_curve_fit, y),
+        partial(by_curve_fit, y, jac=hill_slopes, col_deriv=True),
+        partial(optimistix_solver(), y),
+        repeats=5,
     )
-    seconds, vmapped = warm(lambda: ours(init=START), 7), optimistix_solver()
+    fastest = min(loop.seconds, with_slopes.seconds)
     faster(
-        "10,000 four-parameter curves, against a loop of `curve_fit` with its Jacobian",
-        seconds,
-        loop,
+        "10,000 four-parameter curves, against a loop of `curve_fit`",
+        given.seconds,
+        loop.seconds,
         15,
     )
-    faster("the same, against one without", seconds, warm(lambda: by_curve_fit(y), 2), 15)
     faster(
-        "the same, against `jit(vmap(...))` of optimistix", seconds, warm(lambda: vmapped(y), 7), 5
+        "the same, against that loop with a hand-written Jacobian",
+        given.seconds,
+        with_slopes.seconds,
+        15,
     )
-    least = np.fmin(losses(by_curve_fit(y), y), losses(vmapped(y), y))
-    share_line("those with as good a loss as both", ours(init=START).loss <= AS_GOOD * least, 0.999)
-    faster("with no starts, against the loop with good ones", warm(ours, 2), loop, 1)
-    share_line("those with as good a loss", ours().loss <= AS_GOOD * least, 0.999)
+    faster("the same, against `jit(vmap(...))` of optimistix", given.seconds, vmapped.seconds, 5)
+    faster(
+        "the same with no starts, against the faster loop with good ones",
+        searched.seconds,
+        fastest,
+        1,
+    )
+    least = np.fmin.reduce([losses(peer.answer, y) for peer in (loop, with_slopes, vmapped)])
+    worse_of_ours = np.maximum(given.answer, searched.answer)
+    share_line(
+        "curves with as good a loss as every peer's, both ways",
+        worse_of_ours <= AS_GOOD * least,
+        0.999,
+    )
 
 
 def lines(table):
@@ -109,8 +126,9 @@ def lines(table):
         groups = table.groupby("compound", sort=False)
         return [np.polyfit(rows.dose, rows.signal, 1) for _, rows in groups]
 
-    np.testing.assert_allclose(ours()[["dose", "intercept"]], theirs(), rtol=1e-9)
-    faster("10,000 lines, against `groupby` with `np.polyfit`", warm(ours, 7), warm(theirs), 10)
+    found, expected = warm(ours, theirs, repeats=5)
+    agree(found.answer[["dose", "intercept"]], expected.answer, 1e-12)
+    faster("10,000 lines, against `groupby` with `np.polyfit`", found.seconds, expected.seconds, 10)
 
 
 def groups():
@@ -119,10 +137,10 @@ def groups():
     lines(as_table(signals(10_000)))
     small, large = (process(__file__, count) for count in (10_000, 100_000))
     at_most("100,000 curves, against 10,000", float(large.output), float(small.output), 11)
-    at_most("their memory", large.megabytes, 1500, 1, megabytes)
+    memory_line("100,000 curves, with their table", large.megabytes, 1500)
 
 
 if __name__ == "__main__":
     table = as_table(signals(int(sys.argv[1])))
     options = {"by": "compound", "data": table, "model": "hill", "init": START}
-    print(warm(lambda: regjax.fit_groups("dose", "signal", **options).table, 5))
+    print(warm(lambda: regjax.fit_groups("dose", "signal", **options).table, repeats=5)[0].seconds)

@@ -1,5 +1,6 @@
 """Timing helpers. Every figure is a ratio of two things measured side by side in one run."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,45 +21,66 @@ class Cost(NamedTuple):
 _WATCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-try:
-    subprocess.run([sys.executable, *sys.argv[2:]], check=True, timeout=float(sys.argv[1]))
-    seconds = time.perf_counter() - began
-except subprocess.TimeoutExpired:
-    seconds = float("inf")
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
+print(time.perf_counter() - began, peak / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
 
-def process(*arguments, repeats=1, limit=900):
-    """Run Python in a scratch folder: the least wall time, and the peak memory.
+def process(*arguments, cache=None, then=None):
+    """Run Python in a scratch folder, with compiles kept in the folder `cache` or else nowhere.
 
-    Infinite if it passes `limit`.
+    `then` reads the scratch folder, and its result stands for the output.
     """
-    costs = []
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory() as folder:
-            call = [sys.executable, "-S", "-c", _WATCHER, *map(str, [limit, *arguments])]
-            *output, last = subprocess.run(
-                call, cwd=folder, stdout=subprocess.PIPE, text=True, check=True
-            ).stdout.splitlines()
-        costs.append(Cost(*map(float, last.split()), "\n".join(output)))
-    return min(costs)
+    environment = {name: value for name, value in os.environ.items() if "JAX_" not in name}
+    environment |= {"XDG_CACHE_HOME": cache} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "0"}
+    with tempfile.TemporaryDirectory() as folder:
+        call = [sys.executable, "-S", "-c", _WATCHER, *map(str, arguments)]
+        *output, last = subprocess.run(
+            call, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout.splitlines()
+        return Cost(*map(float, last.split()), then(folder) if then else "\n".join(output))
 
 
 def command(name, *options, **how):
     return process("-m", f"regjax.{name}", *options, **how)
 
 
-def timed(call):
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
+def least_costs(*runs, repeats=3):
+    """Of processes that take turns."""
+    rounds = [[run() for run in runs] for _ in range(repeats)]
+    return [min(costs, key=lambda cost: cost.seconds) for costs in zip(*rounds)]
 
 
-def warm(call, repeats=3):
-    call()
-    return min(timed(call) for _ in range(repeats))
+def first_and_second(name, *options, repeats=2):
+    """A command with an empty compile cache, and again with what that left in it."""
+    rounds = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as cache:
+            rounds.append([command(name, *options, cache=cache) for _ in range(2)])
+    return [min(costs) for costs in zip(*rounds)]
+
+
+class Timed(NamedTuple):
+    seconds: float
+    answer: object
+
+
+def warm(*calls, repeats=3):
+    """Each is called once for its answer, and then they take turns. The least time counts."""
+    answers, seconds = [call() for call in calls], np.full(len(calls), np.inf)
+    for _ in range(repeats):
+        for index, call in enumerate(calls):
+            began = time.perf_counter()
+            call()
+            seconds[index] = min(seconds[index], time.perf_counter() - began)
+    return list(map(Timed, seconds.tolist(), answers))
+
+
+def agree(ours, theirs, share):
+    """Stops the benchmark unless both sides got the same answer, to this share of its size."""
+    size = np.abs(np.asarray(theirs, float)).max()
+    np.testing.assert_allclose(np.asarray(ours, float), theirs, rtol=0, atol=share * size)
 
 
 def make_data(rows, features, seed=11):
@@ -73,8 +95,6 @@ def make_data(rows, features, seed=11):
 
 
 def show(seconds):
-    if seconds == np.inf:
-        return "timed out"
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
@@ -84,32 +104,23 @@ def row(*cells, header=False):
         print("|---" * len(cells) + "|")
 
 
-def at_most(case, ours, theirs, most, unit=show):
-    row(
-        case,
-        unit(ours),
-        unit(theirs),
-        f"{ours / theirs:.2f}x the cost",
-        f"at most {most}x",
-        "yes" if ours <= most * theirs else "**no**",
-    )
+def _met(holds):
+    return "yes" if holds else "**no**"
+
+
+def at_most(case, ours, theirs, most):
+    ratio = f"{ours / theirs:.2f}x the time"
+    row(case, show(ours), show(theirs), ratio, f"at most {most:.2g}x", _met(ours <= most * theirs))
 
 
 def faster(case, ours, theirs, least):
-    row(
-        case,
-        show(ours),
-        show(theirs),
-        f"{theirs / ours:.1f}x faster",
-        f"{least}x",
-        "yes" if theirs >= least * ours else "**no**",
-    )
+    ratio = f"{theirs / ours:.1f}x as fast"
+    row(case, show(ours), show(theirs), ratio, f"{least}x", _met(theirs >= least * ours))
 
 
-def megabytes(value):
-    return f"{value:,.0f} MB"
+def memory_line(case, megabytes, most):
+    row(case, f"{megabytes:,.0f} MB", "", "", f"at most {most:,} MB", _met(megabytes <= most))
 
 
 def share_line(case, holds, least):
-    share = np.mean(holds)
-    row(case, f"{share:.2%}", "", "", f"{least:.1%}", "yes" if share >= least else "**no**")
+    row(case, f"{np.mean(holds):.2%}", "", "", f"{least:.1%}", _met(np.mean(holds) >= least))

@@ -2,23 +2,31 @@
 
 uv run --group bench --extra parquet python experiments/benchmarks/run.py [SECTION ...]
 
-The sections are train, sweep, files, compare, reference, measured, custom and matrix; by default,
-all. `measured` reads engel.csv from REGJAX_REFERENCE_DATA.
+The sections are train, sweep, compare, files, large, kinked, measured, custom and groups; and
+features, for docs/timings.md. By default, all. `measured` needs REGJAX_REFERENCE_DATA.
 """
 
+import os
 import sys
 
-import matrix
-from measure import row
-from targets import SECTIONS
+for slowing in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before NumPy reads them
+    os.environ.pop(slowing, None)
+
+import commands  # noqa: E402
+import fits  # noqa: E402
+from features import features  # noqa: E402
+from groups import groups  # noqa: E402
+from measure import row  # noqa: E402
+
+_OF_COMMANDS = (commands.train, commands.sweep, commands.compare, commands.files)
+_OF_FITS = (fits.large, fits.kinked, fits.measured, fits.custom)
+SECTIONS = {section.__name__: section for section in (*_OF_COMMANDS, *_OF_FITS, groups, features)}
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or [*SECTIONS, "matrix"]
-    if not set(names) <= {*SECTIONS, "matrix"}:
+    names = sys.argv[1:] or list(SECTIONS)
+    if not set(names) <= set(SECTIONS):
         sys.exit(__doc__)
-    if sections := [SECTIONS[name] for name in names if name != "matrix"]:
+    if names != ["features"]:
         row("case", "regjax", "beside", "ratio", "target", "met", header=True)
-    for section in sections:
-        section()
-    if "matrix" in names:
-        matrix.main()
+    for name in names:
+        SECTIONS[name]()

@@ -26,6 +26,10 @@ def names_columns(by: object, table: Table | None) -> bool:
 
 def label_columns(by: object, taken: Sequence[str]) -> list[Column]:
     """From an array, a table or a list of arrays, with names that are not taken."""
+    if hasattr(by, "ngroups") or (isinstance(by, list) and len(set(map(is_list, by))) > 1):
+        raise InputError(
+            "by must be names of columns or arrays of labels, and not a mix or a groupby."
+        )
     is_several = isinstance(by, list | tuple) and all(
         hasattr(each, "dtype") and is_list(each) for each in by
     )

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Indices
+from regjax.arrays import Floats, Indices
 from regjax.config.options import MAX_GROUPS
 from regjax.config.settings import Source
 from regjax.data.cells import is_numeric, label_of, missing_labels, parse
 from regjax.data.dataset import Dataset, sentinel_notes
 from regjax.data.kinds import Kind, distinct
 from regjax.data.table import Column, Origin, Table
+from regjax.data.variables import Variable
 from regjax.data.weights import own_column
 from regjax.errors import InputError, listed, unknown
 from regjax.names import distinct as distinct_names
@@ -64,7 +65,7 @@ class Names:
 
 def _plain(cell: object) -> Label:
     if isinstance(cell, np.generic) and cell.dtype.kind != "M":
-        cell = cell.item()
+        cell = float(str(cell)) if isinstance(cell, np.floating) else cell.item()
     if isinstance(cell, Label) and cell not in (np.inf, -np.inf):
         return cell
     if isinstance(cell, np.datetime64):
@@ -90,7 +91,12 @@ def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
     ):
         codes, numbers = _numbered(np.asarray(column.cells))
         return numbers.tolist(), column.in_table(codes)
+    is_narrow = column.cells.dtype.name.lower() in (
+        "float32",
+        "float16",
+    )  # whose 0.1 is not float64's
     cells, codes = distinct(column.cells)
+    cells = list(np.array(cells, column.cells.dtype.name.lower())) if is_narrow else cells
     labels = [cell if type(cell) is str else _plain(cell) for cell in cells]
     missing = missing_labels(source)
     firsts: dict[str, int] = {}
@@ -127,6 +133,11 @@ class Grouped(NamedTuple):
     order: Indices  # of the dataset's rows
     firsts: Indices  # where each group begins in that order
     counts: Indices
+    origins: Floats  # (groups, columns): what was taken from x, so that dates start at each's first
+
+    def dataset(self, group: int) -> Dataset:
+        own = self.data.subset(self.rows(group))
+        return replace(own, inputs=from_origins(own.inputs, self.origins[group]))
 
     def rows(self, group: int) -> Indices:
         return self.order[self.firsts[group] :][: self.counts[group]]
@@ -149,7 +160,33 @@ def group_rows(data: Dataset, names: Names, groups: Indices) -> Grouped:
         data = replace(data.subset(np.flatnonzero(groups != NO_GROUP)), counts=counts)
         groups = groups[groups != NO_GROUP]
     sizes = np.bincount(groups, minlength=len(names))
-    return Grouped(data, names, np.argsort(groups, kind="stable"), sizes.cumsum() - sizes, sizes)
+    order, origins = np.argsort(groups, kind="stable"), np.zeros((len(names), data.x.shape[1]))
+    if dates := [
+        column for column, each in enumerate(_by_column(data.inputs)) if each.kind is Kind.DATE
+    ]:
+        firsts = np.full((len(names), len(dates)), np.inf)
+        np.minimum.at(firsts, groups, data.x[:, dates])
+        origins[:, dates] = np.nan_to_num(firsts, posinf=0.0)
+        data = replace(data, x=data.x - origins[groups], notes=_with_own_starts(data))
+    return Grouped(data, names, order, sizes.cumsum() - sizes, sizes, origins)
+
+
+def _by_column(inputs: Sequence[Variable]) -> list[Variable]:
+    return [variable for variable in inputs for _ in variable.names]
+
+
+def _with_own_starts(data: Dataset) -> list[str]:
+    dates = (variable for variable in data.inputs if variable.kind is Kind.DATE)
+    own = {
+        each.meaning: f"{each.name} is in {each.unit} since each group's first." for each in dates
+    }
+    return [own.get(note, note) for note in data.notes]
+
+
+def from_origins(inputs: Sequence[Variable], origins: Floats) -> tuple[Variable, ...]:
+    """The inputs as one group has them."""
+    of_each = dict(zip(_by_column(inputs), origins.tolist()))
+    return tuple(variable.starting_at(of_each[variable]) for variable in inputs)
 
 
 def y_columns(table: Table, source: Source, asked: object, taken: Sequence[Column]) -> list[Column]:

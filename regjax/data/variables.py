@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -80,6 +80,10 @@ class Variable:
             for levels in alike.values()
             if len(levels) > 1
         ]
+
+    def starting_at(self, value: float) -> "Variable":
+        """A date that counts from this value of the present one."""
+        return replace(self, start=float(np.round(self.start + value * _MICROSECONDS[self.unit])))
 
     def read(self, column: Column, source: Source) -> Encoded:
         """The inputs that a new column gives."""

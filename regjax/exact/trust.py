@@ -24,7 +24,7 @@ def _step(gradient: Params, hessian: Square, radius: float) -> tuple[Params, boo
     slopes, upwards = gradient @ axes, curvatures - min(curvatures[0], 0.0)
     shifts = _SHIFTS * np.linalg.norm(gradient) / radius
     steps = np.where(slopes == 0, 0.0, -slopes / (upwards + shifts[:, None]))
-    within = max(np.count_nonzero(np.linalg.norm(steps, axis=1) <= radius), 1)
+    within = max(int(np.sum(np.linalg.norm(steps, axis=1) <= radius)), 1)
     return axes @ steps[within - 1], within < len(shifts)
 
 

@@ -1,11 +1,12 @@
 """A stack of groups as the loop sees it, with the way back to each group's own units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, Params, PerGroup
+from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, Indices, Params, PerGroup
 from regjax.core.functions import Keyed
 from regjax.core.geometry import Function, Sample
 from regjax.core.lanes import Turns
@@ -20,6 +21,8 @@ from regjax.prepare import surface
 from regjax.prepare.stack import Stack
 from regjax.problem import Problem
 from regjax.stacks import Sizes, orthonormal, sizes_of
+
+HasOptimum = Callable[[Indices, GroupParams], Flags]  # whether one lies near these groups' points
 
 
 class Traced(NamedTuple):

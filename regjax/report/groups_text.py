@@ -1,6 +1,7 @@
 """What is said about many groups."""
 
 from itertools import compress
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -20,9 +21,15 @@ _WORST = 3  # converged groups that are named for their fit
 _ADVICE = {
     Cause.FEW_ROWS: "A group needs a row for each parameter. Use a simpler model, or fixed.",
     Cause.NO_START: "The model or the loss has no value on some rows. Check x's range and init.",
-    Cause.WEAK: "The data say nothing of those, as on a flat curve. fixed can hold them.",
+    Cause.WEAK: (
+        "The data say nothing of those, as on a flat curve, or where a group lacks a level of a "
+        "text column. Use a simpler model, or fixed."
+    ),
     Cause.RUNAWAY: "The loss falls as it grows, as when no plateau is seen. bounds can stop it.",
-    Cause.UNCONFIRMED: "No point nearby is an optimum. Try another init, or bounds.",
+    Cause.UNCONFIRMED: (
+        "No point nearby is a smooth optimum, as where a formula's kink lies on a row. "
+        "Try another init, or bounds."
+    ),
     Cause.LOCAL: "The reference found a better fit nearby. Try another init, or none.",
     Cause.TOO_FEW: "It was still improving. Allow more steps, or leave out lr and optimizer.",
     Cause.TOO_LARGE: "Lower lr, or leave out lr and optimizer.",
@@ -32,6 +39,10 @@ _ADVICE = {
 
 def advice(cause: Cause) -> str:
     return _ADVICE[cause]
+
+
+def r2_text(r2: SupportsFloat) -> str:
+    return number(round(float(r2), 4), 4)
 
 
 def cause_text(record: GroupsRecord, group: int) -> str:
@@ -67,7 +78,7 @@ def _headline(record: GroupsRecord) -> str:
 
 def _equation(record: GroupsRecord) -> str:
     curve, target = record.model.curve, record.model.target.names[0]
-    inputs = listed(variable.name for variable in record.model.inputs)
+    inputs = listed(each.names[0] if each.log else each.name for each in record.model.inputs)
     if curve.formula:
         return f"{target} = {curve.formula.text}"
     if curve.basis:
@@ -101,7 +112,7 @@ def _needing_a_look(record: GroupsRecord, full: bool) -> list[Block]:
             names.text(group),
             str(fits.status[group]),
             int(fits.rows[group]),
-            number(float(fits.r2[group]), 3),
+            r2_text(fits.r2[group]),
             "; ".join(filter(None, [cause_text(record, group), *remarks(record, group)])),
         ]
         for group in groups[: _ON_PAGE if full else _ON_SCREEN].tolist()
@@ -125,12 +136,9 @@ def _fit_line(record: GroupsRecord) -> list[Block]:
         return []
     r2 = record.fits.r2[groups]
     worst = (
-        f"{record.names.text(groups[at])} ({number(float(r2[at]), 3)})"
-        for at in np.argsort(r2)[:_WORST]
+        f"{record.names.text(groups[at])} ({r2_text(r2[at])})" for at in np.argsort(r2)[:_WORST]
     )
-    return [
-        f"Their median R² is {number(float(np.median(r2)), 4)}. The lowest: {'; '.join(worst)}."
-    ]
+    return [f"Their median R² is {r2_text(np.median(r2))}. The lowest: {'; '.join(worst)}."]
 
 
 def _errors_line(record: GroupsRecord) -> str:

@@ -242,6 +242,8 @@ class Fit(Result):
         from regjax.report.figures.animation import descent_gif
 
         scene = self._scene()
+        if not len(self._history.step):
+            raise InputError("An animation needs the run's history, which a group does not keep.")
         if scene is None:
             raise InputError("An animation needs the training rows, which a loaded run lacks.")
         return Animation(descent_gif(self.typed, self._history, scene))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from regjax.data.groups import from_origins
 from regjax.errors import InputError, listed
 from regjax.exact.inference import (
     USUAL_LEVEL,
@@ -84,7 +85,12 @@ def group_model(record: GroupsRecord, group: int) -> FittedModel:
     )
     weighting = model.weighting and replace(model.weighting, mean=float(fits.mean_weight[group]))
     return replace(
-        model, low=fits.low[group], high=fits.high[group], curve=curve, weighting=weighting
+        model,
+        inputs=from_origins(model.inputs, fits.origins[group]),
+        low=fits.low[group],
+        high=fits.high[group],
+        curve=curve,
+        weighting=weighting,
     )
 
 

@@ -99,6 +99,7 @@ def _predict(record: GroupsRecord, x: Inputs, groups: Indices, asking: Asking) -
     fits, unlogged = record.fits, record.model.target.unlogged
     x = np.where(groups[:, None] == NO_GROUP, np.nan, x)
     groups, interval = np.maximum(groups, 0), None
+    x = x - fits.origins[groups]
     if asking.kind and not _why_no_interval(record, asking):
         with np.errstate(all="ignore"):
             lower, upper = _interval(record, x, groups, asking)

@@ -73,7 +73,7 @@ class Groups(Result):
             raise self.typed.names.unknown(name)
         record, training = group_record(self.typed, group), None
         if self._grouped:
-            data = self._grouped.data.subset(self._grouped.rows(group))
+            data = self._grouped.dataset(group)
             rows = np.arange(len(data.y))
             training = Training(data, Split(rows, rows[:0], rows[:0]), self._loss)
         return Fit(record, no_history(len(record.terms)), training)
@@ -146,7 +146,10 @@ class Groups(Result):
 
     def _labels(self, x: object, by: object) -> list[Column] | None:
         wanted = self.typed.names.columns
-        if by is None:
+        asked = by if isinstance(by, list) else [by]
+        if by is None or (
+            is_named(x) and all(isinstance(each, str) for each in asked) and asked == list(wanted)
+        ):
             if not is_named(x):
                 return None
             cells = (

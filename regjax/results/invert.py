@@ -56,6 +56,20 @@ def _grid(low: float, high: float) -> Floats:
     return np.unique(np.concatenate([np.linspace(low, high, _GRID), *near_ends]))
 
 
+def _before_poles(curve: Function, grid: Floats, low: float, high: float) -> Floats:
+    """Beyond a pole lies another branch of the curve, of which the data say nothing."""
+    directions = np.sign(np.diff(curve(grid)))
+    is_jump = (directions[1:-1] == -directions[:-2]) & (directions[1:-1] == -directions[2:])
+    # Rounding makes a level curve jump too, but not by more than the data span.
+    is_jump &= np.abs(np.diff(curve(grid)))[1:-1] > np.ptp(curve(np.linspace(low, high, _GRID)))
+    before, after = grid[1:-2][is_jump], grid[2:-1][is_jump]
+    first, last = (
+        after[after <= low].max(initial=-np.inf),
+        before[before >= high].min(initial=np.inf),
+    )
+    return grid[(first <= grid) & (grid <= last)]
+
+
 class _Roots(NamedTuple):
     position: Indices  # of the y
     x: Floats
@@ -136,7 +150,8 @@ def invert(
     refuse_uninvertible(model.inputs)
     low, high, (variable,) = float(model.low[0]), float(model.high[0]), model.inputs
     with np.errstate(all="ignore"):
-        position, x = _chosen(_roots(_curve(model), _grid(low, high), y), len(y), low, high)
+        grid = _before_poles(_curve(model), _grid(low, high), low, high)
+        position, x = _chosen(_roots(_curve(model), grid, y), len(y), low, high)
         found = Estimates(x, *np.full((3, len(x)), np.nan))
         if spread:
             own = None if weights is None else weights[position]

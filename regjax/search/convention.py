@@ -1,7 +1,7 @@
 """Of the parameters that give one fit, those that a person would write.
 
-Nothing here knows the formula. Signs are flipped, angles turned and frequencies folded, and a
-variant counts if its predictions are the same once its linear parameters are solved for again.
+Nothing here knows the formula. Signs are flipped, angles turned, terms swapped and frequencies
+folded. A variant counts if it predicts the same once its linear parameters are solved for again.
 Each function takes a point for each group, and a variant is NaN where it does not apply.
 """
 
@@ -16,6 +16,7 @@ from regjax.search.descent import Landscape
 _SAME = 1e-10  # a mean squared difference of predictions, as a share of their variance
 _ROUNDINGS = 10  # times their rounding, by which they may differ as well
 _MOST_FLIPPED = 3  # signs at once
+_MOST_SWAPPED = 3  # parameters of a term
 _MOST_CHANGES = 8
 _NUDGE = 0.381966  # of the rows' spacing: the golden section, on which no alias can fall
 _TOUCH = 1e-4 * _NUDGE  # over which even a high alias shows its slope, and has not come round
@@ -53,6 +54,17 @@ def _turned(points: LaneParams, movable: list[int]) -> Iterator[LaneParams]:
             yield _with(points, index, _wrapped(points[:, index] + turn))
 
 
+def _swapped(points: LaneParams, movable: list[int]) -> Iterator[LaneParams]:
+    """Two runs of parameters change places, as those of two decays or two peaks can."""
+    for length in range(1, _MOST_SWAPPED + 1):
+        for first, second in combinations(range(len(movable) - length + 1), 2):
+            if second >= first + length:
+                one, other = movable[first:][:length], movable[second:][:length]
+                variant = points.copy()
+                variant[:, one + other] = points[:, other + one]
+                yield variant
+
+
 def _folded(points: LaneParams, movable: list[int], column: Floats) -> Iterator[LaneParams]:
     """Each parameter as a frequency or a period above the Nyquist limit, and another as a phase."""
     spacing, first = _spacing(column), column.min(axis=-1)
@@ -86,10 +98,22 @@ def _phases(landscape: Landscape, between_rows: Landscape, points: LaneParams) -
     return changes <= _same(landscape, points)[:, None]
 
 
+def _places(landscape: Landscape, points: LaneParams) -> list[PerLane]:
+    """For each parameter that is not linear, roughly where along the first x it acts."""
+    x, fitted, places = np.asarray(landscape.sample.x)[..., 0, :], landscape.predict(points), []
+    for index in sorted(set(range(points.shape[1])) - set(landscape.program.linear)):
+        moved = _with(points, index, points[:, index] * (1 + _TOUCH))
+        effects = (landscape.predict(moved) - fitted) ** 2
+        shares = (x - x.min(axis=-1, keepdims=True)) / np.ptp(x, axis=-1, keepdims=True)
+        places.append(np.round(np.vecdot(effects, shares) / effects.sum(axis=-1), 2))
+    return [np.nan_to_num(place) for place in places]
+
+
 def most_usual(landscape: Landscape, points: LaneParams, owners: Indices) -> Indices:
     """For each owner, in their order, the position of its point that a person would write.
 
-    That is the lowest alias, then the fewest minus signs, then the smallest phases; or the first.
+    That is the lowest alias, then the fewest minus signs, then the smallest phases, then the terms
+    in the order in which they act along x; or the first.
     """
     x = np.asarray(landscape.sample.x)
     between_rows = landscape.on(x=x + _NUDGE * _spacing(x)[..., None])
@@ -108,6 +132,7 @@ def most_usual(landscape: Landscape, points: LaneParams, owners: Indices) -> Ind
         (is_negative & ~is_linear).sum(axis=1),
         (is_negative & is_linear).sum(axis=1),
         (np.ceil(np.abs(points) / (np.pi / 2)) * is_phase).sum(axis=1),
+        *_places(landscape.of(owners), points),
     ]
     order = np.lexsort(preferences[::-1])
     return order[np.searchsorted(own[order], np.arange(len(groups)))]
@@ -117,7 +142,7 @@ def _equivalents(
     squares: Landscape, points: LaneParams, movable: list[int]
 ) -> tuple[LaneParams, Indices]:
     """Other points with the same predictions, and whose each one is."""
-    variants = [*_flipped(points, movable), *_turned(points, movable)]
+    variants = [*_flipped(points, movable), *_turned(points, movable), *_swapped(points, movable)]
     for column in np.moveaxis(np.asarray(squares.sample.x), -2, 0):
         variants += _folded(points, movable, column)
     tried = squares.clip(np.stack(variants, axis=1))

@@ -5,7 +5,7 @@ import numpy as np
 from regjax.arrays import Flags, Floats, GroupParams, Indices, Params, PerGroup
 from regjax.core.geometry import Sample
 from regjax.core.lanes import Turns
-from regjax.prepare.groups import PreparedGroups
+from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.search.convention import conventional
 from regjax.search.descent import Landscape, Program
 from regjax.search.explore import SHORT, Ends, explore, guesser_for, least_squares, scored
@@ -19,6 +19,7 @@ _BORROWED = 2  # of the others' answers, which a group follows downhill
 _TURN_ROWS, _WIDEST, _TURNS = 4096, 128, 32  # rows of all lanes together; lanes; turns in a call
 # A misfit is unusual beyond Tukey's fence on the logarithms, or this many medians.
 _FENCE, _MOST_MEDIANS = 1.5, 3.0
+_POOR_FIT = 0.2  # of a flat line's loss: so much may hide a better optimum
 
 
 def _landscape(prepared: PreparedGroups, is_rowwise: bool, rng: np.random.Generator) -> Landscape:
@@ -96,20 +97,28 @@ def _usual_quartiles(misfits: PerGroup, pioneers: Indices) -> Floats:
     )
 
 
-def _is_unusual(misfits: list[PerGroup], pioneers: Indices) -> Flags:
-    """By the measure on which the groups agree best: they may be alike in noise, or in R²."""
-    quartiles = np.array([_usual_quartiles(each, pioneers) for each in misfits])
-    ratios = np.nan_to_num(quartiles[:, 2] / quartiles[:, 0], nan=np.inf)
-    best = ratios.argmin()
-    _, median, upper = quartiles[best]
-    return ~(misfits[best] <= np.fmin(upper * ratios[best] ** _FENCE, _MOST_MEDIANS * median))
+def _beyond_fence(misfits: PerGroup, pioneers: Indices) -> tuple[float, Flags, Flags]:
+    """How widely the groups differ, which lie beyond Tukey's fence, and which far above most."""
+    lower, median, upper = _usual_quartiles(misfits, pioneers)
+    ratio = upper / lower if lower > 0 else np.inf
+    return ratio, ~(misfits <= upper * ratio**_FENCE), misfits > _MOST_MEDIANS * median
+
+
+def _is_doubtful(losses: PerGroup, scale: PerGroup, pioneers: Indices) -> Flags:
+    """Groups may be alike in their noise, or in their R². Among many blanks, no fit is typical."""
+    unexplained = losses * scale
+    fences = [_beyond_fence(each, pioneers) for each in (losses, unexplained)]
+    _, _, is_high = min(fences, key=lambda fence: fence[0])
+    return fences[0][1] | fences[1][1] | is_high | (unexplained > _POOR_FIT)
 
 
 def _spaced(count: int) -> Indices:
     return np.unique(np.linspace(0, count - 1, _PIONEERS).astype(int))
 
 
-def search_groups(prepared: PreparedGroups, is_rowwise: bool, seed: int) -> GroupParams:
+def search_groups(
+    prepared: PreparedGroups, is_rowwise: bool, seed: int, has_optimum: HasOptimum
+) -> GroupParams:
     """NaN for a group at which no guess gave a finite loss."""
     given, loss, count = prepared.problem.model.init, prepared.problem.loss, len(prepared.scale)
     assert given is not None
@@ -120,6 +129,9 @@ def search_groups(prepared: PreparedGroups, is_rowwise: bool, seed: int) -> Grou
     search.in_full(pioneers)
     search.borrow(_spaced(count))
     if len(pioneers) < count:
-        is_unusual = _is_unusual([search.losses, search.losses * prepared.scale], pioneers)
-        search.in_full(np.setdiff1d(np.flatnonzero(is_unusual), pioneers))
+        is_doubtful = _is_doubtful(search.losses, prepared.scale, pioneers)
+        trusted = np.flatnonzero(~is_doubtful)
+        if len(trusted):  # a borrowed answer may have led onto a plateau
+            is_doubtful[trusted] = ~has_optimum(trusted, search.points[trusted])
+        search.in_full(np.setdiff1d(np.flatnonzero(is_doubtful), pioneers))
     return conventional(search.squares, search.points, ~np.isnan(given))

@@ -14,7 +14,7 @@ from regjax.exact.groups.points import Objectives
 from regjax.exact.groups.solve import solve
 from regjax.exact.inference import ErrorKind
 from regjax.group_records import GroupFits, unfitted
-from regjax.prepare.groups import PreparedGroups, Traced, prepare_groups
+from regjax.prepare.groups import HasOptimum, PreparedGroups, Traced, prepare_groups
 from regjax.prepare.stack import GroupBatch, Stack
 from regjax.prepare.surface import LEVELS
 from regjax.problem import Problem
@@ -57,7 +57,9 @@ def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | Non
     return np.asarray(np.linalg.solve(to_user, coefficients[..., None]))[..., 0]
 
 
-def _starts(recipe: Recipe, prepared: PreparedGroups, traced: Traced) -> GroupParams:
+def _starts(
+    recipe: Recipe, prepared: PreparedGroups, traced: Traced, has_optimum: HasOptimum
+) -> GroupParams:
     given = recipe.problem.model.start(recipe.run.init)
     if prepared.whitened or given is None:
         starts = _linear_starts(recipe, prepared, given)
@@ -66,7 +68,7 @@ def _starts(recipe: Recipe, prepared: PreparedGroups, traced: Traced) -> GroupPa
             np.abs(starts) > _ROUNDED_ZERO * np.abs(starts).max(axis=1, keepdims=True), starts, 0.0
         )
     if np.isnan(given).any():
-        return search_groups(prepared, traced.is_rowwise, recipe.run.seed)
+        return search_groups(prepared, traced.is_rowwise, recipe.run.seed, has_optimum)
     return np.tile(given, (len(prepared.scale), 1))
 
 
@@ -144,12 +146,13 @@ def fit_batch(
     """`tick` hears what share of the work is done."""
     run, problem, method, _ = recipe
     prepared = prepare_groups(problem, stack, traced, batch.turns)
-    objectives, starts = make_objectives(prepared), _starts(recipe, prepared, traced)
+    objectives = make_objectives(prepared)
     numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
 
     def has_optimum(groups: Indices, params: GroupParams) -> Flags:
         return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
 
+    starts = _starts(recipe, prepared, traced, has_optimum)
     ended = train_groups(
         prepared, method, numbers, starts, None if problem.is_convex else has_optimum, tick
     )

@@ -13,7 +13,8 @@ from regjax.config.settings import Settings, Source, usual
 from regjax.data.groups import Grouped, group_rows, read_groups, stack_columns, y_columns
 from regjax.data.load import load_table
 from regjax.data.table import Column, Table
-from regjax.errors import InputError
+from regjax.data.weights import own_column
+from regjax.errors import InputError, listed
 from regjax.exact.inference import ErrorKind
 from regjax.exact.optimum import refuse_extremes
 from regjax.group_records import GroupFits
@@ -66,6 +67,10 @@ def refuse_single_options(options: Mapping[str, Any]) -> None:
             if key in _OF_ONE_RESULT:
                 cure = f"In Python, each groups[name] is a Fit, and has {key}."
             raise InputError(f"{key} is for a single fit, not for groups. {cure}")
+    if any(is_list(options.get(key)) for key in ("data.sigma", "data.weights")):
+        raise InputError(
+            "Groups share one column of sigma or weights. In Python, give an array like y."
+        )
     if options.get("errors") == ErrorKind.NEWEY_WEST:
         raise InputError("Groups have errors=classical or hc3. For newey_west, fit one alone.")
 
@@ -108,6 +113,15 @@ def _with_ys_as_groups(
     if asked == "all" and source.x == ("all",):
         raise InputError("data.x and data.y cannot both be all. Name the x columns.")
     ys = y_columns(table, source, asked, [*(xs if source.x != ("all",) else ()), *labels])
+    others = [
+        each for each in table.columns if each not in (*ys, *labels, own_column(table, source))
+    ]
+    if not (source.x or key.equation or asked == "all") and len(others) > 1:
+        raise InputError(
+            f"Name the x with data.x. It may be {listed(each.name for each in others)}."
+        )
+    if any(table.find(name) in ys for name in source.log if name in table.names):
+        raise InputError("With several ys, data.log=y takes the logarithm of them all.")
     long = stack_columns(table, source, ys)
     by_position = dict(zip(table.columns, long.columns))
     kept_apart = [by_position[column] for column in (*labels, *ys)]

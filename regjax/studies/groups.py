@@ -109,6 +109,7 @@ def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
     fits, everyone = gathered(batches, positions), np.ones(len(counts))
     # The groups share their functions, so a check of the gradient speaks for them all.
     return fits._replace(
+        origins=plan.grouped.origins,
         gradient_error=everyone * np.fmax.reduce(fits.gradient_error),
         gradient_passed=everyone.astype(bool) & fits.gradient_passed.all(),
     )

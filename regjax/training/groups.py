@@ -16,7 +16,7 @@ from regjax.core.lm import LMState
 from regjax.core.loop import Data, Lanes, Program, Stretch
 from regjax.core.rows import Rows
 from regjax.core.stacked import Outline, outline
-from regjax.prepare.groups import PreparedGroups
+from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.training.engine import first_lanes, select
 from regjax.training.frames import no_bounds
 from regjax.training.method import Method
@@ -33,8 +33,6 @@ _PATIENCE, _PATIENCE_ON_KINKS, _PATIENCE_OF_OTHERS = 16, 64, 256
 _SUSPECTED_FROM, _SUSPECTED_ON_KINKS_FROM, _ANY_SUSPECTED_FROM = 128, 1024, 4096
 _GROWN = 1.1  # a parameter's factor, while the steps double
 _LITTLE_OF_LOSS, _LITTLE_OF_FLAT = 1e-2, 1e-9  # gained while its steps doubled
-
-HasOptimum = Callable[[Indices, GroupParams], Flags]  # whether one lies near these groups' points
 
 
 @dataclass(frozen=True)
@@ -161,18 +159,17 @@ class _Watch:
             is_endless = ~has_optimum(lanes[suspects], params[suspects])
             self.end(lanes[suspects[is_endless]], Stop.RUNAWAY)
 
-    def ended(self, keeps_best: bool) -> Ended:
+    def ended(self, method: Method) -> Ended:
         """A kinked loss can rise in a step, and Adam can leave an optimum that it has reached."""
         last = self.last
         self.end(np.arange(len(last.stop)), Stop.OUT_OF_STEPS)
+        if method.optimizer.uses_curvature:  # it never leaves, though rounding may raise its score
+            return last
         has_left = last.score > self.best_score + 10 * NO_FALL * np.abs(self.best_score)
-        is_best = (
-            has_left & (last.stop != Stop.BLOWN_UP) & (keeps_best | (last.stop == Stop.NO_GAIN))
-        )
-        last.params[is_best], last.score[is_best] = (
-            self.best_params[is_best],
-            self.best_score[is_best],
-        )
+        is_best = has_left & (last.stop != Stop.BLOWN_UP)
+        is_best &= method.keeps_best | (last.stop == Stop.NO_GAIN)
+        last.params[is_best] = self.best_params[is_best]
+        last.score[is_best] = self.best_score[is_best]
         return last
 
 
@@ -206,7 +203,7 @@ def train_groups(
         active = active[going]
         lanes = select(lanes._replace(params=found.params, state=found.state), going)
         tick(1 - len(active) / len(starts))
-    return watch.ended(method.keeps_best)
+    return watch.ended(method)
 
 
 def probe_group(

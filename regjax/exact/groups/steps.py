@@ -17,6 +17,7 @@ ParamFlags = Annotated[Flags, "groups parameters"]
 
 # In spreads. A longer step that gains nothing is on ground that the loss cares nothing for.
 _SHORT_STEP = 1e-6
+_BEYOND = 10  # times the largest residual
 _BALANCED = 1e-8  # the duals' largest imbalance, in a solved program
 
 
@@ -92,21 +93,25 @@ def _linearized_optimum(
     # Only the side of a far outlier matters, and its size would drown the other rows.
     far = robust.FAR * np.maximum(spread, loss.curved_reach)
     r = np.clip(np.nan_to_num(objectives.y[points.groups] - points.fitted), -far, far)
-    size = np.minimum(spread, loss.curved_reach * 1e6) if loss.bend else spread
-    rows, values, bend = robust.weigh_rows(q, r / size, 1.0, shares * count)
+    # A bend far beyond every residual would leave the program no digits. A nearer one only scales
+    # the loss, while no residual reaches it.
+    softest = _BEYOND * np.maximum(np.abs(r).max(axis=1, keepdims=True), spread) / loss.high
+    own_bend = np.minimum(loss.bend, softest)
+    rows, values, bend = robust.weigh_rows(q, r / spread, 1.0, shares * count)
     after = ((0, 0), (0, q.shape[1]))
     program = robust.Reduced(
         np.concatenate([rows, _idle(basis)], axis=2),
         np.pad(values, after),
-        np.pad(bend * loss.bend / size, after),
+        np.pad(bend * own_bend / spread, after),
     )
     step, duals = _programs(program, loss, robust.SOLVED * robust.typical_loss(loss, 1.0))
-    change = np.matvec(basis.root, step * size) / np.sqrt(loss.bend or 1.0)
-    shift, duals = np.vecmat(step * size, q), duals[:, :count]
+    change = np.matvec(basis.root, step * spread) / np.sqrt(loss.bend or 1.0)
+    shift, duals = np.vecmat(step * spread, q), duals[:, :count]
+    imbalance = np.abs(np.matvec(q, shares * duals)).max(axis=1)
+    duals = duals * own_bend / loss.bend if loss.bend else duals
 
     # No balanced duals score more than any step loses, so they bound what is left to gain.
     promised: PerGroup = np.vecdot(shares, loss.each(r) - duals * (r - loss.bend / 2 * duals))
-    imbalance = np.abs(np.matvec(q, shares * duals)).max(axis=1)
     promised[~(imbalance <= _BALANCED * (loss.high - loss.low))] = np.inf
     is_last = promised <= KINKED_DONE * points.unit + 16 * np.vecdot(
         np.abs(points.slopes), points.rounding

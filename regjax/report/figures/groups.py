@@ -33,13 +33,14 @@ from regjax.report.figures.style import (
     short,
     whole_tick_labels,
 )
-from regjax.report.groups_text import cause_text, remarks
-from regjax.report.layout import number
+from regjax.report.groups_text import cause_text, r2_text, remarks
+from regjax.report.layout import counted
 from regjax.status import Status
 
 Curves = Callable[[Inputs, Indices], PerRow]  # the predictions at points, for each one's group
 
 _MOST_PANELS, _MOST_PARAMETERS = 20, 8
+_TYPICAL = 2  # of those panels
 _NAMED = 100  # groups, up to which each has a line with its name
 _MOST_BARS = 1000  # more only slow the drawing
 _CURVE_POINTS = 150
@@ -97,7 +98,7 @@ def _draw_curve(
         ax.plot(shown(grid), target.unlogged(values), color=colour, lw=1.4)
         reach = margin + (0 if sigma is None else min(sigma.max(), 4 * margin))
         ax.set_ylim(*target.unlogged(np.array([data.y.min() - reach, data.y.max() + reach])))
-    ax.locator_params(nbins=4)
+    ax.locator_params("y" if variable.kind is Kind.DATE else "both", nbins=4)
     scale.apply(ax, "x")
     for which, is_log in [("x", variable.log), ("y", target.log)]:
         if is_log:
@@ -105,6 +106,7 @@ def _draw_curve(
     if variable.kind is Kind.DATE:
         dates = AutoDateLocator(minticks=2, maxticks=4)
         ax.xaxis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))
+        ax.xaxis.get_offset_text().set_fontsize(7)
 
 
 def _draw_against_actual(ax: Axes, data: Dataset, predicted: PerRow) -> None:
@@ -122,14 +124,18 @@ def small_multiples(
     # Those that did not train have no curve to look at, so they must not fill the picture.
     is_unfitted = fits.status[with_rows] == Status.UNDETERMINED
     spare = max(_MOST_PANELS // 4, _MOST_PANELS - np.count_nonzero(~is_unfitted))
-    groups = with_rows[~is_unfitted | (is_unfitted.cumsum() <= spare)][:_MOST_PANELS].tolist()
+    groups = with_rows[~is_unfitted | (is_unfitted.cumsum() <= spare)].tolist()
+    if len(groups) > _MOST_PANELS:  # the worst mean little without a usual fit to go by
+        fine = [group for group in groups[_MOST_PANELS - _TYPICAL :] if record.has_converged[group]]
+        typical = fine[max(len(fine) - _TYPICAL, 0) // 2 :][:_TYPICAL]
+        groups = groups[: _MOST_PANELS - len(typical)] + typical
     across = min(math.ceil(math.sqrt(len(groups))), 5)
     figure, panels = _panels(
         into, len(groups), across, (2.45, 2.05), 0.85, wspace=0.33, hspace=0.62
     )
     is_curve = whole.x.shape[1] == 1 and not whole.indicators and record.is_rowwise
     for ax, group in zip(panels, groups):
-        data, has_converged = whole.subset(grouped.rows(group)), record.has_converged[group]
+        data, has_converged = grouped.dataset(group), record.has_converged[group]
         has_fit = fits.status[group] != Status.UNDETERMINED
 
         def curve(x: Inputs, group: int = group) -> PerRow:
@@ -139,7 +145,7 @@ def small_multiples(
             _draw_curve(ax, data, curve if has_fit else None, ORANGE if has_converged else RED)
         elif has_fit:
             _draw_against_actual(ax, data, curve(data.x))
-        about = "; ".join([f"R² {number(float(fits.r2[group]), 3)}", *remarks(record, group)])
+        about = "; ".join([f"R² {r2_text(fits.r2[group])}", *remarks(record, group)])
         lines = textwrap.wrap(
             about if has_converged else cause_text(record, group), 36, max_lines=2
         )
@@ -149,8 +155,9 @@ def small_multiples(
         ax.tick_params(labelsize=7)
     if into is None:
         name = short(whole.target.name if is_curve else whole.target.names[0], 50)
-        some = "All" if len(groups) == len(record.names) else f"{len(groups)} of"
-        _title(figure, f"{some} {len(record.names):,} groups, the worst first")
+        some = "" if len(groups) == len(record.names) else f"{len(groups)} of "
+        order = ", and last the most typical" if some else ""
+        _title(figure, f"{some}{counted(len(record.names), 'group')}, the worst first{order}")
         figure.supxlabel(short(whole.inputs[0].name, 60) if is_curve else f"actual {name}", size=10)
         figure.supylabel(name if is_curve else f"predicted {name}", size=10, x=0.01)
     return figure
