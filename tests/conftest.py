@@ -88,6 +88,18 @@ def process():
     return run
 
 
+_COMPILES = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, seconds, **_: _COMPILES.extend([event] * ("backend_compile" in event))
+)
+
+
+@pytest.fixture
+def compiles():
+    """A list that gets an entry each time JAX compiles."""
+    return _COMPILES
+
+
 @pytest.fixture
 def cubic():
     rng = np.random.default_rng(5)

@@ -309,18 +309,10 @@ def test_a_suite_is_its_comparisons_and_resumes(monkeypatch):
         regjax.rank_optimizers(**SUITE, steps=600, out="out")
 
 
-def test_a_suite_compiles_once_an_optimizer():
+def test_a_suite_compiles_once_an_optimizer(compiles):
     regjax.rank_optimizers(**SUITE | {"condition": 5}, steps=100)
-    compiles = []
-
-    def listen(event, seconds, **_):
-        compiles.extend([event] * ("backend_compile" in event))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        regjax.rank_optimizers(**SUITE | {"condition": [3, 10]}, rows=[50, 90], steps=100)
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+    compiles.clear()
+    regjax.rank_optimizers(**SUITE | {"condition": [3, 10]}, rows=[50, 90], steps=100)
     assert not compiles
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -31,6 +32,12 @@ SAVED_FIGURES = {
     "comparison": ["rates"],
     "summary": [],
 }
+
+
+def exact_csv(path):
+    """Before its release 3.1, pandas rounds a float's last digit unless it is told not to."""
+    with warnings.catch_warnings(action="ignore"):
+        return pd.read_csv(path, float_precision="round_trip")
 
 
 def decay(p, x):
@@ -80,7 +87,7 @@ def test_format_1_keeps_every_value(name):
     del old["checksum"]
     assert_holds(result.record, old | {"format": FORMAT})
     if isinstance(result, regjax.Fit):
-        assert result.history.equals(pd.read_csv(FORMAT_1 / name / "history.csv"))
+        assert result.history.equals(exact_csv(FORMAT_1 / name / "history.csv"))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +102,7 @@ def test_format_1_keeps_every_value(name):
 )
 def test_format_1_tables_equal_their_files(file, attribute):
     table = getattr(regjax.load((FORMAT_1 / file).parent), attribute)
-    saved = pd.read_csv(FORMAT_1 / file)
+    saved = exact_csv(FORMAT_1 / file)
     if attribute == "correlations":
         saved = saved.set_index("column")
     assert list(table) == list(saved)
@@ -115,7 +122,7 @@ def test_format_1_prints_draws_and_saves_again(name, figures):
     assert again.record == result.record and str(again) == str(result)
     for old in (FORMAT_1 / name).rglob("*.csv"):
         if old.name != "rows.csv":  # it needs the data
-            assert pd.read_csv(folder / old.relative_to(FORMAT_1 / name)).equals(pd.read_csv(old))
+            assert exact_csv(folder / old.relative_to(FORMAT_1 / name)).equals(exact_csv(old))
 
 
 def test_a_custom_fit_of_format_1_predicts_once_given_its_function():

@@ -280,23 +280,15 @@ def test_the_test_rows_never_reach_training(cubic):
     )
 
 
-def test_fit_leaves_jax_alone_and_compiles_once(cubic):
+def test_fit_leaves_jax_alone_and_compiles_once(cubic, compiles):
     x, y = cubic
     regjax.fit(x, y, schedule="cosine", steps=5)  # too few, so that finding the cause compiles too
-    compiles = []
-
-    def listen(event, seconds, **_):
-        compiles.extend([event] * ("backend_compile" in event))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        regjax.fit(2 * x[:41], y[:41], lr=0.03, steps=77, scaling="standard", schedule="cosine")
-        assert not compiles
-        compiled.forget_programs()
-        regjax.fit(x, y)
-        assert compiles
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+    compiles.clear()
+    regjax.fit(2 * x[:41], y[:41], lr=0.03, steps=77, scaling="standard", schedule="cosine")
+    assert not compiles
+    compiled.forget_programs()
+    regjax.fit(x, y)
+    assert compiles
     assert jnp.ones(1).dtype == jnp.float32
 
 
