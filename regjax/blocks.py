@@ -5,18 +5,20 @@ Throughout regjax a block of features has shape (terms, rows), so each feature i
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from regjax.arrays import Features, Floats, Indices, Inputs, Square
-from regjax.cores import Found, Part, in_threads
+from regjax.arrays import Features, Floats, Indices, Inputs, PerRow, Square
+from regjax.cores import Found, Part, in_threads, one_blas_thread
 
 Blocks = Callable[[], Iterable[Features]]  # each call starts a pass over the rows
 
 MANY_VALUES = 2**21  # from which threads pay, and a copy of them all does not
+_WIDE = 24  # columns
 _ALIGNMENT = 64  # bytes
 BLOCK_VALUES = 2**20  # 8 MB of float64, which a cache holds
 FEWEST_ROWS = 512  # with fewer, the calls cost more than the arithmetic
@@ -33,8 +35,16 @@ def slices(rows: int, terms: int) -> list[slice]:
 
 
 def each_of(function: Callable[[Part], Found], parts: Sequence[Part], values: int) -> list[Found]:
-    """In their order, and in threads if they hold many values. It must not itself call this."""
+    """In their order, and in threads if they hold many values.
+
+    There, write a small product as `a.dot(b)`: `a @ b` keeps the other threads waiting.
+    """
     return in_threads(function, parts) if values >= MANY_VALUES else list(map(function, parts))
+
+
+def passes_over(values: int) -> AbstractContextManager[None]:
+    """For work that goes over so many values several times, by `each_of`."""
+    return one_blas_thread if values >= MANY_VALUES else nullcontext()
 
 
 def each_block(function: Callable[[slice], Found], rows: int, terms: int) -> list[Found]:
@@ -54,16 +64,35 @@ class Extremes(NamedTuple):
 
 
 def extremes(x: Inputs) -> Extremes:
-    columns = np.arange(x.shape[1])
-
-    def of_block(rows: slice) -> Indices:
-        block = np.ascontiguousarray(x[rows].T) if x.strides[0] != x.itemsize else x[rows].T
-        return rows.start + np.array([block.argmin(axis=1), block.argmax(axis=1)])
+    def of_block(rows: slice) -> Floats:
+        block = x[rows].T if x.shape[1] >= _WIDE else np.ascontiguousarray(x[rows].T)
+        return np.array([block.min(axis=1), block.max(axis=1)])
 
     lows, highs = np.swapaxes(each_block(of_block, *x.shape), 0, 1)
-    lowest = lows[x[lows, columns].argmin(axis=0), columns]
-    highest = highs[x[highs, columns].argmax(axis=0), columns]
-    return Extremes(x[lowest, columns], x[highest, columns], np.append(lowest, highest))
+    parts, found = slices(*x.shape), []
+    for of_blocks, pick in [(lows, np.argmin), (highs, np.argmax)]:
+        for column, block in enumerate(pick(of_blocks, axis=0)):
+            found.append(parts[block].start + pick(x[parts[block], column]))
+    return Extremes(lows.min(axis=0), highs.max(axis=0), np.array(found))
+
+
+def shifted_block(x: Inputs, terms: int, first: int, shifts: Floats, factors: Floats) -> Features:
+    """A block that begins with ones, and from its `first` term on has (x - shifts) × factors.
+
+    Wide rows stay side by side in memory, since turning them would cost more than all else.
+    """
+    is_by_row = x.strides[1] == x.itemsize and x.shape[1] >= _WIDE
+    block = np.empty((terms, len(x)), order="F" if is_by_row else "C")
+    block[:first] = 1
+    own = np.subtract(x.T, shifts, out=block[first : first + x.shape[1]])
+    own *= factors
+    return block
+
+
+def mean_square(values: PerRow, weights: PerRow | None = None) -> float:
+    if weights is None:
+        return float(values @ values / len(values))
+    return float((weights * values) @ values / weights.sum())
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import copy_context
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
@@ -18,8 +19,6 @@ _MOST_THREADS = 16  # beyond which the Python between stretches keeps them waiti
 _ALLOWED = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 CORES = min(_ALLOWED or 1, _MOST_THREADS)
 
-_one_pass_at_a_time = threading.Lock()
-
 
 @cache
 def _blas() -> "ThreadpoolController":
@@ -28,8 +27,33 @@ def _blas() -> "ThreadpoolController":
     return ThreadpoolController()
 
 
+class _OneBlasThread:
+    """BLAS's own threads spin on after each call, and take the cores from ours.
+
+    Its setting is the whole process's, so the last to leave gives it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._restore.enter_context(_blas().limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._restore.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
 def in_threads(function: Callable[[Part], Found], parts: Sequence[Part]) -> list[Found]:
-    """In their order. BLAS keeps to one thread meanwhile, since its own would only contend."""
+    """In their order."""
     context = copy_context()  # which holds NumPy's error state
 
     def of_share(share: range) -> list[Found]:
@@ -37,11 +61,7 @@ def in_threads(function: Callable[[Part], Found], parts: Sequence[Part]) -> list
         return [own.run(function, parts[index]) for index in share]
 
     edges = [len(parts) * core // CORES for core in range(CORES + 1)]
-    with (
-        _one_pass_at_a_time,
-        _blas().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(CORES) as pool,
-    ):
+    with one_blas_thread, ThreadPoolExecutor(CORES) as pool:
         return [
             found for share in pool.map(of_share, map(range, edges, edges[1:])) for found in share
         ]

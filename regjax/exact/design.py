@@ -75,7 +75,7 @@ class Design:
 
     def _gram(self, rows: slice) -> Square:
         block = self.root_weighted(self.block(rows), rows)
-        return block @ block.T
+        return block.dot(block.T)
 
     def _least_squares_rows(self) -> Iterator[Features]:
         for rows in self.parts:

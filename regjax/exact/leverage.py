@@ -37,7 +37,9 @@ class Influence(NamedTuple):
 
 def held_out(residuals: PerRow, leverage: PerRow) -> PerRow:
     """r / (1 - leverage): each row's residual when it is left out. NaN where the fit needs it."""
-    return residuals / np.where(leverage < 1 - NEGLIGIBLE, 1 - leverage, np.nan)
+    left = 1 - leverage
+    left[~(left > NEGLIGIBLE)] = np.nan
+    return np.divide(residuals, left, out=left)
 
 
 class InfluenceSums(NamedTuple):
@@ -58,7 +60,7 @@ class InfluenceSums(NamedTuple):
     def of_block(q: Features, r: PerRow) -> "InfluenceSums":
         """It overwrites q."""
         squared, leverage = r * r, np.einsum("ij,ij->j", q, q)
-        of_squares, of_ones = q @ squared, q @ np.ones(len(r))
+        of_squares, of_ones = q.dot(squared), q.dot(np.ones(len(r)))
         left_out = held_out(r, leverage)
         # The fit passes through a row of leverage 1, whose noise is therefore unknown.
         needed = np.flatnonzero(np.isnan(left_out))
@@ -66,7 +68,9 @@ class InfluenceSums(NamedTuple):
         left_out[needed] = 0.0
         q *= left_out
         fourths = float(squared @ squared)
-        return InfluenceSums(leverage, q @ q.T, pinned, squared.sum(), fourths, of_squares, of_ones)
+        return InfluenceSums(
+            leverage, q.dot(q.T), pinned, squared.sum(), fourths, of_squares, of_ones
+        )
 
     @staticmethod
     def total(blocks: Sequence["InfluenceSums"]) -> "InfluenceSums":

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, PerRow
+from regjax.blocks import mean_square
 from regjax.spread import sample_of, spread_of
 
 _REWEIGHTINGS = 5  # bring a median close enough to Huber's centre, for a unit of measure
@@ -40,6 +41,8 @@ class ExactLoss(NamedTuple):
         return slope * (r - self.bend / 2 * slope)
 
     def mean(self, r: PerRow, weights: PerRow | None = None) -> float:
+        if self.is_quadratic:
+            return mean_square(r, weights) / (2 * self.bend)
         return float(np.average(self.each(r), weights=weights))
 
     def at(self, r: float) -> float:

@@ -15,7 +15,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
-from regjax.blocks import Extremes
+from regjax.blocks import Extremes, shifted_block
 from regjax.exact import twofold
 from regjax.exact.twofold import Pair
 
@@ -53,10 +53,7 @@ class Powers:
 
     def features(self, x: Inputs) -> Features:
         columns = x.T
-        block = np.empty((len(self.terms), len(x)))
-        block[0] = 1  # without an intercept, the first linear term overwrites this
-        np.subtract(columns, self.roots, out=block[self.linear])
-        block[self.linear] *= self.scales
+        block = shifted_block(x, len(self.terms), self.linear.start, self.roots, self.scales)
         for position, parent, column, (root, scale) in self.higher:
             block[position] = (columns[column] - root) * scale * block[parent]
         return block

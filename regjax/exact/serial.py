@@ -20,13 +20,14 @@ class Autocorrelation(NamedTuple):
 
 def autocorrelation(residuals: PerRow) -> Autocorrelation | None:
     """Of weighted residuals, in their order. The lags are Andrews' (1991) for Bartlett's kernel."""
-    count, size = len(residuals), np.abs(residuals).max()
+    count, size = len(residuals), max(residuals.max(), -residuals.min())
     if count < FEWEST_ROWS or not size:
         return None
     r = residuals / size
-    correlation = float(r[1:] @ r[:-1] / (r @ r))
+    products, squares = r[1:] * r[:-1], float(r @ r)
+    correlation = float(products.sum()) / squares
     # Not 1 / √n, which noise of uneven size would understate.
-    deviation = math.sqrt(np.sum((r[1:] * r[:-1]) ** 2)) / float(r @ r)
+    deviation = math.sqrt(products @ products) / squares
     p = math.erfc(correlation / deviation / math.sqrt(2)) / 2 if deviation else 1.0
     rho = min(abs(correlation), _STRONGEST)
     bandwidth = 1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)

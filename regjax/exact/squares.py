@@ -68,7 +68,7 @@ def _check(design: Design, params: Params, before: PerRow, step: Params, noise: 
         r = np.subtract(before[rows], step @ block, out=residuals[rows])
         orthonormal = design.root_weighted(design.inverse.T @ block, rows)
         sums = InfluenceSums.of_block(orthonormal, design.root_weighted(r, rows) / noise)
-        return block @ design.weighted(r, rows), sums
+        return block.dot(design.weighted(r, rows)), sums
 
     pulls, sums = zip(*design.each_block(of_block))
     imbalance = np.sum(pulls, axis=0) - design.penalty**2 * params
@@ -93,7 +93,9 @@ def _solve(design: Design, y: PerRow, level: float) -> tuple[Pair, _Checked]:
     about_level, constant = y - level, level * np.eye(len(design.r))[0]
     first = _solve_normal(
         design,
-        design.summed(lambda rows: design.block(rows) @ design.weighted(about_level[rows], rows)),
+        design.summed(
+            lambda rows: design.block(rows).dot(design.weighted(about_level[rows], rows))
+        ),
     )
     params = twofold.add(constant, first)
     if len(y) * len(first) >= MANY_VALUES and (found := _in_float64(design, about_level, first)):

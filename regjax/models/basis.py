@@ -16,7 +16,7 @@ from regjax.arrays import (
     PerRow,
     Square,
 )
-from regjax.blocks import each_block
+from regjax.blocks import each_block, shifted_block
 from regjax.models.functions import PerFactor, Terms, combine, features
 
 PerColumn = Annotated[Floats, "columns"]
@@ -38,12 +38,8 @@ class Basis:
     def features(self, x: Inputs) -> Features:
         if len(self.terms[-1]) > 1 or x.ndim == 1:
             return features(x, self.terms, self.nodes, self.scales)
-        # A plane's are made in place, since many rows are read several times.
-        block = np.empty((len(self.terms), len(x)))
-        block[0] = 1  # without an intercept, the first column overwrites this
-        slopes = np.subtract(x.T, self.nodes, out=block[-x.shape[1] :])
-        slopes *= 1 / self.scales
-        return block
+        first = len(self.terms) - x.shape[1]  # a plane's are made in place, for speed
+        return shifted_block(x, len(self.terms), first, self.nodes, 1 / self.scales)
 
     def evaluate(self, weights: Params, x: Inputs) -> PerRow:
         """The sum of the features, each times its weight."""

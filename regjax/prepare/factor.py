@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.arrays import Features, Floats, Params, PerRow, Square
-from regjax.blocks import slices, summed, triangle, triangle_from_gram
+from regjax.blocks import MANY_VALUES, mean_square, slices, summed, triangle, triangle_from_gram
 from regjax.models.basis import Basis, newton_basis
 from regjax.problem import Problem
+
+_WELL_CONDITIONED = 20  # up to which the normal equations are right to 1e-13
+_NOISY = 1e-4  # of y's variance: a remainder this large does not cancel
 
 
 class Projection(NamedTuple):
@@ -42,7 +45,7 @@ class Factor:
         def of_block(rows: slice) -> Floats:
             features = _weighted_features(problem, self.basis, rows)
             left = _weighted(problem, values[rows], rows) - guess @ features
-            return np.append(features @ left, left @ left)
+            return np.append(features.dot(left), left @ left)
 
         sums = summed(of_block, problem.count, len(guess)) / problem.count
         moments, square = sums[:-1], float(sums[-1])
@@ -54,8 +57,15 @@ class Factor:
         return Projection(guess + self.inverse @ turned, max(square - float(turned @ turned), 0.0))
 
     def project_y(self) -> Projection:
-        guess = self.inverse @ (self.y_moments @ self.inverse)
-        return self.project(self.problem.data.y - self.centre, guess)
+        """Many rows are spared the second pass, where the first has lost no digits that matter."""
+        turned, y = self.y_moments @ self.inverse, self.problem.data.y - self.centre
+        guess = self.inverse @ turned
+        if y.size * len(guess) >= MANY_VALUES:
+            square = mean_square(y, self.problem.weights)
+            condition = np.linalg.cond(self.r / np.linalg.norm(self.r, axis=0))
+            if condition <= _WELL_CONDITIONED and turned @ turned < (1 - _NOISY) * square:
+                return Projection(guess, square - float(turned @ turned))
+        return self.project(y, guess)
 
 
 def _weighted(problem: Problem, values: Floats, rows: slice) -> Floats:
@@ -109,7 +119,7 @@ def factor(problem: Problem) -> Factor:
     def moments_of(rows: slice) -> Floats:
         features = _weighted_features(problem, basis, rows)
         y = _weighted(problem, problem.data.y[rows] - centre, rows)
-        return np.vstack([features @ features.T, features @ y])
+        return np.vstack([features.dot(features.T), features.dot(y)])
 
     def blocks() -> Iterator[Features]:
         return (_weighted_features(problem, basis, rows) for rows in slices(problem.count, size))

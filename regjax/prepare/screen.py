@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.arrays import Flags, Floats, Indices, Params, Square
-from regjax.blocks import aligned_empty
+from regjax.blocks import aligned_empty, each_of
 from regjax.core.losses import Slope
 from regjax.core.rows import Place, Rows, Screen
 
@@ -91,16 +91,14 @@ class Screener:
         apart = np.minimum.reduce([np.abs(np.abs(y - fitted) - self._kink) for y in ys])
         return np.divide(apart, reach, out=np.full_like(apart, np.inf), where=reach > 0)
 
-    def _in_order(self, order: Indices) -> Blocks:
+    def _in_order(self, order: Indices, in_place: bool) -> Blocks:
         x = self.all_rows[0].x
-        _, features, width = x.shape
-        block, place = np.divmod(order, width)
-        firsts = block * (features * width) + place  # of each row, in the flat x
-        in_order = aligned_empty(x.shape)
-        for first in range(0, len(x), _AT_ONCE):
-            some = slice(first, first + _AT_ONCE)
-            for feature in range(features):
-                in_order[some, feature] = x.ravel()[feature * width :].take(firsts[some])
+        in_order = x if in_place else aligned_empty(x.shape)
+
+        def move(feature: int) -> None:
+            in_order[:, feature] = np.ascontiguousarray(x[:, feature]).take(order)
+
+        each_of(move, range(x.shape[1]), x.size)
         return in_order
 
     def _screen(self, rows: Rows, residuals: ByBlock, place: Place, radii: Floats) -> Screen:
@@ -111,8 +109,11 @@ class Screener:
         # The loop takes a mean over these few, as it does over a block.
         return Screen(place, radii, x, y, weights * y.shape[1] / rows.y.shape[1])
 
-    def about(self, centre: Params) -> list[Rows]:
-        """The same rows, sorted and screened. They hold anywhere, and are cheap near the centre."""
+    def about(self, centre: Params, in_place: bool = False) -> list[Rows]:
+        """The same rows, sorted and screened. They hold anywhere, and are cheap near the centre.
+
+        Sorting `in_place` spares a copy, and spoils every screen made before.
+        """
         first, place = self.all_rows[0], Place(centre, self.metric)
         ys = {id(rows.y): rows.y for rows in self.all_rows}
         fitted = centre @ first.x
@@ -121,10 +122,17 @@ class Screener:
         order = np.argsort(rough.astype(np.uint16), axis=None, kind="stable").reshape(fitted.shape)
         radii = np.minimum.accumulate(distances.take(order).min(axis=1)[::-1])[::-1]
 
-        weights = None if first.weights is None else first.weights.take(order)
-        x, fitted, screened = self._in_order(order), fitted.take(order), {}
+        def in_order(values: ByBlock) -> ByBlock:
+            if in_place:
+                values[:] = values.take(order)
+            return values if in_place else values.take(order)
+
+        weights = None if first.weights is None else in_order(first.weights)
+        x, fitted, screened = self._in_order(order, in_place), fitted.take(order), {}
+        if in_place:
+            in_order(self.reach)
         for key, y in ys.items():
-            rows = Rows(x, y.take(order), 1.0, weights)
+            rows = Rows(x, in_order(y), 1.0, weights)
             screen = self._screen(rows, rows.y - fitted, place, radii.copy())
             screened[key] = rows._replace(screen=screen)
         return [screened[id(rows.y)]._replace(scale=rows.scale) for rows in self.all_rows]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, Params, Square
+from regjax.blocks import mean_square
 from regjax.config.options import Scaling
 from regjax.prepare.factor import Factor, column_moments, feature_moments
 from regjax.spread import typical_size
@@ -80,7 +81,7 @@ def _spread(factor: Factor) -> float:
     """What whitened steps are measured in: the root mean square of the centred y."""
     problem = factor.problem
     y = problem.data.y - factor.centre
-    spread = float(np.sqrt(np.average(y**2, weights=problem.weights)))
+    spread = mean_square(y, problem.weights) ** 0.5
     if not spread:
         return abs(factor.centre) or 1.0
     if problem.loss.is_quadratic:
@@ -113,7 +114,7 @@ def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
         return Coordinates(factor, True, 0.0, 1.0, raw.into(basis), np.eye(len(basis.terms)))
     if scaling is Scaling.STANDARD:
         y = problem.data.y
-        scale = float(np.sqrt(np.average(y**2, weights=problem.weights))) if predicts_y else 1.0
+        scale = mean_square(y, problem.weights) ** 0.5 if predicts_y else 1.0
         return Coordinates(factor, False, 0.0, scale or 1.0, *_standardized(factor))
     scale = _spread(factor) if predicts_y else 1.0
     to_user = basis.into(raw) @ factor.inverse

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from regjax.arrays import PerRow
+from regjax.blocks import mean_square
 from regjax.config.options import Scaling
 from regjax.config.settings import Settings, as_options
 from regjax.core.schedules import Schedule
 from regjax.data.dataset import Dataset
+from regjax.data.kinds import Kind
 from regjax.data.split import Split, time_order
 from regjax.exact.inference import Uncertainty, estimate_uncertainty
 from regjax.exact.optimum import Optimum
@@ -47,10 +49,10 @@ def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
         return float(values.mean() if shares is None else shares @ values)
 
     y, r = data.y, data.y - curve(data.x)
-    mse = mean(r * r)
-    variance = mean((y - mean(y)) ** 2) if y.min() < y.max() else np.nan
-    uncentred = 1 - mse / (mean(y * y) or np.nan) if through_origin else None
-    return Metrics(mse, mean(np.abs(r)), 1 - mse / (variance or np.nan), uncentred)
+    mse = mean_square(r, shares)
+    variance = mean_square(y - mean(y), shares) if y.min() < y.max() else np.nan
+    uncentred = 1 - mse / (mean_square(y, shares) or np.nan) if through_origin else None
+    return Metrics(mse, mean(np.abs(r, out=r)), 1 - mse / (variance or np.nan), uncentred)
 
 
 def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str | None:
@@ -89,7 +91,10 @@ def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
     weighted = (
         optimum.residuals if (roots := problem.root_weights) is None else optimum.residuals * roots
     )
-    return replace(found, serial=autocorrelation(weighted[time_order(data)]))
+    has_dates = any(variable.kind is Kind.DATE for variable in data.inputs)
+    return replace(
+        found, serial=autocorrelation(weighted[time_order(data)] if has_dates else weighted)
+    )
 
 
 def _reference(problem: Problem, optimum: Optimum, split: Split) -> Reference:

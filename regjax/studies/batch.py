@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regjax.arrays import Floats, Indices, Params
+from regjax.blocks import passes_over
 from regjax.config.settings import Settings
 from regjax.core.optimizers import numeric_settings
 from regjax.errors import Undetermined, listed
@@ -210,7 +211,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
 def train_batch(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
     """`tick` hears what share of the work is done."""
     try:
-        with computing_on(batch.devices.light):
+        with computing_on(batch.devices.light), passes_over(batch.shared.whole.data.x.size):
             return _results(batch, tick)
     except Undetermined as error:
         terms = len(batch.shared.whole.model.names)

@@ -86,7 +86,7 @@ class Engine:
         self.screens = None
         if data and self.device.platform == "cpu" and pays_to_screen(prepared, method, lanes):
             self.screens = Screens(prepared, data, self.device)
-        self.data = self.screens.first if self.screens else on_device(data, self.device)
+        self._data = None if self.screens else on_device(data, self.device)
         self.shuffler = None
         if prepared.pool and method.batch_size:
             self.shuffler = Shuffler(prepared.pool, method.batch_size, method.seed)
@@ -145,7 +145,7 @@ class Engine:
         steps = step + np.arange(span)
         at_doubling = (steps >= _SCORED_AT_DOUBLINGS_FROM) & (np.bitwise_count(steps) == 1)
         return Stretch(
-            data=self.data,
+            data=self.screens.first if self.screens else self._data,
             batches=self.shuffler.take(count, span) if self.shuffler else None,
             loss_settings=self.prepared.loss_settings,
             shares=self._shares(step, span),

@@ -27,6 +27,7 @@ _PATIENCE = 6
 _READ_PER_CALL = 6  # passes, after which a lane looks for a nearer screen
 _LEAST_PER_CALL = 4_000_000  # numbers, beside which the call itself costs little
 _HELD_NUMBERS, _MOST_HELD = 16_000_000, 16  # by the screens that are kept, and their count
+_NEVER_COPIED = 2**25  # numbers, beyond which the rows themselves are sorted, for one screen
 _LEAST_SAVING = 2  # times fewer blocks that a new screen must promise
 
 
@@ -51,7 +52,7 @@ class _Held(NamedTuple):
 
 class Screens:
     def __init__(self, prepared: Prepared, data: Data, device: jax.Device) -> None:
-        """The first screen lies about the optimum, if that is known, and is never dropped."""
+        """The first screen lies about the optimum, if that is known, and stays if there is room."""
         assert data.rows and prepared.problem.loss.slope
         metric = prepared.metric
         self._screener = make_screener(
@@ -61,6 +62,8 @@ class Screens:
         self._blocks = len(data.rows.y)
         self._allowance = max(_READ_PER_CALL * self._blocks, _LEAST_PER_CALL // data.rows.x[0].size)
         self._room = int(np.clip(_HELD_NUMBERS // data.rows.x.size, 2, _MOST_HELD))
+        if data.rows.x.size > _NEVER_COPIED:
+            self._room = 1
         self._held = [self._make(data.optimum.centre if data.optimum else np.zeros(len(metric)))]
         self._wasted = 0.0  # blocks read, that a nearer screen would have saved
 
@@ -69,7 +72,7 @@ class Screens:
         return self._held[0].data
 
     def _make(self, centre: Params) -> _Held:
-        rows, scoring = self._screener.about(centre)
+        rows, scoring = self._screener.about(centre, in_place=self._room == 1)
         assert rows.screen
         data = self._data._replace(rows=rows, scoring=scoring)
         return _Held(rows.screen, on_device(data, self._device))
@@ -96,7 +99,7 @@ class Screens:
         if self._wasted >= _PATIENCE * self._blocks:
             self._wasted = 0.0
             if len(self._held) == self._room:
-                del self._held[1]
+                del self._held[min(1, self._room - 1)]
             self._held.append(self._make(here + (here - path[0])))
 
     def advance(
