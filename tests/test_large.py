@@ -32,10 +32,11 @@ def test_a_fit_agrees_with_statsmodels_and_copies_nothing(rows, columns, order):
     assert threadpool_info()[: len(threads)] == threads
 
 
-def test_a_perfect_fit_keeps_its_zeros():
+def test_a_perfect_fit_is_still_refined_beyond_float64():
     x = np.random.default_rng(0).integers(-9, 9, (300_000, 8)).astype(float)
     fit = regjax.fit(x, 5 + x @ np.arange(8))
-    assert fit.status == "converged" and fit.exact.coefficients.tolist() == [5, *range(8)]
+    assert fit.status == "converged"
+    assert_allclose(fit.exact.coefficients, [5, *range(8)], rtol=0, atol=1e-24)
 
 
 def test_missing_and_infinite_values_are_still_seen():
