@@ -1,5 +1,8 @@
 """Arrays large enough to be read in place and in threads give what small ones do."""
 
+import csv
+from pathlib import Path
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -65,3 +68,13 @@ def test_screening_in_place_takes_the_same_steps(monkeypatch):
     in_place = regjax.fit(x, y, **options)
     assert not in_place.failed_checks
     assert_allclose(in_place.history[in_place.terms], copied.history[copied.terms], 1e-10, 1e-12)
+
+
+def test_a_long_file_keeps_its_codes_in_the_predictions(cli):
+    regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
+    Path("new.csv").write_text("fips,x,note\n" + '01001,1.50,"a,""b"""\n01003,,=1\n' * 60_000)
+    cli("predict", "run=run", "data.path=new.csv", "out=out")
+    with Path("out/predictions.csv").open(newline="") as file:
+        _, *rows = csv.reader(file)
+    assert len(rows) == 120_000 and rows[-2][:3] == ["01001", "1.5", 'a,"b"']
+    assert float(rows[-2][3]) == pytest.approx(3) and rows[-1][:4] == ["01003", "", "'=1", ""]

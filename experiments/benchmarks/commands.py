@@ -35,7 +35,7 @@ if sys.argv[1] == "describe":
     table.describe(), table.corr()
     low, high = table.quantile(0.25), table.quantile(0.75)
     outliers = (table < low - 1.5 * (high - low)) | (table > high + 1.5 * (high - low))
-    table = ((table - table.mean()) / table.std()).join(outliers, rsuffix="_outlier")
+    table = ((table - table.mean()) / table.std()).join(outliers.add_suffix("_outlier"))
 else:
     weights = list(map(float, sys.argv[3:]))
     table["prediction"] = weights[0] + table.drop(columns="y") @ weights[1:]

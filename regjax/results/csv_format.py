@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -31,17 +32,37 @@ def _field(value: object) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
+def _numbers(values: NDArray[np.generic]) -> list[str]:
+    """Each row's. orjson prints the shortest exact digits ten times faster than Python does."""
+    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    text = text if np.isfinite(values).all() else text.replace("null", "")
+    return text[1:-1].split(",") if values.ndim == 1 else text[2:-2].split("],[")
+
+
+def _holds_floats(values: Cells) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == np.float64
+
+
 def _fields(values: Cells) -> list[str]:
-    """The csv module would take four times as long over numbers, which need no quotes."""
     if not isinstance(values, np.ndarray):
         return list(map(_field, values))
     if values.dtype == bool:
         return _FLAGS[values.astype(np.uint8)].tolist()
-    if values.dtype == np.float64 or values.dtype.kind in "iu":
-        # orjson prints the shortest exact digits ten times faster than Python does.
-        text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-        return text[1:-1].replace(b"null", b"").decode().split(",")
+    if _holds_floats(values) or values.dtype.kind in "iu":
+        return _numbers(values)
     return list(map(_field, values.tolist()))
+
+
+def _lines(columns: Iterable[Cells]) -> Iterator[str]:
+    """The csv module would take five times as long over numbers, which need no quotes."""
+    parts = []
+    for are_floats, alike in groupby(columns, _holds_floats):
+        run = list(alike)
+        if are_floats and len(run) > 1:
+            parts.append(_numbers(np.column_stack(run)))  # type: ignore[arg-type]
+        else:
+            parts += map(_fields, run)
+    return map(",".join, zip(*parts))
 
 
 def write_csv(path: Path, columns: Iterable[NamedCells]) -> None:
@@ -53,8 +74,7 @@ def write_csv(path: Path, columns: Iterable[NamedCells]) -> None:
     ):
         file.write(",".join(map(_field, names)) + "\r\n")
         for rows in slices(len(values[0]), _SMALLER_BLOCKS * len(values)):
-            lines = map(",".join, zip(*(_fields(column[rows]) for column in values)))
-            file.write("\r\n".join(lines) + "\r\n")
+            file.write("\r\n".join(_lines(column[rows] for column in values)) + "\r\n")
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

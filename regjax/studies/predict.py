@@ -9,8 +9,10 @@ import numpy as np
 from regjax.config.groups import plain
 from regjax.config.options import checked
 from regjax.config.settings import Source, source
+from regjax.data.kinds import Kind
 from regjax.data.load import load_table, make_table
 from regjax.data.table import Column, Table, fold
+from regjax.data.variables import Variable
 from regjax.data.weights import read_weights
 from regjax.errors import InputError, listed
 from regjax.group_records import AnyRecord, GroupsRecord
@@ -28,6 +30,8 @@ from regjax.studies.request import Request
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_LONG = 100_000  # rows
 
 
 def predict(request: Request) -> Path:
@@ -103,7 +107,7 @@ def _points(record: AnyRecord, reading: Source, at: object) -> tuple[Table, list
         columns = match_columns(inputs, at)
         return make_table(columns), columns
     names = tuple(variable.name for variable in inputs)
-    table = _as_typed(reading._replace(x=reading.x or names))
+    table = _as_typed(reading._replace(x=reading.x or names), (*inputs, record.model.target))
     return table, find_columns(inputs, table, reading)
 
 
@@ -158,9 +162,24 @@ def _load_run(run: str, function: str | None) -> AnyRecord:
     return saved.typed if isinstance(saved, Fit | Groups) else saved.best.typed
 
 
-def _as_typed(reading: Source) -> Table:
-    """The input is copied to the output: a code such as 01001 must not lose its zero."""
-    return load_table(reading, as_text=True)
+def _as_typed(reading: Source, measured: Sequence[Variable] = ()) -> Table:
+    """The input is copied to the output: a code such as 01001 must not lose its zero.
+
+    Text is slow, so in a long table the numbers that were `measured` are copied by their values.
+    """
+    table = load_table(reading)
+    names = {fold(variable.name) for variable in measured if variable.kind is Kind.NUMBER}
+    numeric = [column.cells.dtype.kind in "biuf" for column in table.columns]
+    by_value = [table.rows > _LONG and fold(name) in names for name in table.names]
+    if any(by_value) and all(
+        is_kept or not is_numeric for is_kept, is_numeric in zip(by_value, numeric)
+    ):
+        return table
+    typed = load_table(reading, as_text=True)
+    if any(by_value):
+        pairs = zip(by_value, table.columns, typed.columns, strict=True)
+        typed.columns = [number if is_kept else text for is_kept, number, text in pairs]
+    return typed
 
 
 def _copied(table: Table) -> list[NamedCells]:
@@ -168,6 +187,6 @@ def _copied(table: Table) -> list[NamedCells]:
 
 
 def _as_array(cells: "pd.Series") -> Cells:
-    if cells.dtype == np.float64:
+    if cells.dtype in (np.float64, np.int64):
         return cells.to_numpy()
     return cells.astype(object).to_numpy(na_value=None)
