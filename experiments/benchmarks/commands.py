@@ -91,7 +91,8 @@ def _expert(*arguments):
 
 
 def _least_by_degree(output, degrees=4):
-    losses = [float(line) for line in output.splitlines() if "[HYDRA]" not in line]
+    """Lines of Hydra's log begin with a bracket."""
+    losses = [float(line) for line in output.splitlines() if not line.startswith("[")]
     return np.fmin.reduce(np.reshape(losses, (degrees, -1)), axis=1)
 
 
