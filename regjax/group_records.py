@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from regjax.arrays import Flags, Floats, GroupParams, GroupSquares, Indices, PerGroup
 from regjax.config.options import checked
-from regjax.data.groups import Names
 from regjax.data.join_report import JoinReport
+from regjax.data.labels import Names
 from regjax.exact.inference import USUAL_LEVEL, ErrorKind, t_multiplier
 from regjax.models.basis import GroupBases
 from regjax.records import FitRecord, FittedModel, Options, RowCounts

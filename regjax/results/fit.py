@@ -30,9 +30,10 @@ from regjax.results.answers import Answer, Asking
 from regjax.results.base import Plots, Result, frame
 from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.errors import coefficient_root, level_of
+from regjax.results.fit_format import fit_to_json, reference_to_json
 from regjax.results.history import history_columns
 from regjax.results.invert import read_measured
-from regjax.results.json_format import Json, fit_to_json, reference_to_json
+from regjax.results.json_format import Json
 from regjax.results.points import encode, match_columns, row_labels
 from regjax.results.prediction import (
     finite_or_nan,

@@ -8,11 +8,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from regjax.config.groups import plain
-from regjax.data.groups import Names
+from regjax.data.labels import Names
 from regjax.group_records import GroupFits, GroupsRecord
 from regjax.records import RowCounts
 from regjax.results import files
-from regjax.results.json_format import Json, join_from_json, model_from_json, model_to_json
+from regjax.results.fit_format import model_from_json, model_to_json
+from regjax.results.json_format import Json, join_from_json
 
 ARRAYS_FILE = "groups.npz"
 _FLAGS = ("is_local", "is_least_squares", "is_rowwise")

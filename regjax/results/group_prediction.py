@@ -6,9 +6,7 @@ import numpy as np
 
 from regjax.arrays import Floats, Indices, Inputs, PerRow
 from regjax.blocks import slices
-from regjax.config.settings import Source
-from regjax.data.groups import NO_GROUP, read_groups
-from regjax.data.table import Column
+from regjax.data.labels import NO_GROUP
 from regjax.exact.inference import ErrorKind
 from regjax.group_records import GroupsRecord
 from regjax.records import Predictions
@@ -17,15 +15,6 @@ from regjax.report.prediction_text import prediction_grid
 from regjax.results.answers import Answer, Asking
 from regjax.results.csv_format import NamedCells
 from regjax.results.prediction import prediction_columns, refuse_unloaded
-
-
-def find_groups(record: GroupsRecord, labels: Sequence[Column], reading: Source) -> Indices:
-    """Each row's group, or `NO_GROUP` where a label is missing. An unknown one is refused."""
-    names, own = read_groups(labels, reading)
-    positions = [record.names.position(names.key(group)) for group in range(len(names))]
-    if NO_GROUP in positions:
-        raise record.names.unknown(names.key(positions.index(NO_GROUP)))
-    return np.array([*positions, NO_GROUP])[own]
 
 
 def _nonlinear(

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regjax.config.settings import Source, source
-from regjax.data.groups import NO_GROUP, Grouped
-from regjax.data.load import as_columns, is_named, make_table
+from regjax.data.groups import Grouped
+from regjax.data.labels import NO_GROUP
 from regjax.data.split import Split
-from regjax.data.table import Column, fold
-from regjax.errors import InputError, listed
+from regjax.errors import InputError
 from regjax.exact.losses import ExactLoss
 from regjax.group_records import GroupsRecord
 from regjax.names import distinct
@@ -25,12 +24,8 @@ from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.fit import Fit, Training
 from regjax.results.group_fit import group_record
 from regjax.results.group_format import ARRAYS_FILE, groups_to_json, write_fits
-from regjax.results.group_prediction import (
-    find_groups,
-    predicted_by_group,
-    predicted_for_all,
-    values_at,
-)
+from regjax.results.group_labels import find_groups, given_labels, without_labels
+from regjax.results.group_prediction import predicted_by_group, predicted_for_all, values_at
 from regjax.results.history import no_history
 from regjax.results.json_format import Json
 from regjax.results.points import encode, match_columns, row_labels
@@ -117,8 +112,8 @@ class Groups(Result):
         """
         record, inputs = self.typed, self.typed.model.inputs
         asking = self._asking(interval, level, weights, sigma)
-        columns = match_columns(inputs, self._without_labels(x))
-        points, labels = encode(inputs, columns, self._reading), self._labels(x, by)
+        columns = match_columns(inputs, without_labels(x, record.names))
+        points, labels = encode(inputs, columns, self._reading), given_labels(x, by, record.names)
         if labels is None:
             shown = [(column.name, column.cells) for column in columns]
             answer = predicted_for_all(record, points, asking, shown)
@@ -135,34 +130,6 @@ class Groups(Result):
             return np.asarray(dict(answer.columns)["prediction"], float)
         table, index = frame(dict(answer.columns)), row_labels(inputs, x)
         return table.infer_objects() if labels is None or index is None else table.set_axis(index)
-
-    def _is_label(self, column: Column) -> bool:
-        return fold(column.name) in map(fold, self.typed.names.columns)
-
-    def _without_labels(self, x: object) -> object:
-        if not (is_named(x) and hasattr(x, "columns")):
-            return x
-        return {each.name: each.cells for each in as_columns(x, "x") if not self._is_label(each)}
-
-    def _labels(self, x: object, by: object) -> list[Column] | None:
-        wanted = self.typed.names.columns
-        asked = by if isinstance(by, list) else [by]
-        if by is None or (
-            is_named(x) and all(isinstance(each, str) for each in asked) and asked == list(wanted)
-        ):
-            if not is_named(x):
-                return None
-            cells = (
-                {key: np.atleast_1d(each) for key, each in x.items()} if isinstance(x, dict) else x
-            )
-            found = list(filter(self._is_label, as_columns(cells, "x")))
-            return [make_table(found).find(name) for name in wanted] if found else None
-        if isinstance(by, tuple) and len(wanted) > 1:
-            by = [by]
-        columns = as_columns([by] if np.ndim(by) == 0 and not is_named(by) else by, "by")  # type: ignore[arg-type]
-        if len(columns) != len(wanted):
-            raise InputError(f"by must give {listed(wanted)} for each point.")
-        return [make_table(columns).find(name) for name in wanted] if is_named(by) else columns
 
     @property
     def _reading(self) -> Source:

@@ -9,19 +9,15 @@ from regjax.errors import InputError
 from regjax.records import History
 from regjax.results import files
 from regjax.results.fit import Fit
+from regjax.results.fit_format import fit_from_json
 from regjax.results.group_format import groups_from_json
 from regjax.results.groups import Groups
 from regjax.results.history import no_history, read_histories, read_history
-from regjax.results.json_format import (
-    fit_from_json,
-    ranking_from_json,
-    read_record,
-    suite_from_json,
-    summary_from_json,
-    sweep_from_json,
-)
+from regjax.results.json_format import read_record
 from regjax.results.studies import Ranking, Suite, Sweep
+from regjax.results.study_format import ranking_from_json, suite_from_json, sweep_from_json
 from regjax.results.summary import Summary
+from regjax.results.summary_format import summary_from_json
 
 Saved = Fit | Groups | Sweep | Ranking | Suite | Summary
 

@@ -15,13 +15,9 @@ from regjax.group_records import GroupFits
 from regjax.records import RunResult, SuiteProblem
 from regjax.results.files import check_out, damaged, make_folder, saving, write
 from regjax.results.group_format import read_fits, write_fits
-from regjax.results.json_format import (
-    Json,
-    problem_from_json,
-    problem_to_json,
-    run_results_from_json,
-    run_results_to_json,
-)
+from regjax.results.json_format import Json
+from regjax.results.part_format import run_results_from_json, run_results_to_json
+from regjax.results.study_format import problem_from_json, problem_to_json
 
 _CHANGES = {
     "version": "another version of regjax",

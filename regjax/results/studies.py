@@ -16,13 +16,8 @@ from regjax.results.base import Plots, Result, frame
 from regjax.results.csv_format import NamedCells, write_csv, write_rows
 from regjax.results.fit import Fit
 from regjax.results.history import histories_columns
-from regjax.results.json_format import (
-    Json,
-    entry_to_json,
-    ranking_to_json,
-    suite_to_json,
-    sweep_to_json,
-)
+from regjax.results.json_format import Json
+from regjax.results.study_format import entry_to_json, ranking_to_json, suite_to_json, sweep_to_json
 
 if TYPE_CHECKING:
     import pandas as pd

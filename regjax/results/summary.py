@@ -12,7 +12,8 @@ from regjax.report.layout import Block
 from regjax.report.summary_text import summary_blocks
 from regjax.results.base import Plots, Result, frame
 from regjax.results.csv_format import NamedCells, write_csv, write_rows
-from regjax.results.json_format import Json, summary_to_json
+from regjax.results.json_format import Json
+from regjax.results.summary_format import summary_to_json
 
 if TYPE_CHECKING:
     import pandas as pd

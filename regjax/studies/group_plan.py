@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from regjax.config.groups import plain
-from regjax.config.kinds import NAME, is_list, many
+from regjax.config.kinds import is_list
 from regjax.config.options import MAX_GROUP_NUMBERS, checked
-from regjax.config.settings import Settings, Source, usual
-from regjax.data.groups import Grouped, group_rows, read_groups, stack_columns, y_columns
-from regjax.data.load import load_table
-from regjax.data.table import Column, Table
-from regjax.data.weights import own_column
-from regjax.errors import InputError, listed
+from regjax.config.settings import Settings, usual
+from regjax.data.groups import Grouped
+from regjax.data.table import Table
+from regjax.errors import InputError
 from regjax.exact.inference import ErrorKind
 from regjax.exact.optimum import refuse_extremes
 from regjax.group_records import GroupFits
@@ -23,13 +21,28 @@ from regjax.prepare.stack import GroupBatch, cut_batches, stack_rows
 from regjax.problem import Problem
 from regjax.studies.errors import refuse_idle_errors
 from regjax.studies.group_batch import Recipe, fit_batch
-from regjax.studies.models import DataKey, data_key, make_model
+from regjax.studies.group_data import read_grouped, several_ys
+from regjax.studies.models import data_key, make_model
 from regjax.studies.runs import Parts, expand
 from regjax.training.devices import Devices, computing_on, find_devices
 
 # What only a single fit does, and where to find it.
-_OF_ONE_RUN = ("tol", "target", "scaling", "starts", "l2", "batch_size", "shuffle", "outliers")
-_OF_ONE_RUN += ("test_size", "split", "folds", "bootstrap", "animate", "screen")  # type: ignore[assignment]
+_OF_ONE_RUN = (
+    "tol",
+    "target",
+    "scaling",
+    "starts",
+    "l2",
+    "batch_size",
+    "shuffle",
+    "outliers",
+    "test_size",
+    "split",
+    "folds",
+    "bootstrap",
+    "animate",
+    "screen",
+)
 _OF_ONE_RESULT = ("derive", "invert", "covariance", "diagnostics")
 
 
@@ -75,14 +88,6 @@ def refuse_single_options(options: Mapping[str, Any]) -> None:
         raise InputError("Groups have errors=classical or hc3. For newey_west, fit one alone.")
 
 
-def several_ys(options: Mapping[str, Any]) -> tuple[str | int, ...] | str | None:
-    """data.y, if it is a list or `all`."""
-    y = options.get("data.y")
-    if is_list(y):
-        return checked("data.y", y, many(NAME))
-    return "all" if isinstance(y, str) and y == "all" else None
-
-
 def group_settings(options: Mapping[str, Any]) -> Settings:
     """Whoever sets a rate or the like is tuning plain descent. Otherwise lm is far the quickest."""
     own = {key: value for key, value in options.items() if key != "by"}
@@ -93,62 +98,6 @@ def group_settings(options: Mapping[str, Any]) -> Settings:
     if not (is_tuned or own.get("lr", "auto") != "auto" or run.optimizer.shrinks_steps):
         (run,), _ = expand(own | {"optimizer": "lm"})
     return run
-
-
-def _x_columns(table: Table, key: DataKey, labels: list[Column]) -> list[Column]:
-    """Beside several ys: those that data.x or the formula names, or else the first."""
-    if key.source.x and key.source.x != ("all",):
-        return [table.find(name) for name in key.source.x]
-    names = key.equation.right.names if key.equation else ()
-    others = [column for column in table.columns if column not in labels]
-    return [column for column in others if column.name in names] or others[:1]
-
-
-def _with_ys_as_groups(
-    table: Table, key: DataKey, asked: object, labels: list[Column]
-) -> tuple[Table, Source]:
-    """A long table, with the names of those columns as one more label."""
-    source = key.source
-    xs = _x_columns(table, key, labels) if asked == "all" or source.x else []
-    if asked == "all" and source.x == ("all",):
-        raise InputError("data.x and data.y cannot both be all. Name the x columns.")
-    ys = y_columns(table, source, asked, [*(xs if source.x != ("all",) else ()), *labels])
-    others = [
-        each for each in table.columns if each not in (*ys, *labels, own_column(table, source))
-    ]
-    if not (source.x or key.equation or asked == "all") and len(others) > 1:
-        raise InputError(
-            f"Name the x with data.x. It may be {listed(each.name for each in others)}."
-        )
-    if any(table.find(name) in ys for name in source.log if name in table.names):
-        raise InputError("With several ys, data.log=y takes the logarithm of them all.")
-    long = stack_columns(table, source, ys)
-    by_position = dict(zip(table.columns, long.columns))
-    kept_apart = [by_position[column] for column in (*labels, *ys)]
-    if asked == "all" and not source.x:
-        source = source._replace(x=tuple(column.name for column in xs))
-    long = replace(long, set_aside=frozenset([*kept_apart, long.columns[-2]]))
-    return long, source._replace(y=long.columns[-1].name)
-
-
-def read_grouped(options: Mapping[str, Any], key: DataKey, table: Table | None) -> Grouped:
-    by, ys = checked("by", options.get("by")), several_ys(options)
-    table = table or load_table(key.source, as_text=bool(by))  # 3.1 and 3.10 are two labels
-    labels = list(dict.fromkeys(table.find(name) for name in by))
-    if ys == "all" and "all" in table.names:
-        ys, key = None, key._replace(source=key.source._replace(y="all"))
-    if ys is None:
-        table = replace(table, set_aside=frozenset(labels))
-    else:
-        positions = [table.columns.index(column) for column in labels]
-        table, source = _with_ys_as_groups(table, key, ys, labels)
-        labels, key = [table.columns[at] for at in (*positions, -2)], key._replace(source=source)
-    data = key.dataset(table)
-    used = {variable.name for variable in (*data.inputs, data.target)}
-    for column in labels:
-        if column.name in used and table.names.count(column.name) == 1:
-            raise InputError(f"'{column.name}' tells the groups apart, so it cannot be an x or y.")
-    return group_rows(data, *read_groups(labels, key.source))
 
 
 def _traced_batches(

@@ -27,13 +27,8 @@ from regjax.results.points import encode, match_columns
 from regjax.stacks import gathered
 from regjax.status import Cause
 from regjax.studies.fit import fit
-from regjax.studies.group_plan import (
-    GroupPlan,
-    group_settings,
-    plan_groups,
-    refuse_single_options,
-    several_ys,
-)
+from regjax.studies.group_data import several_ys
+from regjax.studies.group_plan import GroupPlan, group_settings, plan_groups, refuse_single_options
 from regjax.studies.models import namesake_notes
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify

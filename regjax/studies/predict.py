@@ -22,7 +22,8 @@ from regjax.results import Fit, Groups, Suite, Summary, answers, files
 from regjax.results.answers import Answer, Asking
 from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.errors import level_of
-from regjax.results.group_prediction import find_groups, predicted_by_group, predicted_for_all
+from regjax.results.group_labels import find_groups
+from regjax.results.group_prediction import predicted_by_group, predicted_for_all
 from regjax.results.invert import read_measured
 from regjax.results.loading import load
 from regjax.results.points import encode, find_columns, match_columns

@@ -1,0 +1,114 @@
+"""What groups are called, and which of them each row belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regjax.arrays import Indices
+from regjax.config.options import MAX_GROUPS
+from regjax.config.settings import Source
+from regjax.data.cells import label_of, missing_labels
+from regjax.data.kinds import distinct
+from regjax.data.table import Column
+from regjax.errors import InputError, listed, unknown
+
+Label = str | int | float | bool  # which JSON can hold
+NO_GROUP = -1
+_SUGGESTED_AMONG = 2000  # names, beyond which the search for a near one takes too long
+
+
+class UnknownGroup(InputError, KeyError):
+    __str__ = ValueError.__str__  # a KeyError would put quotes around it
+
+
+@dataclass(frozen=True)
+class Names:
+    """What the groups are called: for each column that tells them apart, every group's label."""
+
+    columns: tuple[str, ...]
+    labels: tuple[Sequence[Label], ...]
+
+    def __len__(self) -> int:
+        return len(self.labels[0])
+
+    def key(self, group: int) -> Label | tuple[Label, ...]:
+        own = tuple(labels[group] for labels in self.labels)
+        return own if len(own) > 1 else own[0]
+
+    def text(self, group: int) -> str:
+        return ", ".join(str(labels[group]) for labels in self.labels)
+
+    @cached_property
+    def _positions(self) -> dict[tuple[str, ...], int]:
+        spelled = zip(*(map(label_of, labels) for labels in self.labels))
+        return {name: group for group, name in enumerate(spelled)}
+
+    def position(self, name: object) -> int:
+        """`NO_GROUP` if there is none of that name."""
+        parts = name if isinstance(name, tuple | list) else (name,)
+        return self._positions.get(tuple(label_of(_plain(part)) for part in parts), NO_GROUP)
+
+    def unknown(self, name: object) -> InputError:
+        known = [self.text(group) for group in range(min(len(self), _SUGGESTED_AMONG))]
+        shown = ", ".join(known[:8]) if len(self.columns) == 1 else "; ".join(known[:4])
+        choices = f"The {len(self):,} groups, by {listed(self.columns)}, begin with {shown}."
+        typed = listed(name) if isinstance(name, tuple | list) else name
+        return UnknownGroup(unknown("group", typed, known, choices))
+
+
+def _plain(cell: object) -> Label:
+    if isinstance(cell, np.generic) and cell.dtype.kind != "M":
+        cell = float(str(cell)) if isinstance(cell, np.floating) else cell.item()
+    if isinstance(cell, Label) and cell not in (np.inf, -np.inf):
+        return cell
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("datetime64[us]").item()
+    return str(cell).removesuffix(" 00:00:00")
+
+
+def _numbered(values: Indices) -> tuple[Indices, Indices]:
+    """Each value's position among the distinct ones, and those. Most come in runs, read once."""
+    import pandas as pd
+
+    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
+    codes, found = pd.factorize(values[firsts])
+    return np.repeat(codes, np.diff(firsts, append=len(values))), found
+
+
+def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
+    """The labels as they were first typed, and each row's position among them."""
+    dtype = column.cells.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "iu" and not source.missing:
+        codes, numbers = _numbered(np.asarray(column.cells))
+        return numbers.tolist(), column.in_table(codes)
+    cells, codes = distinct(column.cells)
+    if dtype.name.lower() in ("float32", "float16"):  # as a float64, its 0.1 is 0.10000000149
+        cells = list(np.array(cells, dtype.name.lower()))
+    labels = [cell if type(cell) is str else _plain(cell) for cell in cells]
+    missing = missing_labels(source)
+    firsts: dict[str, int] = {}
+    same_as = [
+        NO_GROUP if spelled in missing else firsts.setdefault(spelled, position)
+        for position, spelled in enumerate(map(label_of, labels))
+    ]
+    return labels, column.in_table(np.array([*same_as, NO_GROUP])[codes])
+
+
+def read_groups(columns: Sequence[Column], source: Source) -> tuple[Names, Indices]:
+    """The groups in the order of their first rows, and each row's group, or `NO_GROUP`."""
+    read = [_read_labels(column, source) for column in columns]
+    is_labelled = np.all([codes != NO_GROUP for _, codes in read], axis=0)
+    combined = np.zeros(np.count_nonzero(is_labelled), int)
+    for labels, codes in read:
+        combined, found = _numbered(combined * len(labels) + codes[is_labelled])
+    if len(found) > MAX_GROUPS:
+        raise InputError(
+            f"by gives {len(found):,} groups, more than the limit of {MAX_GROUPS:,}. "
+            "Name a column of labels, not of measurements."
+        )
+    groups, rows = np.full(len(is_labelled), NO_GROUP), np.zeros(len(found), int)
+    groups[is_labelled], rows[combined] = combined, np.flatnonzero(is_labelled)
+    own = tuple([labels[code] for code in codes[rows].tolist()] for labels, codes in read)
+    return Names(tuple(column.name for column in columns), own), groups
