@@ -72,9 +72,9 @@ def test_screening_in_place_takes_the_same_steps(monkeypatch):
 
 def test_a_long_file_keeps_its_codes_in_the_predictions(cli):
     regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
-    Path("new.csv").write_text("fips,x,note\n" + '01001,1.50,"a,""b"""\n01003,,=1\n' * 60_000)
+    Path("new.csv").write_text("fips,x,note\n" + '01001,1.50,"a,""b"""\n01003,,=1\n' * 150_000)
     cli("predict", "run=run", "data.path=new.csv", "out=out")
     with Path("out/predictions.csv").open(newline="") as file:
         _, *rows = csv.reader(file)
-    assert len(rows) == 120_000 and rows[-2][:3] == ["01001", "1.5", 'a,"b"']
+    assert len(rows) == 300_000 and rows[-2][:3] == ["01001", "1.5", 'a,"b"']
     assert float(rows[-2][3]) == pytest.approx(3) and rows[-1][:4] == ["01003", "", "'=1", ""]

@@ -32,7 +32,7 @@ from regjax.studies.request import Request
 if TYPE_CHECKING:
     import pandas as pd
 
-_LONG = 100_000  # rows
+_LARGE = 4 * 10**6  # bytes
 
 
 def predict(request: Request) -> Path:
@@ -163,24 +163,26 @@ def _load_run(run: str, function: str | None) -> AnyRecord:
     return saved.typed if isinstance(saved, Fit | Groups) else saved.best.typed
 
 
+def _is_large(reading: Source) -> bool:
+    paths = (Path(name).expanduser() for name in reading.path)
+    return sum(path.stat().st_size for path in paths if path.is_file()) > _LARGE
+
+
 def _as_typed(reading: Source, measured: Sequence[Variable] = ()) -> Table:
     """The input is copied to the output: a code such as 01001 must not lose its zero.
 
-    Text is slow, so in a long table the numbers that were `measured` are copied by their values.
+    Text is slow, so the numbers that were `measured` are copied from a large file by their values.
     """
-    table = load_table(reading)
     names = {fold(variable.name) for variable in measured if variable.kind is Kind.NUMBER}
-    numeric = [column.cells.dtype.kind in "biuf" for column in table.columns]
-    by_value = [table.rows > _LONG and fold(name) in names for name in table.names]
-    if any(by_value) and all(
-        is_kept or not is_numeric for is_kept, is_numeric in zip(by_value, numeric)
-    ):
-        return table
-    typed = load_table(reading, as_text=True)
-    if any(by_value):
-        pairs = zip(by_value, table.columns, typed.columns, strict=True)
-        typed.columns = [number if is_kept else text for is_kept, number, text in pairs]
-    return typed
+    if not (names and _is_large(reading)):
+        return load_table(reading, as_text=True)
+    table = load_table(reading)
+    others = [at for at, name in enumerate(table.names) if fold(name) not in names]
+    if any(table.columns[at].cells.dtype.kind in "biuf" for at in others):
+        typed = load_table(reading, as_text=True)
+        for at in others:
+            table.columns[at] = typed.columns[at]
+    return table
 
 
 def _copied(table: Table) -> list[NamedCells]:
