@@ -37,6 +37,7 @@ from regjax.verdict.judge import (
 )
 
 _TIED, _TIED_GAP = 1e-12, 1e-24  # losses this close, as a share or as a gap, are equally good
+_SAME_POINT = 1e-9  # in spreads: from this near a confirmed optimum, a solver finds no other
 _SAME_START_LOSS = 1e-11
 # Starts whose gaps differ by less than this have found one optimum.
 _SAME_SQUARED_OPTIMUM, _SAME_OPTIMUM = 1e-9, 2e-6
@@ -165,11 +166,18 @@ class LocalJudge:
                 found.append(LocalOptimum(point.loss, len(lanes), coefficients))
         return tuple(sorted(found, key=lambda optimum: optimum.loss))
 
+    def _is_at_first(self, params: Params) -> bool:
+        """By the parameters, since others can give the same fit, as when two peaks swap places."""
+        first = self.first.point
+        with np.errstate(all="ignore"):
+            shifts = np.abs(first.jacobian) @ np.abs(params - first.params)
+        return self.first.is_confirmed and bool(shifts.max() <= _SAME_POINT * first.spread)
+
     def _best_minimum(self, params: Params, score: float) -> Minimum:
         """The better of the references from the start and from this point, which wins a tie."""
         first = self.first.point
         start_score = (self.surface.value(self.surface.init) - first.loss) / first.unit
-        if not score < BLOWN_UP * max(1.0, start_score):
+        if not score < BLOWN_UP * max(1.0, start_score) or self._is_at_first(params):
             return self.first
         nearby = local_minimum(self.objective, params)
         tie = _TIED * abs(first.loss) + _TIED_GAP * first.unit
