@@ -125,6 +125,23 @@ def test_format_1_prints_draws_and_saves_again(name, figures):
             assert exact_csv(folder / old.relative_to(FORMAT_1 / name)).equals(exact_csv(old))
 
 
+@pytest.mark.parametrize(
+    "name", ["curve", "median", "groups", "sweep", "comparison", "suite", "summary"]
+)
+def test_format_2_keeps_every_value_and_table(name):
+    saved = FORMAT_1.with_name("format2") / name
+    result = regjax.load(saved)
+    old = json.loads((saved / result.file).read_text())
+    del old["checksum"]
+    assert_holds(result.record, old | {"format": FORMAT})
+    folder = result.save("again", plots=False)
+    for table in saved.rglob("*.csv"):
+        if table.name != "rows.csv":  # it needs the data
+            pd.testing.assert_frame_equal(
+                exact_csv(folder / table.relative_to(saved)), exact_csv(table), rtol=1e-12, atol=0
+            )
+
+
 def test_a_custom_fit_of_format_1_predicts_once_given_its_function():
     x = np.array([1.0, 4.0])
     with pytest.raises(regjax.InputError, match="Give it again"):

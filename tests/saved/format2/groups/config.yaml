@@ -1,0 +1,66 @@
+data:
+  name: synthetic
+  rows: 200
+  noise: 1.0
+  seed: 0
+  path: null
+  x:
+  - t
+  'y': 'y'
+  sheet: null
+  key: null
+  weights: null
+  sigma: null
+  log: null
+  categorical: null
+  missing: null
+  decimal: null
+  encoding: null
+  separator: null
+  header: null
+  lines: null
+  dayfirst: null
+model:
+  name: exponential
+  curve: a*exp(-k*x) + c
+loss:
+  name: mse
+optimizer:
+  name: lm
+schedule:
+  name: auto
+lr: 1.0
+steps: 100000
+epochs: null
+tol: auto
+target: null
+scaling: whiten
+ddof: 1
+init: null
+bounds: null
+fixed: null
+starts: 1
+l2: 0.0
+batch_size: null
+shuffle: true
+seed: 0
+outliers: keep
+test_size: 0.0
+split: auto
+folds: 0
+by:
+- well
+out: null
+plots: false
+animate: false
+screen: full
+at: []
+interval: prediction
+level: auto
+errors: auto
+bootstrap: 0
+derive: []
+invert: []
+covariance: false
+diagnostics: false
+from_python: true

@@ -1,0 +1,23 @@
+data:
+  path: null
+  x: null
+  'y': null
+  sheet: null
+  key: null
+  weights: null
+  sigma: null
+  log: null
+  categorical: null
+  missing: null
+  decimal: null
+  encoding: null
+  separator: null
+  header: null
+  lines: null
+  dayfirst: null
+ddof: 1
+out: null
+plots: false
+percentiles: null
+rank_of: null
+from_python: true
