@@ -248,3 +248,9 @@ def test_the_verdict_trial_sees_a_false_verdict(monkeypatch):
 def test_a_slice_of_the_advice_trial():
     cured = [advice.trial(seed, seed % 2, ["sgd"]) for seed in range(12)]
     assert False not in cured and cured.count(True) >= 8
+
+
+def test_a_failed_run_does_not_show_the_optimum_s_scores_as_its_own():
+    x, y = [1, 2, 3, 4, 5], [1.1, 1.9, 3.2, 3.8, 5.1]
+    assert "; the optimum's adjusted R²" in str(regjax.fit(x, y, lr=1e-6, steps=10))
+    assert "; adjusted R²" in str(regjax.fit(x, y))

@@ -9,7 +9,6 @@ from regjax.arrays import Params
 from regjax.config.options import checked
 from regjax.data.join_report import JoinReport
 from regjax.errors import listed
-from regjax.exact.inference import Uncertainty
 from regjax.group_records import AnyRecord
 from regjax.records import Estimate, FitRecord, Hold, Metrics
 from regjax.report.errors_text import column, error_columns, error_lines
@@ -33,10 +32,10 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
         *parameter_lines(record),
         _coefficients(record, full),
         _loss_line(record),
-        _metrics_line("Train", record.train_metrics, record.reference.uncertainty),
+        _metrics_line("Train", record.train_metrics) + _scores_of_optimum(record),
     ]
     if record.test_metrics:
-        blocks.append(_metrics_line("Test", record.test_metrics, None))
+        blocks.append(_metrics_line("Test", record.test_metrics))
     blocks += error_lines(record)
     blocks += _optima(record)
     if record.hold:
@@ -57,7 +56,7 @@ def _short_screen(record: FitRecord) -> list[Block]:
     loss = f"Cost ({record.settings['loss']}) {number(verdict.loss, 8)}"
     blocks.append(f"{loss}, against {number(record.reference.loss, 8)} at the optimum")
     if record.test_metrics:
-        blocks.append(_metrics_line("Test", record.test_metrics, None))
+        blocks.append(_metrics_line("Test", record.test_metrics))
     if rows.read != rows.train or record.join or record.notes:
         blocks += data_blocks(record)
     blocks.append(method_line(record))
@@ -240,19 +239,24 @@ def _loss_line(record: FitRecord) -> str:
     )
 
 
-def _metrics_line(part: str, metrics: Metrics, uncertainty: Uncertainty | None) -> str:
+def _metrics_line(part: str, metrics: Metrics) -> str:
     line = f"{part}: MSE {number(metrics.mse)}, MAE {number(metrics.mae)}, R² {number(metrics.r2)}"
-    of_optimum = {}
-    if uncertainty:
-        of_optimum = {"AIC": uncertainty.aic, "BIC": uncertainty.bic}
     if metrics.r2_uncentred is not None:
         line += f" about the mean, {number(metrics.r2_uncentred)} about zero (uncentred)"
-    elif uncertainty:
-        of_optimum = {"adjusted R²": uncertainty.adjusted_r2, **of_optimum}
-    known = [
-        f"{name} {number(value)}" for name, value in of_optimum.items() if number(value) != "-"
-    ]
-    return f"{line}; {', '.join(known)}" if known else line
+    return line
+
+
+def _scores_of_optimum(record: FitRecord) -> str:
+    """They are the run's own only if it got there."""
+    uncertainty = record.reference.uncertainty
+    if uncertainty is None:
+        return ""
+    scores = {"AIC": uncertainty.aic, "BIC": uncertainty.bic}
+    if record.train_metrics.r2_uncentred is None:
+        scores = {"adjusted R²": uncertainty.adjusted_r2, **scores}
+    known = [f"{name} {number(value)}" for name, value in scores.items() if number(value) != "-"]
+    whose = "" if record.verdict.status is Status.CONVERGED else "the optimum's "
+    return f"; {whose}{', '.join(known)}" if known else ""
 
 
 def _starts(record: AnyRecord) -> int:
