@@ -244,6 +244,20 @@ def test_predict_reads_its_file_once(monkeypatch):
     )
 
 
+@pytest.mark.parametrize("repeats", [1, 3000])
+@pytest.mark.parametrize(
+    ("columns", "separator"), [(["x"], ","), (["x", "name"], ","), (["x", "name"], "\t")]
+)
+def test_predictions_line_up_with_a_file_that_has_empty_rows(columns, separator, repeats):
+    regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
+    x = pd.Series([None, 1.5, None, None, 2.5, 3.5, 4.5] * repeats)
+    points = pd.DataFrame({"x": x, "name": x.map(lambda _: "a", na_action="ignore")})
+    points[columns].to_csv("new.csv", sep=separator, index=False)
+    folder = predict(Request({"run": "run", "data.path": "new.csv"}))
+    found = pd.read_csv(folder / "predictions.csv").prediction
+    assert list(found) == pytest.approx(list(2 * x), nan_ok=True)
+
+
 PREAMBLE = [
     "Export from the bench",
     "",

@@ -56,6 +56,7 @@ class Source(NamedTuple):
     header: int | None
     lines: str | None
     dayfirst: bool | None
+    keeps_empty_rows: bool = False  # no option: predictions must line up with their file
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -112,7 +113,11 @@ class Settings(NamedTuple):
 
 
 # The data.* options that apply to any table, and not to one member of the group: key -> field.
-TABLE_KEYS = {f"data.{field}": field for field in Source._fields if field != "builtin"}
+TABLE_KEYS = {
+    f"data.{field}": field
+    for field in Source._fields
+    if field not in ("builtin", "keeps_empty_rows")
+}
 
 
 def usual(key: str) -> Any:

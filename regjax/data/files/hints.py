@@ -22,6 +22,7 @@ class Hints:
     markers: frozenset[str] = frozenset()  # data.missing
     header: int | None = None  # data.header
     span: Span | None = None  # data.lines
+    keeps_empty_rows: bool = False  # whether a line of bare separators is a row
     spaced: bool = False  # whether blanks separate the cells, so that a cell cannot be empty
 
 
@@ -38,6 +39,7 @@ def hints_from(source: Source) -> Hints:
         categorical=_folded(categorical),
         markers=frozenset(source.missing or ()),
         header=source.header,
+        keeps_empty_rows=source.keeps_empty_rows,
         span=source.span,
     )
 

@@ -7,7 +7,7 @@ from itertools import islice
 from regjax.data.files.choice import Candidate, choose, find_candidates
 from regjax.data.files.header import looks_numbered
 from regjax.data.files.hints import Hints, Place, Span
-from regjax.data.files.lines import BLANKS, TEXT, VALUE, Line, Quote
+from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, Quote
 from regjax.data.files.rows import ends_in_words
 from regjax.data.files.runs import Run
 from regjax.data.numerals import marks_shown, numeral
@@ -135,6 +135,17 @@ def _without_flags(lines: list[Line], run: Run, place: Place) -> tuple[list[Line
     return rows, [f"Left out the words at the end of {place.spans(_spans(lines, flagged))}."]
 
 
+def _with_empty_rows(rows: list[Line], has_header: bool) -> list[Line]:
+    """With the lines of bare separators that stand among them."""
+    whole: list[Line] = []
+    for row in rows:
+        if whole or has_header:
+            width = len(row.shape)
+            whole += [Line(number, [""] * width, EMPTY * width, False) for number in row.emptied]
+        whole.append(row)
+    return whole
+
+
 def _decimal_mark(rows: list[Line]) -> str | None:
     values = (cell for row in rows for cell in row.cells_of(VALUE))
     written = (cell for cell in islice(values, _CELLS_FOR_MARK) if isinstance(cell, str))
@@ -184,7 +195,7 @@ def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> L
         decimal=_decimal_mark(rows),
         header=header,
         names=run.names,
-        rows=rows,
+        rows=_with_empty_rows(rows, bool(run.header)) if hints.keeps_empty_rows else rows,
         shape=run.shape,
         left_out=left_out,
         notes=notes,

@@ -45,6 +45,7 @@ class Line(NamedTuple):
     text: str = ""
     comment: bool = False
     quote: Quote | None = None
+    emptied: tuple[int, ...] = ()  # the lines just above that hold cells, but only empty ones
 
     def cells_of(self, kind: str) -> list[object]:
         return [cell for cell, own in zip(self.cells, self.shape) if own == kind]
@@ -168,6 +169,7 @@ def split_lines(
     """The lines that hold more than separators. `markers` are further words for a missing value."""
     lines = []
     apart = False
+    emptied: list[int] = []
     index = 0
     with _long_cells():
         while index < len(texts):
@@ -190,7 +192,11 @@ def split_lines(
 
             blank = not shape.strip()
             if not blank:
-                lines.append(Line(numbers[index], cells, shape, apart, text, comment, quote))
+                line = Line(numbers[index], cells, shape, apart, text, comment, quote)
+                lines.append(line._replace(emptied=tuple(emptied)) if emptied else line)
+                emptied.clear()
+            elif text.strip() or (separator != BLANKS and separator in text):
+                emptied.append(numbers[index])
             apart = blank
             index += height
     return lines
