@@ -79,8 +79,9 @@ def test_awkward_names_need_only_the_shells_quotes(process, tmp_path, monkeypatc
 def test_predictions_stay_beside_their_rows(process):
     regjax.fit([1, 2, 3], [2, 4, 6], out="run", plots=False)
     Path("new.csv").write_text("x,note\n1,a\nNaN,?\n,\n3,c\n")
-    assert "No prediction for 1 of" in process("predict", "run=run", "data.path=new.csv", "out=new")
-    assert list(pd.read_csv("new/predictions.csv").prediction.fillna(0)) == pytest.approx([2, 0, 6])
+    assert "No prediction for 2 of" in process("predict", "run=run", "data.path=new.csv", "out=new")
+    found = pd.read_csv("new/predictions.csv").prediction.fillna(0)
+    assert list(found) == pytest.approx([2, 0, 0, 6])
 
 
 def test_an_experiment_applies_to_a_comparison(process):
