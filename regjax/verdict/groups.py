@@ -19,17 +19,10 @@ from regjax.training.groups import Ended
 from regjax.training.method import Method
 from regjax.training.trace import Probe, Stop
 from regjax.verdict.causes import ROUNDING_GAP
-from regjax.verdict.convex import EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP
+from regjax.verdict.convex import EPS
 from regjax.verdict.gradient import GradientCheck, against_calculus, against_differences
-from regjax.verdict.judge import (
-    AGREEMENT,
-    CANCELLING,
-    CANCELLING_GAP,
-    COARSEST_GAP,
-    FINEST_KINKED_GAP,
-    OWN_LOSS_GAP,
-    PROBED,
-)
+from regjax.verdict.judge import AGREEMENT, PROBED
+from regjax.verdict.local_gap import kinked_threshold, smooth_rise, smooth_threshold
 from regjax.verdict.outcome import DIVERGED, DIVERGING
 
 _FIRST_DIFFERENCE = 1e-3  # of the probe's own move
@@ -86,22 +79,19 @@ class Judged(NamedTuple):
 
 def _thresholds(loss: ExactLoss | None, optima: Optima) -> PerGroup:
     if loss and not loss.is_quadratic:
-        return np.clip(KINKED_SHARE * optima.loss / optima.unit, FINEST_KINKED_GAP, KINKED_GAP)
-    of_rounding = np.fmin(optima.rounding / optima.unit, COARSEST_GAP)
-    return np.maximum(SQUARED_GAP if loss else OWN_LOSS_GAP, of_rounding)
+        return kinked_threshold(optima.loss, optima.unit)
+    return smooth_threshold(loss is not None, optima.rounding, optima.unit)
 
 
 def _gaps(objectives: Objectives, solved: Solved) -> PerGroup:
-    """A small gap is measured between the two fits, so it cannot come from losses' rounding."""
     loss, (optima, fitted, losses) = objectives.loss, solved
     shift = fitted - optima.fitted
     if loss and not loss.is_quadratic:
         rise = np.vecdot(objectives.shares, loss.rises(objectives.y - optima.fitted, shift))
         return np.maximum(rise, 0.0) / optima.unit
     rise, distance = losses - optima.loss, np.vecdot(optima.curvatures, shift**2) / 2
-    noise = CANCELLING_GAP * optima.unit + CANCELLING * optima.loss_rounding
-    is_near = optima.is_confirmed & ((distance <= noise) | (rise <= noise))
-    return np.where(is_near, distance, np.maximum(rise, 0.0)) / optima.unit
+    rise = smooth_rise(rise, distance, optima.unit, optima.loss_rounding, optima.is_confirmed)
+    return rise / optima.unit
 
 
 def _first_that_holds(

@@ -15,11 +15,6 @@ from regjax.verdict.gradient import GradientCheck
 BEYOND_CHECKING = 1e100
 
 # Against a local optimum.
-OWN_LOSS_GAP = 1e-12  # fitted values within 1e-6 of their spread
-COARSEST_GAP = 1e-8  # the most that the parameters' own rounding may excuse
-FINEST_KINKED_GAP = 1e-12
-# Under this gap, or this many times the loss's rounding, a difference of two losses is noise.
-CANCELLING_GAP, CANCELLING = 1e-10, 1e3
 AGREEMENT = 1e-8  # of the loop's loss with the one of the functions as they were written
 PROBED = 0.1  # the share of the spread, and of each parameter, by which the probe moves
 

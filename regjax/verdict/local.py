@@ -22,18 +22,15 @@ from regjax.records import LocalOptimum
 from regjax.training.method import Yardstick
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe
-from regjax.verdict.convex import EPS, KINKED_GAP, KINKED_SHARE, SQUARED_GAP, arrival
+from regjax.verdict.convex import EPS, arrival
 from regjax.verdict.gradient import GradientCheck, against_differences
-from regjax.verdict.judge import (
-    AGREEMENT,
+from regjax.verdict.judge import AGREEMENT, PROBED, Measurement, Scale
+from regjax.verdict.local_gap import (
     CANCELLING,
     CANCELLING_GAP,
-    COARSEST_GAP,
-    FINEST_KINKED_GAP,
-    OWN_LOSS_GAP,
-    PROBED,
-    Measurement,
-    Scale,
+    kinked_threshold,
+    smooth_rise,
+    smooth_threshold,
 )
 
 _TIED, _TIED_GAP = 1e-12, 1e-24  # losses this close, as a share or as a gap, are equally good
@@ -73,9 +70,9 @@ class LocalJudge:
         if self.tol:
             return self.tol
         if loss.is_kinked:
-            return min(KINKED_GAP, max(KINKED_SHARE * best.loss / best.unit, FINEST_KINKED_GAP))
-        of_rounding = min(best.distance(4 * best.rounding) / best.unit, COARSEST_GAP)
-        return max(SQUARED_GAP if loss.is_quadratic else OWN_LOSS_GAP, of_rounding)
+            return float(kinked_threshold(best.loss, best.unit))
+        rounding = best.distance(4 * best.rounding)
+        return float(smooth_threshold(loss.is_quadratic, rounding, best.unit))
 
     def _escape(self, params: Params) -> Escape | None:
         return escape_from(self.objective, self.objective.box.clip(params))
@@ -186,16 +183,14 @@ class LocalJudge:
         return nearby if nearby.point.loss <= first.loss + allowance else self.first
 
     def _gap(self, prediction: PerRow, loss: float, minimum: Minimum) -> float:
-        """A small gap is measured between the two fits, so it cannot come from losses' rounding."""
         best, objective = minimum.point, self.objective
         shift = prediction - best.fitted
         if objective.loss and not objective.loss.is_quadratic:
             rise = objective.loss.change(objective.y - best.fitted, shift, objective.weights)
             return max(rise, 0.0) / best.unit
         rise, distance = loss - best.loss, best.distance(shift)
-        noise = CANCELLING_GAP * best.unit + CANCELLING * best.loss_rounding
-        is_near = minimum.is_confirmed and (distance <= noise or rise <= noise)
-        return (distance if is_near else max(rise, 0.0)) / best.unit
+        found = smooth_rise(rise, distance, best.unit, best.loss_rounding, minimum.is_confirmed)
+        return float(found) / best.unit
 
     def _measure(self, params: Params, score: float) -> Measurement:
         """On the functions as they were written, so that padding and guards are checked too."""
