@@ -14,6 +14,7 @@ data:
   sigma: null
   log: null
   categorical: null
+  numeric: null
   missing: null
   decimal: null
   encoding: null

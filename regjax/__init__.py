@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from regjax.api import check_gradient, fit, fit_groups, load, rank_optimizers, summarize, sweep
-    from regjax.errors import InputError
+    from regjax.errors import InputError, RowsLeftOut
     from regjax.results import Fit, Groups, Ranking, Suite, Summary, Sweep
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Groups",
     "InputError",
     "Ranking",
+    "RowsLeftOut",
     "Suite",
     "Summary",
     "Sweep",

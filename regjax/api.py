@@ -28,6 +28,7 @@ from regjax.data.load import (
 )
 from regjax.data.table import Column, Table
 from regjax.errors import InputError, listed
+from regjax.errors import RowsLeftOut as RowsLeftOut
 from regjax.report.commands import GIVEN_AS_ARRAYS, GIVEN_LABELS, repeat
 from regjax.results import Fit, Groups, Ranking, Suite, Summary, Sweep
 from regjax.results.checked_gradient import CheckedGradient

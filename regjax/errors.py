@@ -1,5 +1,7 @@
-"""The errors that users see."""
+"""The errors and warnings that users see."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +12,18 @@ class InputError(ValueError):
 
 class Undetermined(InputError):
     """The data do not determine this model. In a sweep that is a row, not the end."""
+
+
+class RowsLeftOut(UserWarning):
+    """Some lines of a file are not in the result. The commands print a note instead."""
+
+
+def warn_of_rows(message: str) -> None:
+    """Raise a `RowsLeftOut` warning, at the line of the program that called regjax."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("regjax."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RowsLeftOut, stacklevel=level)
 
 
 def first_line(error: Exception) -> str:

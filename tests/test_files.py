@@ -126,16 +126,40 @@ def test_settings_decide():
     [
         ("T (°C)", "cp1252"),
         ("durée (s)", "cp1252"),
-        ("価格（円）", "cp932"),
-        ("价格（元）", "gb18030"),
+        ("año €", "cp1252"),
         ("año €", "utf-8"),
         ("año €", "utf-16"),
         ("👩 ✅", "utf-8"),
-        ("площадь", "cp1251"),
     ],
 )
 def test_encodings(name, encoding):
     assert read(f"{name},y\n1,2\n3,4\n".encode(encoding)).names == [name]
+
+
+@pytest.mark.parametrize("cell", ["£{}.50", "{} €", "{}°", "{} µm", "{}\xa0€", "{}°C", "{} m²"])
+@pytest.mark.parametrize("name", ["x", "Größe", "µ", "kg/m³ ±1", "Þórður", "l’eau"])
+def test_every_western_file_is_read_as_western(name, cell):
+    content = f"{name},y\n" + "".join(f"{cell.format(row)},{row}\n" for row in range(12))
+    data, unicode = (read(content.encode(each), x=0, y=1) for each in ("cp1252", "utf-8"))
+    assert data.inputs == unicode.inputs
+    assert data.x.tolist() == unicode.x.tolist()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_first_accent_far_down_the_file(encoding):
+    content = "town,y\n" + "Ayr,1\nBude,2\n" * 100_000 + "Malmö,3\n"
+    assert read(content.encode(encoding), x="town", y="y").names == ["town[Bude]", "town[Malmö]"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("価格（円）", "cp932"), ("价格（元）", "gb18030"), ("площадь", "cp1251")],
+)
+def test_other_scripts_are_told_to_name_their_encoding(name, encoding):
+    content = f"{name},y\n1,2\n3,4\n".encode(encoding)
+    with pytest.raises(regjax.InputError, match=rf"data\.encoding.*{encoding}"):
+        read(content, x=name, y="y")
+    assert read(content, x=name, y="y", encoding=encoding).names == [name]
 
 
 def test_a_guessed_encoding_is_named_and_can_be_overruled():
@@ -244,9 +268,12 @@ def test_joins():
     ] == pytest.approx([22.4, 7 / 3])
     with pytest.raises(regjax.InputError, match=r"Choose from 'a\.v', 'b\.v'"):
         regjax.fit("v", "id", **tables)
-    Path("b.csv").write_text("code,v\n1001,3\n01001,5\n")
-    with pytest.raises(regjax.InputError, match=r"line 3.*duplicate key"):
-        regjax.fit("a.v", "b.v", **tables)
+    for repeated in ("01001,3\n01001,5", "1001,3\n1001.0,5"):  # both could be a's 01001
+        Path("b.csv").write_text(f"code,v\n{repeated}\n")
+        with pytest.raises(regjax.InputError, match=r"line 3.*duplicate key"):
+            regjax.fit("a.v", "b.v", **tables)
+    Path("b.csv").write_text("code,v\n1001,70\n01001,3\n1002,5\n")
+    assert read(None, x="a.v", y="b.v", **tables).y.tolist() == [3, 5]
 
 
 def test_fences_come_from_the_training_rows(cubic):

@@ -113,7 +113,7 @@ def test_two_digit_years_and_zones():
         read("x,y\n" + "".join(f"15/06/{year:02},1\n" for year in range(0, 100, 10)), x="x", y="y")
     zoned = read("x,y\n2024-01-01 10:00 GMT+2,1\n2024-01-01 11:00 GMT,2\n", x="x", y="y")
     assert zoned.x[:, 0].tolist() == [0, 3] and "since 2024-01-01 08:00:00" in zoned.notes[0]
-    assert read("x,y\n10:00 GMT+2,1\n11:00,2\n", x="x", y="y").x[:, 0].tolist() == [8, 11]
+    assert read("x,y\n10:00 GMT+2,1\n11:00 GMT,2\n", x="x", y="y").x[:, 0].tolist() == [8, 11]
 
 
 def test_labels_and_keys_stay_text():
@@ -347,17 +347,17 @@ def with_a_gap(marker, rows=4):
 
 
 @pytest.mark.parametrize("rows", [4, 1500])
-@pytest.mark.parametrize("marker", ["NA", "-", "", ":"])
+@pytest.mark.parametrize("marker", ["NA", "-", "", ":", "~"])
 @pytest.mark.parametrize("options", [{"x": "x", "y": "y"}, {"x": 1, "y": 2}, {}, {"header": 1}])
 def test_a_row_of_missing_values_is_a_row(rows, marker, options):
-    missing = {"missing": [":"]} if marker == ":" else {}
+    missing = {"missing": ["~"]} if marker == "~" else {}
     data = read(with_a_gap(marker, rows), **options, **missing)
     assert (len(data.y), data.counts["missing"], data.names, data.notes) == (rows, 1, ["x"], [])
 
 
 def test_an_unknown_marker_does_not_split_the_table():
     with pytest.raises(regjax.InputError, match=r"line 3.*data\.missing"):
-        read(with_a_gap(":"), x="x", y="y")
+        read(with_a_gap("~"), x="x", y="y")
 
 
 def test_a_first_row_of_missing_values_is_no_header():
@@ -421,8 +421,9 @@ def test_what_other_programs_write(content):
 
 def test_the_message_about_a_flag_names_settings_that_work():
     content = "year t\n2020 1.5\n2021 2.5\n2022 3.1\n2023 4.2 Provisional\n"
-    with pytest.raises(regjax.InputError, match=r"line 5.*data\.header=0 with data\.lines=2:5"):
+    with pytest.raises(regjax.InputError, match=r"line 5.*data\.lines=1:5 leaves out"):
         read(content)
+    assert read(content, x="year", y="t", lines="1:5").y.tolist() == [1.5, 2.5, 3.1, 4.2]
     data = read(content, header=0, lines="2:5")
     assert data.y.tolist() == [1.5, 2.5, 3.1, 4.2] and "end of line 5" in data.notes[-1]
 

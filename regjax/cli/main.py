@@ -5,12 +5,13 @@ import os
 import pkgutil
 import shlex
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from regjax.errors import InputError
+from regjax.errors import InputError, RowsLeftOut
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -234,6 +235,7 @@ def main(command: str) -> None:
     # JAX would take most of a GPU at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     gc.set_threshold(_OBJECTS_BETWEEN_SCANS)
+    warnings.simplefilter("ignore", RowsLeftOut)  # the screen has a note on them
     with _exit_codes(), readable_errors():
         _run(command)
     gc.freeze()  # spares the last scan, at exit

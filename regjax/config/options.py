@@ -116,6 +116,9 @@ OPTIONS = {
     "data.categorical": Option(
         many(kinds.NAME), FITTING, "x columns to treat as labels although they hold numbers"
     ),
+    "data.numeric": Option(
+        many(kinds.NAME), FITTING, "x columns to treat as numbers although they look like dates"
+    ),
     "data.missing": Option(
         optional(many(kinds.MARKER)), EVERY_COMMAND, "markers of a missing value, such as [-200]"
     ),

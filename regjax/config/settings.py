@@ -49,6 +49,7 @@ class Source(NamedTuple):
     sigma: str | int | None
     log: tuple[str | int, ...]
     categorical: tuple[str | int, ...]
+    numeric: tuple[str | int, ...]
     missing: tuple[str, ...] | None  # None until the user has said, even if only that there is none
     decimal: tuple[str, ...]  # each a mark, or COLUMN:MARK
     encoding: str | None
@@ -56,7 +57,7 @@ class Source(NamedTuple):
     header: int | None
     lines: str | None
     dayfirst: bool | None
-    keeps_empty_rows: bool = False  # no option: predictions must line up with their file
+    is_for_predicting: bool = False  # no option: there is no y, and every row is kept
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -116,7 +117,7 @@ class Settings(NamedTuple):
 TABLE_KEYS = {
     f"data.{field}": field
     for field in Source._fields
-    if field not in ("builtin", "keeps_empty_rows")
+    if field not in ("builtin", "is_for_predicting")
 }
 
 

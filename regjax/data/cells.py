@@ -1,28 +1,40 @@
 """Interprets a column's cells as numbers, dates, times or labels."""
 
 import re
-import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from regjax.arrays import PerRow
 from regjax.config.settings import Source
-from regjax.data.dates import microseconds, read_dates, read_time
-from regjax.data.kinds import MISSING_ANYWHERE, Kind, distinct, is_missing, kind_of, native_kind
+from regjax.data.dates import are_compact_dates, microseconds, read_dates, read_times
+from regjax.data.kinds import (
+    MISSING_ANYWHERE,
+    MISSING_IN_BULK,
+    Kind,
+    distinct,
+    is_missing,
+    kind_of,
+    native_kind,
+)
 from regjax.data.numbers import read_numbers
 from regjax.data.numerals import numeral, plain_numbers
+from regjax.data.spelling import label_of, unpadded
 from regjax.data.table import Cells, Column, fold
 from regjax.errors import InputError
 
-_WHOLE_NUMBER = re.compile(r"(?P<sign>-?)0*(?P<digits>\d+)(?:[.,]0{0,2})?")
+_DATE_NAME = re.compile(r"date|\bday\b|datum|fecha", re.IGNORECASE)
+_SERIAL_DATES = (25_569, 73_051)  # 1970 and 2100, as a spreadsheet stores them
 _FIRST_ROWS = 100  # a column nearly always has a value among these, which spares reading the rest
 
 
 class Values(NamedTuple):
     """A column as float64, with NaN for missing.
 
-    Dates and times are in microseconds, and labels are indices into `levels`.
+    Times are in microseconds, dates in microseconds since `origin`, and labels are indices into
+    `levels`.
     """
 
     kind: Kind
@@ -30,6 +42,7 @@ class Values(NamedTuple):
     levels: tuple[str, ...] = ()
     unit: str = ""  # that the numbers were written in
     notes: tuple[str, ...] = ()  # what was assumed in reading them
+    origin: int = 0  # a microsecond since 1970 near the dates, so that they keep their nanoseconds
 
 
 def _floats(cells: Cells) -> PerRow:
@@ -51,24 +64,19 @@ def is_numeric(column: Column, source: Source) -> bool:
     return has_a_value(column.cells[:_FIRST_ROWS]) or has_a_value(column.cells)
 
 
-def label_of(cell: object) -> str:
-    """A cell as a label or a key: 01001, 1001 and 1001.0 are the same, but 3.1 and 3.10 are not."""
-    if isinstance(cell, str) and cell.isascii() and cell.isidentifier():  # most are, and stay so
-        return cell
-    text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole["sign"] + whole["digits"] if whole else text
-
-
-def missing_labels(source: Source) -> set[str]:
-    return {*MISSING_ANYWHERE, *map(label_of, source.missing or ())}
+def missing_labels(labels: Iterable[str], source: Source) -> set[str]:
+    """Those of these labels that mark a missing value. The marker -99 also matches -99.0."""
+    if not source.missing:
+        return set(MISSING_ANYWHERE)
+    markers = {unpadded(label_of(marker)) for marker in source.missing}
+    return {*MISSING_ANYWHERE, *(label for label in labels if unpadded(label) in markers)}
 
 
 def _read_labels(column: Column, source: Source) -> Values:
     """The levels are in sorted order, or in a pandas Categorical's own."""
     cells, codes = distinct(column.cells)
     labels = [label_of(cell) for cell in cells]
-    present = set(labels) - missing_labels(source)
+    present = set(labels) - missing_labels(labels, source)
     categories = map(label_of, getattr(column.cells.dtype, "categories", ()))
     in_order = dict.fromkeys([*categories, *sorted(labels)])
     levels = tuple(label for label in in_order if label in present)
@@ -91,7 +99,12 @@ def _read_plain_numbers(column: Column, source: Source) -> PerRow | None:
     mark = _given_mark(column, source) or column.origin.decimal
     if not mark and column.origin.semicolons:
         return None  # the mark is in doubt
-    return plain_numbers(column.cells, mark or ".", MISSING_ANYWHERE)
+    return plain_numbers(column.cells, mark or ".", MISSING_IN_BULK)
+
+
+def _as_typed(cell: object) -> object:
+    """A number among dates as the text that it was, so that it can match a marker."""
+    return label_of(cell) if isinstance(cell, int | float) else cell
 
 
 def _read_each_cell(column: Column, source: Source, kind: Kind, first_year: int | None) -> Values:
@@ -102,32 +115,38 @@ def _read_each_cell(column: Column, source: Source, kind: Kind, first_year: int 
         return column.error(first_row, cells[index], problem)
 
     present = {
-        index: cell for index, cell in enumerate(cells) if not is_missing(cell, source.missing)
+        index: cell
+        for index, cell in enumerate(cells)
+        if not is_missing(cell if kind is Kind.NUMBER else _as_typed(cell), source.missing)
     }
     by_code = np.full(len(cells) + 1, np.nan)  # the last is for the code -1
     unit = ""
-    note = None
+    notes = []
+    origin = 0
     if kind is Kind.NUMBER:
         mark = _given_mark(column, source)
         numbers = read_numbers(present, column.name, column.origin, mark, fail)
         by_code[list(present)] = numbers.values
         unit = numbers.unit
-        note = numbers.note
+        notes = numbers.notes
     elif kind is Kind.TIME:
-        by_code[list(present)] = [read_time(index, cell, fail) for index, cell in present.items()]
+        by_code[list(present)] = read_times(present, fail)
     elif present:
         dates = read_dates(present, source.dayfirst, first_year, fail)
         by_code[list(present)] = dates.values
+        origin = dates.origin
         if dates.years:
-            note = f"Read {column.name}'s {dates.years}."
-    return Values(kind, by_code[codes], unit=unit, notes=(note,) if note else ())
+            notes.append(f"Read {column.name}'s {dates.years}.")
+    return Values(kind, by_code[codes], unit=unit, notes=tuple(notes), origin=origin)
 
 
 def _read(column: Column, source: Source, kind: Kind, first_year: int | None) -> Values:
     """By the quickest way that suits the cells."""
     if kind is native_kind(column.cells):
-        convert = _floats if kind is Kind.NUMBER else microseconds
-        return Values(kind, convert(column.cells))
+        if kind is Kind.NUMBER:
+            return Values(kind, _floats(column.cells))
+        values, origin = microseconds(column.cells)
+        return Values(kind, values, origin=origin)
     if kind is Kind.NUMBER:
         plain = _read_plain_numbers(column, source)
         if plain is not None:
@@ -170,7 +189,7 @@ def parse(
         return _read_labels(column, source)
 
     found = _read(column, source, kind, first_year)
-    values = _without_markers(found.values, source)
+    values = _without_markers(found.values, source) if kind is Kind.NUMBER else found.values
     _refuse_infinite(column, values)
     notes = list(found.notes)
     if found.unit == "%" and hundredths:
@@ -179,3 +198,31 @@ def parse(
     elif found.unit:
         notes.append(f"{column.name} is in {found.unit}.")
     return found._replace(values=values, notes=tuple(notes))
+
+
+def _serial_date_notes(name: str, values: PerRow) -> list[str]:
+    """A note for a column that is called a date, and holds what a spreadsheet stores for one."""
+    low, high = _SERIAL_DATES
+    if not _DATE_NAME.search(name) or not np.any(values > low):
+        return []
+    if np.any(values < low) or np.any(values > high):
+        return []
+    return [
+        f"{name} is read as plain numbers. If they are a spreadsheet's dates, they count days "
+        "since 1899-12-30."
+    ]
+
+
+def parse_input(column: Column, source: Source) -> Values:
+    """A column as an x, of the kind that its cells show. Numbers such as 20220103 are dates."""
+    found = parse(column, source)
+    if found.kind is not Kind.NUMBER or found.unit:
+        return found
+    if not are_compact_dates(found.values):
+        return found._replace(notes=(*found.notes, *_serial_date_notes(column.name, found.values)))
+    note = (
+        f"Read {column.name} as dates, written like {np.nanmin(found.values):.0f}. "
+        "If they are plain numbers, name the column in data.numeric."
+    )
+    dates = parse(replace(column, cells=found.values), source, Kind.DATE)
+    return dates._replace(notes=(*found.notes, note))

@@ -10,14 +10,15 @@ from regjax.arrays import Indices, Inputs, PerRow
 from regjax.blocks import Extremes, extremes, slices
 from regjax.config.options import MAX_TERMS
 from regjax.config.settings import Source
-from regjax.data.cells import Values, is_numeric, parse
+from regjax.data.cells import Values, is_numeric, parse, parse_input
+from regjax.data.dates import are_compact_dates
 from regjax.data.join_report import JoinReport, Moments, Shift
 from regjax.data.kinds import Kind
 from regjax.data.sentinels import find_sentinel
 from regjax.data.table import NAMES_SHOWN, Column, Table, fold, whole_matrix
 from regjax.data.variables import Variable, make_variable
 from regjax.data.weights import Given, Weighting, of_target, own_column, read_weights
-from regjax.errors import InputError, listed
+from regjax.errors import InputError, listed, warn_of_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,11 +250,17 @@ def _make_variables(used: list[_Used], intercept: bool) -> list[Variable]:
 def _unused_notes(table: Table, source: Source, columns: list[Column]) -> list[str]:
     if not _takes_all(table, source):
         return []
-    used = [*columns, own_column(table, source)]
-    unused = [column.name for column in table.unreserved if column not in used]
-    if not unused:
-        return []
-    return [f"Left out as not numeric: {listed(unused)}. To use one, name it among the x columns."]
+    used = {*columns, *table.set_aside, own_column(table, source)}
+    unused = [column for column in table.columns if column not in used]
+    reasons = {
+        "row labels": [column.name for column in unused if column.holds_row_labels],
+        "not numeric": [column.name for column in unused if not column.holds_row_labels],
+    }
+    return [
+        f"Left out as {reason}: {listed(names)}. To use one, name it among the x columns."
+        for reason, names in reasons.items()
+        if names
+    ]
 
 
 def _weight_notes(given: Given, used: list[Column], source: Source) -> list[str]:
@@ -269,6 +276,8 @@ def make_dataset(table: Table, source: Source, intercept: bool = True) -> Datase
     """Without an `intercept`, the first text column has an indicator for every level."""
     xs, y = choose_columns(table, source)
     matrix = None if source.log or source.categorical or source.missing else whole_matrix(xs)
+    if matrix is not None and any(map(are_compact_dates, matrix.T)):
+        matrix = None
     data = _dataset(table, source, intercept, xs, y, matrix)
     if matrix is None or np.isfinite(data.extremes[:2]).all():
         return data
@@ -289,10 +298,16 @@ def _dataset(
     _check_decimal_columns(table, source)
     logged = marked(source.log, "data.log", table, xs, y)
     labelled = marked(source.categorical, "data.categorical", table, xs, None)
+    numeric = [*marked(source.numeric, "data.numeric", table, xs, None), *logged]
+
+    def read_input(column: Column) -> Values:
+        if column in labelled:
+            return parse(column, source, Kind.LABEL)
+        return parse(column, source) if column in numeric else parse_input(column, source)
 
     columns = [*xs, y]
     if matrix is None:
-        parsed = [parse(each, source, Kind.LABEL if each in labelled else None) for each in xs]
+        parsed = [read_input(column) for column in xs]
     else:
         parsed = [Values(Kind.NUMBER, values) for values in matrix.T]
     parsed.append(parse(y, source, Kind.NUMBER))
@@ -304,6 +319,9 @@ def _dataset(
         used.append(_Used(column, in_table, log=column in logged))
 
     rows, counts = _complete_rows(table, used if matrix is None else used[-1:])
+    if len(rows) < table.rows and any(column.origin.is_file for column in columns):
+        reason = "a missing value" + (" or no logarithm" if counts["not_positive"] else "")
+        warn_of_rows(f"Left out {table.rows - len(rows):,} of {table.rows:,} rows for {reason}.")
     given = read_weights(table, source, xs, y)
     if given:
         notes += _weight_notes(given, columns, source)

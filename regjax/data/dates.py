@@ -3,33 +3,37 @@
 import datetime as dt
 import re
 import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from regjax.arrays import Floats
-from regjax.errors import InputError
-
-Fail = Callable[[int, str], InputError]  # from a cell's index and what is wrong with it
+from regjax.data.spelling import label_of
+from regjax.data.table import Fail
+from regjax.data.zones import KNOWN_ZONE, without_zones
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"(?:[T ,]+\d\d?:\d\d.*)?"
-_OFFSET = r"(?:GMT|UTC) ?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?"
 _IN_WORDS = rf"(?:\d\d?[ -])?{_MONTH}[ -](?:\d\d?,? )?"  # all but the year
 DATE = re.compile(
     rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d{{4}}-[01]\d|{_IN_WORDS}(?:\d\d)?\d\d){_CLOCK}",
     re.IGNORECASE,
 )
-TIME = re.compile(
-    r"(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    rf"(?: ?{_OFFSET}| ?GMT| ?UTC)?",
+_CLOCK_TIME = re.compile(
+    r"(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?",
     re.IGNORECASE,
 )
+TIME = re.compile(rf"{_CLOCK_TIME.pattern}(?: ?(?:{KNOWN_ZONE}))?", re.IGNORECASE)
+_COMPACT = re.compile(r"((?:18|19|20|21)\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?)?")
 _SHORT_YEAR = re.compile(
     rf"(?P<day>\d\d?[-/.]\d\d?[-/.]|{_IN_WORDS})(?P<year>\d\d?)(?P<clock>{_CLOCK})", re.IGNORECASE
 )
 _SHORT_FRONT = re.compile(r"(\d\d?)([-/.])(\d\d?)\2")
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_MICROSECOND = dt.timedelta(microseconds=1)
+_DECEMBER_TO_JANUARY = 202201 - 202112
+_FEWEST_MONTHS = 4
 
 _LATEST_YEAR = 2049  # two-digit years end here at the latest, whatever today's date is
 # The century turns in the widest gap between two-digit years. That gap leaves no doubt if it is
@@ -39,7 +43,8 @@ _SURE_GAP_RATIO = 3
 
 
 class Dates(NamedTuple):
-    values: Floats
+    values: Floats  # in microseconds since the origin
+    origin: int  # in microseconds since 1970, in UTC
     years: str | None  # how the years were read, if that was a choice
 
 
@@ -51,8 +56,12 @@ class _Front(NamedTuple):
     dotted: bool  # a date with dots has its day first
 
 
-def microseconds(moments: object) -> Floats:
-    """Dates since 1970 in UTC, or durations, from anything that pandas takes for them."""
+def microseconds(moments: object) -> tuple[Floats, int]:
+    """Anything that pandas takes for dates or durations, in microseconds since an origin.
+
+    The origin is returned too. That of dates is the earliest, since a float64 that counted from
+    1970 could not hold nanoseconds. That of durations is 0.
+    """
     import pandas as pd
 
     index = pd.Index(moments)
@@ -65,7 +74,46 @@ def microseconds(moments: object) -> Floats:
             index = pd.to_datetime(index.tolist(), utc=True)
     if getattr(index, "tz", None):
         index = index.tz_convert(None)
-    return np.where(index.isna(), np.nan, index.as_unit("us").asi8)
+    is_missing = index.isna()
+    if index.unit == "ns":
+        whole, nanoseconds = np.divmod(index.asi8, 1000)
+    else:
+        whole, nanoseconds = index.as_unit("us").asi8, 0
+    has_dates = index.dtype.kind == "M" and not is_missing.all()
+    origin = int(whole[~is_missing].min()) if has_dates else 0
+    since = np.where(is_missing, origin, whole) - origin
+    return np.where(is_missing, np.nan, since + nanoseconds / 1000), origin
+
+
+def _in_full(digits: str) -> str | None:
+    """A date such as 20220103 or 202201 in ISO 8601, or None if these digits are no such date."""
+    match = _COMPACT.fullmatch(digits)
+    if not match:
+        return None
+    year, month, day, hour, minute, second = match.groups()
+    text = f"{year}-{month}-{day or '01'}T{hour or '00'}:{minute or '00'}:{second or '00'}"
+    try:
+        return dt.datetime.fromisoformat(text).isoformat()
+    except ValueError:
+        return None
+
+
+def are_compact_dates(values: Floats) -> bool:
+    """Whether every number is a date written without separators, such as 20220103.
+
+    Six digits are as often a price or a count, so months such as 202201 must cross a new year.
+    """
+    if not len(values) or not (np.isnan(values[0]) or _in_full(label_of(float(values[0])))):
+        return False
+    distinct = np.unique(values[~np.isnan(values)])
+    written = [label_of(value) for value in distinct[[0, -1]].tolist()] if len(distinct) else []
+    if len(distinct) < 2 or len(written[0]) != len(written[1]):
+        return False
+    if len(written[0]) == len("YYYYMM"):
+        crosses_a_new_year = np.any(np.diff(distinct) == _DECEMBER_TO_JANUARY)
+        if len(distinct) < _FEWEST_MONTHS or not crosses_a_new_year:
+            return False
+    return all(_in_full(label_of(value)) for value in distinct.tolist())
 
 
 def _first_year(short_years: dict[int, int], fail: Fail) -> int:
@@ -131,27 +179,29 @@ def _day_comes_first(fronts: dict[int, _Front], given: bool | None, fail: Fail) 
     return bool(dayfirst)
 
 
-def _iso_offset(match: re.Match[str]) -> str:
-    """People write GMT+2 for two hours ahead, which dateutil takes for two hours behind."""
-    return f"{match['sign']}{int(match['hours']):02}:{match['minutes'] or '00'}"
-
-
 def _date_texts(cells: dict[int, object], fail: Fail) -> dict[int, str]:
     import pandas as pd
 
     texts = {}
     for index, cell in cells.items():
-        text = str(cell.start_time if isinstance(cell, pd.Period) else cell)
+        text = label_of(cell.start_time if isinstance(cell, pd.Period) else cell)
+        text = _in_full(text) or text
         if not DATE.fullmatch(text):
             raise fail(
                 index,
                 "is not a date. Correct it, "
                 "or name it in data.missing if it marks a missing value.",
             )
-        if "GMT" in text or "UTC" in text:
-            text = re.sub(_OFFSET, _iso_offset, text)
         texts[index] = text
     return texts
+
+
+def _parse_one(text: str, dayfirst: bool) -> int:
+    """The microsecond since 1970 of a date with no zone. Raises ValueError if it is no date."""
+    from dateutil import parser
+
+    moment = parser.parse(text, default=_EPOCH, dayfirst=dayfirst)
+    return (moment.replace(tzinfo=None) - _EPOCH) // _MICROSECOND
 
 
 def read_dates(
@@ -160,7 +210,8 @@ def read_dates(
     """Two-digit years start at `first_year`, if that is given."""
     import pandas as pd
 
-    texts, years = _with_full_years(_date_texts(cells, fail), first_year, fail)
+    texts, offsets = without_zones(_date_texts(cells, fail), fail)
+    texts, years = _with_full_years(texts, first_year, fail)
     fronts = _fronts(texts)
     dayfirst = _day_comes_first(fronts, dayfirst, fail)
     indices = list(texts)
@@ -172,23 +223,18 @@ def read_dates(
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             form = pd.tseries.api.guess_datetime_format(written[0], dayfirst=dayfirst)
     dates = pd.to_datetime(written, format=form or "ISO8601", utc=True, errors="coerce")
-    values = microseconds(dates)
+    values, origin = microseconds(dates)
     for position in np.flatnonzero(np.isnan(values)):
         index = indices[position]
-        starts_with_day = dayfirst and index in fronts
         try:
-            date = pd.to_datetime(texts[index], format="mixed", dayfirst=starts_with_day)
-            values[position] = microseconds([date])[0]
-        except ValueError:
+            values[position] = _parse_one(texts[index], dayfirst and index in fronts) - origin
+        except (ValueError, OverflowError):
             raise fail(index, "is not a date.") from None
-    return Dates(values, years)
+    return Dates(values - offsets, origin, years)
 
 
-def read_time(index: int, cell: object, fail: Fail) -> float:
-    """Since midnight, in UTC if the cell has a zone."""
-    if isinstance(cell, dt.timedelta):
-        return cell.total_seconds() * 1e6
-    match = TIME.fullmatch(str(cell))
+def _since_midnight(index: int, text: str, fail: Fail) -> float:
+    match = _CLOCK_TIME.fullmatch(text)
     if not match:
         raise fail(index, "is not a time such as 14:30 or 14:30:05.")
     hour = int(match["hour"])
@@ -197,7 +243,20 @@ def read_time(index: int, cell: object, fail: Fail) -> float:
         if match["half"].lower() == "pm":
             hour += 12
     minutes = 60 * hour + int(match["minute"])
-    if match["sign"]:
-        offset = 60 * int(match["hours"]) + int(match["minutes"] or 0)
-        minutes += -offset if match["sign"] == "+" else offset
     return (60 * minutes + float(match["second"] or 0)) * 1e6
+
+
+def read_times(cells: dict[int, object], fail: Fail) -> list[float]:
+    """Durations, or times since midnight, in microseconds. Those that have a zone are in UTC."""
+    durations = {
+        index: cell / _MICROSECOND
+        for index, cell in cells.items()
+        if isinstance(cell, dt.timedelta)
+    }
+    written = {index: str(cell) for index, cell in cells.items() if index not in durations}
+    texts, offsets = without_zones(written, fail)
+    times = {
+        index: _since_midnight(index, text, fail) - offset
+        for (index, text), offset in zip(texts.items(), offsets)
+    }
+    return [durations[index] if index in durations else times[index] for index in cells]

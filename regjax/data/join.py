@@ -10,7 +10,8 @@ import pandas as pd
 from regjax.config.settings import Source
 from regjax.data.cells import parse
 from regjax.data.join_report import Match
-from regjax.data.kinds import Kind
+from regjax.data.kinds import NULLS, Kind
+from regjax.data.spelling import Matcher, caseless, unpadded
 from regjax.data.table import Column, Table, fold
 from regjax.errors import InputError, listed
 
@@ -33,27 +34,55 @@ def _key_columns(tables: list[Table], source: Source) -> list[Column]:
     return keys
 
 
-def _holds_whole_numbers(key: Column) -> bool:
-    """And none is missing. Such keys are quicker to match as numbers."""
+def _whole_numbers(key: Column) -> pd.Series | None:
+    """Each key's row, if the keys are distinct whole numbers. Those are quicker to match."""
     cells = pd.Series(key.cells, copy=False)
-    return not cells.hasnans and cells.astype(str).str.fullmatch(_FITS_AN_INT64).all()
+    if cells.hasnans or not cells.astype(str).str.fullmatch(_FITS_AN_INT64).all():
+        return None
+    rows = pd.Series(np.arange(len(cells)), index=cells.to_numpy(np.int64))
+    return None if rows.index.has_duplicates else rows
 
 
-def _rows_by_key(key: Column, source: Source, as_numbers: bool) -> pd.Series:
+def _duplicate_error(key: Column, row: int) -> InputError:
+    problem = "is a duplicate key, which would multiply rows. Keep one row a key."
+    return key.error(row, np.asarray(key.cells)[row], problem)
+
+
+def _labels(key: Column, source: Source) -> pd.Series:
     """Each key's row. A row without a key matches nothing."""
-    cells = pd.Series(key.cells, copy=False)
-    if as_numbers:
-        rows = pd.Series(np.arange(len(cells)), index=cells.to_numpy(np.int64))
-    else:
-        found = parse(key, source, Kind.LABEL)
-        present = np.flatnonzero(~np.isnan(found.values))
-        levels = pd.Index(found.levels, dtype=str).str.casefold().str.removesuffix(" 00:00:00")
-        rows = pd.Series(present, index=levels[found.values[present].astype(int)])
+    found = parse(key, source, Kind.LABEL)
+    present = np.flatnonzero(~np.isnan(found.values))
+    levels = pd.Index(found.levels, dtype=str)
+    rows = pd.Series(present, index=levels[found.values[present].astype(int)])
+    rows = rows[~rows.index.isin(NULLS)]
     if rows.index.has_duplicates:
-        row = rows[rows.index.duplicated()].iloc[0]
-        problem = "is a duplicate key, which would multiply rows. Keep one row a key."
-        raise key.error(row, cells.iloc[row], problem)
+        raise _duplicate_error(key, rows[rows.index.duplicated()].iloc[0])
     return rows
+
+
+def _respelled(rows: pd.Series, key: Column, first_rows: pd.Series, first: Column) -> pd.Series:
+    """A table's rows, by the first table's keys. A key with no exact match may match loosely."""
+    is_exact = rows.index.isin(first_rows.index)
+    spare = first_rows[~first_rows.index.isin(rows.index)]
+    matcher = Matcher(zip(spare.index), [unpadded, caseless])
+    loose: dict[str, int] = {}
+    for label, row in rows[~is_exact].items():
+        found = matcher.matches(label)
+        if len(found) > 1:
+            raise _duplicate_error(first, spare.iloc[found[1]])
+        if found and loose.setdefault(spare.index[found[0]], row) != row:
+            raise _duplicate_error(key, row)
+    return pd.concat([rows[is_exact], pd.Series(loose)]) if loose else rows[is_exact]
+
+
+def _rows_by_key(keys: list[Column], source: Source) -> list[pd.Series]:
+    """For each table, the row of each key, as the first table spells it."""
+    numbered = [] if source.missing else [_whole_numbers(key) for key in keys]
+    if numbered and all(rows is not None for rows in numbered):
+        return numbered
+    first_rows, *others = (_labels(key, source) for key in keys)
+    respelled = (_respelled(rows, key, first_rows, keys[0]) for rows, key in zip(others, keys[1:]))
+    return [first_rows, *respelled]
 
 
 def _shared_keys(rows_by_key: list[pd.Series], keys: list[Column]) -> pd.Index:
@@ -79,8 +108,7 @@ def _table_labels(keys: list[Column], source: Source) -> list[str]:
 def join(tables: list[Table], source: Source) -> Table:
     """The rows whose key is in every table. A name that two tables share becomes `table.name`."""
     keys = _key_columns(tables, source)
-    as_numbers = all(map(_holds_whole_numbers, keys)) and not source.missing
-    rows_by_key = [_rows_by_key(key, source, as_numbers) for key in keys]
+    rows_by_key = _rows_by_key(keys, source)
     shared = _shared_keys(rows_by_key, keys)
 
     kept = [[column for column in table.columns if column not in keys[1:]] for table in tables]
@@ -93,6 +121,7 @@ def join(tables: list[Table], source: Source) -> Table:
         for column in own:
             name = f"{label}.{column.name}" if uses[fold(column.name)] > 1 else column.name
             origin = replace(column.origin, label=label)
-            columns.append(Column(name, column.cells, origin, joined=taken))
+            columns.append(replace(column, name=name, origin=origin, joined=taken))
     notes = [note for table in tables for note in table.notes]
-    return Table(columns, len(shared), notes, matches)
+    has_other_lines = any(table.has_other_lines for table in tables)
+    return Table(columns, len(shared), notes, matches, has_other_lines=has_other_lines)

@@ -15,10 +15,12 @@ from regjax.data.numerals import UNIT, measure, numeral
 from regjax.data.table import Cells
 
 MISSING_ANYWHERE = [
-    *("", "?", "NaN", "nan", "N/A", "n/a", "null", "NULL"),
+    *("", "?", "NaN", "nan", "N/A", "n/a"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 ]
-_COULD_BE_LABELS = ("na", "none", "<na>", "-", "--", "–", "—", ".")
+NULLS = ("null", "NULL")
+MISSING_IN_BULK = [*MISSING_ANYWHERE, *NULLS, "NA"]  # the commonest among numbers, for a quick pass
+_COULD_BE_LABELS = ("na", "none", "null", "<na>", "-", "--", "–", "—", ".", "..", "...", "…", ":")
 _MISSING_AMONG_NUMBERS = {*map(str.casefold, MISSING_ANYWHERE), *_COULD_BE_LABELS}
 _PADDING = " \t\r\n\0\xa0\ufeff"
 

@@ -9,8 +9,9 @@ import numpy as np
 from regjax.arrays import Indices
 from regjax.config.options import MAX_GROUPS
 from regjax.config.settings import Source
-from regjax.data.cells import label_of, missing_labels
+from regjax.data.cells import missing_labels
 from regjax.data.kinds import distinct
+from regjax.data.spelling import Matcher, label_of, unpadded
 from regjax.data.table import Column
 from regjax.errors import InputError, listed, unknown
 
@@ -41,14 +42,14 @@ class Names:
         return ", ".join(str(labels[group]) for labels in self.labels)
 
     @cached_property
-    def _positions(self) -> dict[tuple[str, ...], int]:
-        spelled = zip(*(map(label_of, labels) for labels in self.labels))
-        return {name: group for group, name in enumerate(spelled)}
+    def _matcher(self) -> Matcher:
+        return Matcher(zip(*(map(label_of, labels) for labels in self.labels)), [unpadded])
 
     def position(self, name: object) -> int:
-        """`NO_GROUP` if there is none of that name."""
+        """`NO_GROUP` if there is none of that name, or if it matches several loosely."""
         parts = name if isinstance(name, tuple | list) else (name,)
-        return self._positions.get(tuple(label_of(_plain(part)) for part in parts), NO_GROUP)
+        found = self._matcher.matches(*(label_of(_plain(part)) for part in parts))
+        return found[0] if len(found) == 1 else NO_GROUP
 
     def unknown(self, name: object) -> InputError:
         known = [self.text(group) for group in range(min(len(self), _SUGGESTED_AMONG))]
@@ -87,11 +88,12 @@ def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
     if dtype.name.lower() in ("float32", "float16"):  # as a float64, its 0.1 is 0.10000000149
         cells = list(np.array(cells, dtype.name.lower()))
     labels = [cell if type(cell) is str else _plain(cell) for cell in cells]
-    missing = missing_labels(source)
+    spellings = [label_of(label) for label in labels]
+    missing = missing_labels(spellings, source)
     firsts: dict[str, int] = {}
     same_as = [
         NO_GROUP if spelled in missing else firsts.setdefault(spelled, position)
-        for position, spelled in enumerate(map(label_of, labels))
+        for position, spelled in enumerate(spellings)
     ]
     return labels, column.in_table(np.array([*same_as, NO_GROUP])[codes])
 

@@ -97,6 +97,8 @@ def _cells(values: object, name: str) -> Cells:
 
 
 def _named_columns(values: object) -> list[Column]:
+    if hasattr(values, "schema") and hasattr(values, "to_pandas") and hasattr(values, "num_rows"):
+        values = values.to_pandas()  # an Arrow table, whose `columns` are not their names
     if hasattr(values, "items"):
         pairs = values.items()
     else:

@@ -8,9 +8,8 @@ from typing import NamedTuple, SupportsFloat, TypeGuard
 
 import numpy as np
 
-from regjax.data.dates import Fail
-from regjax.data.numerals import CURRENCY, Numeral, marks_shown, measure, numeral
-from regjax.data.table import Origin
+from regjax.data.numerals import CURRENCY, FOOTNOTE_MARKS, Numeral, marks_shown, measure, numeral
+from regjax.data.table import Fail, Origin
 
 # A leading dollar or pound sign shows that a comma groups.
 _DOUBTFUL_COMMA = re.compile(r"(?![-(]?[$£¥₹]).*,.*")
@@ -19,7 +18,7 @@ _DOUBTFUL_COMMA = re.compile(r"(?![-(]?[$£¥₹]).*,.*")
 class Numbers(NamedTuple):
     values: list[float]  # as written, so 3 for 3%
     unit: str  # "%", another unit, or nothing; a currency sign is none
-    note: str | None
+    notes: list[str]
 
 
 def is_number(cell: object) -> TypeGuard[SupportsFloat]:
@@ -84,6 +83,13 @@ def _borrowed_mark_note(cell: object, value: float, name: str, mark: str) -> str
     )
 
 
+def _footnote_notes(cells: dict[int, object], name: str) -> list[str]:
+    for cell in cells.values():
+        if isinstance(cell, str) and cell[-1] in FOOTNOTE_MARKS:
+            return [f"Kept the values of {name} that have a footnote mark, such as '{cell}'."]
+    return []
+
+
 def read_numbers(
     cells: dict[int, object], name: str, origin: Origin, given_mark: str | None, fail: Fail
 ) -> Numbers:
@@ -107,9 +113,9 @@ def read_numbers(
                 )
     values = _values(numerals, mark, fail)
 
-    note = None
+    notes = _footnote_notes(cells, name)
     if mark and not given_mark and not own_mark:
         grouped = next((index for index in ambiguous if mark not in str(cells[index])), None)
         if grouped is not None:
-            note = _borrowed_mark_note(cells[grouped], values[grouped], name, mark)
-    return Numbers(list(values.values()), unit, note)
+            notes.append(_borrowed_mark_note(cells[grouped], values[grouped], name, mark))
+    return Numbers(list(values.values()), unit, notes)

@@ -11,6 +11,8 @@ from regjax.data.table import Cells
 
 LONGEST_NUMERAL = 400  # characters; a longer cell is text, and is not worth matching
 
+FOOTNOTE_MARKS = "*†‡"  # after a number, they flag it without changing it
+
 _SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|kr\.?|zł|Kč)"
 CURRENCY = re.compile(_SYMBOL)
 _BASE_UNIT = (
@@ -24,7 +26,7 @@ _MEASURE = re.compile(
 _NUMERAL = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−–])?\s*(?P<before>{_SYMBOL})?\s*(?(sign)|(?P<inner>[-+−–])?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*[\d.,])?)(?P<exponent>[eE][-+]?\d+|[dD][-+]\d+)?"
-    rf"\s*(?P<after>{_SYMBOL}|%)?(?P<minus>-)?(?(open)\))"
+    rf"\s*(?P<after>{_SYMBOL}|%)?(?P<minus>-)?(?(open)\))[{FOOTNOTE_MARKS}]*"
 )
 # For each decimal mark, the whole part with its grouping, and the fraction.
 _FORMS = {
@@ -33,7 +35,7 @@ _FORMS = {
 }
 _INFINITE = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
 # As East Asian keyboards type ASCII.
-_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _FLAGS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 
 
@@ -69,7 +71,7 @@ def numeral(text: str) -> Numeral | None:
     if len(text) >= LONGEST_NUMERAL:
         return None
     if not text.isascii():
-        text = text.translate(_FULL_WIDTH)
+        text = text.translate(FULL_WIDTH)
     match = _NUMERAL.fullmatch(text)
     if not match:
         value = float("inf") if _INFINITE.fullmatch(text) else _FLAGS.get(text)

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Cells: TypeAlias = "NDArray[np.generic] | pd.Series"
+Fail = Callable[[int, str], InputError]  # from a cell's index and what is wrong with it
 _PerCell = TypeVar("_PerCell", bound=Cells)
 
 NAMES_SHOWN = 20  # in a message that lists the columns
+_CORNER_IN_PANDAS = "Unnamed: 0"  # what read_csv calls a first column that has no name
 
 
 def _row(index: int) -> str:
@@ -45,6 +47,12 @@ class Column:
     origin: Origin = Origin()
     joined: Indices | None = None  # after a join, the cells that the table's rows hold
     matrix: Floats | None = None  # a large array, if the cells are a column of it
+    is_unnamed_corner: bool = False  # whether a file's header starts with an empty cell above it
+
+    @property
+    def holds_row_labels(self) -> bool:
+        """Whether this is the first column and has no name, as R and pandas write row labels."""
+        return self.is_unnamed_corner or self.name == _CORNER_IN_PANDAS
 
     def error(self, index: int, value: object, problem: str) -> InputError:
         """An error that says where the cell is."""
@@ -112,10 +120,17 @@ class Table:
     matches: list[Match] = field(default_factory=list)  # one for each table that was joined
     target: str | None = None  # the column that generated data were made to have predicted
     set_aside: frozenset[Column] = frozenset()  # never taken as an x or y unless they are named
+    has_other_lines: bool = False  # whether its file holds lines that are not its rows
 
     @property
     def unreserved(self) -> list[Column]:
-        return [column for column in self.columns if column not in self.set_aside]
+        """The columns that may become an x or y without being named.
+
+        Row labels are among them only where there is no other x, as in a Series that pandas wrote.
+        """
+        free = [column for column in self.columns if column not in self.set_aside]
+        measured = [column for column in free if not column.holds_row_labels]
+        return measured if len(measured) > 1 else free
 
     @property
     def names(self) -> list[str]:

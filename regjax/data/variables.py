@@ -1,7 +1,6 @@
 """How a column becomes model inputs, in the same way for training and for prediction."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -12,9 +11,10 @@ from regjax.arrays import Floats, PerRow
 from regjax.config.options import MAX_LEVELS
 from regjax.config.settings import Source
 from regjax.data.cells import Values, parse
-from regjax.data.kinds import Kind
+from regjax.data.kinds import NULLS, Kind
 from regjax.data.numerals import numeral
-from regjax.data.table import Column, fold
+from regjax.data.spelling import Matcher, caseless, unpadded
+from regjax.data.table import Column
 from regjax.errors import InputError, listed
 
 Encoded = Annotated[Floats, "inputs rows"]
@@ -22,6 +22,7 @@ Encoded = Annotated[Floats, "inputs rows"]
 _MICROSECONDS = {"days": 86_400e6, "hours": 3_600e6, "seconds": 1e6}
 # In predicting, two-digit years start this long before the training data: most new dates are later.
 _YEARS_BACK = 10
+_NANOSECOND_DIGITS = 3  # of a microsecond
 _UNKNOWN_LEVEL = -1
 
 
@@ -40,6 +41,8 @@ class Variable:
     baseline: bool = True  # labels: whether the first level goes without an indicator
     written_unit: str = ""  # numbers: the unit that the training cells were written with
     as_in_format_1: bool = False  # whether 3% is 3, and labels that are equal as numbers are one
+    # Whether times are cut to microseconds, and a label that matches several takes the first.
+    as_in_format_2: bool = False
 
     @property
     def _first_indicated(self) -> int:
@@ -73,7 +76,7 @@ class Variable:
         """Levels that may be one, typed in two ways. They stay apart, as AA, Aa and aa must."""
         alike = defaultdict(list)
         for level in self.levels:
-            alike[fold(level).strip(" .,;:")].append(level)
+            alike[caseless(level).strip(" .,;:")].append(level)
         return [
             f"{listed(map(repr, levels))} are separate levels of {self.name}. "
             "If they are one, spell them alike."
@@ -103,7 +106,9 @@ class Variable:
             return self._indicators(found, column)
         values = found.values
         if self.kind != Kind.NUMBER:
-            values = (values - self.start) / _MICROSECONDS[self.unit]
+            if self.as_in_format_2:
+                values = np.floor(np.round(values, _NANOSECOND_DIGITS))
+            values = (values + (found.origin - int(self.start))) / _MICROSECONDS[self.unit]
         if self.log:
             values = np.log(np.where(values > 0, values, np.nan))
         return values[np.newaxis]
@@ -119,20 +124,20 @@ class Variable:
         with np.errstate(over="ignore"):
             return np.exp(values) if self.log else values
 
-    def _position(self, label: str) -> int:
-        """Among the levels, by the strictest spelling that finds it."""
-        spellings: list[Callable[[str], object]] = [str, fold]
-        if self.as_in_format_1:
-            spellings.append(_as_number)
-        for spell in spellings:
-            levels = [spell(level) for level in self.levels]
-            if spell(label) in levels:
-                return levels.index(spell(label))
-        return _UNKNOWN_LEVEL
+    def _position(self, label: str, matcher: Matcher) -> float:
+        """The label's position among the levels. `null` is missing, unless it is one of them."""
+        if label in NULLS and label not in self.levels:
+            return np.nan
+        found = matcher.matches(label)
+        is_settled = len(found) == 1 or (found and self.as_in_format_2)
+        return found[0] if is_settled else _UNKNOWN_LEVEL
 
     def _indicators(self, found: Values, column: Column) -> Encoded:
+        spellings = [unpadded, caseless, *([_as_number] if self.as_in_format_1 else [])]
+        matcher = Matcher(zip(self.levels), spellings)
         codes = np.nan_to_num(found.values, nan=-1).astype(int)
-        by_code = np.array([*map(self._position, found.levels), np.nan])  # the last is for -1
+        known = [self._position(label, matcher) for label in found.levels]
+        by_code = np.array([*known, np.nan])  # the last is for -1
         positions = by_code[codes]
         unknown = positions == _UNKNOWN_LEVEL
         if unknown.any():
@@ -163,5 +168,5 @@ def make_variable(name: str, found: Values, log: bool, baseline: bool) -> Variab
                 f"A text column needs from 2 to {MAX_LEVELS}."
             )
         return Variable(name, Kind.LABEL, levels=levels, baseline=baseline)
-    start = float(found.values.min()) if found.kind is Kind.DATE else 0.0
+    start = float(found.origin + np.floor(found.values.min())) if found.kind is Kind.DATE else 0.0
     return Variable(name, found.kind, start=start, unit=_time_unit(found.values))

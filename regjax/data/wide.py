@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from regjax.config.settings import Source
-from regjax.data.cells import is_numeric, label_of, missing_labels, parse
+from regjax.data.cells import is_numeric, missing_labels, parse
 from regjax.data.dataset import sentinel_notes
 from regjax.data.kinds import Kind, distinct
+from regjax.data.spelling import label_of
 from regjax.data.table import Column, Origin, Table
 from regjax.data.weights import own_column
 from regjax.errors import InputError
@@ -23,7 +24,7 @@ def y_columns(table: Table, source: Source, asked: object, taken: Sequence[Colum
             raise InputError(f"'{clash[0]}' is in data.y, but it is an x or a label too.")
     else:
         taken = [*taken, *filter(None, [own_column(table, source)])]
-        spare = (column for column in table.columns if column not in taken)
+        spare = (column for column in table.unreserved if column not in taken)
         columns = [each for each in spare if is_numeric(each, source) or _is_empty(each, source)]
     if not columns:
         raise table.error("No numeric column is left to be a y.")
@@ -32,7 +33,7 @@ def y_columns(table: Table, source: Source, asked: object, taken: Sequence[Colum
 
 def _is_empty(column: Column, source: Source) -> bool:
     spellings = set(map(label_of, distinct(column.cells).cells))
-    return bool(column.name) and spellings <= missing_labels(source)
+    return bool(column.name) and spellings <= missing_labels(spellings, source)
 
 
 def stack_columns(table: Table, source: Source, ys: Sequence[Column]) -> Table:

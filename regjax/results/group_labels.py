@@ -7,6 +7,7 @@ import numpy as np
 
 from regjax.arrays import Indices
 from regjax.config.settings import Source
+from regjax.data.kinds import NULLS
 from regjax.data.labels import NO_GROUP, Names, read_groups
 from regjax.data.load import as_columns, is_named, make_table
 from regjax.data.table import Column, fold
@@ -56,9 +57,14 @@ def given_labels(x: object, by: Any, names: Names) -> list[Column] | None:
 
 
 def find_groups(record: GroupsRecord, labels: Sequence[Column], reading: Source) -> Indices:
-    """Each row's group, or `NO_GROUP` where a label is missing. An unknown one is refused."""
+    """Each row's group, or `NO_GROUP` where a label is missing. An unknown one is refused.
+
+    `null` is a missing label, unless a group has that name.
+    """
     names, own = read_groups(labels, reading)
     positions = [record.names.position(names.key(group)) for group in range(len(names))]
-    if NO_GROUP in positions:
-        raise record.names.unknown(names.key(positions.index(NO_GROUP)))
+    for group, position in enumerate(positions):
+        is_null = any(labels[group] in NULLS for labels in names.labels)
+        if position == NO_GROUP and not is_null:
+            raise record.names.unknown(names.key(group))
     return np.array([*positions, NO_GROUP])[own]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _full_key(name: str, settings: dict[str, Any]) -> str:
@@ -24,8 +24,14 @@ def _from_format_1(saved: dict[str, Any]) -> None:
             exact |= {"level": 0.95, "errors": "hc3" if exact["uneven"] else "classical"}
 
 
+def _from_format_2(saved: dict[str, Any]) -> None:
+    if "model" in saved:  # a fit or groups, which must go on reading new rows as they did
+        for variable in saved["model"]["inputs"]:
+            variable["as_in_format_2"] = True
+
+
 # Each turns the format that is its key into the next one, in place.
-_MIGRATIONS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_format_1}
+_MIGRATIONS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_format_1, 2: _from_format_2}
 
 
 def migrate(saved: dict[str, Any]) -> None:

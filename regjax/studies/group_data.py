@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from regjax.config.kinds import NAME, is_list, many
 from regjax.config.options import checked
 from regjax.config.settings import Source
+from regjax.data.cells import is_numeric, parse
 from regjax.data.groups import Grouped, group_rows
 from regjax.data.labels import read_groups
 from regjax.data.load import load_table
@@ -25,13 +28,27 @@ def several_ys(options: Mapping[str, Any]) -> tuple[str | int, ...] | str | None
     return "all" if isinstance(y, str) and y == "all" else None
 
 
+def _counts_the_rows(column: Column, source: Source) -> bool:
+    if not column.holds_row_labels or not is_numeric(column, source):
+        return False
+    values = parse(column, source).values
+    return values[0] in (0, 1) and bool(np.all(np.diff(values) == 1))
+
+
 def _x_columns(table: Table, key: DataKey, labels: list[Column]) -> list[Column]:
     """Beside several ys: those that data.x or the formula names, or else the first."""
     if key.source.x and key.source.x != ("all",):
         return [table.find(name) for name in key.source.x]
     names = key.equation.right.names if key.equation else ()
     others = [column for column in table.columns if column not in labels]
-    return [column for column in others if column.name in names] or others[:1]
+    if named := [column for column in others if column.name in names]:
+        return named
+    if others and _counts_the_rows(others[0], key.source):
+        raise InputError(
+            "The first column has no name and counts the rows, so it may not be the x. "
+            f"Name the x with data.x. The columns are {listed(table.names)}."
+        )
+    return others[:1]
 
 
 def _with_ys_as_groups(
@@ -44,7 +61,7 @@ def _with_ys_as_groups(
         raise InputError("data.x and data.y cannot both be all. Name the x columns.")
     ys = y_columns(table, source, asked, [*(xs if source.x != ("all",) else ()), *labels])
     in_use = {*ys, *labels, own_column(table, source)}
-    others = [each for each in table.columns if each not in in_use]
+    others = [each for each in table.unreserved if each not in in_use]
     if not (source.x or key.equation or asked == "all") and len(others) > 1:
         raise InputError(
             f"Name the x with data.x. It may be {listed(each.name for each in others)}."

@@ -51,13 +51,15 @@ class Cache:
         return data_key(run, self.parts.family(run.model))
 
     def _table(self, source: Source) -> Table:
-        # All cells stay text if any column is categorical. No other choice of columns matters.
-        as_text = (0,) if source.categorical else ()
-        key = source._replace(x=(), y=None, log=(), categorical=as_text, dayfirst=None)
-        key = key._replace(weights=None, sigma=None)
-        if key not in self.tables:
-            self.tables[key] = self.table or load_table(source)
-        return self.tables[key]
+        """The source's table. Runs on other columns share it, if the file holds nothing else."""
+        as_text = (0,) if source.categorical else ()  # all cells stay text if any column does
+        for_any_columns = source._replace(
+            x=(), y=None, log=(), categorical=as_text, numeric=(), weights=None, sigma=None
+        )
+        table = self.table or self.tables.get(for_any_columns) or load_table(source)
+        if not table.has_other_lines:
+            self.tables[for_any_columns] = table
+        return table
 
     def dataset(self, run: Settings) -> Dataset:
         key = self.dataset_key(run)

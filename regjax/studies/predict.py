@@ -173,7 +173,7 @@ def _as_typed(reading: Source, measured: Sequence[Variable] = ()) -> Table:
 
     Text is slow, so the numbers that were `measured` are copied from a large file by their values.
     """
-    reading = reading._replace(keeps_empty_rows=True)
+    reading = reading._replace(is_for_predicting=True)
     names = {fold(variable.name) for variable in measured if variable.kind is Kind.NUMBER}
     if not (names and _is_large(reading)):
         return load_table(reading, as_text=True)

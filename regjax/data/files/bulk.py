@@ -11,7 +11,7 @@ from pandas.api.types import is_string_dtype
 
 from regjax.data.files.layout import Layout
 from regjax.data.files.lines import BLANKS, TEXT, VALUE
-from regjax.data.kinds import MISSING_ANYWHERE
+from regjax.data.kinds import MISSING_ANYWHERE, MISSING_IN_BULK, Kind, kind_of
 
 Content = bytes | mmap
 
@@ -62,11 +62,26 @@ def _is_ragged(frame: pd.DataFrame, layout: Layout) -> bool:
     return any(frame[index].notna().any() for index in range(layout.width, width))
 
 
+def _may_have_changed_labels(frame: pd.DataFrame, layout: Layout) -> bool:
+    """Whether pandas took some of a column's labels for numbers, or for missing ones."""
+    for index, kind in enumerate(layout.shape):
+        cells = frame[index]
+        if kind == TEXT:
+            if not is_string_dtype(cells.dropna()):
+                return True
+        elif not _is_numeric(cells) and kind_of(cells, None) is Kind.LABEL:
+            return True
+    return False
+
+
 def _read_frame(
     file: Path | io.BytesIO, skipped: int, layout: Layout, as_text: bool
 ) -> pd.DataFrame:
     # While the mark is in doubt, numbers that hold one stay text, to be settled by their column.
     default_mark = _NO_MARK if layout.separator == ";" else "."
+    width = max(len(layout.shape), layout.width)
+    shape = layout.shape.ljust(width)
+    markers = [MISSING_ANYWHERE if kind == TEXT else MISSING_IN_BULK for kind in shape]
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
             file,
@@ -75,10 +90,10 @@ def _read_frame(
             sep=r"\s+" if layout.separator == BLANKS else layout.separator,
             skipinitialspace=any(f"{layout.separator} " in row.text for row in layout.rows),
             header=None,
-            names=range(max(len(layout.shape), layout.width)),
+            names=range(width),
             dtype=str if as_text else None,
             keep_default_na=False,
-            na_values=[""] if as_text else MISSING_ANYWHERE,
+            na_values=[""] if as_text else dict(enumerate(markers)),
             decimal=layout.decimal or default_mark,
             **_EXACT_FLOATS,
         )
@@ -92,9 +107,7 @@ def read_columns(
         frame = _read_frame(path or io.BytesIO(content), skipped, layout, as_text)
     except pd.errors.ParserError:
         return None
-    labels = [frame[index] for index, kind in enumerate(layout.shape) if kind == TEXT]
-    if not as_text and not all(is_string_dtype(cells.dropna()) for cells in labels):
-        # It took a stretch of labels for numbers.
+    if not as_text and _may_have_changed_labels(frame, layout):
         return read_columns(content, layout, as_text=True, path=path, skipped=skipped)
     if (
         _is_ragged(frame, layout)

@@ -1,14 +1,16 @@
 """Picks the main table, among the runs that every possible separator gives."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from regjax.data.files.header import HeaderSearch, cell_names, count_wanted
+from regjax.data.files.header import HeaderSearch, cell_names
 from regjax.data.files.hints import Hints, Place
-from regjax.data.files.lines import BLANKS, TEXT, VALUE, Line
+from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, within_columns
 from regjax.data.files.runs import Run, find_runs
+from regjax.data.files.well_formed import well_formed_table
 from regjax.errors import InputError
 
 _ROWS_WEIGHED = 20  # enough to show which separator cuts values in two
@@ -28,6 +30,7 @@ class Merit(NamedTuple):
     """What makes a run the main table, from the weightiest reason down."""
 
     wanted: int
+    is_well_formed: bool
     several_rows: bool
     likeness: Likeness
     rows: int
@@ -45,7 +48,7 @@ class Candidate:
     @property
     def likeness(self) -> Likeness:
         run = self.run
-        if 2 * run.interruptions > run.matching:
+        if 2 * len(run.interruptions) > run.plain_rows:
             return Likeness.NONE
         values = run.shape.count(VALUE)
         if values == 0:
@@ -55,15 +58,25 @@ class Candidate:
             return Likeness.FAIR if run.header else Likeness.NONE
         return Likeness.STRONG if run.header or TEXT not in run.shape else Likeness.FAIR
 
+    @property
+    def _is_surely_the_table(self) -> bool:
+        """Whether it is well formed, and that is no accident of the separator.
+
+        Blanks may split labels too, and a wrong separator leaves one column or no value whole.
+        """
+        has_columns = len(self.run.shape) > 1 and VALUE in self.run.shape
+        return self.run.is_well_formed and self.separator != BLANKS and has_columns
+
     @cached_property
     def merit(self) -> Merit:
         run = self.run
         values = (cell for row in run.rows[:_ROWS_WEIGHED] for cell in row.cells_of(VALUE))
         return Merit(
             wanted=self.wanted,
-            several_rows=run.matching > 1,
+            is_well_formed=self._is_surely_the_table,
+            several_rows=run.plain_rows > 1,
             likeness=self.likeness,
-            rows=run.matching,
+            rows=run.plain_rows,
             characters_in_values=sum(len(str(cell).strip()) for cell in values),
             header_is_comment=bool(run.header and run.header.comment),
         )
@@ -72,7 +85,7 @@ class Candidate:
     def could_be_data(self) -> bool:
         # Blanks split any sentence into cells, so they must show more.
         needed = Likeness.STRONG if self.separator == BLANKS else Likeness.FAIR
-        return self.likeness >= needed and self.run.matching > 1
+        return self.likeness >= needed and self.run.plain_rows > 1
 
     def overlaps(self, other: "Candidate") -> bool:
         first, last = self.run.span
@@ -92,6 +105,34 @@ def _with_outside_header(run: Run, lines: list[Line], given: Line | None, hints:
     return run
 
 
+def _own_columns(lines: list[Line], hints: Hints) -> range | None:
+    """The columns of the table that has the names asked for, if it stands beside another.
+
+    Its names are then a block between empty cells, in a line that has values outside the block.
+    """
+    if not hints.wanted_names:
+        return None
+    for line in lines:
+        if VALUE not in line.shape or EMPTY not in line.shape or TEXT not in line.shape:
+            continue
+        for block in re.finditer(f"{TEXT}{{2,}}", line.shape):
+            edges = line.shape[block.start() - 1 : block.start()] + line.shape[block.end() :][:1]
+            names = cell_names(line)[block.start() : block.end()]
+            if not edges.strip() and hints.count_wanted(names) == len(hints.wanted_names):
+                return range(*block.span())
+    return None
+
+
+def _runs_in(lines: list[Line], hints: Hints) -> list[Run]:
+    if not lines:
+        return []
+    if hints.header is None and (table := well_formed_table(lines, hints)):
+        return [table]
+    if columns := _own_columns(lines, hints):
+        lines = within_columns(lines, columns)
+    return find_runs(lines, hints)
+
+
 def find_candidates(lines: list[Line], separator: str, hints: Hints) -> list[Candidate]:
     """The runs among the lines that the settings allow, as this separator splits them."""
     if not lines:
@@ -103,12 +144,12 @@ def find_candidates(lines: list[Line], separator: str, hints: Hints) -> list[Can
     given_header = next((line for line in lines if line.number == hints.header), None)
 
     candidates = []
-    for found in find_runs(allowed, hints):
+    for found in _runs_in(allowed, hints):
         run = _with_outside_header(found, lines, given_header, hints)
         names = run.names
         if not names and run.above:
             names = cell_names(run.above[-1])
-        wanted = count_wanted(names, hints)
+        wanted = hints.count_wanted(names)
         if given_header and all(VALUE not in line.shape for line in run.above):
             wanted += 1  # under a header that was given, the table is the one nearest to it
         candidates.append(Candidate(separator, run, wanted))
@@ -132,8 +173,8 @@ def _is_rival(other: Candidate, main: Candidate) -> bool:
         return False
     if other.likeness == main.likeness:
         comes_first = other.run.span < main.run.span
-        return comes_first and 2 * other.run.matching > main.run.matching
-    is_longer = other.run.matching > main.run.matching
+        return comes_first and 2 * other.run.plain_rows > main.run.plain_rows
+    is_longer = other.run.plain_rows > main.run.plain_rows
     return is_longer and (other.run.shape.count(VALUE) > 1 or not main.run.header)
 
 

@@ -10,6 +10,7 @@ from regjax.data.files.hints import Place
 from regjax.data.files.layout import Layout
 from regjax.data.numerals import numeral, plain_numbers
 from regjax.data.table import Column, Origin, Table
+from regjax.errors import warn_of_rows
 
 _FEWEST_ROWS_SUMMED = 5  # fewer may add up to the next row by chance
 _SUM_TOLERANCE = 1e-9  # relative; it allows for rounding in adding, and for nothing else
@@ -38,7 +39,7 @@ def _ends_in_its_sum(cells: pd.Series, mark: str | None) -> bool:
 
 
 def _ends_in_a_total(columns: list[pd.Series], mark: str | None) -> bool:
-    """A last row with no label is a total if every cell in it is the sum of those above."""
+    """Whether every cell of a last row with no label is the sum of those above it."""
     if len(columns[0]) <= _FEWEST_ROWS_SUMMED:
         return False
     filled = [cells for cells in columns if pd.notna(cells.iloc[-1])]
@@ -64,15 +65,17 @@ def name_columns(
     line_of: Callable[[int], int],
     by_hand: bool = False,
 ) -> Table:
-    """`line_of` gives a row's line number. Rows that were picked `by_hand` all stay."""
+    """`line_of` gives a row's line number. `by_hand` says that the user picked the lines."""
     notes = list(layout.notes)
+    if layout.omission and not by_hand:
+        warn_of_rows(layout.omission)
     if not by_hand and _ends_in_a_total(columns, layout.decimal):
-        total = place.line(line_of(len(columns[0]) - 1))
-        notes.append(
-            f"Left out {total} of {place.label}, which is the sum of the rows. "
-            "data.lines=FROM:TO keeps it."
+        last = line_of(len(columns[0]) - 1)
+        doubt = (
+            f"{place.at(last)} is the sum of the rows above it, but has no label such as Total, "
+            f"so it is read as a row. data.lines=:{last - 1} leaves it out."
         )
-        columns = [cells.iloc[:-1] for cells in columns]
+        notes.append(doubt)
     origin = Origin(
         label=place.label,
         locate=lambda row: place.line(line_of(row)),
@@ -82,8 +85,9 @@ def name_columns(
         is_file=True,
     )
     names = layout.names or [""] * len(columns)
-    named = [
-        Column(names[index] or str(position), columns[index], origin)
-        for position, index in enumerate(_inside_margins(columns, names))
-    ]
-    return Table(named, len(columns[0]), notes)
+    named = []
+    for position, index in enumerate(_inside_margins(columns, names)):
+        is_corner = position == 0 and not names[index] and bool(layout.names)
+        name = names[index] or str(position)
+        named.append(Column(name, columns[index], origin, is_unnamed_corner=is_corner))
+    return Table(named, len(columns[0]), notes, has_other_lines=bool(layout.left_out))

@@ -3,30 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from regjax.data.files.hints import Hints
 from regjax.data.files.lines import EMPTY, TEXT, VALUE, Line, as_name, is_signs
 from regjax.data.files.rows import is_row_of_gaps
 from regjax.data.numerals import UNIT
-from regjax.data.table import fold
 
 REACH = 50  # how many lines above the rows the names that were asked for may stand
 
-_POSITIONS = 100  # a number below this may be a column's position, however narrow the line
 _YEARS = range(1800, 2101)  # that agencies name their columns by
 _UNITS = re.compile(rf"\(.*\)|\[.*\]|{UNIT}")
 _BLANKS_BUT_BEFORE_A_UNIT = re.compile(r"\s+(?![(\[\s])")
 _WIDE_BLANKS = re.compile(r"\s{2,}|\t")
-
-
-def count_wanted(names: Sequence[str], hints: Hints) -> int:
-    """How many of the columns that were asked for are among these names."""
-    folded = set(map(fold, names))
-    positions = max(len(names), _POSITIONS)
-    # A number that may be a position is no name, even where a line holds it.
-    return sum(
-        name in folded for name in hints.wanted if not (name.isdecimal() and int(name) < positions)
-    )
 
 
 def cell_names(line: Line) -> list[str]:
@@ -83,7 +72,7 @@ class HeaderSearch:
         return []
 
     def wanted_in(self, line: Line) -> int:
-        return count_wanted(self.names_in(line), self.hints)
+        return self.hints.count_wanted(self.names_in(line))
 
     def is_header(self, line: Line) -> bool:
         """Whether the line has words, and no value, where the rows have values."""
@@ -103,9 +92,13 @@ class HeaderSearch:
         return TEXT in line.shape and (VALUE, VALUE) not in zip(line.shape, self.shape)
 
     def find(self, above: Sequence[Line]) -> Line | None:
-        """The header. It may be the first row itself, if that has the names asked for."""
+        """The header. It may be the first row itself, if that has the names asked for.
+
+        A header belongs to the rows directly under it, so the search ends at other rows.
+        """
         nearest_first = list(reversed(above[-REACH:]))
-        best_named = max([*nearest_first, self.row], key=self.wanted_in)
+        headings = list(takewhile(self._may_head_the_rows, nearest_first))
+        best_named = max([*headings, self.row], key=self.wanted_in)
         if self.wanted_in(best_named):
             return best_named
 
@@ -116,6 +109,9 @@ class HeaderSearch:
         if spoken and spoken[0].comment and self.is_header(spoken[0]):
             return spoken[0]
         return None
+
+    def _may_head_the_rows(self, line: Line) -> bool:
+        return line.comment or bool(self.wanted_in(line)) or VALUE not in line.shape
 
     def _header_block(self, nearest_first: list[Line]) -> list[Line]:
         """The lines of the header, which may have units under the names or groups over them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from regjax.config.settings import Source
@@ -10,20 +11,48 @@ from regjax.errors import listed
 
 Span = tuple[int, int]  # the numbers of a first and a last line
 
+_POSITIONS = 100  # a number below this may be a column's position, however narrow the line
 _SPANS_SHOWN = 8  # so that a note stays on one line
 
 
 @dataclass(frozen=True)
 class Hints:
-    """The settings that help to find a table. Names are folded."""
+    """The settings that help to find a table. A column is a folded name or a position."""
 
     wanted: tuple[str, ...] = ()  # the columns that were asked for
+    names_every_column: bool = False  # whether the fit will choose no x or y for itself
     categorical: tuple[str, ...] = ()  # the columns that hold labels
     markers: frozenset[str] = frozenset()  # data.missing
     header: int | None = None  # data.header
     span: Span | None = None  # data.lines
     keeps_empty_rows: bool = False  # whether a line of bare separators is a row
     spaced: bool = False  # whether blanks separate the cells, so that a cell cannot be empty
+
+    @cached_property
+    def wanted_names(self) -> frozenset[str]:
+        """The columns asked for, less the numbers that may be positions."""
+        return frozenset(name for name in self.wanted if not _is_position(name, _POSITIONS))
+
+    def count_wanted(self, names: Sequence[str]) -> int:
+        """How many of the names that were asked for are among these."""
+        found = self.wanted_names.intersection(map(fold, names))
+        return sum(not _is_position(name, len(names)) for name in found)
+
+    def used_columns(self, names: Sequence[str], width: int) -> list[int]:
+        """The positions of the columns that the fit uses, or nothing if that is not known yet."""
+        return _positions(self.wanted, names, width) if self.names_every_column else []
+
+    def label_columns(self, names: Sequence[str], width: int) -> list[int]:
+        return _positions(self.categorical, names, width)
+
+
+def _is_position(column: str, width: int) -> bool:
+    return column.isdecimal() and int(column) < width
+
+
+def _positions(columns: Sequence[str], names: Sequence[str], width: int) -> list[int]:
+    named = {at for at, name in enumerate(names[:width]) if fold(name) in columns}
+    return sorted(named | {int(column) for column in columns if _is_position(column, width)})
 
 
 def _folded(names: Iterable[str | int | None]) -> tuple[str, ...]:
@@ -34,12 +63,14 @@ def hints_from(source: Source) -> Hints:
     categorical = list(source.categorical)
     if "x" in categorical:  # it may stand for every x column
         categorical += source.x
+    xs = () if source.x == ("all",) else source.x
     return Hints(
-        wanted=_folded([*source.x, source.y, *source.key]),
+        wanted=_folded([*xs, source.y, *source.key]),
+        names_every_column=bool(xs) and (source.y is not None or source.is_for_predicting),
         categorical=_folded(categorical),
         markers=frozenset(source.missing or ()),
         header=source.header,
-        keeps_empty_rows=source.keeps_empty_rows,
+        keeps_empty_rows=source.is_for_predicting,
         span=source.span,
     )
 

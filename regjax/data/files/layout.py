@@ -1,6 +1,6 @@
 """Finds the table in a file's lines, checks it, and says by line number what was left out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -32,6 +32,7 @@ class Layout:
     rows: list[Line]
     shape: str
     left_out: list[Line]
+    omission: str | None  # the note on those lines
     notes: list[str]
 
     @property
@@ -53,11 +54,8 @@ def refuse_ragged(layout: Layout, place: Place) -> None:
         if len(row.shape.rstrip()) > width:
             cure = ""
             if ends_in_words(row, layout.shape):
-                lines = f"{layout.rows[0].number}:{layout.rows[-1].number}"
-                cure = (
-                    f" data.header=0 with data.lines={lines} numbers the columns, "
-                    "and leaves out the words after them."
-                )
+                lines = f"{layout.header or layout.rows[0].number}:{layout.rows[-1].number}"
+                cure = f" data.lines={lines} leaves out the words after the last column."
             raise _surplus_error(row, place, cure)
         if layout.separator == BLANKS and len(row.shape) < width:
             raise InputError(
@@ -94,6 +92,13 @@ def _spans(lines: list[Line], chosen: list[Line]) -> list[Span]:
     return spans
 
 
+def _omission(lines: list[Line], left_out: list[Line], place: Place) -> str:
+    return (
+        f"Left out {place.spans(_spans(lines, left_out))} of {place.label}, "
+        "as not rows of the table. data.lines=FROM:TO picks the rows."
+    )
+
+
 def _notes(
     lines: list[Line], run: Run, left_out: list[Line], others: list[Candidate], place: Place
 ) -> list[str]:
@@ -104,9 +109,11 @@ def _notes(
         header = place.line(run.header.number)
         notes.append(f"Took {header} of {place.label} for the names, numbers and all.")
     if left_out:
+        notes.append(_omission(lines, left_out, place))
+    if marked := [row for row in run.rows if row.comment]:
         notes.append(
-            f"Left out {place.spans(_spans(lines, left_out))} of {place.label}, "
-            "as not rows of the table. data.lines=FROM:TO picks the rows."
+            f"Kept {place.spans(_spans(lines, marked))} of {place.label} in the table: "
+            "a # does not make a comment of a line that has a field for each column."
         )
     for other in others[:_OTHER_TABLES_NAMED]:
         first, last = other.run.span
@@ -136,14 +143,18 @@ def _without_flags(lines: list[Line], run: Run, place: Place) -> tuple[list[Line
 
 
 def _with_empty_rows(rows: list[Line], has_header: bool) -> list[Line]:
-    """With the lines of bare separators that stand among them."""
+    """The rows, with the lines of bare separators that stand among them or end the file."""
+
+    def empty(numbers: Sequence[int]) -> list[Line]:
+        width = len(rows[0].shape)
+        return [Line(number, [""] * width, EMPTY * width, False) for number in numbers]
+
     whole: list[Line] = []
     for row in rows:
         if whole or has_header:
-            width = len(row.shape)
-            whole += [Line(number, [""] * width, EMPTY * width, False) for number in row.emptied]
+            whole += empty(row.emptied)
         whole.append(row)
-    return whole
+    return whole + empty(rows[-1].emptied_below)
 
 
 def _decimal_mark(rows: list[Line]) -> str | None:
@@ -187,7 +198,7 @@ def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> L
     left_out = [line for line in lines if line.number not in kept]
     notes = _notes(lines, run, left_out, others, place)
     rows = run.rows
-    if hints.span and hints.header == 0:  # the user vouches for the rows, and counts their columns
+    if hints.span:  # the user vouches for the rows
         rows, flag_notes = _without_flags(lines, run, place)
         notes += flag_notes
     return Layout(
@@ -198,5 +209,6 @@ def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> L
         rows=_with_empty_rows(rows, bool(run.header)) if hints.keeps_empty_rows else rows,
         shape=run.shape,
         left_out=left_out,
+        omission=_omission(lines, left_out, place) if left_out else None,
         notes=notes,
     )

@@ -46,6 +46,7 @@ class Line(NamedTuple):
     comment: bool = False
     quote: Quote | None = None
     emptied: tuple[int, ...] = ()  # the lines just above that hold cells, but only empty ones
+    emptied_below: tuple[int, ...] = ()  # those that end the file, if this is its last full line
 
     def cells_of(self, kind: str) -> list[object]:
         return [cell for cell, own in zip(self.cells, self.shape) if own == kind]
@@ -177,6 +178,8 @@ def split_lines(
             comment = bool(_COMMENT.match(text))
             has_quote = '"' in text and not comment
             record = _quoted_record(texts, index, separator, markers) if has_quote else None
+            if comment and '"' in text and separator != BLANKS:  # it may yet be a row
+                record = _csv_record(texts, index, separator, markers, strict=True)
             if record:
                 cells, shape, height, quote = record
             else:
@@ -199,6 +202,8 @@ def split_lines(
                 emptied.append(numbers[index])
             apart = blank
             index += height
+    if lines:
+        lines[-1] = lines[-1]._replace(emptied_below=tuple(emptied))
     return lines
 
 
@@ -213,6 +218,20 @@ def sheet_lines(rows: Sequence[Sequence[object]], markers: frozenset[str]) -> li
             lines.append(Line(number, cells, shape, apart))
         apart = blank
     return lines
+
+
+def within_columns(lines: Sequence[Line], columns: range) -> list[Line]:
+    """The lines as they would be if every cell outside these columns were empty."""
+    kept = []
+    apart = False
+    for line in lines:
+        cells = [cell if at in columns else "" for at, cell in enumerate(line.cells)]
+        shape = "".join(kind if at in columns else EMPTY for at, kind in enumerate(line.shape))
+        blank = not shape.strip()
+        if not blank:
+            kept.append(line._replace(cells=cells, shape=shape, apart=apart or line.apart))
+        apart = blank
+    return kept
 
 
 def as_name(cell: object) -> str:

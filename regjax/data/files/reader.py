@@ -29,12 +29,15 @@ _COMPRESSED = {".gz": gzip.GzipFile, ".bz2": bz2.BZ2File, ".xz": lzma.LZMAFile}
 _UNREADABLE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 _UTF8 = ("utf-8", "utf-8-sig")
-_ENCODINGS = ["ascii", *_UTF8, "utf-16", "utf-16-le", "cp1252", "cp1251", "cp932", "gb18030"]
+_ENCODINGS = ["ascii", *_UTF8, "utf-16", "utf-16-le", "cp1252"]
+_OTHER_SCRIPTS = (
+    "set data.encoding: cp1252 is Western, cp1251 Cyrillic, cp932 Japanese and gb18030 Chinese."
+)
 _DOS_END_OF_FILE = b"\x1a"
 _SEPARATORS_BY_NAME = {"tab": "\t", "space": " "}
 
 _MAPPED_FROM = 2**20  # bytes; of a larger file, often only the two ends are looked at here
-_GUESSED_FROM = 200_000  # bytes; chardet looks no further
+_BLOCK = 2**16  # bytes; the encoding is guessed from two such blocks
 _PIECE = 2**24  # bytes unpacked at a time, so that the limit is not passed by much
 _FILES_SUGGESTED_FROM = 1000  # so that a mistyped name in a huge folder fails quickly
 
@@ -100,12 +103,21 @@ def _read_parquet(file: Path | io.BytesIO, name: str) -> Table:
     return Table([Column(str(key), cells, origin) for key, cells in frame.items()], len(frame))
 
 
+def _first_block_beyond_ascii(content: Content) -> int:
+    """Where the first bytes start that can tell two encodings apart, or else 0."""
+    starts = range(0, len(content), _BLOCK)
+    return next((start for start in starts if not content[start : start + _BLOCK].isascii()), 0)
+
+
 def _guess_encoding(content: Content, name: str) -> str:
-    top = content[:_GUESSED_FROM].removesuffix(_DOS_END_OF_FILE)
-    guess = chardet.detect(top, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    """Unicode or Western. Digits drown a table's few words, so no detector can tell more apart."""
+    start = _first_block_beyond_ascii(content)
+    sample = content[start : start + 2 * _BLOCK].removesuffix(_DOS_END_OF_FILE)
+    guess = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if not guess:
         raise InputError(
-            f"{name} is not text in a known encoding. Set data.encoding, or save it as CSV."
+            f"{name} is not text in Unicode or a Western encoding. Save it as CSV in UTF-8, "
+            f"or {_OTHER_SCRIPTS}"
         )
     return guess
 
@@ -117,7 +129,6 @@ def _encoding_of(content: Content, name: str, source: Source) -> str:
     except LookupError:
         message = f"data.encoding={encoding} is not an encoding that Python knows."
         raise InputError(message) from None
-    # The guess is from the top of the file, and UTF-8 extends ASCII.
     return "utf-8" if encoding == "ascii" else encoding
 
 
@@ -138,11 +149,11 @@ def _read_decoded(path: Path, content: Content, source: Source, as_text: bool) -
         table = read_text(as_utf8(content), plain_path, reload, reading)
     except UnicodeError as error:
         raise InputError(
-            f"Cannot decode {path.name} ({error}). Set data.encoding, such as cp1252."
+            f"Cannot decode {path.name} ({error}). Save it in UTF-8, or {_OTHER_SCRIPTS}"
         ) from None
     if not source.encoding and not encoding.startswith("utf"):
         table.notes.append(
-            f"Guessed that {path.name} is in {encoding}. If names look wrong, set data.encoding."
+            f"Guessed that {path.name} is in {encoding}. If its words look wrong, {_OTHER_SCRIPTS}"
         )
     return table
 

@@ -1,92 +1,141 @@
-"""Is this line a row of a table with this shape?
+"""Decides whether a line is a row of a table.
 
-A short, long or damaged row must stay in its table, to become a missing value or an error. It must
-not vanish among the titles and footers.
+A line is judged by the columns that the fit uses, so words in any other column never remove it. A
+short, long or damaged row stays in its table too, to become a missing value or an error there.
 """
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from regjax.data.files.hints import Hints
-from regjax.data.files.lines import EMPTY, MISSING, TEXT, VALUE, Line, as_name, is_signs
+from regjax.data.files.lines import EMPTY, MISSING, TEXT, VALUE, Line, as_name
+
+ROWS_JUDGED = 50  # a table's first rows show what each column holds
+
+
+def usual_shape(rows: Sequence[Line]) -> str:
+    """The shape that has the commonest kind of each column. The rows are equally wide."""
+    letters = []
+    for kinds in zip(*(row.shape for row in rows)):
+        values, words = kinds.count(VALUE), kinds.count(TEXT)
+        if values or words:
+            letters.append(VALUE if values >= words else TEXT)
+        else:
+            letters.append(MISSING if MISSING in kinds else EMPTY)
+    return "".join(letters)
 
 
 def fits(own: str, shape: str) -> bool:
-    """Whether a line of the shape `own` is plainly a row. A missing cell fits any column."""
+    """Whether a line of the shape `own` has values and words where `shape` has them."""
     clash = any({ours, theirs} == {VALUE, TEXT} for ours, theirs in zip(own, shape))
     return len(own) == len(shape) and VALUE in own and not clash
 
 
 def first_column(shape: str) -> int:
-    """A table need not start at the left edge."""
+    """The position of the first cell that is not empty. A table need not start at the left edge."""
     return len(shape) - len(shape.lstrip())
 
 
 def is_labelled(line: Line, shape: str) -> bool:
-    """Whether a word stands in place of the first value, as in a summary or a setting."""
+    """Whether a word stands in place of the first value, as it does in `Checksum,991`."""
     first = first_column(shape)
-    if line.shape[first : first + 1] != TEXT:
+    if shape[first] != VALUE or line.shape[first : first + 1] != TEXT:
         return False
-    word = as_name(line.cells[first])
-    if word.startswith("#"):
-        return True
-    return shape[first] == VALUE and not any(character.isdecimal() for character in word)
-
-
-def is_directive(line: Line) -> bool:
-    """A sign and then mostly words, such as a plotting program's `@ legend length 2`."""
-    starts_with_sign = line.shape[0] == TEXT and is_signs(line.cells[0])
-    return starts_with_sign and line.shape[1:].count(TEXT) > line.shape.count(VALUE)
+    return not any(character.isdecimal() for character in as_name(line.cells[first]))
 
 
 def is_row_of_gaps(line: Line, shape: str) -> bool:
-    """A row that has its labels and none of its values, such as `BE,NA,NA` or `BE,,`."""
-    if line.comment or len(line.shape) != len(shape) or VALUE not in shape:
+    """Whether a row has its labels and none of its values, such as `BE,NA,NA` or `BE,,`."""
+    if line.comment or len(line.shape) != len(shape) or TEXT not in line.shape:
         return False
-    if TEXT not in line.shape or is_labelled(line, shape):
-        return False
-    return all(usual == TEXT or kind in (MISSING, EMPTY) for kind, usual in zip(line.shape, shape))
+    has_gaps = (usual == TEXT or kind in (MISSING, EMPTY) for kind, usual in zip(line.shape, shape))
+    return VALUE in shape and all(has_gaps)
 
 
 def ends_in_words(line: Line, shape: str) -> bool:
-    """A whole row and then a flag or a note, such as `1 2.5 Provisional`."""
+    """Whether a whole row is followed by a flag or a note, as in `1 2.5 Provisional`."""
     width = len(shape)
     return line.shape[width : width + 1] == TEXT and fits(line.shape[:width], shape)
 
 
 def _has_split_labels(line: Line, shape: str) -> bool:
-    """A row that is too long because a label holds the separator, such as `New York 1 2`."""
+    """Whether a row is too long because a label holds the separator, as in `New York 1 2`."""
     if TEXT not in shape or len(line.shape) <= len(shape):
         return False
     return re.sub(f"{TEXT}+", TEXT, line.shape) == re.sub(f"{TEXT}+", TEXT, shape)
 
 
 def is_long_row(line: Line, shape: str) -> bool:
-    """A row that has all its values, and more words than the others."""
+    """Whether a row has all its values, and more words than the others."""
     return ends_in_words(line, shape) or _has_split_labels(line, shape)
 
 
-def is_row_at_edge(line: Line, shape: str, hints: Hints) -> bool:
-    """Just above or below the rows, a line needs values of its own to be one of them."""
-    if line.comment or is_labelled(line, shape):
-        return False
-    if is_long_row(line, shape):
-        return True
-    stops_short = len(line.shape) <= shape.rindex(VALUE)
-    is_prose = hints.spaced and len(line.shape) != len(shape)
-    if line.shape[0] == TEXT and (stops_short or is_prose):
-        return False
-    padded = shape.ljust(len(line.shape))
-    kinds = [kind for kind, usual in zip(line.shape, padded) if usual != TEXT]
-    values = kinds.count(VALUE) + kinds.count(MISSING)
-    return values > 0 and values >= kinds.count(TEXT)
+@dataclass(frozen=True)
+class RowPattern:
+    """What the rows of one table look like."""
 
+    shape: str
+    numeric: tuple[int, ...]  # the columns that the fit reads as numbers, dates or times
+    spaced: bool  # whether blanks separate the cells
 
-def is_row_within(line: Line, shape: str, hints: Hints) -> bool:
-    """Between two rows, a line of their width is a row too, however wrong."""
-    if line.comment or (line.text.startswith("#") and line.shape[0] == TEXT):
-        return False
-    if len(line.shape) == len(shape) and len(line.shape.strip()) >= min(2, len(shape)):
-        return True
-    if VALUE in line.shape and line.shape[0] != TEXT:
-        return True
-    return is_row_of_gaps(line, shape) or is_row_at_edge(line, shape, hints)
+    @classmethod
+    def of(cls, shape: str, names: Sequence[str], hints: Hints) -> "RowPattern":
+        """Where the user has not named the columns, any column of values may be used."""
+        used = hints.used_columns(names, len(shape)) or range(len(shape))
+        labels = hints.label_columns(names, len(shape))
+        numeric = [at for at in used if shape[at] in (VALUE, MISSING) and at not in labels]
+        return cls(shape, tuple(numeric), hints.spaced)
+
+    def count_words(self, line: Line) -> int:
+        """How many of the numeric columns hold a word in this line."""
+        return sum(line.shape[at : at + 1] == TEXT for at in self.numeric)
+
+    def is_comment(self, line: Line) -> bool:
+        """Whether the line is a comment. `#3` starts one, unless rows start with words."""
+        starts_with_sign = line.text.startswith("#") and line.shape[0] == TEXT
+        return line.comment or (starts_with_sign and self.shape[0] != TEXT)
+
+    def is_plain_row(self, line: Line) -> bool:
+        """Whether a line of the table's width has a value, and is no comment and no header."""
+        if self.is_comment(line):
+            return False
+        if line.shape == self.shape:
+            return True
+        if len(line.shape) != len(self.shape) or VALUE not in line.shape:
+            return False
+        return self.count_words(line) < max(2, len(self.numeric))
+
+    def is_setting(self, line: Line) -> bool:
+        """Whether the line is a name and one value, which the fit could not read as a row."""
+        is_unreadable = self.count_words(line) > 0
+        return is_unreadable and is_labelled(line, self.shape) and line.shape.count(VALUE) == 1
+
+    def is_row_at_edge(self, line: Line) -> bool:
+        """Whether a line that is just above or below the plain rows is a row too."""
+        shape = self.shape
+        if self.is_comment(line):
+            return False
+        if len(line.shape) == len(shape):
+            return VALUE in line.shape or not self.count_words(line)
+        if is_labelled(line, shape):
+            return False
+        if is_long_row(line, shape):
+            return True
+        stops_short = len(line.shape) <= shape.rfind(VALUE)
+        if line.shape[0] == TEXT and (stops_short or self.spaced):
+            return False  # it is a sentence
+        padded = shape.ljust(len(line.shape))
+        kinds = [kind for kind, usual in zip(line.shape, padded) if usual != TEXT]
+        values = kinds.count(VALUE) + kinds.count(MISSING)
+        return values > 0 and values >= kinds.count(TEXT)
+
+    def is_row_within(self, line: Line) -> bool:
+        """Whether a line between two rows is a row. One of their width is, however wrong."""
+        if self.is_comment(line):
+            return False
+        if len(line.shape) == len(self.shape) and len(line.shape.strip()) >= min(
+            2, len(self.shape)
+        ):
+            return True
+        return (VALUE in line.shape and line.shape[0] != TEXT) or self.is_row_at_edge(line)

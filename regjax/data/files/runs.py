@@ -1,8 +1,7 @@
-"""Finds the runs of lines that have one shape. Each run, under its header, may be the table.
+"""Searches a file that is not well formed for runs of rows. Each run may be the table.
 
-A run starts at the first line of its shape, and reaches up from there to its header. It goes on
-through further lines of the shape until something between two of them starts another table. At its
-end it takes the rows that lack the shape, and drops its summary.
+A run starts at a line that holds a value, and reaches up from there to its header. It goes on
+through the lines of the same width, until something between two of them starts another table.
 """
 
 from collections import Counter
@@ -14,41 +13,50 @@ from regjax.data.files.header import REACH, HeaderSearch, cell_names
 from regjax.data.files.hints import Hints, Span
 from regjax.data.files.lines import EMPTY, MISSING, TEXT, VALUE, Line, as_name, is_signs
 from regjax.data.files.rows import (
+    ROWS_JUDGED,
+    RowPattern,
     first_column,
     fits,
-    is_directive,
     is_labelled,
     is_long_row,
-    is_row_at_edge,
     is_row_of_gaps,
-    is_row_within,
+    usual_shape,
 )
-from regjax.data.files.summaries import count_summary_rows, summary_label, without_summary
-from regjax.data.table import fold
+from regjax.data.files.summaries import start_of_footer, without_summary
 
-# Each shape that is tried costs a pass over the lines.
-_COMMONEST_SHAPES = 4
-_NUMERIC_SHAPES = 6  # tried as well, since a long preamble can outnumber the table
-
+_WIDTHS_TRIED = 8  # each costs a pass over the lines
 _ROWS_COMPARED = 1000  # enough to show whether the first column ever repeats itself
 
 
 @dataclass
 class Run:
-    """It grows as the lines are read."""
+    """Rows that belong together, and their header. It grows as the lines are read."""
 
-    shape: str
+    pattern: RowPattern
     rows: list[Line]  # with any damaged rows among them
-    matching: int  # how many of the rows have the shape
+    plain_rows: int  # how many of the rows have values and words just where the shape has
     header: Line | None = None
     names: list[str] = field(default_factory=list)
     above: list[Line] = field(default_factory=list)  # the lines just above the rows
-    interruptions: int = 0  # other lines among the rows, but for comments and repeated headers
+    # Damaged rows and other lines among the rows, but for comments and repeated headers.
+    interruptions: list[Line] = field(default_factory=list)
+    is_well_formed: bool = False
+
+    @property
+    def shape(self) -> str:
+        return self.pattern.shape
 
     @property
     def span(self) -> Span:
         top = self.header or self.rows[0]
         return top.number, self.rows[-1].number
+
+    def add(self, row: Line) -> None:
+        self.rows.append(row)
+        if row.shape == self.shape or fits(row.shape, self.shape):
+            self.plain_rows += 1
+        elif self.pattern.count_words(row):
+            self.interruptions.append(row)
 
     def repeats_header(self, line: Line) -> bool:
         """Whether the line is a copy of the names, or of the units under them."""
@@ -58,88 +66,103 @@ class Run:
         return any(line.cells == own.cells for own in self.above if own.number >= top)
 
 
-# Where a run starts. `lines` end with the first that has the run's shape.
+# Where a run starts.
 
 
-def _may_be_a_row(line: Line, search: HeaderSearch) -> bool:
-    """Whether a line above the first plain row is a row too, provided that a header is above it."""
-    shape = search.shape
-    if line.comment or search.is_header(line) or search.wanted_in(line):
-        return False
-    if VALUE not in line.shape:
-        return is_row_of_gaps(line, shape)
-    if is_row_at_edge(line, shape, search.hints):
-        return True
-    return len(line.shape) == len(shape) and not is_directive(line)
+def _may_start_a_run(line: Line, width: int) -> bool:
+    return len(line.shape) == width and VALUE in line.shape and not line.comment
 
 
-def _reach_up(lines: list[Line], search: HeaderSearch) -> int:
-    """The index of the first line that may be a row."""
-    start = len(lines) - 1
-    while start > 0 and not lines[start].apart and _may_be_a_row(lines[start - 1], search):
-        start -= 1
-    return start
+def _first_rows(lines: list[Line], start: int) -> list[Line]:
+    """The lines from `start` on that are equally wide and hold values, past any comments."""
+    width = len(lines[start].shape)
+    following = (line for line in lines[start : start + ROWS_JUDGED] if not line.comment)
+    return list(takewhile(lambda line: _may_start_a_run(line, width), following))
 
 
-def _reach_up_unheaded(lines: list[Line], shape: str, hints: Hints) -> tuple[int, Line | None]:
-    """With no header of words to close it, a run holds only what is plainly a row.
+def _is_rule(line: Line) -> bool:
+    """Whether the line is dashes under the names, or in place of their units."""
+    return not line.shape.strip(MISSING + EMPTY) and "-" in line.text
 
-    The line that stops it may yet be a header, of names that hold numbers.
-    """
-    start = len(lines) - 1
-    while start > 0 and not lines[start].apart:
-        line = lines[start - 1]
-        if len(line.shape) != len(shape) and not is_long_row(line, shape):
+
+def _damaged_rows_above(above: list[Line], search: HeaderSearch, pattern: RowPattern) -> list[Line]:
+    """The lines that stand right on top of the first plain row, and may be rows too."""
+    rows = [search.row]
+    for line in reversed(above):
+        if rows[0].apart or search.is_header(line) or search.wanted_in(line) or _is_rule(line):
             break
-        if not is_row_at_edge(line, shape, hints):
-            holds_names = VALUE in line.shape and not line.comment and not is_directive(line)
-            return start, line if holds_names else None
-        start -= 1
-    return start, None
+        if _is_directive(line) or not pattern.is_row_at_edge(line):
+            break
+        rows.insert(0, line)
+    return rows[:-1]
 
 
-def _is_all_missing(line: Line) -> bool:
-    """Dashes are a rule under the names, or their units."""
-    return not line.shape.strip(MISSING + EMPTY) and "-" not in line.text
+def _holds_names(line: Line, shape: str) -> bool:
+    """Whether a line with values also has words where the rows have none, as `Time,1,2` has."""
+    over_values = [kind for kind, usual in zip(line.shape, shape) if usual == VALUE]
+    return is_labelled(line, shape) or over_values.count(TEXT) > over_values.count(VALUE)
 
 
-def _start_run(lines: list[Line], shape: str, hints: Hints) -> Run:
-    search = HeaderSearch(lines[-1], shape, hints)
-    start = _reach_up(lines, search)
+def _is_directive(line: Line) -> bool:
+    """Whether the line is a sign and then mostly words, such as Grace's `@ legend length 2`."""
+    starts_with_sign = line.shape[0] == TEXT and is_signs(line.cells[0])
+    return starts_with_sign and line.shape[1:].count(TEXT) > line.shape.count(VALUE)
+
+
+def _start_run(above: list[Line], first_rows: list[Line], hints: Hints) -> Run:
+    """The run that starts with the first of these rows, or under it if that holds the names."""
+    row = first_rows[0]
+    shape = usual_shape(first_rows)
+    search = HeaderSearch(row, shape, hints)
+    damaged = _damaged_rows_above(above, search, RowPattern.of(shape, [], hints))
+    over_damaged = above[: len(above) - len(damaged)]
+    top = damaged[0] if damaged else row
     header = None
     if hints.header is None:
-        header = HeaderSearch(lines[start], shape, hints).find(lines[:start])
-        if header is None:
-            start, header = _reach_up_unheaded(lines, shape, hints)
-        elif header is lines[start]:
-            start += 1
-    above = lines[max(0, start - REACH) : start]
-    if header and above[-1] is not header and _is_all_missing(above[-1]):
-        start -= 1
-    rows = lines[start:]
+        header = HeaderSearch(top, shape, hints).find(over_damaged)
+        if header is None and _holds_names(row, shape):
+            header = row
+    if header is row:
+        rows, over_damaged = [], [*above, row]
+        shape = usual_shape(first_rows[1:]) or shape
+    elif header:
+        rows = [*damaged, row]
+    else:  # with no header above them, only the lines that have every value are rows
+        rows = [*(line for line in damaged if is_long_row(line, shape)), row]
     names = search.names_in(header) if header else []
-    return Run(shape, rows, min(1, len(rows)), header, names, above)
+    pattern = RowPattern.of(shape, names, hints)
+    run = Run(pattern, rows, min(1, len(rows)), header, names, over_damaged[-REACH:])
+    if header and header is not row:  # the names show which columns matter in the lines under them
+        under = [line for line in over_damaged if line.number > header.number]
+        run.rows[:0] = [line for line in under if _is_row_of_unused_words(line, pattern)]
+    return run
 
 
-# Whether a run goes on. `between` are the lines from its last row to `row`, the next of its shape.
+def _is_row_of_unused_words(line: Line, pattern: RowPattern) -> bool:
+    """Whether a line that lacks the fit's values has a marker for them, as `NA,NA,ND` has."""
+    is_marked = any(line.shape[at : at + 1] == MISSING for at in pattern.numeric)
+    return is_marked and not _is_rule(line) and pattern.is_row_at_edge(line)
+
+
+# Whether a run goes on. `between` are the lines from its last row to `row`, the next plain one.
 
 
 def _starts_over(run: Run, row: Line) -> bool:
-    """A further table of the same kind runs through the same times, doses or names again."""
+    """Whether a further table runs through the same times, doses or names again."""
     firsts = [each.cells[0] for each in run.rows[:_ROWS_COMPARED]]
     return len(set(firsts)) == len(firsts) > 2 and row.cells[0] == firsts[0]
 
 
-def _names_values(line: Line, shape: str) -> bool:
-    """Signs in place of every value, as in `BE,:,:`, mark gaps and name nothing."""
-    over_values = (cell for cell, usual in zip(line.cells, shape) if usual == VALUE)
-    return len(line.cells) != len(shape) or not all(map(is_signs, over_values))
+def _has_names_over_numbers(line: Line, pattern: RowPattern) -> bool:
+    """Whether the line has words in the numeric columns. Signs, as in `BE,~,~`, only mark gaps."""
+    cells = (line.cells[at] for at in pattern.numeric if line.shape[at : at + 1] == TEXT)
+    return not all(map(is_signs, cells))
 
 
-def _is_title(line: Line, search: HeaderSearch, before_a_header: bool) -> bool:
-    if is_row_of_gaps(line, search.shape) and line.shape.strip() == TEXT:
+def _is_title(line: Line, pattern: RowPattern, before_a_header: bool) -> bool:
+    if is_row_of_gaps(line, pattern.shape) and line.shape.strip() == TEXT:
         return line.apart or before_a_header  # `Plate 2,,` has the shape of the row `BE,,`
-    return TEXT in line.shape and not is_row_within(line, search.shape, search.hints)
+    return TEXT in line.shape and not pattern.is_row_within(line)
 
 
 def _ends_before(run: Run, between: list[Line], row: Line, hints: Hints) -> bool:
@@ -148,90 +171,95 @@ def _ends_before(run: Run, between: list[Line], row: Line, hints: Hints) -> bool
     spoken = [line for line in between if not line.comment or search.is_header(line)]
     repeats = [line for line in spoken if run.repeats_header(line)]
     others = [line for line in spoken if line not in repeats and not line.comment]
-    headers = [line for line in others if search.is_header(line) and _names_values(line, run.shape)]
-    titled = any(_is_title(line, search, bool(repeats or headers)) for line in others)
-    barely_begun = run.matching < 2
+    rows_below = RowPattern.of(row.shape, run.names, hints)
+    worded = [line for line in others if _has_names_over_numbers(line, rows_below)]
+    headers = [line for line in worded if HeaderSearch(row, row.shape, hints).is_header(line)]
+    titles = [line for line in others if _is_title(line, run.pattern, bool(repeats or headers))]
+    barely_begun = len(run.rows) < 2
+    changes_shape = not fits(row.shape, run.shape)
 
-    if repeats:
-        return titled or (repeats[0].apart and _starts_over(run, row))
-    if any(titled or barely_begun or line.apart or search.wanted_in(line) for line in headers):
+    if any(line.apart or search.wanted_in(line) for line in headers):
         return True
-    return titled and (_starts_over(run, row) or (barely_begun and not run.header))
+    if repeats:
+        return bool(titles or headers) or (repeats[0].apart and _starts_over(run, row))
+    if headers:
+        return bool(titles) or barely_begun or changes_shape or not run.header
+    if changes_shape and any(line.apart for line in titles):
+        return True
+    return bool(titles) and (_starts_over(run, row) or (barely_begun and not run.header))
 
 
-def _take_interruptions(run: Run, between: list[Line], hints: Hints) -> None:
+def _take_interruptions(run: Run, between: list[Line]) -> None:
     others = [line for line in between if not line.comment and not run.repeats_header(line)]
-    run.rows += [line for line in others if is_row_within(line, run.shape, hints)]
-    run.interruptions += len(others)
+    run.rows += filter(run.pattern.is_row_within, others)
+    run.interruptions += others
 
 
-# Where a run ends. `below` are the lines after the last that has its shape.
+# Where a run ends. `below` are the lines after its last plain row.
 
 
-def _rows_with_levels(run: Run, below: list[Line], hints: Hints) -> list[Line]:
-    """The rows right under a run that have a level, such as `control`, in place of a number.
+def _is_footnote(line: Line, pattern: RowPattern) -> bool:
+    return pattern.is_setting(line) or not pattern.is_row_at_edge(line)
 
-    A word there is a level, and no footer, if its column is categorical or if it labels two rows.
+
+def _without_footnotes(rows: list[Line], pattern: RowPattern) -> list[Line]:
+    """The rows, less last lines of words or such as `Checksum,991`.
+
+    A word that comes with different values, as `control` may, is a level, and its rows stay.
     """
-    column = first_column(run.shape)
-
-    def is_full_row(line: Line) -> bool:
-        if line.apart or line.comment or summary_label(line):
-            return False
-        but_for_label = line.shape[:column] + MISSING + line.shape[column + 1 :]
-        return fits(but_for_label, run.shape) and not as_name(line.cells[column]).startswith("#")
-
-    candidates = list(takewhile(is_full_row, below))
-    if not any(is_labelled(line, run.shape) for line in candidates):
-        return []
-    ways_to_name_it = {"0", *map(fold, run.names[column : column + 1])}
-    if not ways_to_name_it.isdisjoint(hints.categorical):
-        return candidates
-    labelled = [line for line in [*run.rows, *candidates] if is_labelled(line, run.shape)]
-    uses = Counter(as_name(line.cells[column]) for line in labelled)
-    while candidates and uses[as_name(candidates[-1].cells[column])] < 2:
-        candidates.pop()
-    return candidates
+    end = len(rows)
+    while end > 1 and _is_footnote(rows[end - 1], pattern):
+        end -= 1
+    if end == len(rows):
+        return rows
+    first = first_column(pattern.shape)
+    settings = {tuple(row.cells) for row in rows if pattern.is_setting(row)}
+    words = [as_name(cells[first]) for cells in settings]
+    return rows[:end] if len(set(words)) == len(words) else rows
 
 
 def _finish(run: Run, below: list[Line], hints: Hints) -> None:
     if hints.span:  # lines that were picked by hand are all rows
         run.rows += [line for line in below if VALUE in line.shape and not line.comment]
         return
-    if not count_summary_rows(run.rows):
-        with_levels = _rows_with_levels(run, below, hints)
-        run.rows += with_levels
-        for line in below[len(with_levels) :]:
-            is_footer = line.apart and VALUE in line.shape
-            if is_footer or not is_row_at_edge(line, run.shape, hints):
-                break
-            run.rows.append(line)
-    run.rows = without_summary(run.rows)
+    for line in below:
+        is_footer = line.shape.strip() == TEXT or (line.apart and VALUE in line.shape)
+        if is_footer or not run.pattern.is_row_at_edge(line):
+            break
+        run.rows.append(line)
+    run.rows = run.rows[: start_of_footer(run.rows, run.shape)]
+    untrimmed = None
+    while len(run.rows) != untrimmed:  # totals and footnotes may stand in any order
+        untrimmed = len(run.rows)
+        run.rows = _without_footnotes(without_summary(run.rows), run.pattern)
+    if run.rows:
+        run.interruptions = [line for line in run.interruptions if line.number <= run.span[1]]
+    run.plain_rows = min(run.plain_rows, len(run.rows))
 
 
-def _runs_of(lines: list[Line], shape: str, hints: Hints) -> Iterator[Run]:
-    fitting = {own for own in {line.shape for line in lines} if fits(own, shape)}
+def _runs_of(lines: list[Line], width: int, hints: Hints) -> Iterator[Run]:
     run = None
     unclaimed = 0  # the index of the first line that no run has passed
     for index, line in enumerate(lines):
-        if line.comment or line.shape not in fitting:
+        if not _may_start_a_run(line, width):
             continue
-        if run and run.header and line.cells == run.header.cells:
-            continue  # a header of numbers, repeated
+        if run and (not run.pattern.is_plain_row(line) or run.repeats_header(line)):
+            continue
         between = lines[unclaimed:index]
         if run and between and not hints.span and _ends_before(run, between, line, hints):
-            _finish(run, between, hints)
+            _finish(run, list(takewhile(lambda each: VALUE in each.shape, between)), hints)
             yield run
             if run.rows:
                 between = [each for each in between if each.number > run.rows[-1].number]
             run = None
+        if run is None and _is_directive(line):
+            continue
         if run is None:
-            run = _start_run([*between, line], shape, hints)
+            run = _start_run(between, _first_rows(lines, index), hints)
         else:
             if between:
-                _take_interruptions(run, between, hints)
-            run.rows.append(line)
-            run.matching += 1
+                _take_interruptions(run, between)
+            run.add(line)
         unclaimed = index + 1
     if run:
         _finish(run, lines[unclaimed:], hints)
@@ -244,25 +272,18 @@ def _run_of_words(lines: list[Line], hints: Hints) -> Run:
     first = next(index for index, line in enumerate(lines) if len(line.shape) == width)
     header = lines[first] if hints.header is None else None
     rows = lines[first + 1 :] if header else lines[first:]
-    matching = sum(len(line.shape) == width and VALUE not in line.shape for line in rows)
+    plain_rows = sum(len(line.shape) == width and VALUE not in line.shape for line in rows)
     names = cell_names(header) if header else []
-    return Run(TEXT * width, rows, matching, header, names)
-
-
-def _likely_shapes(lines: list[Line]) -> list[str]:
-    """The commonest shapes, and the commonest that hold several values."""
-    counts = Counter(line.shape for line in lines if VALUE in line.shape and not line.comment)
-    commonest = [shape for shape, _ in counts.most_common(_COMMONEST_SHAPES)]
-    numeric_first = sorted(
-        counts, key=lambda shape: (shape.count(VALUE) < 2, TEXT in shape, -counts[shape])
-    )
-    return list(dict.fromkeys(commonest + numeric_first[:_NUMERIC_SHAPES]))
+    return Run(RowPattern(TEXT * width, (), hints.spaced), rows, plain_rows, header, names)
 
 
 def find_runs(lines: list[Line], hints: Hints) -> list[Run]:
-    """Every run that may be the table. Runs of different shapes may overlap."""
-    if not lines:
-        return []
-    runs = [run for shape in _likely_shapes(lines) for run in _runs_of(lines, shape, hints)]
+    """Every run that may be the table. Runs of different widths may overlap."""
+    widths = Counter(len(line.shape) for line in lines if VALUE in line.shape and not line.comment)
+    runs = [
+        run
+        for width, _ in widths.most_common(_WIDTHS_TRIED)
+        for run in _runs_of(lines, width, hints)
+    ]
     runs.append(_run_of_words(lines, hints))
     return [run for run in runs if run.rows]

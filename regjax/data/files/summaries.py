@@ -2,55 +2,59 @@
 
 import re
 
-from regjax.data.files.lines import EMPTY, TEXT, Line, as_name
+from regjax.data.files.lines import TEXT, VALUE, Line, as_name
+from regjax.data.files.rows import first_column
 
-_TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne)"
-# These could be a row's own label, so they mark a summary only beside a total or a mean.
+_TOTAL = r"(grand |sub)?(total[es]?|totaal|sum|summe|suma|gesamt|итого|合計|合计|总计)"
 _STATISTIC = (
-    r"min(imum)?|max(imum)?|median|count|n|sd|se|sem|cv|variance|(std?|standard)\W*(dev\w*|err\w*)?"
+    r"mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|median|minimum|maximum|variance"
+    r"|(std?|standard)\W*(dev|err)\w*"
 )
-_SUMMARY = re.compile(rf"(?:(?P<total>{_TOTAL})|{_STATISTIC})\W*", re.IGNORECASE)
+# These could be a row's own label, so they mark a summary only beside one of the words above.
+_DOUBTFUL = r"min|max|count|n|sd|se|sem|cv|std?|standard"
+_SUMMARY = re.compile(
+    rf"(?:(?P<total>{_TOTAL})|{_STATISTIC}|(?P<doubtful>{_DOUBTFUL}))\W*", re.IGNORECASE
+)
 
 
-def summary_label(row: Line) -> re.Match[str] | None:
-    """The row's first word that names a total or a statistic."""
-    for cell in row.cells_of(TEXT):
-        match = _SUMMARY.fullmatch(as_name(cell))
-        if match:
+def _summary_label(row: Line) -> re.Match[str] | None:
+    """The word that labels the row as a summary.
+
+    A label stands before the row's values, so `average` in a last column of grades is none. A total
+    may follow a value, as in `2020,Total,12`.
+    """
+    for at, kind in enumerate(row.shape):
+        match = _SUMMARY.fullmatch(as_name(row.cells[at])) if kind == TEXT else None
+        if match and VALUE not in row.shape[:at]:
+            return match
+        if match and match["total"] and VALUE in row.shape[at:]:
             return match
     return None
 
 
-def count_summary_rows(rows: list[Line]) -> int:
-    """How many of the last rows are labelled as a summary, with words that label no other row."""
-    count = 0
-    totals = set()
-    for row in reversed(rows[1:]):
-        label = summary_label(row)
-        if label is None:
-            break
-        count += 1
-        if label["total"]:
-            totals.add(label.string)
-    if not totals:
-        return 0
-    labelled = (row for row in rows[:-count] if TEXT in row.shape)
-    is_a_level = any(not totals.isdisjoint(map(as_name, row.cells)) for row in labelled)
-    return 0 if is_a_level else count
-
-
-def _kinds_by_column(rows: list[Line]) -> list[set[str]]:
-    shapes = {row.shape for row in rows}
-    return [set(kinds) for kinds in zip(*shapes)]
-
-
 def without_summary(rows: list[Line]) -> list[Line]:
-    """A summary has its label or, after a blank line, leaves empty a column that all rows fill."""
-    rows = rows[: len(rows) - count_summary_rows(rows)]
-    gap = next((index for index, row in enumerate(rows) if index and row.apart), None)
-    if gap is None or gap < 2:  # one row does not show which columns are always filled
+    """The rows, less the last ones that are labelled as a summary and by no other row's label."""
+    end = len(rows)
+    words = set()
+    while end > 1 and (label := _summary_label(rows[end - 1])):
+        end -= 1
+        if not label["doubtful"]:
+            words.add(label.string)
+    if not words:
         return rows
-    for above, below in zip(_kinds_by_column(rows[:gap]), _kinds_by_column(rows[gap:])):
-        if EMPTY not in above and below == {EMPTY}:
-            return rows[:gap]
-    return rows
+    labelled = (row for row in rows[:end] if TEXT in row.shape)
+    is_a_level = any(not words.isdisjoint(map(as_name, row.cells)) for row in labelled)
+    return rows if is_a_level else rows[:end]
+
+
+def start_of_footer(rows: list[Line], shape: str) -> int:
+    """The index of a last block of lines that is no part of the table, or else the rows' count.
+
+    Such a block follows a blank line, and its first column never holds what the table's does.
+    """
+    first = first_column(shape)
+    end = len(rows)
+    while end and rows[end - 1].shape[first : first + 1] != shape[first]:
+        end -= 1
+    is_set_apart = 1 < end < len(rows) and rows[end].apart and not rows[end - 1].apart
+    return end if is_set_apart else len(rows)

@@ -5,6 +5,7 @@ import io
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
+    CellError,
     MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
@@ -23,7 +24,11 @@ def _lines(book: CalamineWorkbook, index: int, hints: Hints) -> list[Line]:
         sheet = book.get_sheet_by_index(index, load_merged_cells=True)
     except MergedCellsNotSupported:
         sheet = book.get_sheet_by_index(index, load_merged_cells=False)
-    rows = sheet.to_python(skip_empty_area=False)
+    rows = [
+        # An error such as #N/A marks a missing value, whichever it is.
+        ["#N/A" if type(cell) is CellError else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:  # a merged cell has its value in each of its rows
             if left < len(row):
