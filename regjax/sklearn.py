@@ -36,8 +36,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     """`regjax.fit`, for pipelines and searches.
 
     The parameters are its options, and None leaves one at its default. `options` is a dict of any
-    others. Where the data cannot tell columns apart, the later ones are left out with a warning,
-    as in R's lm.
+    others, such as {"model.formula": "a*exp(-k*x)"}. Where the data cannot tell columns apart, the
+    later ones are left out with a warning, as in R's lm.
 
     After `fit` it has `fit_` (the `regjax.Fit`), `coef_`, `intercept_`, and `support_`, which
     flags the columns that were used.
@@ -75,6 +75,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A weight of 0 leaves its row out."""
         options = self._options()
+        model = options.get("model")
         x, target = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
         )
@@ -88,7 +89,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         try:
             fit = api.fit(self._named(x, support), target, **options)
         except InputError:
-            support = self._determined_columns(used)
+            support = self._determined_columns(used, model)
             if support.all() or not support.any():
                 raise
             fit = api.fit(self._named(x, support), target, **options)
@@ -97,7 +98,7 @@ class Regressor(RegressorMixin, BaseEstimator):
                 "each is constant or a combination of earlier columns.",
                 stacklevel=2,
             )
-        self._keep(fit, support)
+        self._keep(fit)
         if fit.status is not Status.CONVERGED:
             sentences = [f"The run did not converge ({fit.status}).", *fit.advice]
             warnings.warn(" ".join(sentences), ConvergenceWarning, stacklevel=2)
@@ -110,28 +111,37 @@ class Regressor(RegressorMixin, BaseEstimator):
         with warnings.catch_warnings():
             # Nearly every fold of a cross-validation has such a point.
             warnings.filterwarnings("ignore", ".* are extrapolated")
-            return np.asarray(self.fit_.predict(x[:, self.support_]))
+            return np.asarray(self.fit_.predict(self._named(x, self.support_)))
 
     def _options(self) -> dict[str, Any]:
         named = self.get_params(deep=False)
         others = named.pop("options") or {}
         if repeated := named.keys() & others.keys():
             raise InputError(f"Give {listed(sorted(repeated))} to Regressor, not in its options.")
+        if self.model == "linear" and (others.get("formula") or others.get("model.formula")):
+            del named["model"]  # a formula implies its model, as in regjax.fit
         return {name: value for name, value in named.items() if value is not None} | dict(others)
 
+    def _names(self) -> list[str]:
+        numbered = [f"x{index}" for index in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", numbered))
+
     def _named(self, x: Inputs, chosen: Flags) -> dict[str, PerRow]:
-        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(chosen))])
+        names = self._names()
         return {names[index]: x[:, index] for index in np.flatnonzero(chosen)}
 
-    def _determined_columns(self, x: Inputs) -> Flags:
-        if self.model not in ("linear", "poly", "origin"):  # a user's function counts on them all
+    def _determined_columns(self, x: Inputs, model: object) -> Flags:
+        if model not in ("linear", "poly", "origin"):  # a formula or a function counts on them all
             return np.ones(x.shape[1], bool)
-        origin = 0.0 if self.model == "origin" else x[0]  # an intercept takes up any shift
+        origin = 0.0 if model == "origin" else x[0]  # an intercept takes up any shift
         if self.l2:  # a ridge shares an effect out among columns, but cannot scale a constant one
             return np.asarray((x != origin).any(axis=0))
         return _independent_columns(x - origin)
 
-    def _keep(self, fit: Fit, support: Flags) -> None:
+    def _keep(self, fit: Fit) -> None:
+        names = [name.strip() for name in self._names()]
+        inputs = [names.index(variable.name) for variable in fit.typed.model.inputs]
+        support = np.isin(np.arange(len(names)), inputs)
         basis = fit.typed.model.curve.basis
         has_intercept = basis is not None and basis.terms[0] == ()
         slopes = fit.coefficients[1:] if has_intercept else fit.coefficients
@@ -141,4 +151,4 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.coef_ = slopes.copy()
         if basis is not None and len(slopes) == support.sum():  # one for each column
             self.coef_ = np.zeros(len(support))
-            self.coef_[support] = slopes
+            self.coef_[inputs] = slopes

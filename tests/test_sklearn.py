@@ -52,3 +52,20 @@ def test_a_failed_run_warns_with_its_advice_and_bad_options_are_refused(plane):
     assert fitted.fit_.advice[0] in str(caught[0].message)
     with pytest.raises(InputError, match="not in its options"):
         Regressor(options={"l2": 1}).fit(*plane)
+
+
+@pytest.mark.parametrize("key", ["model.formula", "formula"])
+def test_a_formula_implies_its_model(key):
+    x = np.linspace(0, 3, 20)[:, None]
+    fitted = Regressor(options={key: "a*exp(-k*x)"}).fit(x, 2 * np.exp(-0.7 * x[:, 0]))
+    assert_allclose(fitted.coef_, [2, 0.7], rtol=1e-6)
+    assert_allclose(fitted.predict([[1.0]]), 2 * np.exp(-0.7), rtol=1e-6)
+
+
+def test_dotted_keys_can_choose_and_reorder_the_columns(plane):
+    x, y = plane
+    table = pd.DataFrame(x, columns=["a", "b", "c"])
+    ours = Regressor(options={"data.x": ["c", "a"]}).fit(table, y)
+    theirs = LinearRegression().fit(x[:, [0, 2]], y)
+    assert_allclose(ours.coef_, np.insert(theirs.coef_, 1, 0), rtol=1e-8)
+    assert_allclose(ours.predict(table), theirs.predict(x[:, [0, 2]]), rtol=1e-8)
