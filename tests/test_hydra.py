@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import time
@@ -11,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 import regjax
+from regjax.config.groups import build, choose
 
 SPY = """
 from hydra.experimental.callback import Callback
@@ -201,3 +204,133 @@ def test_tab_completion_in_bash():
         ["bash", "-c", script], env=os.environ | {"PATH": path}, text=True
     )
     assert out.splitlines() == ["poly pond power", "model.degree=", "joblib"]
+
+
+OWN = Path(__file__).parent / "inputs" / "conf"
+BOTH = [OWN / "experiment" / f"{name}.yaml" for name in ("g1", "g2")]
+SWEEP_BOTH = ["-cd", OWN, "-m", "experiment=g1,g2", "plots=false"]
+
+
+def rows(table, *columns):
+    return list(table[list(columns)].itertuples(index=False, name=None))
+
+
+def test_each_swept_experiment_brings_its_own_sweep(cli):
+    cli("train", *SWEEP_BOTH, "out=both")
+    table = regjax.load("both").table
+    assert rows(table, "experiment", "lr", "optimizer") == [
+        *(("g1", lr, name) for lr in (0.05, 0.1) for name in ("sgd", "momentum")),
+        *(("g2", lr, "sgd") for lr in (0.2, 0.3, 0.4)),
+    ]
+    alone = pd.concat([regjax.sweep(experiment=file).table for file in BOTH])
+    assert list(table.steps_taken) == list(alone.steps_taken)
+    regjax.sweep(experiment=BOTH, out="python")
+    cli("train", "-cd", "both", "-cn", "config", "out=again")
+    assert same("results.csv", "both", "python", "again")
+
+
+def test_typed_values_replace_and_cross_the_experiments_sweeps(cli):
+    cli("train", *SWEEP_BOTH, "lr=0.1", "data.seed=1,2", "out=both")
+    regjax.sweep(experiment=BOTH, lr=0.1, **{"data.seed": [1, 2]}, out="python", plots=False)
+    pairs = [("g1", "sgd"), ("g1", "momentum"), ("g2", "sgd")]
+    found = rows(regjax.load("both").table, "experiment", "optimizer", "data.seed")
+    assert found == [(*pair, seed) for pair in pairs for seed in (1, 2)]
+    assert same("results.csv", "both", "python")
+
+
+def test_a_suite_has_each_experiments_problems(cli):
+    sweeps = "# @package _global_\nhydra: {sweeper: {params: {%s}}}"
+    write(
+        {
+            "own/experiment/a.yaml": sweeps % "data.noise: '1,2', lr: '0.1,0.3'",
+            "own/experiment/b.yaml": sweeps % "data.rows: '30,40'",
+        }
+    )
+    typed = ["-cd", "own", "-m", "experiment=a,b", "optimizers=[sgd]", "seeds=1", "plots=false"]
+    assert "differ in lr" in cli("compare", *typed, code=2)
+    cli("compare", *typed, "lr=0.1,0.3", "steps=100", "out=suite")
+    problems = regjax.load("suite").typed.problems
+    assert [each.label["experiment"] for each in problems] == ["a", "a", "b", "b"]
+    assert [each.label["data.rows"] for each in problems[2:]] == [30, 40]
+
+
+def echo(*args, **kwargs):
+    return repr((args, sorted((key, type(value), value) for key, value in kwargs.items())))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "a: {b: [1, 2]}",
+        "_convert_: all\na: {b: 1}\nc: [1, 2]",
+        "_recursive_: false\na: {_target_: math.sqrt, _args_: [4]}",
+        "_args_: [1, {_target_: math.sqrt, _args_: [4]}]",
+        "a: {_target_: ECHO, _convert_: object, b: {c: '${...d}'}}\nd: 3",
+    ],
+)
+def test_a_target_gets_what_hydra_would_give_it(lines):
+    write({"mine.yaml": f"_target_: ECHO\n{lines}".replace("ECHO", f"{__name__}.echo")})
+    assert build(choose("loss", "mine.yaml")) == instantiate(OmegaConf.load("mine.yaml"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "defaults: [adam, {optional extra: absent}]\nb1: 0.5\n_convert_: all",
+        "defaults: [/optimizer/adam@_here_, {extra: null}, _self_]\nb1: 0.5",
+        "defaults: [_self_, adam, {extra@_here_: half}]\nb1: 0.1",
+        "defaults: [base, {override extra@_here_: half}]",
+        "# @package _global_\ndefaults: [adam@optimizer]\noptimizer: {b1: 0.5}",
+        "_target_: parts_of_mine.wrap\n_args_: [{_target_: optax.adam, _partial_: true, b1: 0.5}]",
+    ],
+)
+def test_what_hydra_composes_runs_by_every_route(cli, text):
+    write(
+        {
+            "parts_of_mine.py": "def wrap(inner, lr):\n    return inner(lr)",
+            "own/optimizer/mine.yaml": text,
+            "own/optimizer/base.yaml": "defaults: [adam, {extra@_here_: null}]",
+            "own/optimizer/extra/half.yaml": "b1: 0.5",
+        }
+    )
+    expected = regjax.fit(optimizer="adam", b1=0.5, steps=9).loss
+    cli("train", "-cd", "own", "optimizer=mine", "steps=9", "plots=false", "out=run")
+    assert regjax.load("run").loss == pytest.approx(expected, rel=1e-12)
+    in_python = regjax.fit(optimizer="own/optimizer/mine.yaml", steps=9)
+    assert in_python.loss == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_member_can_choose_from_another_group_and_leave_a_value_to_be_given():
+    write({"mine.yaml": "defaults: [adam, {override /loss@_global_.loss: half_mse}]\nb1: ???"})
+    expected = regjax.fit(optimizer="adam", b1=0.5, loss="half_mse", steps=9)
+    assert regjax.fit(optimizer="mine.yaml", b1=0.5, steps=9).loss == expected.loss
+    with pytest.raises(regjax.InputError, match="b1 a value"):
+        regjax.fit(optimizer="mine.yaml")
+
+
+def test_a_member_inherits_across_the_search_path(cli):
+    write(
+        {"a/optimizer/mine.yaml": "defaults: [base]", "b/optimizer/base.yaml": "defaults: [adam]"}
+    )
+    typed = ["-cd", "a", f"hydra.searchpath=[file://{Path('b').absolute()}]", "optimizer=mine"]
+    assert OmegaConf.create(cli("train", *typed, "--cfg", "job")).optimizer.b2 == 0.999
+
+
+def test_a_change_to_an_inherited_file_is_seen():
+    for b1 in (0.5, 0.6):
+        write({"mine.yaml": "defaults: [base]", "base.yaml": f"defaults: [adam]\nb1: {b1}"})
+        assert choose("optimizer", "mine.yaml").get("b1") == b1
+
+
+@pytest.mark.parametrize(("group", "second"), [("optimizer", "a"), ("experiment", "b")])
+def test_a_cycle_of_defaults_is_named(cli, group, second):
+    write({f"own/{group}/a.yaml": f"defaults: [{second}]", f"own/{group}/b.yaml": "defaults: [a]"})
+    message = f"{group}/{second}.* leads back to itself"
+    assert re.search(message, cli("train", "-cd", "own", f"{group}=a", code=2))
+    with pytest.raises(regjax.InputError, match=message):
+        regjax.fit(**{group: f"own/{group}/a.yaml"})
+
+
+def test_an_ordinary_fit_does_not_import_hydra():
+    script = "import regjax, sys; regjax.fit(); sys.exit('hydra' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -36,7 +36,7 @@ def _members(group: str, folders: list[Path]) -> dict[str, Path]:
 def _hydra_matches(command: str, words: list[str], word: str) -> list[str]:
     from hydra.plugins.completion_plugin import DefaultCompletionPlugin
 
-    from regjax.cli.compose import config_loader
+    from regjax.config.compose import config_loader
 
     chosen = [each for each in words if each.startswith("hydra/")]
     plugin = DefaultCompletionPlugin(config_loader(None, None))

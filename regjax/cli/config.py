@@ -6,7 +6,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from regjax.cli.compose import config_folders
+from regjax.config.compose import config_folders
 from regjax.config.groups import OPEN_GROUPS, RESERVED, choose, defaults, flatten, shipped
 from regjax.config.kinds import hashable
 from regjax.config.options import COMMANDS, GROUPS

@@ -1,35 +1,43 @@
 """An experiment's options and axes for a call in Python, composed as on the command line."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Any
 
-from hydra.core.config_store import ConfigStore
-from omegaconf import OmegaConf
+from hydra.core.config_loader import ConfigLoader
+from omegaconf import DictConfig
 
-from regjax.cli.compose import compose, config_loader
-from regjax.cli.main import readable_errors
+from regjax.cli.joining import Experiment, join
 from regjax.cli.saved import Grid
-from regjax.cli.sweeper import read_grid, settle_grid
+from regjax.cli.sweeper import read_grid, refuse_other_sweeper, settle_grid
+from regjax.config.compose import compose, config_loader, readable_errors
 from regjax.config.grid import Axis, Derived
 from regjax.config.groups import is_config_file, shipped
+from regjax.config.own_files import compose_with, loader_with
 from regjax.errors import InputError, unknown
 
-_STORED_AS = "regjax_given"
+
+def _compose(experiment: object, command: str) -> tuple[ConfigLoader, DictConfig]:
+    """The command's config with this experiment, or with none, and what loaded it."""
+    if is_config_file(experiment):
+        file = Path(str(experiment)).expanduser()
+        if not file.is_file():
+            raise InputError(f"There is no experiment file {experiment}.")
+        loader = loader_with("experiment", file)
+        return loader, compose_with(loader, command, "experiment", file)
+    if experiment is not None and experiment not in shipped("experiment"):
+        raise unknown("experiment", experiment, shipped("experiment"))
+    loader = config_loader(None, None)
+    return loader, compose(loader, command, [f"experiment={experiment}"] if experiment else [])
 
 
-def _locate(experiment: object) -> tuple[str, str | None]:
-    """Its name in the group, and the folder of the configs that it may refer to."""
-    if not is_config_file(experiment):
-        if experiment not in shipped("experiment"):
-            raise unknown("experiment", experiment, shipped("experiment"))
-        return str(experiment), None
-    file = Path(str(experiment)).expanduser().absolute()
-    if not file.is_file():
-        raise InputError(f"There is no experiment file {experiment}.")
-    store = ConfigStore.instance()
-    store.store(_STORED_AS, OmegaConf.load(file), group="experiment", package="_global_")
-    return _STORED_AS, str(file.parent.parent if file.parent.name == "experiment" else file.parent)
+def _label(experiment: object, experiments: Sequence[object]) -> str | None:
+    """Its name, or its path if another of the experiments has that name too."""
+    if experiment is None:
+        return None
+    name = Path(str(experiment)).stem
+    namesakes = {str(each) for each in experiments if Path(str(each)).stem == name}
+    return name if len(namesakes) == 1 else str(experiment)
 
 
 def _read(experiment: object, command: str, given: Set[str]) -> tuple[dict[str, Any], list[Axis]]:
@@ -38,11 +46,8 @@ def _read(experiment: object, command: str, given: Set[str]) -> tuple[dict[str, 
     if "epochs" in given:
         replaced.add("steps")
     with readable_errors():
-        name, folder = _locate(experiment)
-        loader = config_loader(None, folder)
-        config = compose(loader, command, [f"experiment={name}"])
-        if "params" not in config.hydra.sweeper or "sampler" in config.hydra.sweeper:
-            raise InputError(f"{experiment} needs another sweeper, so run it as a command.")
+        loader, config = _compose(experiment, command)
+        refuse_other_sweeper(config, experiment)
         options, axes = read_grid(loader, config, command, Grid())
     kept = {key: value for key, value in options.items() if key not in replaced}
     return kept, [axis for axis in axes if axis.key not in replaced]
@@ -55,8 +60,12 @@ def with_experiment(
     given = {*options, *(str(axis.key) for axis in axes)}
     own_options: dict[str, Any]
     if isinstance(experiment, list | tuple):
-        bundles = [(Path(str(each)).stem, _read(each, command, given)[0]) for each in experiment]
-        own_options, own_axes = {}, [Axis("experiment", None, bundles)]
+        read = [
+            Experiment(_label(each, experiment), *_read(each, command, given))
+            for each in experiment
+        ]
+        own_options, joined = join(read, command)
+        own_axes = [joined]
     else:
         own_options, own_axes = _read(experiment, command, given)
     with readable_errors():

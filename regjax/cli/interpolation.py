@@ -80,10 +80,11 @@ def _pending_in(axis: Axis) -> list[Pending]:
 
 def _pending_in_members(axis: Axis) -> list[Pending]:
     """Hydra composes no member of a swept group, so its interpolations are still in its file."""
-    if axis.key not in GROUPS:
-        return []
-    files = filter(is_config_file, axis.values)
-    settings = (value for file in files for _, value in choose(axis.key, file).settings)
+    members = [(axis.key, value) for value in axis.values]
+    if axis.key is None:
+        members = [pair for _, bundle in axis.values for pair in bundle.items()]
+    files = {(str(key), file) for key, file in members if key in GROUPS and is_config_file(file)}
+    settings = (value for group, file in files for _, value in choose(group, file).settings)
     return [value for value in settings if isinstance(value, Pending)]
 
 

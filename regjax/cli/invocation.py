@@ -7,8 +7,8 @@ from omegaconf import DictConfig
 
 from regjax.cli import folders
 from regjax.cli.arguments import Arguments, Mode, parse, rewrite
-from regjax.cli.compose import compose, config_folders, config_loader
 from regjax.cli.saved import Grid, with_saved
+from regjax.config.compose import compose, config_folders, config_loader
 from regjax.config.options import FITTING
 from regjax.errors import InputError
 

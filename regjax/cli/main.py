@@ -139,30 +139,6 @@ def _task(command: str, config: "DictConfig", objective: str | None) -> float | 
     return objective_of(result, objective)
 
 
-def _unreadable(error: Exception) -> InputError:
-    """The start of Hydra's message, which goes on to list its search path."""
-    paragraph = str(error).strip().split("\n\n")[0]
-    lines = [line for line in paragraph.splitlines() if not line.startswith("See http")]
-    message = f"Cannot read the options: {' '.join(lines[:2])}"
-    if "hydra/launcher" in str(error):
-        message += ". Install regjax with its `joblib` or `submitit` extra."
-    if "hydra/sweeper" in str(error):
-        message += ". Install that sweeper, such as hydra-optuna-sweeper."
-    return InputError(message)
-
-
-@contextmanager
-def readable_errors() -> Iterator[None]:
-    from hydra.errors import HydraException
-    from omegaconf.errors import OmegaConfBaseException
-    from yaml import YAMLError
-
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise _unreadable(error) from None
-
-
 def _run_hydra(invocation: "Invocation", more: list[str], objective: str | None) -> None:
     import hydra
 
@@ -230,6 +206,8 @@ def main(command: str) -> None:
         with _exit_codes():
             show(completion(command, _typed))
         return
+    from regjax.config.compose import readable_errors
+
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra would catch each error and exit with 1
     # JAX would take most of a GPU at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -8,12 +8,12 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from regjax.cli.arguments import Mode
-from regjax.cli.compose import config_loader
 from regjax.cli.config import swept_keys, to_options
 from regjax.cli.folders import chosen_folder
 from regjax.cli.interpolation import defer
 from regjax.cli.invocation import Invocation
 from regjax.cli.sweeper import read_grid, settle_grid
+from regjax.config.compose import config_loader
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import Pending, defaults, literal, plain
 from regjax.config.options import FITTING, OUTPUT_KEYS
@@ -85,7 +85,9 @@ def job_config(invocation: Invocation) -> str:
         written = to_options(config, config.hydra, arguments.command, resolve=False)
         settings |= {key: each for key, each in written.items() if isinstance(defer(each), Pending)}
         if "swept" in settings:
-            settings["swept"] = {"axes": settings["swept"]["axes"]}
+            settings["swept"] = {
+                key: each for key, each in settings["swept"].items() if "derived" not in key
+            }
 
     shown = config_tree(settings)
     if arguments.package not in (None, "_global_"):

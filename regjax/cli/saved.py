@@ -83,7 +83,9 @@ def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]
         if not isinstance(saved[key], list):
             raise InputError(f"The config sweeps {key}, so that must be a list.")
         if key == "experiment":
-            axes.append(Axis(name, None, [(label, kept(each)) for label, each in saved[key]]))
+            bundles = [(label, kept(each)) for label, each in saved[key]]
+            inner = [pair for pair in swept.get("inner", {}).items() if pair[1] not in replaced]
+            axes.append(Axis(name, None, bundles, inner))
         else:
             axes.append(Axis(name, key, [defer(value) for value in saved[key]]))
 

@@ -1,6 +1,7 @@
 """The work of Hydra's -m: overrides -> one planned grid, with batches as a launcher's jobs."""
 
 import re
+from collections.abc import Set
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,15 +16,16 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, read_write
 
 from regjax.cli.compile_cache import keep_compiles
-from regjax.cli.compose import compose
 from regjax.cli.config import member, to_options
 from regjax.cli.interpolation import defer, derive
+from regjax.cli.joining import Experiment, as_tuned, join
 from regjax.cli.main import conclude, current, make_request, quiet_failure
 from regjax.cli.quoting import quoted
 from regjax.cli.saved import Grid
+from regjax.config.compose import compose
 from regjax.config.grid import Axis, Derived, is_log_range, spread_out
 from regjax.config.groups import literal
-from regjax.config.options import GROUPS, MAX_RUNS
+from regjax.config.options import GROUPS, MAX_RUNS, OUTPUT_KEYS
 from regjax.config.settings import full_key
 from regjax.errors import InputError
 
@@ -87,25 +89,38 @@ def _configured(params: DictConfig | None) -> list[str]:
     return overrides
 
 
-def _experiment_axis(
-    loader: ConfigLoader, config: DictConfig, command: str, override: Override
-) -> Axis:
-    """Each experiment, with the options that it gives beside those that are typed and not swept."""
-    parser = OverridesParser.create()
-    typed = config.hydra.overrides.task
-    fixed = [each for each in typed if not parser.parse_override(each).is_sweep_override()]
-    bundles = []
-    for name in _swept_values(override):
+def _by_experiment(
+    loader: ConfigLoader, config: DictConfig, command: str, override: Override, taken: Set[str]
+) -> tuple[dict[str, object], Axis]:
+    """Read each experiment as if it were the only one typed, and join them.
+
+    `taken` are the keys of the axes that all of them are crossed with.
+    """
+    overrides = config.hydra.overrides
+    typed = [each for each in overrides.task if each.lstrip("+~").split("=")[0] != "experiment"]
+    experiments = []
+    for name in _swept_values(override) if override.is_sweep_override() else [override.value()]:
         chosen = f"experiment={name}" if name else "~experiment"
-        composed = compose(loader, config.hydra.job.config_name, [*fixed, chosen])
-        bundles.append((name, _options(composed, command)))
-    return Axis("experiment", None, bundles)
+        composed = compose(loader, config.hydra.job.config_name, [*overrides.hydra, *typed, chosen])
+        refuse_other_sweeper(composed, name)
+        options, axes = read_own_grid(loader, composed, command, Grid())
+        own_axes = [axis for axis in axes if axis.key not in taken]
+        experiments.append(Experiment(name, options, own_axes))
+    return join(experiments, command)
 
 
-def read_grid(
+def refuse_other_sweeper(config: DictConfig, experiment: object) -> None:
+    if not config.hydra.sweeper["_target_"].endswith(".RegjaxSweeper"):
+        raise InputError(f"{experiment} needs another sweeper, so run it alone, as a command.")
+
+
+def read_own_grid(
     loader: ConfigLoader, config: DictConfig, command: str, saved: Grid
 ) -> tuple[dict[str, object], list[Axis]]:
-    """The options that all runs share, and the axes: the config's first, and then the typed."""
+    """The options that all runs share, and the axes: the config's first, and then the typed.
+
+    A sweep over experiments is left to `read_grid`.
+    """
     options = _options(config, command)
     axes = {axis.key or axis.name: axis for axis in saved.axes}
     configured = _configured(config.hydra.sweeper.params)
@@ -114,8 +129,7 @@ def read_grid(
         name = override.key_or_group.removeprefix("own.")
         is_swept = override.is_sweep_override()
         is_configured = position < len(configured)
-        if name == "experiment" and is_swept:
-            axes[name] = _experiment_axis(loader, config, command, override)
+        if name == "experiment":
             continue
         if name in config.hydra.runtime.choices and name not in GROUPS and not is_swept:
             continue  # Hydra has applied that file
@@ -138,16 +152,37 @@ def read_grid(
     return options, list(axes.values())
 
 
+def read_grid(
+    loader: ConfigLoader, config: DictConfig, command: str, saved: Grid
+) -> tuple[dict[str, object], list[Axis]]:
+    """The options that all runs share, and the axes. Each swept experiment brings its own sweep."""
+    options, axes = read_own_grid(loader, config, command, saved)
+    parser = OverridesParser.create(loader)
+    configured = parser.parse_overrides(_configured(config.hydra.sweeper.params))
+    typed = parser.parse_overrides(list(config.hydra.overrides.task))
+    sweeps = [*configured, *(each for each in typed if each.is_sweep_override())]
+    of_experiments = [each for each in sweeps if each.key_or_group == "experiment"]
+    if not of_experiments:
+        return options, axes
+
+    # What the config sweeps is read again with each experiment, which may replace it.
+    typed_names = {each.key_or_group.removeprefix("own.") for each in typed}
+    crossed = [axis for axis in axes if axis.name in typed_names or axis in saved.axes]
+    taken = {str(axis.key) for axis in crossed}
+    shared, experiments = _by_experiment(loader, config, command, of_experiments[-1], taken)
+    is_within_an_experiment = of_experiments[-1] in configured and "experiment" in typed_names
+    kept = {
+        key: each for key, each in options.items() if is_within_an_experiment or key in OUTPUT_KEYS
+    }
+    return kept | shared, [experiments, *crossed]
+
+
 def settle_grid(
     options: dict[str, object], axes: list[Axis], command: str, saved: Grid
 ) -> tuple[dict[str, object], list[Axis], Derived]:
     """Resolve its interpolations. A suite tunes the optimizers' axes within each problem."""
-    from regjax.studies.rules import is_about_optimizers
-
     if command == "compare":
-        tuned = {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
-        options = options | tuned
-        axes = [axis for axis in axes if not is_about_optimizers(axis.key)]
+        options, axes = as_tuned(options, axes)
     options, derived = derive(options, axes)
     if not any(saved.derived.options):
         return options, axes, derived

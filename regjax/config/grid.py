@@ -11,7 +11,7 @@ import numpy as np
 from regjax.config.groups import is_config_file, plain
 from regjax.config.kinds import is_list
 from regjax.config.options import GROUPS, MAX_RUNS, checked
-from regjax.config.settings import Options, Settings, group_keys, refuse_unused
+from regjax.config.settings import Options, Settings, as_options, group_keys, refuse_unused
 from regjax.errors import InputError
 
 Label = dict[str, object]  # a run's swept values, by the names of their axes
@@ -23,6 +23,7 @@ class Axis(NamedTuple):
     name: str  # as typed
     key: str | None  # None if each value is a (label, options) pair, as an experiment is
     values: Sequence[Any]
+    inner: Sequence[tuple[str, str]] = ()  # the name and key of what those experiments sweep
 
 
 class Derived(NamedTuple):
@@ -85,6 +86,14 @@ def spread_out(values: object) -> list[Any]:
     return spread
 
 
+def with_inner(axes: Sequence[Axis]) -> list[Axis]:
+    """An axis for each swept column of the table. Those within experiments have no values."""
+    columns = []
+    for axis in axes:
+        columns += [axis, *(Axis(name, key, ()) for name, key in axis.inner)]
+    return columns
+
+
 def check_size(axes: Sequence[Axis]) -> None:
     for axis in axes:
         if not len(axis.values):
@@ -134,6 +143,13 @@ def grid_point(
     return Point({**options, **bundled, **swept, **derived}, label)
 
 
+def _inner_label(key: str, options: Options, run: Settings) -> object:
+    """A run's value of a key that some experiment sweeps, whether or not its own does."""
+    if key in GROUPS:
+        return run.choice(key).name
+    return plain(options[key]) if key in options else as_options(run).get(key)
+
+
 def _rate_axis(axes: Sequence[Axis], derived: Derived) -> int | None:
     """The position of the axis of rates, if they follow nothing and nothing follows them."""
     for position, axis in enumerate(axes):
@@ -148,10 +164,14 @@ def expand(
     derived: Derived,
     resolve: Callable[[Options, set[str]], Settings],
 ) -> tuple[list[Settings], list[Label]]:
-    """Each distinct run, and its swept values. A setting that its choice lacks is None there."""
+    """Each distinct run, and its swept values. A setting that its choice lacks is None there.
+
+    A run that two experiments share is listed for each, so that each has its whole sweep.
+    """
     check_size(axes)
     given = group_keys(options)
     used: set[str] = set()
+    columns = with_inner(axes)
 
     def resolve_at(indices: tuple[int, ...]) -> tuple[Settings, Label]:
         point = grid_point(options, axes, indices, derived.at(axes, indices))
@@ -161,13 +181,19 @@ def expand(
         given.update(settings)
         used.update(applied)
         idle = settings - applied
-        return run, point.label | {axis.name: None for axis in axes if axis.key in idle}
+        label = {
+            axis.name: point.label[axis.name]
+            if axis.name in point.label
+            else _inner_label(str(axis.key), point.options, run)
+            for axis in columns
+        }
+        return run, label | {axis.name: None for axis in columns if axis.key in idle}
 
     # The rates are most of a large grid, so all else is resolved once, at the first rate.
     rate_axis = _rate_axis(axes, derived)
     rates = [] if rate_axis is None else [checked("lr", lr) for lr in axes[rate_axis].values]
     resolved: dict[tuple[int, ...], tuple[Settings, Label]] = {}
-    runs: dict[Settings, Label] = {}
+    runs: dict[tuple[Settings, object], Label] = {}
     for indices in all_indices(axes):
         first = indices
         if rate_axis is not None:
@@ -179,8 +205,8 @@ def expand(
             lr = rates[indices[rate_axis]]
             run = run._replace(lr=lr)
             label = label | {axes[rate_axis].name: lr}
-        runs.setdefault(run, label)
+        runs.setdefault((run, label.get("experiment")), label)
 
     chosen = {group: [run.choice(group) for run, _ in resolved.values()] for group in GROUPS}
     refuse_unused(dict.fromkeys(given, True), used, chosen)
-    return list(runs), list(runs.values())
+    return [run for run, _ in runs], list(runs.values())

@@ -24,6 +24,9 @@ CONF = _INSTALLED_CONF if _INSTALLED_CONF.is_dir() else _CHECKOUT_CONF
 _OF_OPTIMIZERS = ("default_lr", "elementwise", "tune", "judged_at", "shrinks_steps")
 RESERVED = ("_target_", "_partial_", *_OF_OPTIMIZERS)
 
+# These tell Hydra how to pass the settings. Like settings, they can be overridden and swept.
+_DIRECTIVES = ("_args_", "_convert_", "_recursive_")
+
 # A member of these may be any factory, with any setting in its signature.
 OPEN_GROUPS = ("optimizer", "schedule")
 
@@ -58,6 +61,7 @@ class Choice(NamedTuple):
     tune: tuple["Range", ...] = ()  # optimizers: the settings that a comparison tunes
     judged_at: object = None  # optimizers: a function of (state, params), or its dotted name
     shrinks_steps: bool = False  # optimizers: whether it needs no decay under a kinked loss
+    elsewhere: tuple[tuple[str, Any], ...] = ()  # the options that its file sets outside its group
 
     def get(self, key: str, default: object = None) -> Any:
         return dict(self.settings).get(key, default)
@@ -81,16 +85,6 @@ def _read_shipped(path: Path) -> Tree:
 
     tree: Any = OmegaConf.to_object(OmegaConf.load(path))
     return dict(tree)
-
-
-def _read_own(group: str, path: Path) -> Tree:
-    from regjax.config.inherit import read_member
-
-    try:
-        tree, unresolved = read_member(path, CONF / group)
-    except Exception as error:
-        raise InputError(f"Cannot read the config {path}: {error}") from None
-    return tree | {key: Pending(hashable(tree[key])) for key in unresolved}
 
 
 def flatten(tree: Tree) -> dict[str, Any]:
@@ -171,7 +165,9 @@ def _choice(name: str, tree: Tree, given: object) -> Choice:
 
 
 def _from_file(group: str, path: str) -> Choice:
-    tree = _read_own(group, Path(path))
+    from regjax.config.own_files import read_member  # only a user's own file needs Hydra
+
+    tree, elsewhere = read_member(group, Path(path))
     names_a_table = group == "data" and "path" in tree
     if "_target_" not in tree and not names_a_table:
         otherwise = " For a table, give 'path: FILE'." if group == "data" else ""
@@ -179,7 +175,8 @@ def _from_file(group: str, path: str) -> Choice:
             f"{path} needs a line '_target_: module.function', which names what it builds."
             + otherwise
         )
-    return _choice(Path(path).stem, tree, path)
+    options = tuple((key, hashable(value)) for key, value in elsewhere.items())
+    return _choice(Path(path).stem, tree, path)._replace(elsewhere=options)
 
 
 def choose(group: str, value: object) -> Choice:
@@ -202,6 +199,13 @@ def choose(group: str, value: object) -> Choice:
         name = function_name(value).rpartition(".")[2] if callable(value) else str(value)
         return Choice(name, target=value, given=value)
     raise unknown(group, value, shipped(group))
+
+
+def with_set_elsewhere(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, laid over what the members that they name set outside their own groups."""
+    files = [group for group in GROUPS if is_config_file(options.get(group))]
+    implied = [pair for group in files for pair in choose(group, options[group]).elsewhere]
+    return {**dict(implied), **options}
 
 
 def is_library_code(target: object) -> bool:
@@ -241,14 +245,20 @@ def function_name(function: object) -> str:
 
 
 def signature(choice: Choice) -> list[inspect.Parameter]:
-    """The named parameters of what builds it. An optimizer's first is the rate."""
+    """The named parameters of what builds it, after those that `_args_` fills.
+
+    An optimizer's first is the rate.
+    """
     if choice.target is None:
         return []
     try:
         found = inspect.signature(import_function(choice.target)).parameters.values()
     except ValueError:  # some callables that are written in C have none
         return []
-    return [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    named = [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    arguments = choice.get("_args_")
+    filled = named[: len(arguments)] if isinstance(arguments, tuple) else []
+    return [each for each in named if each not in filled or each.kind is each.KEYWORD_ONLY]
 
 
 def open_settings(group: str, choice: Choice) -> list[inspect.Parameter]:
@@ -257,30 +267,61 @@ def open_settings(group: str, choice: Choice) -> list[inspect.Parameter]:
     return parameters[1:] if group == "optimizer" else parameters
 
 
-def instantiated(value: Any) -> Any:
-    """A setting with each nested `_target_` called, or with `_partial_` only given its settings."""
-    if isinstance(value, Pending):
-        raise InputError(
-            f"Cannot resolve {value} in a config file here. Give that setting a value yourself."
-        )
-    if type(value) is tuple:
-        return tuple(map(instantiated, value))
-    if not isinstance(value, Mapping):
-        return value
-    settings = {key: instantiated(item) for key, item in value.items()}
-    if "_target_" not in settings:
-        return settings
-    target = import_function(settings.pop("_target_"))
-    is_partial = settings.pop("_partial_", False)
-    call = partial(target, *settings.pop("_args_", ()), **settings)
-    return call if is_partial else call()
+def _holds_mapping(value: object) -> bool:
+    return any(map(_holds_mapping, value)) if type(value) is tuple else isinstance(value, Mapping)
+
+
+def _as_config(value: Any) -> Any:
+    """A setting in the plain lists and dicts that OmegaConf takes."""
+    if isinstance(value, Mapping):
+        return {key: _as_config(item) for key, item in value.items()}
+    return [_as_config(item) for item in value] if type(value) is tuple else value
+
+
+def _arguments(*args: object, **kwargs: object) -> tuple[tuple[object, ...], dict[str, object]]:
+    """The target that Hydra is given, which hands back what the real one would be called with."""
+    return args, kwargs
+
+
+def bound(choice: Choice) -> partial[Any]:
+    """Its target with its settings filled in. Hydra instantiates those that are nested configs.
+
+    Numbers, text and lists of them are passed as they are, so the shipped members need no Hydra.
+    """
+    target, settings = import_function(choice.target), dict(choice.settings)
+    for name, value in settings.items():
+        if isinstance(value, Pending) or (isinstance(value, str) and value == "???"):
+            raise InputError(
+                f"Cannot resolve {value} in the config {choice.name} here. "
+                f"Give its setting {name} a value yourself."
+            )
+    nested = {
+        name: value
+        for name, value in settings.items()
+        if name in _DIRECTIVES
+        or _holds_mapping(value)
+        or ("_convert_" in settings and type(value) is tuple)
+    }
+    if not nested:
+        return partial(target, **settings)
+
+    from hydra.utils import instantiate
+
+    config = literal(_as_config(nested)) | {"_target_": f"{__name__}._arguments"}
+    try:
+        args, built = instantiate(config)
+    except Exception as error:
+        cause = " ".join(str(error.__cause__ or error).splitlines()[:2])
+        raise InputError(f"Cannot build the settings of {choice.name}: {cause}") from error
+    flat = {name: value for name, value in settings.items() if name not in nested}
+    return partial(target, *args, **flat, **built)
 
 
 def build(choice: Choice, **usual: object) -> Any:
     """Call its target with its settings. `usual` are for those that its file does not give."""
-    target = import_function(choice.target)
+    call = bound(choice)
     try:
-        return target(**usual | instantiated(dict(choice.settings)))
+        return call(**{name: value for name, value in usual.items() if name not in call.keywords})
     except InputError:
         raise
     except Exception as error:

@@ -1,6 +1,5 @@
 """Turns an optimizer's config into a factory that the loop can call with traced numbers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -11,9 +10,9 @@ from jax import Array
 
 from regjax.config.groups import (
     Choice,
+    bound,
     function_name,
     import_function,
-    instantiated,
     is_library_code,
     signature,
 )
@@ -58,17 +57,16 @@ def structure(choice: Choice) -> Choice:
 
 def _build(
     factory: Factory,
-    fixed: Mapping[str, object],
     learning_rate: Array,
     **numbers: Array,
 ) -> optax.GradientTransformation:
-    return factory(learning_rate, **fixed, **numbers)
+    return factory(learning_rate, **numbers)
 
 
 def _keyed(choice: Choice) -> Keyed[optax.GradientTransformation]:
     factory, numbers = import_function(choice.target), numeric_settings(choice)
     fixed = {name: value for name, value in choice.settings if name not in numbers}
-    build = partial(_build, factory, instantiated(fixed))
+    build = partial(_build, bound(choice._replace(settings=tuple(fixed.items()))))
     if getattr(factory, "__module__", "").startswith("optax."):  # its code does not change
         return Keyed(build, (factory.__module__, factory.__name__, *fixed.items()))
     traced = dict.fromkeys(["learning_rate", *numbers], np.ones(()))

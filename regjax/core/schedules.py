@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import cast
 
 import jax
@@ -12,10 +12,9 @@ import optax
 from regjax.arrays import Floats, Indices, PerStep
 from regjax.config.groups import (
     Choice,
+    bound,
     build,
     function_name,
-    import_function,
-    instantiated,
     is_library_code,
     signature,
 )
@@ -140,7 +139,7 @@ def _built(choice: Choice, steps: int) -> Callable[..., object]:
     is_factory = choice.has_file or function_name(choice.target).endswith("_schedule")
     is_named_as_step = bool(missing) and missing[0] in _NAMES_OF_THE_STEP
     if len(needed) == len(missing) == 1 and (is_named_as_step or not is_factory):
-        return partial(import_function(choice.target), **instantiated(dict(choice.settings)))
+        return bound(choice)
     if missing:
         keys = listed(f"schedule.{name}" for name in missing)
         raise InputError(f"The schedule {choice.name} needs {keys}.")

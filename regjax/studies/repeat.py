@@ -46,6 +46,8 @@ def grid_settings(
         key: value for key, value in of_one_run.items() if key.partition(".")[0] not in differing
     }
     swept: dict[str, object] = {"axes": {axis.name: axis.key or axis.name for axis in axes}}
+    if inner := [pair for axis in axes for pair in axis.inner]:
+        swept["inner"] = dict(inner)
     if any(derived.options):
         derived = _without_idle_axes(derived, axes)
         swept["derived_from"] = [axes[position].name for position in derived.axes]

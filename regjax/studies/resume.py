@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from regjax.config.grid import Axis, Derived
+from regjax.config.grid import Axis, Derived, with_inner
 from regjax.config.groups import plain
 from regjax.errors import InputError
 from regjax.report.commands import versions
@@ -17,7 +17,7 @@ Launch = Callable[[Path, list[int]], None]  # has workers do these parts of the 
 
 
 def refuse_swept_outputs(request: Request, axes: list[Axis]) -> None:
-    for axis in axes:
+    for axis in with_inner(axes):
         if axis.key in request.outputs():
             raise InputError(f"{axis.name} applies to the whole sweep, so it takes one value.")
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from regjax.config import grid
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
-from regjax.config.groups import Choice, build, choose, open_settings, signature
+from regjax.config.groups import Choice, build, choose, open_settings, signature, with_set_elsewhere
 from regjax.config.kinds import hashable
 from regjax.config.options import Scaling
 from regjax.config.settings import WARMUP, Options, Settings, group_keys, resolve, usual
@@ -91,19 +91,20 @@ class Parts:
                 added[parameter.name] = parameter.default if has_kind else hashable(options[key])
         return choice.with_settings(added)
 
-    def _usual_optimizer(self, run: Settings, applied: set[str]) -> str:
+    def _usual_optimizer(self, run: Settings, options: Options, applied: set[str]) -> str:
         """Whoever sets a rate, a schedule or the like is tuning plain descent, and gets that."""
         if not self.is_convex(run):
             return "lbfgs" if self.family(run.model).is_linear else "lm"
         is_tuned = (
             bool(run.lr or run.batch_size or run.schedule.target or run.schedule.settings)
             or run.scaling is not Scaling.WHITEN
-            or any(key in self._swept for key in _OF_TUNING)
+            or any(key in self._swept and key in options for key in _OF_TUNING)
             or any(key.startswith("optimizer.") for key in applied)
         )
         return "shor" if self.loss(run.loss).is_kinked and not is_tuned else "sgd"
 
     def resolve(self, options: Options, used: set[str]) -> Settings:
+        options = with_set_elsewhere(options)
         schedule = self._opened("schedule", options.get("schedule", usual("schedule")), options)
 
         def resolve_with(optimizer: object, used: set[str]) -> Settings:
@@ -113,7 +114,10 @@ class Parts:
         applied: set[str] = set()
         run = resolve_with(options.get("optimizer", usual("optimizer")), applied)
         is_convex = self.is_convex(run)
-        if "optimizer" in options or (name := self._usual_optimizer(run, applied)) == "sgd":
+        if (
+            "optimizer" in options
+            or (name := self._usual_optimizer(run, options, applied)) == "sgd"
+        ):
             used |= applied
         else:
             run = resolve_with(name, used)
@@ -145,11 +149,12 @@ def expand(
     options: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
 ) -> tuple[list[Settings], list[dict[str, object]]]:
     """Each distinct run, and its swept values."""
-    if options.get("by") is not None or any(axis.key == "by" for axis in axes):
+    columns = grid.with_inner(axes)
+    if options.get("by") is not None or any(axis.key == "by" for axis in columns):
         raise InputError(
             "by gives one fit for each group, with one value for each other option. "
             "In Python that is regjax.fit_groups."
         )
-    parts = Parts(_claimed_settings(options, axes), [axis.key for axis in axes])
+    parts = Parts(_claimed_settings(options, axes), [axis.key for axis in columns])
     runs, labels = grid.expand(options, axes, derived, parts.resolve)
     return with_own_parameters(runs, parts.family), labels

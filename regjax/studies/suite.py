@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from statistics import geometric_mean, linear_regression
 
-from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, with_inner
 from regjax.errors import InputError, Undetermined
 from regjax.records import SuiteLine, SuiteProblem, SuiteRecord
 from regjax.report.commands import versions
@@ -134,7 +134,7 @@ def _conclude(
     lines.sort(key=lambda line: (-line.solved, line.cost_against_best or math.inf))
     settings = shared_settings(rules.problems[0], request.options)
     record = SuiteRecord(
-        swept=tuple(axis.name for axis in axes),
+        swept=tuple(axis.name for axis in with_inner(axes)),
         seeds=rules.seeds,
         lines=tuple(lines),
         problems=tuple(problems),

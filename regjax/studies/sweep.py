@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, with_inner
 from regjax.config.settings import as_options
 from regjax.records import History, Options, RunFacts, RunResult, SweepRecord
 from regjax.report.commands import versions
@@ -103,9 +103,10 @@ def _conclude(
 ) -> Sweep:
     refuse_undetermined(results)
     table = results_table(results, labels)
-    keys = {axis.name: axis.key or axis.name for axis in axes}
+    columns = with_inner(axes)
+    keys = {axis.name: axis.key or axis.name for axis in columns}
     tuning = read_table(table.rows, keys, [run.lr for run in plan.runs])
-    leaders, notes = choose_best(tuning, results, plan.runs, axes)
+    leaders, notes = choose_best(tuning, results, plan.runs, columns)
     best = results[leaders[0]]
     settings = {**as_options(plan.runs[best.run]), **request.outputs()}
     record = SweepRecord(

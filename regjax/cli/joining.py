@@ -1,0 +1,67 @@
+"""Joins several experiments, each with its own sweep, into one axis of a grid."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from regjax.config.grid import Axis, all_indices, check_size, grid_point
+from regjax.errors import InputError, listed
+
+
+class Experiment(NamedTuple):
+    name: object
+    options: dict[str, Any]  # what it sets
+    axes: list[Axis]  # what it sweeps
+
+
+def as_tuned(options: dict[str, Any], axes: list[Axis]) -> tuple[dict[str, Any], list[Axis]]:
+    """For a comparison, the axes about optimizers become lists to tune within each problem."""
+    from regjax.studies.rules import is_about_optimizers
+
+    tuned = {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
+    return options | tuned, [axis for axis in axes if axis.key not in tuned]
+
+
+def _shared(experiments: Sequence[Experiment]) -> dict[str, Any]:
+    """The options that every experiment sets to the same value."""
+    first, *others = [each.options for each in experiments]
+    return {
+        key: value
+        for key, value in first.items()
+        if all(key in other and other[key] == value for other in others)
+    }
+
+
+def _refuse_unlike_tuning(experiments: Sequence[Experiment]) -> None:
+    from regjax.studies.rules import is_about_optimizers
+
+    differing = {key for each in experiments for key in each.options} - set(_shared(experiments))
+    if keys := sorted(filter(is_about_optimizers, differing)):
+        raise InputError(
+            f"The experiments differ in {listed(keys)}, but a suite tunes the optimizers alike on "
+            f"every problem. Give {listed(keys)} yourself, or compare on each experiment alone."
+        )
+
+
+def join(experiments: Sequence[Experiment], command: str) -> tuple[dict[str, Any], Axis]:
+    """The options that all share, and an axis with a value for each point of each one's sweep."""
+    if not experiments:
+        raise InputError("experiment has no values to try.")
+    if command == "compare":
+        experiments = [
+            Experiment(name, *as_tuned(options, axes)) for name, options, axes in experiments
+        ]
+        _refuse_unlike_tuning(experiments)
+    shared = _shared(experiments)
+    points = []
+    names: dict[str, str] = {}  # of the swept keys
+    for name, options, axes in experiments:
+        check_size(axes)
+        own = {key: value for key, value in options.items() if key not in shared}
+        if command == "compare" and own.get("epochs") is not None:
+            own.setdefault("steps", None)  # or the suite's usual budget would conflict
+        points += [(name, grid_point(own, axes, at, {}).options) for at in all_indices(axes)]
+        for axis in axes:
+            if axis.key is None:
+                raise InputError(f"{name} sweeps experiments itself, so run it alone.")
+            names.setdefault(axis.key, axis.name)
+    return shared, Axis("experiment", None, points, [(name, key) for key, name in names.items()])
