@@ -139,7 +139,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return _independent_columns(x - origin)
 
     def _keep(self, fit: Fit) -> None:
-        names = [name.strip() for name in self._names()]
+        names = self._names()
         inputs = [names.index(variable.name) for variable in fit.typed.model.inputs]
         support = np.isin(np.arange(len(names)), inputs)
         basis = fit.typed.model.curve.basis

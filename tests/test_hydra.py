@@ -301,11 +301,41 @@ def test_what_hydra_composes_runs_by_every_route(cli, text):
 
 
 def test_a_member_can_choose_from_another_group_and_leave_a_value_to_be_given():
-    write({"mine.yaml": "defaults: [adam, {override /loss@_global_.loss: half_mse}]\nb1: ???"})
+    choice = "defaults: [{override /loss@_global_.loss: half_mse}]"
+    write({"mine.yaml": f"{choice}\n_target_: optax.adam\nb1: ???"})
     expected = regjax.fit(optimizer="adam", b1=0.5, loss="half_mse", steps=9)
     assert regjax.fit(optimizer="mine.yaml", b1=0.5, steps=9).loss == expected.loss
     with pytest.raises(regjax.InputError, match="b1 a value"):
         regjax.fit(optimizer="mine.yaml")
+
+
+def test_own_groups_and_nested_keys_can_be_chosen_and_swept(cli):
+    write(
+        {
+            "parts_of_ours.py": "def wrap(lr, inner):\n    return inner(lr)",
+            "own/optimizer/nested.yaml": "_target_: parts_of_ours.wrap\n"
+            "inner: {_target_: optax.adam, _partial_: true, b1: 0.9}",
+            "own/budget/short.yaml": "steps: 5",
+            "own/budget/long.yaml": "steps: 9",
+        }
+    )
+    typed = ["-cd", "own", "-m", "optimizer=nested", "optimizer.inner.b1=0.3,0.5", "plots=false"]
+    cli("train", *typed, "+budget@_global_=short,long", "out=grid")
+    table = regjax.load("grid").table
+    assert list(table["budget@_global_"]) == ["short", "long"] * 2
+    expected = regjax.sweep(optimizer="adam", b1=[0.3, 0.5], steps=[5, 9]).table
+    np.testing.assert_allclose(table.final_loss, expected.final_loss, rtol=1e-12)
+
+
+def test_a_group_within_a_member_can_be_overridden(cli):
+    write(
+        {
+            "own/optimizer/mine.yaml": "defaults: [adam, {extra@_here_: null}]",
+            "own/optimizer/extra/half.yaml": "b1: 0.5",
+        }
+    )
+    typed = ["-cd", "own", "optimizer=mine", "optimizer/extra@optimizer=half", "--cfg", "job"]
+    assert OmegaConf.create(cli("train", *typed)).optimizer.b1 == 0.5
 
 
 def test_a_member_inherits_across_the_search_path(cli):

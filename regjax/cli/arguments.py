@@ -78,7 +78,7 @@ def _key(typed: str, command: str, config_dir: str | None) -> str:
     try:
         return full_key(name, command)
     except InputError:
-        is_own_group = name and config_dir and Path(config_dir, name).is_dir()
+        is_own_group = name and config_dir and Path(config_dir, name.partition("@")[0]).is_dir()
         if not is_own_group:
             raise
         return typed.lstrip("~")

@@ -61,7 +61,7 @@ def with_experiment(
     own_options: dict[str, Any]
     if isinstance(experiment, list | tuple):
         read = [
-            Experiment(_label(each, experiment), *_read(each, command, given))
+            Experiment({"experiment": _label(each, experiment)}, *_read(each, command, given))
             for each in experiment
         ]
         own_options, joined = join(read, command)

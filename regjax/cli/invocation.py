@@ -49,7 +49,9 @@ def _with_search_path(arguments: Arguments) -> Arguments:
 
 def _outline(arguments: Arguments) -> DictConfig | None:
     """A config with the right `hydra` section, unless that is sure to be the shipped one."""
-    deciding = arguments.only(lambda key: key not in arguments.options)
+    # A group within a member, such as optimizer/inner, can be overridden only beside that member.
+    outer = {key.lstrip("+").partition("/")[0] for key in arguments.values if "/" in key}
+    deciding = arguments.only(lambda key: key not in arguments.options or key in outer)
     if not deciding.values and arguments.config_name == arguments.command:
         return None
     return _compose(arguments, rewrite(deciding, Mode.GRID))

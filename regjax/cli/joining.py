@@ -8,7 +8,7 @@ from regjax.errors import InputError, listed
 
 
 class Experiment(NamedTuple):
-    name: object
+    label: dict[str, object]  # what chose it, such as {"experiment": "textbook"}
     options: dict[str, Any]  # what it sets
     axes: list[Axis]  # what it sweeps
 
@@ -48,20 +48,21 @@ def join(experiments: Sequence[Experiment], command: str) -> tuple[dict[str, Any
         raise InputError("experiment has no values to try.")
     if command == "compare":
         experiments = [
-            Experiment(name, *as_tuned(options, axes)) for name, options, axes in experiments
+            Experiment(label, *as_tuned(options, axes)) for label, options, axes in experiments
         ]
         _refuse_unlike_tuning(experiments)
     shared = _shared(experiments)
     points = []
-    names: dict[str, str] = {}  # of the swept keys
-    for name, options, axes in experiments:
+    names = {key: key for key in experiments[0].label}  # of the swept keys
+    for label, options, axes in experiments:
         check_size(axes)
+        for axis in axes:
+            if axis.key is None:
+                chosen = " ".join(f"{key}={value}" for key, value in label.items())
+                raise InputError(f"{chosen} sweeps config files itself, so run it alone.")
+            names.setdefault(axis.key, axis.name)
         own = {key: value for key, value in options.items() if key not in shared}
         if command == "compare" and own.get("epochs") is not None:
             own.setdefault("steps", None)  # or the suite's usual budget would conflict
-        points += [(name, grid_point(own, axes, at, {}).options) for at in all_indices(axes)]
-        for axis in axes:
-            if axis.key is None:
-                raise InputError(f"{name} sweeps experiments itself, so run it alone.")
-            names.setdefault(axis.key, axis.name)
+        points += [(label, grid_point(own, axes, at, {}).options) for at in all_indices(axes)]
     return shared, Axis("experiment", None, points, [(name, key) for key, name in names.items()])

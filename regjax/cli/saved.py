@@ -83,8 +83,11 @@ def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]
         if not isinstance(saved[key], list):
             raise InputError(f"The config sweeps {key}, so that must be a list.")
         if key == "experiment":
-            bundles = [(label, kept(each)) for label, each in saved[key]]
-            inner = [pair for pair in swept.get("inner", {}).items() if pair[1] not in replaced]
+            # 0.2.0 saved only each experiment's name as its label.
+            labels = [each if isinstance(each, dict) else {key: each} for each, _ in saved[key]]
+            bundles = list(zip(labels, (kept(each) for _, each in saved[key])))
+            columns = swept.get("inner", {name: key})
+            inner = [pair for pair in columns.items() if pair[1] not in replaced]
             axes.append(Axis(name, None, bundles, inner))
         else:
             axes.append(Axis(name, key, [defer(value) for value in saved[key]]))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Set
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,9 @@ from regjax.cli.main import conclude, current, make_request, quiet_failure
 from regjax.cli.quoting import quoted
 from regjax.cli.saved import Grid
 from regjax.config.compose import compose
-from regjax.config.grid import Axis, Derived, is_log_range, spread_out
-from regjax.config.groups import literal
-from regjax.config.options import GROUPS, MAX_RUNS, OUTPUT_KEYS
+from regjax.config.grid import Axis, Derived, check_size, is_log_range, spread_out
+from regjax.config.groups import literal, plain
+from regjax.config.options import GROUPS, MAX_RUNS, OPTIONS, OUTPUT_KEYS
 from regjax.config.settings import full_key
 from regjax.errors import InputError
 
@@ -89,50 +89,37 @@ def _configured(params: DictConfig | None) -> list[str]:
     return overrides
 
 
-def _by_experiment(
-    loader: ConfigLoader, config: DictConfig, command: str, override: Override, taken: Set[str]
-) -> tuple[dict[str, object], Axis]:
-    """Read each experiment as if it were the only one typed, and join them.
-
-    `taken` are the keys of the axes that all of them are crossed with.
-    """
-    overrides = config.hydra.overrides
-    typed = [each for each in overrides.task if each.lstrip("+~").split("=")[0] != "experiment"]
-    experiments = []
-    for name in _swept_values(override) if override.is_sweep_override() else [override.value()]:
-        chosen = f"experiment={name}" if name else "~experiment"
-        composed = compose(loader, config.hydra.job.config_name, [*overrides.hydra, *typed, chosen])
-        refuse_other_sweeper(composed, name)
-        options, axes = read_own_grid(loader, composed, command, Grid())
-        own_axes = [axis for axis in axes if axis.key not in taken]
-        experiments.append(Experiment(name, options, own_axes))
-    return join(experiments, command)
-
-
 def refuse_other_sweeper(config: DictConfig, experiment: object) -> None:
     if not config.hydra.sweeper["_target_"].endswith(".RegjaxSweeper"):
         raise InputError(f"{experiment} needs another sweeper, so run it alone, as a command.")
 
 
-def read_own_grid(
+def _name(override: Override) -> str:
+    """Its key, with the package if it has one."""
+    return override.get_key_element().lstrip("+~").removeprefix("own.")
+
+
+def _needs_composing(name: str, loader: ConfigLoader) -> bool:
+    """Whether it is no option: an experiment, another config group, or a nested config's key."""
+    group = name.partition("@")[0]
+    return name not in OPTIONS and (name.count(".") > 1 or bool(loader.get_group_options(group)))
+
+
+def _read_options(
     loader: ConfigLoader, config: DictConfig, command: str, saved: Grid
 ) -> tuple[dict[str, object], list[Axis]]:
-    """The options that all runs share, and the axes: the config's first, and then the typed.
-
-    A sweep over experiments is left to `read_grid`.
-    """
+    """The options that all runs share, and those that are swept: the config's, then the typed."""
     options = _options(config, command)
     axes = {axis.key or axis.name: axis for axis in saved.axes}
     configured = _configured(config.hydra.sweeper.params)
     overrides = [*configured, *config.hydra.overrides.task]
     for position, override in enumerate(OverridesParser.create(loader).parse_overrides(overrides)):
-        name = override.key_or_group.removeprefix("own.")
+        name = _name(override)
         is_swept = override.is_sweep_override()
         is_configured = position < len(configured)
-        if name == "experiment":
+        is_applied = name in config.hydra.runtime.choices and name not in GROUPS
+        if is_applied or _needs_composing(name, loader):
             continue
-        if name in config.hydra.runtime.choices and name not in GROUPS and not is_swept:
-            continue  # Hydra has applied that file
 
         key = full_key(name, command)
         if is_swept:
@@ -152,29 +139,85 @@ def read_own_grid(
     return options, list(axes.values())
 
 
-def read_grid(
-    loader: ConfigLoader, config: DictConfig, command: str, saved: Grid
-) -> tuple[dict[str, object], list[Axis]]:
-    """The options that all runs share, and the axes. Each swept experiment brings its own sweep."""
-    options, axes = read_own_grid(loader, config, command, saved)
+def _composed_sweeps(loader: ConfigLoader, config: DictConfig) -> dict[str, Override]:
+    """The sweeps for which Hydra must compose a config at each value, by their names."""
     parser = OverridesParser.create(loader)
     configured = parser.parse_overrides(_configured(config.hydra.sweeper.params))
     typed = parser.parse_overrides(list(config.hydra.overrides.task))
-    sweeps = [*configured, *(each for each in typed if each.is_sweep_override())]
-    of_experiments = [each for each in sweeps if each.key_or_group == "experiment"]
-    if not of_experiments:
+    sweeps = {_name(each): each for each in configured}
+    for override in typed:
+        if override.is_sweep_override():
+            sweeps[_name(override)] = override
+        elif _name(override) != "experiment":  # which may be one that sweeps others
+            sweeps.pop(_name(override), None)
+    names = [*sweeps, *map(_name, typed)]
+    composed = {name for name in names if _needs_composing(name, loader)}
+    # A key within a member, such as optimizer.inner.b1, applies only once that member is composed.
+    composed |= {re.split("[./]", name)[0] for name in composed}
+    return {name: override for name, override in sweeps.items() if name in composed}
+
+
+def _lines(override: Override) -> list[tuple[object, str]]:
+    """Each of its values, with the override that gives that value alone."""
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        return [(override.value(), str(override.input_line))]
+    values = map(plain, _swept_values(override))
+    lines = [f"{key}={text}" for text in override.sweep_string_iterator()]
+    is_group = "." not in override.key_or_group
+    return [
+        (value, f"~{_name(override)}" if is_group and value is None else line)
+        for value, line in zip(values, lines)
+    ]
+
+
+def read_grid(
+    loader: ConfigLoader,
+    config: DictConfig,
+    command: str,
+    saved: Grid,
+    done: Set[str] = frozenset(),
+) -> tuple[dict[str, object], list[Axis]]:
+    """The options that all runs share, and the axes.
+
+    Each of several experiments is read as if it were the only one typed, so it brings its own
+    sweep. So is each value of another sweep that needs composing, unless it is named in `done`.
+    """
+    options, axes = _read_options(loader, config, command, saved)
+    sweeps = {
+        key: each for key, each in _composed_sweeps(loader, config).items() if key not in done
+    }
+    if not sweeps:
         return options, axes
 
-    # What the config sweeps is read again with each experiment, which may replace it.
-    typed_names = {each.key_or_group.removeprefix("own.") for each in typed}
-    crossed = [axis for axis in axes if axis.name in typed_names or axis in saved.axes]
-    taken = {str(axis.key) for axis in crossed}
-    shared, experiments = _by_experiment(loader, config, command, of_experiments[-1], taken)
-    is_within_an_experiment = of_experiments[-1] in configured and "experiment" in typed_names
-    kept = {
-        key: each for key, each in options.items() if is_within_an_experiment or key in OUTPUT_KEYS
+    overrides = config.hydra.overrides
+    typed = {
+        _name(each): each for each in OverridesParser.create().parse_overrides([*overrides.task])
     }
-    return kept | shared, [experiments, *crossed]
+    fixed = [str(each.input_line) for name, each in typed.items() if name not in sweeps]
+    axes = [axis for axis in axes if axis.name not in sweeps]
+    crossed = [axis for axis in axes if axis.name in typed or axis in saved.axes]
+    crossed_keys = {axis.key for axis in crossed}
+    choices = [Axis(name, name, _lines(override)) for name, override in sweeps.items()]
+    check_size(choices)
+    experiments = []
+    for combination in product(*(axis.values for axis in choices)):
+        values, lines = zip(*combination)
+        composed = compose(loader, config.hydra.job.config_name, [*overrides.hydra, *fixed, *lines])
+        label = dict(zip(sweeps, values))
+        refuse_other_sweeper(composed, " ".join(lines))
+        own_options, own_axes = read_grid(loader, composed, command, Grid(), {*done, *sweeps})
+        own_axes = [axis for axis in own_axes if axis.key is None or axis.key not in crossed_keys]
+        experiments.append(Experiment(label, own_options, own_axes))
+    shared, joined = join(experiments, command)
+
+    # An experiment that sweeps others keeps what it sets. Otherwise each config has it all.
+    sweeps_others = "experiment" in typed and sweeps.get("experiment") not in (
+        None,
+        typed["experiment"],
+    )
+    kept = {key: value for key, value in options.items() if sweeps_others or key in OUTPUT_KEYS}
+    return kept | shared, [joined, *crossed]
 
 
 def settle_grid(

@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     name: str  # as typed
     key: str | None  # None if each value is a (label, options) pair, as an experiment is
     values: Sequence[Any]
-    inner: Sequence[tuple[str, str]] = ()  # the name and key of what those experiments sweep
+    inner: Sequence[tuple[str, str]] = ()  # for such pairs, the name and key of each column
 
 
 class Derived(NamedTuple):
@@ -90,7 +90,7 @@ def with_inner(axes: Sequence[Axis]) -> list[Axis]:
     """An axis for each swept column of the table. Those within experiments have no values."""
     columns = []
     for axis in axes:
-        columns += [axis, *(Axis(name, key, ()) for name, key in axis.inner)]
+        columns += [axis] if axis.key else [Axis(name, key, ()) for name, key in axis.inner]
     return columns
 
 
@@ -129,14 +129,15 @@ def grid_point(
 ) -> Point:
     bundled: dict[str, object] = {}
     swept = {}
-    label = {}
+    label: Label = {}
     for axis, index in zip(axes, indices):
-        if axis.key:
-            value = derived.get(axis.key, axis.values[index])
-            swept[axis.key] = value
-        else:
-            value, bundle = axis.values[index]
+        if axis.key is None:
+            chosen, bundle = axis.values[index]
+            label |= chosen
             bundled |= bundle
+            continue
+        value = derived.get(axis.key, axis.values[index])
+        swept[axis.key] = value
         label[axis.name] = _function_label(axis, index) if callable(value) else plain(value)
         if axis.key in GROUPS and is_config_file(value):
             label[axis.name] = _file_label(axis, value)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.config.groups import Choice, choose
+from regjax.config.groups import Choice, Pending, choose
 from regjax.config.options import MAX_STEPS, Init, Scaling
 from regjax.config.settings import Settings, as_options, changed_options, usual
 from regjax.core.behaviour import Behaviour
@@ -143,10 +143,11 @@ def _with(run: Settings, optimizer: Choice, schedule: str = "auto", times: float
 
 def _with_own_optimizer(failure: Failure, safe: Settings) -> Iterator[Settings]:
     """At its usual settings, with the rates and schedules that are likeliest to suit it."""
-    behaviour, settings = (
-        failure.optimizer,
-        dict(choose("optimizer", safe.optimizer.given).settings),
-    )
+    behaviour = failure.optimizer
+    settings = {  # where its file leaves a value open, the run's own stays
+        name: safe.optimizer.get(name) if isinstance(value, Pending) else value
+        for name, value in choose("optimizer", safe.optimizer.given).settings
+    }
     searches_a_kink = behaviour.searches and not failure.is_smooth
     if not behaviour.moves or behaviour.ascends or searches_a_kink:
         return
