@@ -4,17 +4,18 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeGuard, cast
 
 from regjax.errors import InputError, listed, unknown
 
 MAX_LENGTH = 2000  # characters
-MAX_DEPTH = 100  # of operations on the results of others
+MAX_DEPTH = 100  # of brackets, functions and powers inside one another
+CONSTANTS = {"pi": math.pi, "π": math.pi}
 
 # The name in NumPy and in JAX, and the number of arguments.
 _PLAIN = "exp expm1 log log1p log2 log10 sqrt cbrt abs sign sin cos tan sinh cosh tanh erf erfc"
@@ -36,13 +37,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-      | `(?P<quoted>[^`]+)`
-      | (?P<name>[^\W\d][\w.]*(?:\[\w+\])?)
+      | (?:`(?P<quoted>[^`]+)` | (?P<name>[^\W\d][\w.]*))
+        (?:\[(?P<level>`[^`]+` | [^][`]+)\])?
       | (?P<sign>\*\*|[-+*/^(),])
       | (?P<other>\S)""",
     re.VERBOSE,
 )
-_SIDES = re.compile(r"(?P<left>(?:`[^`]*`|[^`=~])*)[=~](?P<right>.*)", re.DOTALL)
+_VERBATIM = re.compile(r"(`[^`]*`|\[[^][`]*\])")  # a name in backquotes, or a level in brackets
+_SIDES = re.compile(rf"(?P<left>(?:{_VERBATIM.pattern}|[^`=~[])*)[=~](?P<right>.*)", re.DOTALL)
 _LEFT = re.compile(r"(?P<name>`[^`]+`|[^\W\d][\w.]*)(?P<arguments>\([\w, ]+\))?")
 _AS_TYPESET = str.maketrans({"−": "-", "×": "*", "·": "*", "÷": "/"})
 _POWERS = {"²": "^2", "³": "^3"}
@@ -55,7 +57,14 @@ class Operation(NamedTuple):
     arguments: tuple["Node", ...]
 
 
-Node = float | str | Operation  # a number, a name, or an operation on other nodes
+class Chain(NamedTuple):
+    """Operators applied from left to right, as in a + b - c. Its length adds no depth."""
+
+    first: "Node"
+    steps: tuple[tuple[Callable[..., Any], "Node"], ...]
+
+
+Node = float | str | Operation | Chain  # a str is a name
 
 
 def _function(name: str, xp: ModuleType) -> Callable[..., Any]:
@@ -67,6 +76,11 @@ def _evaluate(node: Node, values: Mapping[str, Any], xp: ModuleType) -> Any:
         return xp.asarray(node)
     if isinstance(node, str):
         return values[node]
+    if isinstance(node, Chain):
+        result = _evaluate(node.first, values, xp)
+        for apply, operand in node.steps:
+            result = apply(result, _evaluate(operand, values, xp))
+        return result
     function, power = node.function, node.arguments[-1]
     is_whole = isinstance(power, float) and power.is_integer() and power <= _MOST_MULTIPLIED
     if function is operator.pow and is_whole:
@@ -80,6 +94,21 @@ class Formula:
     text: str
     names: tuple[str, ...]  # of its variables, in the order of their first use
     tree: Node
+    key: str  # the option that gave it
+    bases: frozenset[str] = frozenset()  # the names that are raised to a power other than a number
+
+    def among(self, names: Collection[str]) -> "Formula":
+        """This formula where these names exist: `pi` is a variable if it is one of them.
+
+        The new text has such a name in backquotes, so it means the same wherever it is read again.
+        """
+
+        def quoted(token: re.Match[str]) -> str:
+            return f"`{token[0]}`" if token[0] in CONSTANTS and token[0] in names else token[0]
+
+        plain = _plain(self.text)
+        text = _TOKEN.sub(quoted, plain)
+        return self if text == plain else parse(text, self.key)
 
     def evaluate(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
         """`xp` is numpy or jax.numpy, and `values` has floats of that kind for each name."""
@@ -91,6 +120,10 @@ class Equation(NamedTuple):
     right: Formula
 
 
+def _is_chained(node: ast.expr) -> TypeGuard[ast.BinOp]:
+    return isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Pow)
+
+
 class _Parser:
     """Python's grammar gives the precedence. It sees only placeholders, brackets and signs."""
 
@@ -99,6 +132,7 @@ class _Parser:
         self.opening = f"Cannot read {key}={shown}:"
         self.leaves: list[re.Match[str]] = []
         self.names: dict[str, None] = {}
+        self.bases: set[str] = set()
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.opening} {problem}")
@@ -128,15 +162,17 @@ class _Parser:
             if not math.isfinite(float(token[0])):
                 raise self.error(f"{token[0]} is too large.")
             return float(token[0])
-        if token["name"] in ("pi", "π"):
-            return math.pi
+        if token[0] in CONSTANTS:
+            return CONSTANTS[token[0]]
         name = token["name"] or token["quoted"]
+        if token["level"]:
+            name += f"[{token['level'].strip('` ')}]"
         self.names[name] = None
         return name
 
     def call(self, node: ast.Call, depth: int) -> Node:
-        name = self.leaf(node.func)["name"] if isinstance(node.func, ast.Name) else None
-        if not name:
+        name = self.leaf(node.func)[0] if isinstance(node.func, ast.Name) else ""
+        if not name[:1].isidentifier():
             raise self.error("an operator such as * is missing before a bracket.")
         if name not in FUNCTIONS:
             choices = f"To multiply, write {name}*(...). The functions are {listed(FUNCTIONS, 50)}."
@@ -146,6 +182,19 @@ class _Parser:
             raise self.error(f"{name} takes {'one argument' if count == 1 else 'two arguments'}.")
         return Operation(function, tuple(self.tree(each, depth + 1) for each in node.args))
 
+    def chain(self, node: ast.expr, depth: int) -> Chain:
+        """Python nests a + b + c to the left, so this walks down that side without recursion."""
+        links = []
+        while _is_chained(node):
+            links.append(node)
+            node = node.left
+        first = self.tree(node, depth + 1)
+        steps = [
+            (_OPERATORS[type(link.op)], self.tree(link.right, depth + 1))
+            for link in reversed(links)
+        ]
+        return Chain(first, tuple(steps))
+
     def tree(self, node: ast.expr, depth: int = 0) -> Node:
         if depth > MAX_DEPTH:
             raise self.error(f"it is nested deeper than the limit of {MAX_DEPTH}.")
@@ -153,22 +202,27 @@ class _Parser:
             return self.value(self.leaf(node))
         if isinstance(node, ast.Call):
             return self.call(node, depth)
+        if _is_chained(node):
+            return self.chain(node, depth)
         if not isinstance(node, ast.BinOp | ast.UnaryOp):
             raise self.error("a comma, a * or a pair of brackets is out of place.")
         operands = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
         arguments = tuple(self.tree(each, depth + 1) for each in operands)
+        match arguments:
+            case (str(base), power) if not isinstance(power, float):
+                self.bases.add(base)
         return Operation(_OPERATORS[type(node.op)], arguments)
 
 
 def _plain(text: str) -> str:
-    """With the signs of typeset mathematics as a keyboard has them, outside backquotes."""
+    """With the signs of typeset mathematics as a keyboard has them, except in names and levels."""
 
     def plain(piece: str) -> str:
         return re.sub("[²³]", lambda sign: _POWERS[sign[0]], piece.translate(_AS_TYPESET))
 
-    pieces = text.split("`")
+    pieces = _VERBATIM.split(text)
     pieces[::2] = map(plain, pieces[::2])
-    return "`".join(pieces)
+    return "".join(pieces)
 
 
 @lru_cache(maxsize=256)
@@ -184,7 +238,7 @@ def parse(text: str, key: str) -> Formula:
             "a bracket or a value is missing, or brackets are nested too deeply."
         ) from None
     tree = parser.tree(expression)
-    return Formula(text, tuple(parser.names), tree)
+    return Formula(text, tuple(parser.names), tree, key, frozenset(parser.bases))
 
 
 def parse_equation(text: str, key: str) -> Equation:

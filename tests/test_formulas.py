@@ -6,6 +6,7 @@ import sys
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit
@@ -61,7 +62,15 @@ def test_a_saved_formula_with_a_fixed_parameter_answers_as_scipy_does():
         (TABLE, {"model.formula": "t = a*x"}, "a", "signal", "t"),
         (TABLE, {"model.formula": "f(t) = a*t", "data.log": "t"}, "a", "log(t)", "signal"),
         (WIDE, {"model.formula": DECAY}, "a k", "t c", "signal"),
-        (WIDE, {"model.formula": DECAY, "data.x": "t", "data.y": "signal"}, "a k c", "t", "signal"),
+        (
+            WIDE,
+            {"model.formula": DECAY, "data.x": "t", "init": {"c": None}, "data.y": "signal"},
+            "a k c",
+            "t",
+            "signal",
+        ),
+        ({"exp": T, "A": SIGNAL}, {"model.formula": "a*exp(exp)"}, "a", "exp", "A"),
+        (TABLE, {"model.formula": "min + (t/e)^b"}, "min e b", "t", "signal"),
         (WIDE, {"model.formula": f"signal = {DECAY}", "init": {"c": 1}}, "a k c", "t", "signal"),
         ({"a": T, "k": SIGNAL}, {"model": "exponential"}, "a k c", "a", "k"),
     ],
@@ -182,3 +191,91 @@ def test_a_reading_above_the_plateau_has_no_x_beyond_the_pole():
     with pytest.warns(UserWarning):
         found = fit.invert([12, 9.5, -1])
     assert_allclose(found.value, [np.nan, 76, -4 / 11], 1e-8)
+
+
+def labelled(levels):
+    """Lines through the origin, with a slope of 1 for the first level and 2 for the second."""
+    codes = np.arange(40) % len(levels)
+    noise = np.random.default_rng(1).normal(0, 0.03, 40)
+    return pd.DataFrame({"x": T, "g": np.array(levels)[codes], "y": (1 + codes) * T + noise})
+
+
+def slope_of(rows):
+    return rows.x @ rows.y / (rows.x @ rows.x)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("a*exp(-k[g]*x)", {}, r"by=g, or use .*g\[LEVEL\]"),
+        ("a*exp(-k[g]*x)", {"x": "x"}, "by=g"),
+        ("a*x + b*g[B] + c*g[Z]", {}, "Unknown level 'Z'"),
+        ("a*x + b*g[b]", {}, "Did you mean 'B'"),
+        ("a*x + b*gg[B]", {}, "Unknown column 'gg'. Did you mean 'g'"),
+        ("a*x + b[0]", {"init": {"b[0]": 1}}, "Unknown column 'b'"),
+        ("a*x + b*temp[1]", {}, "data.categorical=temp"),
+        ("a*x + b*g[B]", {"x": "x"}, "'g' is not among the x columns"),
+        ("a*x + g*g[B]", {}, "uses g, which is a column"),
+        ("a*x + b*temp", {"x": "x"}, "uses temp, which is a column"),
+        ("a*x", {"x": "temp"}, "uses x, which is a column"),
+        ("a*x + b*pi", {"x": "x"}, "uses pi, which is a column"),
+        ("a*x + b*temp", {"weights": "temp"}, "uses temp, which is a column"),
+        ("a*x + b*Temp", {}, "not the column 'temp'"),
+        ("a*x + b*dose-rate", {}, "write `dose-rate`"),
+        ("a*x + b*y", {}, "what it must predict"),
+        ("a*e^(-k*x)", {}, r"write exp\("),
+        ("a*sin(PI*x)", {}, "write pi|write `pi`"),
+    ],
+)
+def test_a_name_in_doubt_is_refused(formula, options, message):
+    table = labelled(["A", "B"]).assign(**{"temp": T**2, "pi": T**3, "dose-rate": T**4})
+    with pytest.raises(regjax.InputError, match=message):
+        regjax.fit(data=table, formula=f"y = {formula}", **options)
+
+
+def test_the_column_of_the_groups_is_no_parameter():
+    with pytest.raises(regjax.InputError, match="uses g, which is a column"):
+        regjax.fit_groups(data=labelled(["A", "B"]), formula="y = a*x + g", by="g")
+
+
+@pytest.mark.parametrize(
+    ("levels", "formula", "options"),
+    [
+        (["A", "B"], "(a*g[A] + b*g[B])*x", {}),
+        (["A", "B"], "(a*g[A] + b*(1 - g[A]))*x", {}),
+        (["New York", "a=b×c"], "(a*g[New York] + b*`g`[`a=b×c`])*x", {}),
+        (["3.1", "3.10"], "(a*g[3.1] + b*g[3.10])*x", {"categorical": "g"}),
+    ],
+)
+def test_every_level_has_an_indicator(levels, formula, options):
+    table = labelled(levels)
+    slopes = [slope_of(table[table.g == level]) for level in levels]
+    fit = regjax.fit(data=table, y="y", formula=formula, **options)
+    assert fit.params == pytest.approx(dict(zip("ab", slopes)), 1e-7)
+    saved = regjax.load(fit.save(plots=False))
+    assert_allclose(saved.predict({"x": [1, 1], "g": levels}), slopes, 1e-7)
+
+
+def test_the_first_level_has_an_indicator_in_each_group():
+    table = labelled(["A", "B"]).assign(site=np.arange(40) // 20)
+    groups = regjax.fit_groups(data=table, formula="y = (g[A] + b*g[B])*x", by="site")
+    slopes = [slope_of(table[(table.g == "B") & (table.site == site)]) for site in (0, 1)]
+    assert_allclose(groups.table.b, slopes, 1e-7)
+    saved = regjax.load(groups.save(plots=False))
+    points = pd.DataFrame({"x": 3.0, "g": ["A", "B"], "site": 0})
+    assert_allclose(saved.predict(points), [3, 3 * slopes[0]], 1e-7)
+
+
+def test_a_column_called_pi_is_that_column():
+    table = pd.DataFrame({"pi": T, "y": SIGNAL})
+    fit = regjax.fit(data=table, formula="a*pi + b*π", weights="1/pi^2")
+    slope, intercept = np.polyfit(T, SIGNAL, 1, w=1 / T)
+    assert fit.params == pytest.approx({"a": slope, "b": intercept / np.pi}, 1e-7)
+    assert_allclose(regjax.load(fit.save(plots=False)).predict([2]), 2 * slope + intercept, 1e-7)
+    line = regjax.fit(data=table, weights="1/pi^2")
+    assert line.derive("2*pi").value.item() == pytest.approx(2 * slope, 1e-7)
+
+
+def test_a_flat_sum_may_be_as_long_as_a_formula():
+    fit = regjax.fit(data=TABLE, formula="a*t" + "+t-t" * 498 + "+b")
+    assert_allclose(fit.coefficients, np.polyfit(T, SIGNAL, 1), 1e-7)

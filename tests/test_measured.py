@@ -228,7 +228,7 @@ def test_formulas(text, expected):
         ("exp(a, b)", "one argument"),
         ("exp(*a)", "out of place"),
         ("a +", "missing"),
-        ("a" + "+a" * 200, "deeper"),
+        ("a" + "^a" * 200, "deeper"),
         ("(" * 900 + "a" + ")" * 900, "too deeply"),
         ("a" * 3000, "longer"),
     ],
@@ -244,3 +244,93 @@ def test_a_power_is_not_taken_for_a_term(cubic):
         fit.derive("-x/(2*x^2)")
     _, slope, curvature = fit.exact.coefficients
     assert fit.derive("-x/(2*`x^2`)").value.item() == pytest.approx(-slope / 2 / curvature)
+
+
+MEASURED = pd.DataFrame({"conc": X, "signal": Y, "sd": SIGMA, "lab": np.arange(24) % 2})
+NEW_ROWS = pd.DataFrame({"conc": NEW, "sd": [0.5, 0.01], "lab": [1, 0]})
+ENDS = ["lower", "upper"]
+
+
+@pytest.mark.parametrize("key", ["sigma", "weights"])
+def test_a_whole_number_is_no_position_among_named_columns(key):
+    with pytest.raises(regjax.InputError, match=rf"{key}=2\.0 for the number, or data.{key}=sd"):
+        regjax.fit("conc", "signal", data=MEASURED, **{key: 2})
+
+
+def test_a_whole_number_is_a_position_without_a_header():
+    np.savetxt("a.csv", np.c_[X, Y, SIGMA], delimiter=",")
+    fit = regjax.fit(path="a.csv", sigma=2)
+    assert_allclose(fit.coefficients, np.polyfit(X, Y, 1, w=1 / SIGMA)[::-1], 1e-8)
+
+
+@pytest.mark.parametrize("options", [{"sigma": "sd"}, {"weights": "1/(sd*x)^2"}])
+def test_new_rows_bring_their_own_noise(cli, options):
+    fit = regjax.fit("conc", "signal", data=MEASURED, out="fit", plots=False, **options)
+    design, new = np.vander(X, 2), np.vander(NEW, 2)
+    if "sigma" in options:
+        covariance = np.linalg.inv(design.T @ (design / SIGMA[:, None] ** 2))
+        spread = np.sqrt(np.diag(new @ covariance @ new.T) + NEW_ROWS.sd**2)
+        centre = new @ np.polyfit(X, Y, 1, w=1 / SIGMA)
+        expected = np.transpose(stats.norm.interval(0.95, centre, spread))
+    else:
+        theirs = sm.WLS(Y, design, (SIGMA * X) ** -2).fit()
+        noise = theirs.scale * (NEW_ROWS.sd * NEW) ** 2
+        spread = np.sqrt(np.diag(new @ theirs.cov_params() @ new.T) + noise)
+        expected = np.transpose(stats.t.interval(0.95, 22, new @ theirs.params, spread))
+    assert_allclose(fit.predict(NEW_ROWS, interval=True)[ENDS], expected, 1e-8)
+    NEW_ROWS.to_csv("new.csv", index=False)
+    cli("predict", "run=fit", "data.path=new.csv", "out=new")
+    assert_allclose(pd.read_csv("new/predictions.csv")[ENDS], expected, 1e-8)
+
+
+def test_new_rows_of_groups_bring_their_own_noise(cli):
+    options = {"sigma": "sd*sqrt(y)", "by": "lab", "out": "fit", "plots": False}
+    groups = regjax.fit_groups("conc", "signal", data=MEASURED, **options)
+    sigma = NEW_ROWS.sd * np.sqrt(groups.predict(NEW_ROWS))
+    expected = groups.predict(NEW, NEW_ROWS.lab, interval=True, sigma=sigma)[ENDS]
+    assert_allclose(groups.predict(NEW_ROWS, interval=True)[ENDS], expected, 1e-8)
+    for_all = groups.predict(NEW_ROWS[["conc", "sd"]], interval=True)
+    assert_allclose(for_all[ENDS].iloc[[2, 1]], expected, 1e-8)
+    NEW_ROWS.to_csv("new.csv", index=False)
+    cli("predict", "run=fit", "data.path=new.csv", "out=new")
+    assert_allclose(pd.read_csv("new/predictions.csv")[ENDS], expected, 1e-8)
+
+
+def test_unknowns_bring_their_own_noise(cli):
+    fit = regjax.fit("conc", "signal", data=MEASURED, sigma="sd", out="fit", plots=False)
+    Path("new.csv").write_text("signal,sd\n3,0.5\n40,0.01\n")
+    cli("predict", "run=fit", "data.path=new.csv", "invert=signal", "out=new")
+    expected = fit.invert([3, 40], sigma=[0.5, 0.01])[ENDS]
+    assert_allclose(pd.read_csv("new/inverted.csv")[ENDS], expected, 1e-8)
+
+
+def test_a_new_row_needs_a_usable_sigma_for_an_interval():
+    fit = regjax.fit("conc", "signal", data=MEASURED, sigma="sd")
+    found = fit.predict(NEW_ROWS.assign(sd=[1, np.nan]), interval=True)
+    assert list(found.lower.isna()) == [False, True]
+    with pytest.raises(regjax.InputError, match="sigma=sd is -1 in row 2"):
+        fit.predict(NEW_ROWS.assign(sd=[1, -1]), interval=True)
+
+
+@pytest.mark.parametrize("scale", [1e308, 1e-305])
+def test_only_the_ratios_of_weights_matter(scale):
+    relative = 0.5 / X
+    table = MEASURED.assign(w=relative * scale)
+    fit = regjax.fit("conc", "signal", data=table, weights="w", errors="classical")
+    assert_allclose(fit.diagnostics().weight, table.w, 1e-15)
+    theirs = sm.WLS(Y, np.vander(X, 2, True), relative).fit()
+    assert_allclose(fit.covariance, theirs.cov_params(), 1e-9)
+    bands = theirs.get_prediction(np.vander(NEW, 2, True), weights=1.0)
+    found = reloaded(fit).predict(NEW, interval=True, weights=scale)
+    assert_allclose(found[ENDS], bands.conf_int(obs=True), 1e-9)
+    groups = regjax.fit_groups("conc", "signal", data=table, weights="w", by="lab")
+    expected = np.polyfit(X[::2], Y[::2], 1, w=np.sqrt(relative[::2]))[::-1]
+    assert_allclose(groups[0].coefficients, expected, 1e-8)
+
+
+def test_a_column_of_weights_called_y_is_not_the_prediction():
+    options = {"x": "conc", "y": "signal"}
+    called_y = regjax.fit(data=MEASURED.rename(columns={"sd": "y"}), sigma="2*y", **options)
+    called_sd = regjax.fit(data=MEASURED, sigma="2*sd", **options)
+    points = {"conc": NEW}
+    assert called_y.predict(points, interval=True).equals(called_sd.predict(points, interval=True))

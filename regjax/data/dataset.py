@@ -16,7 +16,7 @@ from regjax.data.kinds import Kind
 from regjax.data.sentinels import find_sentinel
 from regjax.data.table import NAMES_SHOWN, Column, Table, fold, whole_matrix
 from regjax.data.variables import Variable, make_variable
-from regjax.data.weights import Given, Weighting, of_target, own_column, read_weights
+from regjax.data.weights import Given, Weighting, own_column, read_weights
 from regjax.errors import InputError, listed
 
 
@@ -333,9 +333,10 @@ def _dataset(
     )
     if not given:
         return data
+    weighting = given.weighting(rows, xs, y, data.inputs)
     return replace(
         data,
-        weights=of_target(given.values[rows], given.is_absolute, data.y, data.target),
+        weights=weighting.weights(given.values[rows], data.y, data.target),
         is_absolute=given.is_absolute,
-        weighting=given.weighting(xs, y, data.inputs),
+        weighting=weighting,
     )

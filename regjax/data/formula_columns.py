@@ -1,12 +1,19 @@
-"""Which names in a model's formula are columns of the table."""
+"""Decides which names in a model's formula are columns, and refuses those that are in doubt."""
 
+import re
 from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
 
 from regjax.config.settings import Source
-from regjax.data.table import NAMES_SHOWN, Table, fold
+from regjax.data.dataset import Dataset, make_dataset
+from regjax.data.kinds import Kind
+from regjax.data.table import NAMES_SHOWN, Column, Table, fold
+from regjax.data.variables import Variable
 from regjax.data.weights import own_column
-from regjax.errors import InputError, listed
-from regjax.formula import Equation
+from regjax.errors import InputError, listed, unknown
+from regjax.formula import CONSTANTS, Equation, Formula
 
 
 def _with_target(table: Table, source: Source, left: str | None) -> Source:
@@ -24,30 +31,51 @@ def _with_target(table: Table, source: Source, left: str | None) -> Source:
 
 
 def _column_of(name: str, table: Table) -> str:
-    """A name such as group[B] is the indicator of a level of a column."""
-    return name if name in table.names else name.partition("[")[0]
+    """The column of an indicator such as group[B]. Any other name is returned as it is."""
+    if name in table.names or not (name.endswith("]") and "[" in name):
+        return name
+    if owners := [column for column in table.names if name.startswith(f"{column}[")]:
+        return max(owners, key=len)
+    before, _, inside = name[:-1].partition("[")
+    if inside in table.names:
+        raise InputError(
+            f"In model.formula, {name} asks for a parameter for each level of '{inside}', which "
+            f"is not supported. Fit each level by itself with by={inside}, or use the indicators "
+            f"of its levels, as in ({before} + d*{inside}[LEVEL])."
+        )
+    choices = f"The columns are {listed(table.names, NAMES_SHOWN)}."
+    raise InputError(
+        f"In model.formula, {name} must be a column, or the indicator of a level as in "
+        f"group[B]. {unknown('column', before, table.names, choices)}"
+    )
 
 
-def for_formula(
-    table: Table, source: Source, equation: Equation, parameters: Collection[str]
-) -> Source:
-    """With the x and y columns that the formula names. `parameters` are known to be no columns.
+def named_columns(table: Table, formula: Formula, parameters: Collection[str]) -> list[str]:
+    """The names of the columns that a formula uses, directly or by their indicators.
 
     A name must match to the letter, since k and K are commonly different things.
     """
-    source = _with_target(table, source, equation.left)
+    owners = [(name, _column_of(name, table)) for name in formula.among(table.names).names]
+    used = (owner for name, owner in owners if owner in table.names and name not in parameters)
+    return list(dict.fromkeys(used))
+
+
+def _with_inputs(
+    table: Table, source: Source, formula: Formula, parameters: Collection[str]
+) -> Source:
+    """The source with the x columns that the formula names, unless data.x has chosen them."""
+    named = named_columns(table, formula, parameters)
     if source.x and source.x != ("all",):
         return source
 
     y_name = table.target if source.y is None else source.y
     no_inputs = (None if y_name is None else table.find(y_name), own_column(table, source))
     candidates = [column.name for column in table.unreserved if column not in no_inputs]
-    names = [name for name in equation.right.names if name not in parameters]
+    names = [name for name in formula.names if name not in parameters]
     if "x" in names and "x" not in candidates:  # it stands for the only x, chosen as for any model
         return source
 
-    columns = dict.fromkeys(_column_of(name, table) for name in names)
-    inputs = tuple(name for name in columns if name in candidates)
+    inputs = tuple(name for name in named if name in candidates)
     if not inputs:
         raise table.error(
             f"model.formula uses no column as an input: its names are {listed(names) or 'none'}, "
@@ -60,3 +88,103 @@ def for_formula(
             "Write only what y is equal to. If one of those names is a parameter, rename it."
         )
     return source._replace(x=inputs)
+
+
+def _with_first_level(data: Dataset, variable: Variable, names: Collection[str]) -> Dataset:
+    """The data with an indicator for the first level of this text column, if it is among `names`.
+
+    A level that is not among them becomes the baseline instead.
+    """
+    levels = variable.levels
+    left_out = [level for level in levels if f"{variable.name}[{level}]" not in names]
+    if levels[0] in left_out:
+        return data
+    indicated = [level for level in levels if level not in left_out[:1]]
+    changed = replace(variable, levels=(*left_out[:1], *indicated), baseline=bool(left_out))
+
+    start = data.names.index(variable.names[0])
+    before, others, after = np.split(data.x.T, [start, start + len(variable.names)])
+    by_level = dict(zip(levels, [1 - others.sum(axis=0), *others]))
+    notes = [changed.meaning if note == variable.meaning else note for note in data.notes]
+    return replace(
+        data,
+        x=np.vstack([*before, *(by_level[level] for level in indicated), *after]).T,
+        inputs=tuple(changed if each is variable else each for each in data.inputs),
+        notes=[note for note in notes if note],
+    )
+
+
+def _no_indicator(name: str, column: str, data: Dataset) -> InputError:
+    """The error for a name such as group[B] that is not among the indicators of the data."""
+    variable = next((each for each in data.inputs if each.name == column), None)
+    if variable is None:
+        problem = f"'{column}' is not among the x columns. Name it in data.x, and write no bare x."
+    elif variable.kind is not Kind.LABEL:
+        problem = f"'{column}' holds {variable.kind}s. For labels, set data.categorical={column}."
+    else:
+        choices = f"Those in the rows used are {listed(variable.levels)}."
+        problem = str(unknown("level", name[len(column) + 1 : -1], variable.levels, choices))
+    return InputError(f"In model.formula, {name} is no indicator of a level: {problem}")
+
+
+def _may_mean(name: str, column: Column, formula: Formula) -> bool:
+    """Whether a name that is not this column's could have been meant for it."""
+    joined = f"{column.origin.label}."
+    spellings = (column.name, joined + column.name, column.name.removeprefix(joined))
+    if len(name) > 1 and fold(name) in map(fold, spellings):
+        return True
+    is_unquoted = column.name in re.sub("`[^`]*`", "", formula.text)
+    is_part = is_unquoted and name in re.findall(r"[\w.]+", column.name)
+    return is_part or (column.name == f"log({name})" and f"`{column.name}`" not in formula.text)
+
+
+def _doubt(name: str, table: Table, data: Dataset, formula: Formula) -> str | None:
+    """Why a name that is no input may not have been meant as a parameter, with the remedy."""
+    if name == data.target.name:
+        return "which is what it must predict. Write only what it is equal to."
+    if name in table.names:
+        return (
+            f"which is a column, but not one that it takes as an input here. The x columns are "
+            f"{listed(data.names)}. To use it, name it in data.x, and write no bare x."
+        )
+    for column in table.columns:
+        if _may_mean(name, column, formula):
+            return f"which is not the column '{column.name}'. For that, write `{column.name}`."
+    if fold(name) in CONSTANTS and len(name) > 1:
+        return "which is not the constant. For that, write pi."
+    if name in ("e", "exp") and name in formula.bases:
+        return "which is not Euler's number. For a power of that, write exp(...)."
+    return None
+
+
+def _refuse_doubtful_names(
+    table: Table, data: Dataset, formula: Formula, parameters: Collection[str]
+) -> None:
+    """Refuses a name that would be fitted as a parameter but may have been meant otherwise."""
+    inputs = {*data.names, *(each.name for each in data.inputs if each.kind is not Kind.LABEL)}
+    if "x" in formula.names and "x" not in (*inputs, *table.names):
+        inputs = {"x"}  # it stands for the only x, which then has no other name
+    for name in formula.names:
+        if name in inputs:
+            continue
+        if (column := _column_of(name, table)) != name:
+            raise _no_indicator(name, column, data)
+        if name not in parameters and (doubt := _doubt(name, table, data, formula)):
+            other = f"If it is a parameter, rename it or give 'init={{{name}:null}}'."
+            if name in CONSTANTS:
+                other = "For the constant, write acos(-1)."
+            raise InputError(f"model.formula uses {name}, {doubt} {other}")
+
+
+def formula_dataset(
+    table: Table, source: Source, equation: Equation, parameters: Collection[str]
+) -> Dataset:
+    """The rows and columns that a formula is fitted to. `parameters` are known to be no columns."""
+    formula = equation.right.among(table.names)
+    source = _with_inputs(table, _with_target(table, source, equation.left), formula, parameters)
+    data = make_dataset(table, source)
+    for variable in data.inputs:
+        if variable.kind is Kind.LABEL:
+            data = _with_first_level(data, variable, formula.names)
+    _refuse_doubtful_names(table, data, formula, parameters)
+    return data

@@ -1,7 +1,7 @@
 """Each row's weight, from data.weights or data.sigma; and the noise that this implies elsewhere."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,10 @@ Y = -1  # in place of a column of x
 _MOST_KNOTS = 16
 _PLAINLY_FINE = 1e40  # values between this and its inverse need no closer look
 _MOST_DECADES = 200  # between the least weight and the largest, so that their sums hold both
+_LEAST_SIGMA = 1e-140  # beyond this and its inverse, sums of 1 / sigma² leave the range of a float
+
+# What data.weights or data.sigma is for new observations, given the model's y for each.
+GivenAt = Callable[[PerRow], Floats]
 
 
 def _key(is_absolute: bool) -> str:
@@ -43,6 +47,16 @@ class Weighting:
     # Otherwise, along a single x: some of its values, and the root mean 1 / weight near each.
     knots: tuple[float, ...] = ()
     sizes: tuple[float, ...] = ()
+    unit: float = 1.0  # the given weight that counts as 1, so that huge and tiny ones can be summed
+    # For each name in the formula that is one of the model's x columns or its y: that one's name.
+    roles: Mapping[str, str] = field(default_factory=dict)
+
+    def weights(self, given: Floats, y: PerRow, target: Variable) -> PerRow:
+        """The weights for what was given. On a logged y, an error σ becomes σ / y."""
+        with np.errstate(all="ignore"):
+            if not self.is_absolute:
+                return given / self.unit
+            return as_weights(given / target.unlogged(y) if target.log else given, True)
 
     def fitted_to(self, x: Inputs, weights: PerRow) -> "Weighting":
         known = replace(self, mean=float(weights.mean()))
@@ -69,26 +83,80 @@ class Weighting:
         with np.errstate(all="ignore"):
             formula = parse_formula(self.text, _key(self.is_absolute))
             given = np.broadcast_to(formula.evaluate(values, np), len(x))
-        return of_target(given, self.is_absolute, y, target)
+        return self.weights(given, y, target)
 
+    def read(
+        self, table: Table, source: Source, xs: Mapping[str, Column], target: Variable
+    ) -> GivenAt | None:
+        """Reads the weights or errors of new rows from the columns that the fit took them from.
 
-def of_target(given: Floats, is_absolute: bool, y: PerRow, target: Variable) -> PerRow:
-    """Weights from what was given. An error of y is σ / y of its logarithm, which y then is."""
-    is_of_logarithm = is_absolute and target.log
-    return as_weights(given / target.unlogged(y) if is_of_logarithm else given, is_absolute)
+        `xs` holds the table's column for each of the model's inputs. The result is None if the
+        fit needed no other column, or if the table lacks one that it needed.
+        """
+        if self.places is not None:
+            return None
+        key, numbers = _key(self.is_absolute), {}
+        try:
+            formula = parse_formula(self.text, key)
+        except InputError:  # no formula can spell a column whose name holds a backquote
+            return None
+        for name in formula.names:
+            role = self.roles.get(name, name)
+            if role == target.name:
+                continue
+            if role not in xs and fold(role) not in map(fold, table.names):
+                return None
+            column = xs[role] if role in xs else table.find(role)
+            numbers[name] = column.in_table(parse(column, source, Kind.NUMBER).values)
+            if np.isnan(numbers[name]).all():
+                return None
+
+        def given_at(y: PerRow) -> Floats:
+            # Where every group is predicted at every point, the table's rows repeat.
+            values = dict.fromkeys(formula.names, target.unlogged(y))
+            values |= {name: np.resize(cells, len(y)) for name, cells in numbers.items()}
+            with np.errstate(all="ignore"):
+                given = np.broadcast_to(formula.evaluate(values, np), len(y))
+            if (is_bad := given <= 0 if self.is_absolute else given < 0).any():
+                row = int(is_bad.argmax())
+                raise InputError(
+                    f"The fit's {key}={self.text.replace('`', '')} is {given[row]:g} in row "
+                    f"{row % table.rows + 1} of the new points, but it must be above 0."
+                )
+            return given
+
+        return given_at
 
 
 def _given(source: Source) -> str | int | None:
     return source.weights if source.sigma is None else source.sigma
 
 
+def _at_position(position: int, table: Table, source: Source) -> Column | None:
+    """The column that a whole number picks. It is a constant if no column is to spare there."""
+    named = [table.find(name) for name in (*source.x, source.y) if name not in (None, "all")]
+    if not 0 <= position < len(table.columns) > 2:
+        return None
+    column = table.columns[position]
+    if column in named or column in table.set_aside:
+        return None
+    is_array = table.names == [f"x{index}" for index in range(len(table.columns))]
+    if column.name == str(position) or is_array:  # the table has no header
+        return column
+    key = _key(source.sigma is not None)
+    raise InputError(
+        f"{key}={position} may be a number or a column's position. Write {key}={position}.0 for "
+        f"the number, or {key}={column.name} for the column."
+    )
+
+
 def own_column(table: Table, source: Source) -> Column | None:
     """The column that is the weights or the errors as it stands, if one is."""
     given = _given(source)
-    if isinstance(given, int):  # a position, unless no column is to spare there
-        named = [table.find(name) for name in (*source.x, source.y) if name not in (None, "all")]
-        is_spare = 0 <= given < len(table.columns) > 2 and table.columns[given] not in named
-        return table.find(given) if is_spare else None
+    if isinstance(given, int):
+        return _at_position(given, table, source)
+    if given and given.replace(".", "", 1).isdecimal() and "." in given:
+        return None  # a decimal is a constant, even beside a column that is called so
     is_name = given is not None and fold(given) in map(fold, table.names)
     return table.find(given) if given and is_name else None
 
@@ -130,6 +198,8 @@ class Given(NamedTuple):
             "is negative": values < 0,
             "is 0, which claims a perfect measurement,": (values == 0) & self.is_absolute,
             "gives an infinite weight": is_infinite,
+            f"is outside the limits of {_LEAST_SIGMA:g} to {1 / _LEAST_SIGMA:g}": self.is_absolute
+            & ((values < _LEAST_SIGMA) | (values > 1 / _LEAST_SIGMA)),
         }
         for problem, where in problems.items():
             if where.any():
@@ -140,14 +210,25 @@ class Given(NamedTuple):
         if positive.min() < positive.max() * 10.0**-_MOST_DECADES:
             raise InputError(f"The weights span more than the limit of {_MOST_DECADES} decades.")
 
-    def weighting(self, xs: Sequence[Column], y: Column, inputs: Sequence[Variable]) -> Weighting:
+    def _unit(self, rows: Indices) -> float:
+        """A power of two near the largest weight if that is extreme. Dividing by it is exact."""
+        largest = self.values[rows].max()
+        if self.is_absolute or 1 / _PLAINLY_FINE < largest < _PLAINLY_FINE:
+            return 1.0
+        return float(2.0 ** (int(np.frexp(largest)[1]) - 1))
+
+    def weighting(
+        self, rows: Indices, xs: Sequence[Column], y: Column, inputs: Sequence[Variable]
+    ) -> Weighting:
         firsts = np.cumsum([0, *(len(variable.names) for variable in inputs)]).tolist()
         numeric = [variable.kind is Kind.NUMBER for variable in inputs]
         own = {y: Y} | {x: first for x, first, is_number in zip(xs, firsts, numeric) if is_number}
         places = None
         if all(column in own for column in self.columns.values()):
             places = {name: own[column] for name, column in self.columns.items()}
-        return Weighting(self.formula.text, self.is_absolute, places)
+        roles = {name: column.name for name, column in self.columns.items() if column in own}
+        text, unit = self.formula.text, self._unit(rows)
+        return Weighting(text, self.is_absolute, places, unit=unit, roles=roles)
 
 
 def read_weights(
@@ -157,12 +238,12 @@ def read_weights(
     if given is None:
         return None
     if column := own_column(table, source):
-        formula, columns = Formula(f"`{column.name}`", ("",), ""), {"": column}
+        formula, columns = Formula(f"`{column.name}`", ("",), "", _key(is_absolute)), {"": column}
         if column in (*xs, y):  # so that it can be told for new rows
             formula = parse_formula(formula.text, _key(is_absolute))
             columns = {column.name: column}
     else:
-        formula = parse_formula(str(given), _key(is_absolute))
+        formula = parse_formula(str(given), _key(is_absolute)).among(table.names)
         columns = {name: _column(name, table, xs, y) for name in formula.names}
     found = {name: parse(column, source, Kind.NUMBER) for name, column in columns.items()}
     numbers = {name: columns[name].in_table(each.values) for name, each in found.items()}

@@ -213,21 +213,25 @@ class TypedFormula:
         return parse_equation(self.formula, "model.formula")
 
     def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
-        formula = self.equation.right
         # After data.log, a column's name stands for its logarithm.
-        inputs = {
-            name: index
-            for name in formula.names
-            for index, column in enumerate(names)
-            if column in (name, f"log({name})")
+        logged = {
+            name[4:-1]: index
+            for index, name in enumerate(names)
+            if name.startswith("log(") and name.endswith(")")
         }
+        places = logged | {name: index for index, name in enumerate(names)}
+        formula = self.equation.right.among(places)
+        inputs = {name: places[name] for name in formula.names if name in places}
         if "x" in formula.names and "x" not in inputs:
             inputs = _only_x(names, formula)
         unused = [name for index, name in enumerate(names) if index not in inputs.values()]
         if unused:
             cure = "Spell each exactly, or write x for the only x."
             if any(names[index] in unused for index in indicators):
-                cure = "A column of labels enters by those indicators, each 0 or 1."
+                cure = (
+                    "A column of labels enters by its indicators, each 0 or 1, "
+                    "and only one level may be left out."
+                )
             raise InputError(
                 f"model.formula does not use {listed(unused)}, of the x columns. {cure} "
                 f"The names in it are {listed(formula.names) or 'none'}."

@@ -7,8 +7,10 @@ import numpy as np
 
 from regjax.arrays import Floats, Inputs
 from regjax.config.options import checked
+from regjax.config.settings import Source
 from regjax.data.kinds import Kind
-from regjax.data.weights import of_target
+from regjax.data.table import Column, Table
+from regjax.data.weights import GivenAt
 from regjax.errors import InputError
 from regjax.group_records import AnyRecord
 from regjax.names import distinct
@@ -41,16 +43,26 @@ class Asking(NamedTuple):
     kind: str | None
     level: float
     # What data.sigma or data.weights, whichever the fit had, is for the new observations.
-    given: Floats | None = None
+    given: Floats | GivenAt | None = None
 
     def weights(self, record: AnyRecord, y: Floats) -> Floats | None:
         model = record.model
         if self.given is None or model.weighting is None:
             return None
-        if self.given.ndim and self.given.shape != y.shape:
+        given = self.given(y) if callable(self.given) else self.given
+        if given.ndim and given.shape != y.shape:
             raise InputError(f"Give one weight or sigma, or one for each of the {len(y):,} points.")
-        given = np.broadcast_to(self.given, y.shape)
-        return of_target(given, model.weighting.is_absolute, y, model.target)
+        return model.weighting.weights(np.broadcast_to(given, y.shape), y, model.target)
+
+    def for_table(
+        self, record: AnyRecord, table: Table | None, xs: Sequence[Column], source: Source
+    ) -> "Asking":
+        """Takes the weights or errors from the new rows' table, unless they have been given."""
+        model = record.model
+        if not (table and model.weighting) or self.given is not None or self.kind != "prediction":
+            return self
+        inputs = {variable.name: column for variable, column in zip(model.inputs, xs)}
+        return self._replace(given=model.weighting.read(table, source, inputs, model.target))
 
 
 def new_weights(record: AnyRecord, weights: object, sigma: object) -> Floats | None:

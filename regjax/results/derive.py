@@ -22,12 +22,13 @@ def read_formula(text: str, terms: Sequence[str]) -> Formula:
     unquoted = re.sub(r"`[^`]*`", "`", text.replace("**", "^")).replace(" ", "")
     for term in terms:
         alone = f"(?<!{_NAME_CHARACTER}){re.escape(term)}(?!{_NAME_CHARACTER})"
-        if re.search(r"[*^(]", term) and re.search(alone, unquoted):
+        if re.search(r"[-+*/^(]", re.sub(r"\[.*?\]", "", term)) and re.search(alone, unquoted):
             raise InputError(
                 f"In derive={text}, {term} may be that term's coefficient, or arithmetic. "
                 f"Write `{term}` for the coefficient; for arithmetic, put a name in brackets."
             )
-    formula, names = parse(text, "derive"), _plain_names(terms)
+    names = _plain_names(terms)
+    formula = parse(text, "derive").among(names)
     for name in formula.names:
         if name not in names:
             choices = f"The coefficients are {listed(names)}. Put an odd name in backquotes."

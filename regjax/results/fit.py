@@ -14,7 +14,7 @@ from regjax.arrays import Inputs, Params, PerRow
 from regjax.config.groups import plain
 from regjax.config.kinds import whole
 from regjax.config.options import checked
-from regjax.config.settings import source
+from regjax.config.settings import Source, source
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.errors import InputError
@@ -34,7 +34,7 @@ from regjax.results.fit_format import fit_to_json, reference_to_json
 from regjax.results.history import history_columns
 from regjax.results.invert import read_measured
 from regjax.results.json_format import Json
-from regjax.results.points import encode, match_columns, row_labels
+from regjax.results.points import encode, match_columns, named_table, row_labels
 from regjax.results.prediction import (
     finite_or_nan,
     interval_at,
@@ -191,16 +191,19 @@ class Fit(Result):
         With `interval`, a DataFrame that adds `extrapolated`, and `lower` and `upper` where they
         are valid. They bound a new observation for True or "prediction", and the mean for
         "confidence". The DataFrame has the index of x, if x has one. A weighted fit may be told
-        the `weights` or the `sigma` of the new observations.
+        the `weights` or the `sigma` of the new observations; otherwise it reads them from a table
+        that has the columns which it took them from.
         """
+        inputs = self.typed.model.inputs
+        columns = match_columns(inputs, x)
         asking = self._asking(interval, level, weights, sigma)
-        _, encoded = self._encode(x)
-        answer = answers.predicted(self.typed, encoded, asking)
+        asking = asking.for_table(self.typed, named_table(inputs, x), columns, self._reading)
+        answer = answers.predicted(self.typed, encode(inputs, columns, self._reading), asking)
         _warn(answer)
         if asking.kind is None:
             return np.asarray(dict(answer.columns)["prediction"], float)
         table = frame(dict(answer.columns))
-        labels = row_labels(self.typed.model.inputs, x)
+        labels = row_labels(inputs, x)
         return table if labels is None else table.set_axis(labels)
 
     def derive(self, formulas: str | Sequence[str], level: float | None = None) -> "pd.DataFrame":
@@ -253,8 +256,12 @@ class Fit(Result):
         """The points as they were given, and as the model takes them."""
         inputs = self.typed.model.inputs
         columns = match_columns(inputs, points)
-        reading = source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
-        return [(column.name, column.cells) for column in columns], encode(inputs, columns, reading)
+        given = [(column.name, column.cells) for column in columns]
+        return given, encode(inputs, columns, self._reading)
+
+    @property
+    def _reading(self) -> Source:
+        return source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
 
     def _asking(self, interval: object, level: object, weights: object, sigma: object) -> Asking:
         given = answers.new_weights(self.typed, weights, sigma)
@@ -296,8 +303,8 @@ class Fit(Result):
         if curve.root is None:
             return columns
         weights = 1.0
-        if data.weights is not None:
-            columns["weight"] = data.weights[rows]
+        if data.weights is not None and data.weighting:
+            columns["weight"] = data.weights[rows] * data.weighting.unit
             weights = data.weights[rows] / data.weights[rows].mean()
         leverage = weights * curve.leverage(x)
         columns["leverage"] = leverage

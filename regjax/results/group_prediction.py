@@ -131,6 +131,6 @@ def predicted_for_all(
         *zip(names.columns, labels),
         *((name, np.asarray(cells)[points]) for name, cells in shown),
     ]
-    if asking.given is not None and asking.given.shape == (count,):
+    if isinstance(asking.given, np.ndarray) and asking.given.shape == (count,):
         asking = asking._replace(given=asking.given[points])
     return predicted_by_group(record, x[points], groups, asking, columns)

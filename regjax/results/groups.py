@@ -28,7 +28,7 @@ from regjax.results.group_labels import find_groups, given_labels, without_label
 from regjax.results.group_prediction import predicted_by_group, predicted_for_all, values_at
 from regjax.results.history import no_history
 from regjax.results.json_format import Json
-from regjax.results.points import encode, match_columns, row_labels
+from regjax.results.points import encode, match_columns, named_table, row_labels
 from regjax.results.prediction import interval_kind
 
 if TYPE_CHECKING:
@@ -112,7 +112,9 @@ class Groups(Result):
         """
         record, inputs = self.typed, self.typed.model.inputs
         asking = self._asking(interval, level, weights, sigma)
-        columns = match_columns(inputs, without_labels(x, record.names))
+        unlabelled = without_labels(x, record.names)
+        columns = match_columns(inputs, unlabelled)
+        asking = asking.for_table(record, named_table(inputs, unlabelled), columns, self._reading)
         points, labels = encode(inputs, columns, self._reading), given_labels(x, by, record.names)
         if labels is None:
             shown = [(column.name, column.cells) for column in columns]

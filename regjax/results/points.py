@@ -33,10 +33,16 @@ def row_labels(inputs: Sequence[Variable], points: object) -> "pd.Index | list[o
     return points.index if _is_pandas(points) else None
 
 
-def _match_by_name(names: list[str], points: object) -> list[Column]:
+def named_table(inputs: Sequence[Variable], points: object) -> Table | None:
+    """The points as a table, if their columns have names."""
+    if _is_one_row(points, inputs):
+        points = points.to_dict()
     if isinstance(points, Mapping):
         points = {key: [cells] if np.ndim(cells) == 0 else cells for key, cells in points.items()}
-    table = make_table(as_columns(points, "x"))
+    return make_table(as_columns(points, "x")) if is_named(points) else None
+
+
+def _match_by_name(names: list[str], table: Table) -> list[Column]:
     # A fit of arrays has made-up names, so it takes any table of the right width.
     is_of_arrays = names in (["x"], [f"x{i}" for i in range(len(names))])
     has_other_names = {column.name for column in table.columns} != set(names)
@@ -65,11 +71,8 @@ def match_columns(inputs: Sequence[Variable], points: object) -> list[Column]:
     A flat list is one row if there are several inputs.
     """
     names = [variable.name for variable in inputs]
-    if _is_one_row(points, inputs):
-        points = points.to_dict()
-    if is_named(points):
-        return _match_by_name(names, points)
-    return _match_by_position(names, points)
+    table = named_table(inputs, points)
+    return _match_by_name(names, table) if table else _match_by_position(names, points)
 
 
 def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> list[Column]:

@@ -7,6 +7,7 @@ from typing import Any
 from regjax.config.kinds import NAME, is_list, many
 from regjax.config.options import checked
 from regjax.config.settings import Source
+from regjax.data.formula_columns import named_columns
 from regjax.data.groups import Grouped, group_rows
 from regjax.data.labels import read_groups
 from regjax.data.load import load_table
@@ -29,7 +30,7 @@ def _x_columns(table: Table, key: DataKey, labels: list[Column]) -> list[Column]
     """Beside several ys: those that data.x or the formula names, or else the first."""
     if key.source.x and key.source.x != ("all",):
         return [table.find(name) for name in key.source.x]
-    names = key.equation.right.names if key.equation else ()
+    names = named_columns(table, key.equation.right, key.parameters) if key.equation else []
     others = [column for column in table.columns if column not in labels]
     return [column for column in others if column.name in names] or others[:1]
 

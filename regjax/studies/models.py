@@ -6,7 +6,7 @@ from typing import NamedTuple
 from regjax.config.groups import Choice
 from regjax.config.settings import BY_PARAMETER, Settings, Source, named
 from regjax.data.dataset import Dataset, make_dataset
-from regjax.data.formula_columns import for_formula
+from regjax.data.formula_columns import formula_dataset
 from regjax.data.table import Table, fold
 from regjax.errors import InputError
 from regjax.formula import Equation
@@ -27,10 +27,9 @@ class DataKey(NamedTuple):
     parameters: frozenset[str] = frozenset()  # its names that are known to be no columns
 
     def dataset(self, table: Table) -> Dataset:
-        source = self.source
         if self.equation:
-            source = for_formula(table, source, self.equation, self.parameters)
-        return make_dataset(table, source, self.intercept)
+            return formula_dataset(table, self.source, self.equation, self.parameters)
+        return make_dataset(table, self.source, self.intercept)
 
 
 def data_key(run: Settings, family: Family) -> DataKey:
@@ -39,8 +38,8 @@ def data_key(run: Settings, family: Family) -> DataKey:
     return DataKey(run.data, family.intercept)
 
 
-def _refuse_y_as_parameter(run: Settings, family: TypedFormula, model: Model, y: str) -> None:
-    for name in ("y", y, family.equation.left):
+def _refuse_y_as_parameter(run: Settings, family: TypedFormula, model: Model) -> None:
+    for name in ("y", family.equation.left):
         if name in model.names and name not in _declared(run):
             raise InputError(
                 f"model.formula uses {name}, which is what it must predict. Write only what "
@@ -51,12 +50,12 @@ def _refuse_y_as_parameter(run: Settings, family: TypedFormula, model: Model, y:
 def make_model(run: Settings, family: Family, data: Dataset) -> Model:
     model = family.for_columns(data.names, data.indicators, run.init)
     if isinstance(family, TypedFormula):
-        _refuse_y_as_parameter(run, family, model, data.target.name)
+        _refuse_y_as_parameter(run, family, model)
     return model.constrained(run.bounds, run.fixed)
 
 
 def namesake_notes(run: Settings, model: Model, data: Dataset) -> list[str]:
-    """On the parameters of a typed formula that may have been meant as columns."""
+    """Notes on the one-letter parameters of a typed formula that are a column in the other case."""
     if not run.model.get("formula"):
         return []
     others = {fold(name): name for name in (*data.unused, data.target.name)}

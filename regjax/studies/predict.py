@@ -122,7 +122,7 @@ def _with_weights(
 ) -> Asking:
     given = read_weights(table, reading, xs, y)
     if given is None:
-        return asking
+        return asking.for_table(record, table if reading.path else None, xs, reading)
     given.check(np.arange(table.rows), table)
     weights, sigma = (None, given.values) if given.is_absolute else (given.values, None)
     return asking._replace(given=answers.new_weights(record, weights, sigma))
