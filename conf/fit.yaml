@@ -4,6 +4,7 @@ defaults:
   - data: synthetic
   - model: linear
   - loss: mse
+  - penalty: none
   - optimizer: sgd
   - schedule: auto
   - _self_

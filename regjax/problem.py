@@ -5,26 +5,49 @@ from functools import cached_property
 
 import numpy as np
 
-from regjax.arrays import PerRow
+from regjax.arrays import Floats, PerRow
 from regjax.core.losses import Loss
+from regjax.core.penalties import NO_PENALTY, Penalty
 from regjax.data.dataset import Dataset
 from regjax.models.families import Model
+from regjax.traits import Traits
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimize the weighted mean loss of the model on the data, plus any ridge penalty."""
+    """Minimize the weighted mean loss of the model on the data, plus the penalty."""
 
     model: Model
     loss: Loss
     data: Dataset
-    l2: float = 0.0
+    penalty: Penalty = NO_PENALTY
     ddof: int = 1  # of the standard deviations that the penalty and the scaling use
 
     @property
+    def is_linear(self) -> bool:
+        return self.model.terms is not None
+
+    @property
+    def traits(self) -> Traits:
+        return Traits.of(self.is_linear, self.loss, self.penalty)
+
+    @property
     def is_convex(self) -> bool:
-        """Whether it is known to be: then its one optimum can be found exactly."""
-        return self.model.terms is not None and self.loss.slope is not None
+        """Whether it is known to be convex, so that any local optimum is the global one."""
+        return self.is_linear and self.loss.is_convex
+
+    @property
+    def is_analytic(self) -> bool:
+        """Whether the model is linear and the loss is analytic.
+
+        Such a problem is convex. It is solved before training, without JAX, and its rows can be
+        compressed or screened. Any other is traced, and solved from a starting point.
+        """
+        return self.is_linear and self.loss.is_analytic
+
+    def penalized(self, by_term: Floats) -> Floats:
+        """The entries of a first axis that belong to penalized terms: all but the intercept's."""
+        return by_term[1:] if self.model.has_intercept else by_term
 
     @property
     def count(self) -> int:

@@ -181,7 +181,7 @@ def test_a_ridge_with_whole_weights_equals_repeated_rows(intercept):
         Design(x.repeat(counts, axis=0), terms, "ab", 0.3, 0), y.repeat(counts)
     )
     assert_allclose(weighted.coefficients, repeated.coefficients, 1e-12)
-    assert_allclose(weighted.penalized, repeated.penalized, 1e-12)
+    assert_allclose(weighted.standardized, repeated.standardized, 1e-12)
 
 
 def test_a_weighted_ridge_counts_rows_for_its_deviations():

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import regjax
 from regjax.config.groups import shipped
-from regjax.exact import optimum
+from regjax.exact import solvers
 from regjax.studies import plan
 
 
@@ -88,7 +88,7 @@ def test_the_whole_grid_is_validated_first(cubic, options, message, monkeypatch)
 def test_each_file_is_read_and_each_reference_solved_once(cubic, monkeypatch):
     pd.DataFrame(dict(zip("xy", cubic))).to_csv("a.csv", index=False)
     calls = []
-    for module, name in ((plan, "load_table"), (optimum, "least_squares")):
+    for module, name in ((plan, "load_table"), (solvers, "least_squares")):
         original = getattr(module, name)
         monkeypatch.setattr(
             module, name, lambda *args, f=original, name=name: calls.append(name) or f(*args)

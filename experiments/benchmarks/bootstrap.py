@@ -62,7 +62,7 @@ def solved(x, y, options, weights=None):
     (run,), _ = expand({"data.x": 0, "data.y": 1, **options})
     problem = Plan([run], Cache(pair_table(x, y))).batches[0].shared.whole
     problem = replace(problem, data=replace(problem.data, weights=weights))
-    if problem.is_convex:
+    if problem.is_analytic:
         prepared = prepare(problem)
         return problem, prepared.curve(prepared.start(solve(problem).coefficients))
     start = None

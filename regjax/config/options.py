@@ -164,6 +164,7 @@ OPTIONS = {
     "loss.function": Option(
         optional(kinds.FUNCTION), FITTING, "a custom loss: module.function of (prediction, y)"
     ),
+    "penalty": Option(kinds.MEMBER, FITTING, "a YAML file that names a penalty of your own"),
     "l2": Option(
         kinds.NOT_NEGATIVE,
         FITTING,

@@ -74,6 +74,7 @@ class Settings(NamedTuple):
     data: Source
     model: Choice
     loss: Choice
+    penalty: Choice
     optimizer: Choice
     schedule: Choice
     lr: float

@@ -39,6 +39,7 @@ class Program(NamedTuple):
     scores_every_step: bool
     uses_curvature: bool = False  # whether the optimizer asks for the Gauss-Newton matrix
     is_brief: bool = False  # whether it takes few steps, on few rows
+    penalty: Callable[[Array], Array] | None = None  # any that is more than a ridge
 
 
 class Data(NamedTuple):
@@ -143,7 +144,7 @@ class _Objective(NamedTuple):
         loss = mean_loss(self.program.loss, prediction, y, weights, self.stretch.loss_settings)
         if self.rows.penalty is None:
             return loss * self.rows.scale
-        return loss * self.rows.scale + jnp.sum((self.rows.penalty @ params) ** 2)
+        return loss * self.rows.scale + self.rows.penalty.value(self.program.penalty, params)
 
     def value(self, params: Numbers) -> Array:
         return sum_over_blocks(self.of_block, self.rows, params)
@@ -173,10 +174,10 @@ class _Objective(NamedTuple):
         value, gradient, found = sum_over_blocks(of_block, rows, params)
         if rows.penalty is None:
             return value, gradient, found
-        curvature = 2 * rows.penalty.T @ rows.penalty
-        pull = curvature @ params
-        found = found._replace(matrix=found.matrix + curvature)
-        return value + params @ pull / 2, gradient + pull, found
+        penalty = partial(rows.penalty.value, program.penalty)
+        added, pull = jax.value_and_grad(penalty)(params)
+        found = found._replace(matrix=found.matrix + jax.hessian(penalty)(params))
+        return value + added, gradient + pull, found
 
     def for_line_search(self) -> Callable[[Array], Array]:
         """`value`, with the same blockwise gradient, taken in a branch, which XLA never inlines.

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from regjax.arrays import Floats, Params, Square
+from regjax.core.penalties import PenaltyTerms
 
 Numbers = Floats | Array  # NumPy arrays go in and come out, and are JAX's own inside
 Tree = TypeVar("Tree")
@@ -61,7 +62,7 @@ class Rows(NamedTuple):
     y: Annotated[Floats, "blocks rows"]
     scale: float | Floats
     weights: Annotated[Floats, "blocks rows"] | None = None  # 0 for padding; None if all are 1
-    penalty: Square | None = None  # adds |penalty @ params|²
+    penalty: PenaltyTerms | None = None  # only rows of a single block have one
     screen: Screen | None = None
 
 

@@ -18,7 +18,7 @@ class Design:
     """The features of a fit that minimizes Σ w loss(r) / Σ w, factored as RᵀR = AᵀWA + penalty².
 
     The weights w are above 0 and of any scale. Under a squared loss, a ridge adds
-    l2 Σ (spread × params)² to the mean of r². Dependent features raise `Undetermined`.
+    `ridge` × Σ (spread × params)² to the mean of r². Dependent features raise `Undetermined`.
     """
 
     def __init__(
@@ -26,10 +26,11 @@ class Design:
         x: Inputs,
         terms: Terms,
         names: Sequence[str],
-        l2: float = 0.0,
+        ridge: float = 0.0,
         ddof: int = 1,
         weights: PerRow | None = None,
         ends: Extremes | None = None,
+        is_penalized: bool = False,
     ) -> None:
         self.x = x
         self.has_intercept = terms[0] == ()
@@ -41,17 +42,18 @@ class Design:
         self._roots = None if self.weights is None else np.sqrt(self.weights)
         self.total_weight = len(x) if self.weights is None else float(self.weights.sum())
 
-        # The penalty is defined on centred powers.
-        self.powers = make_powers(x, terms, self.weights, bool(l2), ends or extremes(x))
-        self.spread = self._standard_deviations(ddof) if l2 else np.zeros(len(terms))
+        # A penalty is defined on centred powers.
+        is_penalized = is_penalized or ridge > 0
+        self.powers = make_powers(x, terms, self.weights, is_penalized, ends or extremes(x))
+        self.spread = self._standard_deviations(ddof) if is_penalized else np.zeros(len(terms))
         # The diagonal of the rows that a ridge adds.
-        self.penalty = np.sqrt(l2 * self.total_weight) * self.spread
+        self.ridge_rows = np.sqrt(ridge * self.total_weight) * self.spread
 
-        gram = self.summed(self._gram) + np.diag(self.penalty**2)
+        gram = self.summed(self._gram) + np.diag(self.ridge_rows**2)
         self.r = triangle_from_gram(gram, self._least_squares_rows)
         dependent = _first_dependent(self.r)
         if dependent is not None:
-            cause = explain_dependence(x, names, self.powers, self.r, dependent, bool(l2))
+            cause = explain_dependence(x, names, self.powers, self.r, dependent, ridge > 0)
             raise Undetermined(cause)
         self.inverse = np.linalg.inv(self.r)
 
@@ -80,8 +82,8 @@ class Design:
     def _least_squares_rows(self) -> Iterator[Features]:
         for rows in self.parts:
             yield self.root_weighted(self.block(rows), rows)
-        if self.penalty.any():
-            yield np.diag(self.penalty)
+        if self.ridge_rows.any():
+            yield np.diag(self.ridge_rows)
 
     def _means(self) -> Annotated[Floats, "terms 1"]:
         sums = np.zeros((len(self.powers.terms), 1))

@@ -1,12 +1,15 @@
 """The reference's form of a loss of the residual: its value and derivative in NumPy."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from regjax.arrays import Features, Floats, Inputs, PerRow
 from regjax.blocks import mean_square
 from regjax.spread import sample_of, spread_of
+
+if TYPE_CHECKING:
+    from regjax.core.losses import Loss
 
 _REWEIGHTINGS = 5  # bring a median close enough to Huber's centre, for a unit of measure
 
@@ -86,6 +89,17 @@ class ExactLoss(NamedTuple):
             return constant
         typical = max(self.spread(y), float(np.median(np.abs(sample_of(residuals)))))
         return min(constant, self.at(typical) if self.bend else typical)
+
+
+def exact_form(loss: "Loss") -> ExactLoss | None:
+    """The loss in NumPy, if it is analytic."""
+    return ExactLoss(*loss.slope) if loss.slope else None
+
+
+def analytic_form(loss: "Loss") -> ExactLoss:
+    """The loss in NumPy. It must be analytic."""
+    assert loss.slope
+    return ExactLoss(*loss.slope)
 
 
 def monomials(x: Inputs, terms: tuple[tuple[int, ...], ...]) -> Features:

@@ -1,4 +1,4 @@
-"""The reference's answer, and the way to the global one of a convex problem."""
+"""The optimum that a reference solver finds, and what those of linear models share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,10 +10,9 @@ from regjax.arrays import Floats, Params, PerRow, Square
 from regjax.errors import InputError
 from regjax.exact.bounds import Runaway
 from regjax.exact.design import Design
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import analytic_form
 from regjax.exact.powers import highest_powers
-from regjax.exact.robust import robust_fit
-from regjax.exact.squares import Influence, least_squares
+from regjax.exact.squares import Influence, Solution
 
 if TYPE_CHECKING:
     from regjax.problem import Problem
@@ -41,7 +40,9 @@ class Optimum:
     is_confirmed: bool  # whether it meets its optimality conditions
     is_unique: bool = True  # False if other fits are known to tie with it
     influence: Influence | None = None  # for least squares
-    penalized: Floats | None = None  # with a ridge: the coefficients of the standardized features
+    standardized: Floats | None = (
+        None  # with a penalty: the coefficients of the standardized features
+    )
     weak: tuple[str, ...] = ()  # parameters that the data do not determine here
     params: Params | None = None  # a local optimum, in the parameters that it was sought in
     root: Square | None = None  # of those: a point's leverage is |its Jacobian @ root|²
@@ -70,23 +71,29 @@ def refuse_extremes(problem: "Problem") -> None:
 
 
 def design_of(problem: "Problem") -> Design:
-    """Raises Undetermined if the data do not determine the model's terms."""
-    data, terms = problem.data, problem.model.terms
+    """The reference's factored features. Raises Undetermined if the data do not determine them."""
+    data, terms, penalty = problem.data, problem.model.terms, problem.penalty
     assert terms is not None
     return Design(
-        data.x, terms, data.names, problem.l2, problem.ddof, problem.weights, data.extremes
+        data.x,
+        terms,
+        data.names,
+        ridge=penalty.ridge,
+        ddof=problem.ddof,
+        weights=problem.weights,
+        ends=data.extremes,
+        is_penalized=penalty.is_active,
     )
 
 
-def solve(problem: "Problem") -> Optimum:
-    assert problem.loss.slope is not None
-    loss, y, weights = ExactLoss(*problem.loss.slope), problem.data.y, problem.weights
-    design = design_of(problem)
-    solution = least_squares(design, y) if loss.is_quadratic else robust_fit(design, y, loss)
+def as_global_optimum(problem: "Problem", solution: Solution) -> Optimum:
+    """The solution of an analytic problem, with its loss and the unit that gaps are measured in."""
+    loss, y, weights = analytic_form(problem.loss), problem.data.y, problem.weights
     least = loss.mean(solution.residuals, weights)
     unit = loss.gap_unit(y, solution.residuals, weights)
-    if problem.l2:
-        least += problem.l2 * float(loss.each(solution.penalized).sum())
+    standardized = solution.standardized if problem.penalty.is_active else None
+    if standardized is not None:
+        least += problem.loss.multiple * problem.penalty.value(problem.penalized(standardized))
     if loss.is_quadratic and not problem.model.has_intercept:
         unit = max(unit, _LEAST_VARIANCE * loss.mean(y, weights))
     return Optimum(
@@ -100,5 +107,5 @@ def solve(problem: "Problem") -> Optimum:
         is_confirmed=solution.certificate <= _CERTIFIED,
         is_unique=solution.is_unique,
         influence=solution.influence,
-        penalized=solution.penalized if problem.l2 else None,
+        standardized=standardized,
     )

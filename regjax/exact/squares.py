@@ -41,7 +41,9 @@ class Solution(NamedTuple):
     fitted: PerRow  # less the level
     residuals: PerRow  # in y's units, whatever the weights
     certificate: float  # how far the optimality conditions are from holding, without units
-    penalized: Params = np.zeros(0)  # with a ridge: the coefficients of the standardized features
+    standardized: Params = np.zeros(
+        0
+    )  # with a penalty: the coefficients of the standardized features
     influence: Influence | None = None
     is_unique: bool = True  # whether no other fit has as little loss
 
@@ -71,7 +73,7 @@ def _check(design: Design, params: Params, before: PerRow, step: Params, noise: 
         return block.dot(design.weighted(r, rows)), sums
 
     pulls, sums = zip(*design.each_block(of_block))
-    imbalance = np.sum(pulls, axis=0) - design.penalty**2 * params
+    imbalance = np.sum(pulls, axis=0) - design.ridge_rows**2 * params
     return _Checked(residuals, imbalance, InfluenceSums.total(sums), noise)
 
 
@@ -124,7 +126,7 @@ def least_squares(design: Design, y: PerRow) -> Solution:
         fitted=(y - level) - residuals,
         residuals=residuals,
         certificate=float(np.linalg.norm(design.inverse.T @ imbalance) / y_norm),
-        penalized=design.spread * params.high,
+        standardized=design.spread * params.high,
         influence=found,
     )
 
@@ -156,7 +158,7 @@ def _precise_imbalance(design: Design, y: PerRow, params: Pair) -> tuple[PerRow,
     params_head = twofold.leading(params.high, PARAM_BITS, np.abs(params.high).max())
     params_tail = (params.high - params_head) + params.low
     residuals = np.empty(len(y))
-    summands = [-(design.penalty**2) * params.high]
+    summands = [-(design.ridge_rows**2) * params.high]
     for rows in design.parts:
         block, block_tail = design.powers.precise_features(design.x[rows])
         block_head = twofold.leading(block, FEATURE_BITS, FEATURE_BOUND)

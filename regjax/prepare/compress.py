@@ -22,7 +22,8 @@ def compress(coordinates: Coordinates, y: Projection, size: int, scale: float) -
     uncentred = y.weights + (factor.centre - coordinates.offset) * coordinates.intercept
     values[:terms] = factor.r @ uncentred
     values[terms] = np.sqrt(y.remainder)
-    return Rows(x[None], values[None], scale * (size + 1))
+    penalty = coordinates.penalty_terms(size, scale, with_ridge=False)
+    return Rows(x[None], values[None], scale * (size + 1), penalty=penalty)
 
 
 def curvature(coordinates: Coordinates, multiple: float) -> tuple[float, float]:

@@ -32,13 +32,16 @@ class Factor:
     r: Square
     inverse: Square
     unpenalized: Square  # the factor without the ridge rows
-    penalty: Square | None  # those rows
+    ridge_rows: Square | None
+    deviations: Params | None  # with a penalty: the features', which turn weights into β
     y_moments: Params  # Nᵀy / n, of the centred y
 
-    def project(self, values: PerRow, guess: Params, penalized: Params | None = None) -> Projection:
+    def project(
+        self, values: PerRow, guess: Params, on_ridge_rows: Params | None = None
+    ) -> Projection:
         """One pass that refines a guess. What a close one leaves is free of cancellation.
 
-        `penalized` are the values on the ridge rows, which are otherwise 0.
+        The values `on_ridge_rows` are 0 unless they are given.
         """
         problem = self.problem
 
@@ -49,9 +52,9 @@ class Factor:
 
         sums = summed(of_block, problem.count, len(guess)) / problem.count
         moments, square = sums[:-1], float(sums[-1])
-        if self.penalty is not None:
-            left = -guess @ self.penalty if penalized is None else penalized - guess @ self.penalty
-            moments += self.penalty @ left
+        if self.ridge_rows is not None:
+            left = (0.0 if on_ridge_rows is None else on_ridge_rows) - guess @ self.ridge_rows
+            moments += self.ridge_rows @ left
             square += float(left @ left)
         turned = moments @ self.inverse
         return Projection(guess + self.inverse @ turned, max(square - float(turned @ turned), 0.0))
@@ -99,7 +102,7 @@ def feature_moments(problem: Problem, factor: Square) -> tuple[Params, Params]:
 def _centre(problem: Problem) -> float:
     """Under a user's loss predictions need not be in y's units, so nothing is taken from y."""
     y = problem.data.y
-    if not (problem.model.has_intercept and problem.loss.slope):
+    if not (problem.model.has_intercept and problem.is_analytic):
         return 0.0
     if y.min() == y.max():
         return float(y[0])
@@ -111,7 +114,7 @@ def _centre(problem: Problem) -> float:
 def factor(problem: Problem) -> Factor:
     assert problem.model.terms is not None
     basis, centre = newton_basis(problem.data.x, problem.model.terms), _centre(problem)
-    if problem.l2:  # the penalty is defined on powers of the z-scored columns
+    if problem.penalty.is_active:  # it is defined on powers of the z-scored columns
         basis = basis.shifted(*column_moments(problem))
 
     size = len(basis.terms)
@@ -127,12 +130,21 @@ def factor(problem: Problem) -> Factor:
     moments = summed(moments_of, problem.count, size)
     gram, y_moments = moments[:-1], moments[-1]
     unpenalized = triangle_from_gram(gram, blocks) / np.sqrt(problem.count)
-    r, penalty = unpenalized, None
-    if problem.l2:
+    r, ridge_rows, deviations = unpenalized, None, None
+    if problem.penalty.is_active:
         _, deviations = feature_moments(problem, unpenalized)
-        penalty = np.diag(np.sqrt(problem.l2) * deviations)
-        stacked = [unpenalized.T, penalty]
+    if deviations is not None and problem.penalty.ridge:
+        ridge_rows = np.diag(np.sqrt(problem.penalty.ridge) * deviations)
+        stacked = [unpenalized.T, ridge_rows]
         r = triangle(lambda: stacked)
     return Factor(
-        problem, basis, centre, r, np.linalg.inv(r), unpenalized, penalty, y_moments / problem.count
+        problem=problem,
+        basis=basis,
+        centre=centre,
+        r=r,
+        inverse=np.linalg.inv(r),
+        unpenalized=unpenalized,
+        ridge_rows=ridge_rows,
+        deviations=deviations,
+        y_moments=y_moments / problem.count,
     )

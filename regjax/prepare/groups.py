@@ -53,10 +53,10 @@ def _ignores_other_rows(fast: surface.Functions, near: Params, count: int) -> bo
 def trace_functions(example: Problem) -> Traced:
     """On one group, so that a mistake in a user's function is explained before any training."""
     model, loss, predict = example.model, example.loss, example.model.predict
-    if loss.slope and not isinstance(predict, FlatModel):
+    if loss.is_analytic and not isinstance(predict, FlatModel):
         return Traced(predict, loss.function, True)
     if (
-        loss.slope
+        loss.is_analytic
         and isinstance(predict, FlatModel)
         and isinstance(predict.function, FormulaFunction)
     ):
@@ -68,7 +68,7 @@ def trace_functions(example: Problem) -> Traced:
     near = np.zeros(len(model.names)) if model.init is None else np.nan_to_num(model.init, nan=1.0)
     fast, is_rowwise = surface.trial_functions(example, near)
     is_rowwise = is_rowwise and _ignores_other_rows(fast, near, example.count)
-    if example.data.weights is not None and not (is_rowwise or loss.slope):
+    if example.data.weights is not None and not (is_rowwise or loss.is_analytic):
         raise InputError("A loss must be a mean of one loss a row, for rows to have weights.")
     if isinstance(predict, FlatModel) and isinstance(fast.model, Keyed):
         return Traced(_guarded(predict, fast.model.key), fast.loss, is_rowwise)
@@ -114,18 +114,18 @@ def prepare_groups(problem: Problem, stack: Stack, traced: Traced, turns: Turns)
     loss, (count, length) = problem.loss, stack.y.shape
     sizes = sizes_of(stack.y, stack.shares, robust=loss.is_kinked)
     # A user's loss may want logarithms, or odds, so y's sizes say nothing of its predictions.
-    scale = loss.multiple / loss.slope.loss_of_size(sizes.spread) if loss.slope else np.ones(count)
+    scale = loss.multiple / loss.of_size(sizes.spread) if loss.is_analytic else np.ones(count)
     x, levels, whitened = stack.x, np.zeros(count), None
     if bases := group_bases(problem, stack):
         powers = bases.features(stack.x)
         found = orthonormal(powers * np.sqrt(stack.shares)[:, None])
-        mix = found.root * (sizes.spread[:, None, None] if loss.slope else 1.0)
+        mix = found.root * (sizes.spread[:, None, None] if loss.is_analytic else 1.0)
         x, whitened = mix.mT @ powers, Whitened(powers, mix, found.is_dependent)
-        if loss.slope and problem.model.has_intercept:
+        if loss.is_analytic and problem.model.has_intercept:
             levels = sizes.centre
     has_weights = traced.is_rowwise or problem.data.weights is not None
     weights = stack.shares * length if has_weights else None
-    sample = Sample(x, stack.y - levels[:, None], weights, loss.settings if loss.slope else {})
+    sample = Sample(x, stack.y - levels[:, None], weights, loss.traced_settings)
     functions = Functions(traced.model, traced.loss, loss.shape)
     return PreparedGroups(
         problem, stack, functions, turns, sample, sizes, levels, scale, bases, whitened

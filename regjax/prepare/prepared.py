@@ -11,12 +11,14 @@ from regjax.arrays import Floats, Params, PerRow, Square
 from regjax.blocks import slices
 from regjax.config.options import Scaling
 from regjax.core.geometry import Function
+from regjax.core.penalties import PenaltyTerms
 from regjax.core.rows import Rows
 from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
 from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection, factor
 from regjax.prepare.surface import Surface, make_surface, refuse_mini_batches
+from regjax.prepare.trace import trace_penalty
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
 
@@ -28,7 +30,7 @@ class Pool(NamedTuple):
     y: PerRow
     scale: float  # of the loss
     weights: PerRow | None
-    penalty: Square | None = None
+    penalty: PenaltyTerms | None = None
     is_rowwise: bool = True  # whether a weight of 0 can leave a row out
 
 
@@ -49,12 +51,13 @@ class Prepared:
     rows: Rows
     pool: Pool | None  # with mini-batches
     coordinates: Coordinates | None  # of a linear model
-    surface: Surface | None = None  # of a problem that is not known to be convex
-    curvature: tuple[float, float] | None = None  # least and largest, if the rows are compressed
+    surface: Surface | None = None  # of a problem that is not analytic
+    curvature: tuple[float, float] | None = None  # least and largest, if the loss is a quadratic
+    penalty: Function | None = None  # any that is more than a ridge, as a function of β
 
     @property
     def is_compressed(self) -> bool:
-        return self.curvature is not None
+        return self.problem.is_analytic and self.problem.loss.is_quadratic
 
     def unpadded(self, params: Floats) -> Floats:
         return params[..., : len(self.problem.model.names)]
@@ -116,16 +119,18 @@ def _pool(found: Coordinates, scale: float) -> Pool:
     x = np.empty((problem.count, len(found.mix)))
     for rows in slices(*x.shape):
         x[rows] = found.features(problem.data.x[rows]).T
-    return Pool(x, problem.data.y - found.offset, scale, problem.weights, found.penalty)
+    penalty = found.penalty_terms(len(found.mix), scale, with_ridge=True)
+    return Pool(x, problem.data.y - found.offset, scale, problem.weights, penalty)
 
 
-def _convex(found: Coordinates, y: Projection | None, in_batches: bool, size: int) -> Prepared:
+def _analytic(found: Coordinates, y: Projection | None, in_batches: bool, size: int) -> Prepared:
     problem = found.factor.problem
     model, loss, scale = problem.model, problem.loss, _loss_scale(problem, found)
     size, curvature = max(size, len(model.names)), None
     if y:
         rows = compress.compress(found, y, size, scale)
-        curvature = compress.curvature(found, loss.multiple)
+        if problem.penalty.is_quadratic:
+            curvature = compress.curvature(found, loss.multiple)
     else:
         rows = pad.blocks(found, problem.data.y - found.offset, size, scale)
     pool = _pool(found, scale) if in_batches else None
@@ -140,6 +145,7 @@ def _convex(found: Coordinates, y: Projection | None, in_batches: bool, size: in
         found,
         None,
         curvature,
+        trace_penalty(problem),
     )
 
 
@@ -175,11 +181,11 @@ def prepare(
     size: int = 0,
     factored: Factored | None = None,
 ) -> Prepared:
-    """`start` is in the user's units, and `size` pads a convex problem's parameters."""
+    """`start` is in the user's units, and `size` pads an analytic problem's parameters."""
     factored = factored or factor_rows(problem)
     found = coordinates(factored.factor, scaling) if factored else None
-    if factored and found and problem.is_convex:
-        return _convex(found, factored.y, bool(batch_size), size)
+    if factored and found and problem.is_analytic:
+        return _analytic(found, factored.y, bool(batch_size), size)
     start = problem.model.init if start is None else start
     with jax.enable_x64(True):
         return _general(problem, found, scaling, batch_size, start)

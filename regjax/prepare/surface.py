@@ -154,11 +154,10 @@ def refuse_mini_batches(surface: Surface, size: int) -> None:
 
 
 def _sizes(problem: Problem) -> Sizes | None:
-    slope = problem.loss.slope
-    if not slope:
+    if not problem.loss.is_analytic:
         return None
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked)
-    return Sizes(spread, float(slope.loss_of_size(np.array(spread))))
+    return Sizes(spread, float(problem.loss.of_size(np.array(spread))))
 
 
 def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:
@@ -166,7 +165,7 @@ def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:
     if size > problem.count:
         raise Undetermined(f"Too few rows: {problem.count} cannot determine {size} parameters.")
     x = coordinates.features(data.x) if coordinates else np.ascontiguousarray(data.x.T)
-    return Sample(x, data.y, problem.weights, problem.loss.settings if problem.loss.slope else {})
+    return Sample(x, data.y, problem.weights, problem.loss.traced_settings)
 
 
 def trial_functions(problem: Problem, near: Params) -> tuple[Functions, bool]:
@@ -189,7 +188,7 @@ def make_surface(
         init = _flat_start(written, problem.model.has_intercept)
 
     fast = _padded_if_rowwise(model, loss, init, plain)
-    if fast is None and plain.weights is not None and not problem.loss.slope:
+    if fast is None and plain.weights is not None and not problem.loss.is_analytic:
         raise InputError(f"{loss.name} must be a mean of one loss a row, for rows to have weights.")
     surface = Surface(
         written=written,

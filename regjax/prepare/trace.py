@@ -19,10 +19,13 @@ from regjax.errors import InputError, first_line
 from regjax.models.families import Model
 from regjax.models.formula import FormulaFunction
 from regjax.models.user import FlatModel
+from regjax.prepare.whiten import Coordinates
+from regjax.problem import Problem
 
 _A_MODEL = (
     "take (params, x) and return one prediction a row; params is like init, and x is (n,) or (n, k)"
 )
+_A_PENALTY = "take the standardized coefficients, and return one number"
 _A_LOSS = "take (prediction, y) and return the mean loss, or one loss a row"
 
 
@@ -104,9 +107,32 @@ def _mean(loss: Callable[..., Array], prediction: Array, y: Array) -> Array:
     return jnp.mean(loss(prediction, y))
 
 
+def trace_penalty(problem: Problem) -> Keyed[Array] | None:
+    """The function of a penalty that is more than a ridge, with its settings built in."""
+    penalty = problem.penalty
+    if penalty.function is None:
+        return None
+    name, function = function_name(penalty.function), partial(penalty.function, **penalty.settings)
+    beta = problem.penalized(np.zeros(len(problem.model.names)))
+    with jax.enable_x64(True):
+        if (shape := _output_shape(function, name, _A_PENALTY, beta)) != ():
+            raise InputError(f"{name} returned shape {shape}, not (). It must {_A_PENALTY}.")
+        return Keyed(function, fingerprint(function, beta))
+
+
+def penalty_gradient(raw: Coordinates, coefficients: Params) -> Params:
+    """The gradient of a linear model's whole penalty. `raw` are the user's own coordinates."""
+    terms = raw.penalty_terms(len(coefficients), 1.0, with_ridge=True)
+    if terms is None:
+        return np.zeros(len(coefficients))
+    function = trace_penalty(raw.factor.problem)
+    with jax.enable_x64(True):
+        return np.asarray(jax.grad(partial(terms.value, function))(coefficients))
+
+
 def trace_loss(loss: Loss, y: PerRow) -> Traced:
     """A user's loss has its settings built in."""
-    if loss.slope:
+    if loss.is_analytic:
         return Traced("The loss", loss.function)
     name, function = function_name(loss.function), partial(loss.function, **loss.settings)
     shape = _output_shape(function, name, _A_LOSS, y, y)

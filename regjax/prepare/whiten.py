@@ -7,6 +7,7 @@ import numpy as np
 from regjax.arrays import Features, Floats, Inputs, Params, Square
 from regjax.blocks import mean_square
 from regjax.config.options import Scaling
+from regjax.core.penalties import PenaltyTerms
 from regjax.prepare.factor import Factor, column_moments, feature_moments
 from regjax.spread import typical_size
 
@@ -31,12 +32,22 @@ class Coordinates:
         """1 in the intercept's place."""
         return np.eye(len(self.mix))[0]
 
-    @property
-    def penalty(self) -> Square | None:
-        """Any ridge adds |penalty @ p|² to the loss of r / scale."""
-        if self.factor.penalty is None:
+    def penalty_terms(self, size: int, loss_scale: float, with_ridge: bool) -> PenaltyTerms | None:
+        """What adds the penalty to a loss that is multiplied by `loss_scale`, if anything must.
+
+        The parameters are padded to `size`. Compressed rows hold the ridge, and need no more.
+        """
+        factor, problem = self.factor, self.factor.problem
+        padded = np.pad(self.scale * self.mix, ((0, 0), (0, size - len(self.mix))))
+        multiplier = loss_scale * problem.loss.multiple
+        ridge_rows = standardizing = None
+        if with_ridge and factor.ridge_rows is not None:
+            ridge_rows = np.sqrt(multiplier) * factor.ridge_rows @ padded
+        if factor.deviations is not None and not problem.penalty.is_quadratic:
+            standardizing = problem.penalized(factor.deviations[:, None] * padded)
+        if ridge_rows is None and standardizing is None:
             return None
-        return np.sqrt(self.factor.problem.loss.multiple) * self.factor.penalty @ self.mix
+        return PenaltyTerms(ridge_rows, standardizing, multiplier)
 
     @property
     def metric(self) -> Square:
@@ -109,7 +120,7 @@ def _standardized(factor: Factor) -> tuple[Square, Square]:
 def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
     problem, basis = factor.problem, factor.basis
     raw = basis.shifted(0.0, 1.0)
-    predicts_y = problem.loss.slope is not None  # a user's loss may want logarithms, or odds
+    predicts_y = problem.is_analytic  # a user's loss may want logarithms, or odds
     if scaling is Scaling.NONE:
         return Coordinates(factor, True, 0.0, 1.0, raw.into(basis), np.eye(len(basis.terms)))
     if scaling is Scaling.STANDARD:

@@ -60,7 +60,9 @@ def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str
     if len(split.outliers):
         return DROPPED_OUTLIERS
     has_known_noise = problem.data.is_absolute and problem.loss.is_quadratic
-    if problem.count <= len(optimum.coefficients) and not (has_known_noise or problem.l2):
+    if problem.count <= len(optimum.coefficients) and not (
+        has_known_noise or problem.penalty.is_active
+    ):
         return NO_SPARE_ROWS
     if not (optimum.is_confirmed or optimum.is_global):
         return UNCONFIRMED
@@ -68,7 +70,7 @@ def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str
         return ALL_ON_BOUNDS
     if not problem.loss.is_quadratic:
         return NOT_LEAST_SQUARES
-    return "a ridge penalty biases the coefficients" if problem.l2 else None
+    return "a ridge penalty biases the coefficients" if problem.penalty.is_active else None
 
 
 def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
@@ -163,7 +165,7 @@ def _schedule_notes(schedule: Schedule, lr: float) -> list[str]:
 
 def _standardized(prepared: Prepared, curve: Curve) -> Standardized | None:
     coordinates = prepared.coordinates
-    if not (coordinates and prepared.problem.is_convex):
+    if not (coordinates and prepared.problem.is_analytic):
         return None
     level = curve.level * coordinates.intercept
     both = np.column_stack([curve.weights + level, curve.exact + level])

@@ -11,7 +11,7 @@ from regjax.config.settings import Settings
 from regjax.core.optimizers import numeric_settings
 from regjax.errors import Undetermined, listed
 from regjax.exact.inference import leave_one_out, mean_and_error
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import analytic_form
 from regjax.exact.optimum import Optimum
 from regjax.prepare.prepared import Prepared
 from regjax.records import Estimate, HeldOut, History, RunResult, Trained
@@ -116,9 +116,9 @@ def _held_out(
 
     def left_out(optimum: Optimum) -> Estimate | None:
         # Leaving out a row between its neighbours says nothing of the rows to come.
-        if splits.is_ordered or not (optimum.influence and problem.loss.slope):
+        if splits.is_ordered or not optimum.influence:
             return None
-        loss = ExactLoss(*problem.loss.slope)
+        loss = analytic_form(problem.loss)
         return Estimate(*leave_one_out(loss, optimum.residuals, optimum.influence, problem.weights))
 
     optima = {id(each.measurement.optimum): each.measurement.optimum for each in outcomes}

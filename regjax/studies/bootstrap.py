@@ -12,7 +12,7 @@ import numpy as np
 
 from regjax.arrays import Floats, LaneParams
 from regjax.exact.duality import KinkedFit
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import analytic_form
 from regjax.exact.reweighted import DrawWeights, KinkedSteps, squared_steps
 from regjax.models.curve import Curve
 from regjax.prepare.factor import factor
@@ -37,14 +37,16 @@ def draw_weights(problem: Problem, count: int, seed: int) -> Iterator[DrawWeight
 
 
 def _convex_solver(problem: Problem, curve: Curve) -> Solver:
-    assert problem.loss.slope and curve.basis
-    loss, found = ExactLoss(*problem.loss.slope), factor(problem)
+    assert curve.basis
+    loss, found = analytic_form(problem.loss), factor(problem)
     features = curve.basis.features(problem.data.x)
     y = problem.data.y - curve.level
     r = y - curve.exact @ features
     q, params = found.inverse.T @ features, found.r @ curve.exact
     if loss.is_quadratic:
-        ridge = np.zeros_like(found.r) if found.penalty is None else found.penalty @ found.inverse
+        ridge = (
+            np.zeros_like(found.r) if found.ridge_rows is None else found.ridge_rows @ found.inverse
+        )
         curvature = ridge.T @ ridge
         slope = curvature @ params
         return lambda weights: squared_steps(q, r, weights, curvature, slope) @ found.inverse.T
@@ -68,7 +70,7 @@ def widening(problem: Problem) -> float:
 def bootstrap_draws(problem: Problem, curve: Curve, count: int, seed: int) -> Floats:
     """(draws, parameters), as `Curve.weights`. Those that fail or run away are left out."""
     with jax.enable_x64(True):
-        solve = (_convex_solver if problem.is_convex else local_solver)(problem, curve)
+        solve = (_convex_solver if problem.is_analytic else local_solver)(problem, curve)
         steps = np.vstack([solve(weights) for weights in draw_weights(problem, count, seed)])
     steps = steps[:count]
     return curve.exact + widening(problem) * steps[np.isfinite(steps).all(axis=1)]

@@ -64,7 +64,7 @@ def refuse_idle_errors(errors: str, bootstrap: int, problem: Problem) -> None:
     """Before any work."""
     if bootstrap and errors != "auto":
         raise InputError(f"Give bootstrap or errors={errors}, not both.")
-    if errors != "auto" and (problem.l2 or not problem.loss.is_quadratic):
+    if errors != "auto" and (problem.penalty.is_active or not problem.loss.is_quadratic):
         raise InputError(f"errors={errors} is for least squares without l2. Use bootstrap=1000.")
     if bootstrap and bootstrap <= 2 * len(problem.model.names):
         raise InputError("bootstrap must be more than twice the number of terms. Try 1000.")

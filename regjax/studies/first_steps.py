@@ -9,7 +9,7 @@ from regjax.arrays import Indices, Params
 from regjax.config.options import Scaling
 from regjax.core.geometry import Sample, gradient_of
 from regjax.prepare.factor import factor
-from regjax.prepare.trace import trace_loss, trace_model
+from regjax.prepare.trace import penalty_gradient, trace_loss, trace_model
 from regjax.prepare.whiten import coordinates
 from regjax.problem import Problem
 from regjax.records import FirstStep, History
@@ -24,7 +24,7 @@ def first_steps(problem: Problem, method: Method, history: History) -> tuple[Fir
     count = int(np.sum(history.step[:_SHOWN] == np.arange(len(history.step[:_SHOWN]))))
     raw = coordinates(factor(problem), Scaling.NONE) if problem.model.terms else None
     data, weights = problem.data, problem.weights
-    settings = problem.loss.settings if problem.loss.slope else {}
+    settings = problem.loss.traced_settings
 
     def gradient(point: Params, rows: Indices) -> Params:
         x = raw.features(data.x[rows]) if raw else data.x[rows].T
@@ -33,8 +33,7 @@ def first_steps(problem: Problem, method: Method, history: History) -> tuple[Fir
         loss = trace_loss(problem.loss, y).guarded(y, y)
         sample = Sample(x, y, None if weights is None else weights[rows], settings)
         found = np.asarray(gradient_of(model, loss, point, sample))
-        penalty = raw.penalty if raw else None
-        return found if penalty is None else found + 2 * penalty.T @ (penalty @ point)
+        return found + penalty_gradient(raw, point) if raw else found
 
     all_rows = repeat(np.arange(problem.count))
     rows = batches(problem.count, method.batch_size, method.seed) if method.batch_size else all_rows

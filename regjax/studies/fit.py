@@ -7,7 +7,7 @@ from regjax.config.groups import plain
 from regjax.config.settings import Settings, changed_options, usual
 from regjax.errors import InputError
 from regjax.exact.inference import USUAL_LEVEL
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import exact_form
 from regjax.models.user import FlatModel
 from regjax.records import RunResult
 from regjax.report.commands import repeat, versions
@@ -79,7 +79,7 @@ def refuse_undetermined(results: Sequence[RunResult]) -> None:
 def run_command(run: Settings, cache: Cache, **more: object) -> str:
     """The command that repeats one run."""
     options = changed_options(run)
-    if not cache.parts.is_convex(run) or cache.parts.loss(run.loss).is_kinked:  # other defaults
+    if not cache.parts.always_defaults_to_sgd(run):
         options["optimizer"] = plain(run.optimizer.given)
     return repeat("train", options | more, with_table=cache.table is not None)
 
@@ -117,6 +117,5 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
         versions=versions(),
     )
 
-    slope = shared.whole.loss.slope
-    training = Training(shared.whole.data, shared.splits[0], slope and ExactLoss(*slope))
+    training = Training(shared.whole.data, shared.splits[0], exact_form(shared.whole.loss))
     return Fit(record, trained.history, training)

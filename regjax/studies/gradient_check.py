@@ -7,13 +7,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Floats, Params, Square
+from regjax.arrays import Floats, Params
 from regjax.config.options import Scaling
 from regjax.config.settings import Settings
 from regjax.errors import InputError, first_line, listed
 from regjax.exact.optimum import refuse_extremes
 from regjax.prepare.surface import Surface, make_surface
-from regjax.prepare.whiten import coordinates
+from regjax.prepare.trace import penalty_gradient
+from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
 from regjax.report.gradient_text import GradientRecord
 from regjax.results.checked_gradient import CheckedGradient
@@ -45,12 +46,12 @@ class Objective:
 
     problem: Problem
     surface: Surface
-    penalty: Square  # it adds |penalty @ coefficients|²
+    raw: Coordinates | None  # of a linear model, which may have a penalty
     centre: Params  # the optimum if it is known, and otherwise the start
 
     def truth(self, point: Params) -> Truth:
         of_loss, _, slopes, _ = self.surface.derivatives(point)
-        of_penalty = 2 * self.penalty.T @ (self.penalty @ point)
+        of_penalty = penalty_gradient(self.raw, point) if self.raw else np.zeros(len(point))
         sizes = np.abs(slopes) @ np.abs(self.surface.jacobian(point)) / len(slopes)
         return Truth(of_loss + of_penalty, of_penalty, sizes + np.abs(of_penalty))
 
@@ -73,12 +74,7 @@ def _objective(run: Settings, cache: Cache) -> Objective:
     _, factored, exact = solve_and_factor(problem)
     raw = coordinates(factored.factor, Scaling.NONE) if factored else None
     surface = make_surface(problem, raw, shared.start(0), from_zeros=True)
-    penalty = np.zeros((1, len(surface.init)))
-    if raw and raw.penalty is not None:
-        penalty = raw.penalty
-    return Objective(
-        problem, surface, penalty, exact.optimum.coefficients if exact else surface.init
-    )
+    return Objective(problem, surface, raw, exact.optimum.coefficients if exact else surface.init)
 
 
 def _scales(objective: Objective) -> Params:

@@ -50,7 +50,7 @@ def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | Non
     assert prepared.bases and prepared.whitened
     count, size = prepared.whitened.is_dependent.shape
     if given is None:
-        return np.zeros((count, size)) if recipe.problem.is_convex else _flat_starts(prepared)
+        return np.zeros((count, size)) if recipe.problem.is_analytic else _flat_starts(prepared)
     coefficients = given - np.outer(prepared.levels, np.eye(size)[0])
     to_user = prepared.bases.to_user @ prepared.whitened.mix
     to_user[prepared.whitened.is_dependent.any(axis=1)] = np.eye(size)
@@ -154,7 +154,7 @@ def fit_batch(
 
     starts = _starts(recipe, prepared, traced, has_optimum)
     ended = train_groups(
-        prepared, method, numbers, starts, None if problem.is_convex else has_optimum, tick
+        prepared, method, numbers, starts, None if problem.is_analytic else has_optimum, tick
     )
     judged = judge_groups(prepared, objectives, method, starts, ended)
     fits = _with_errors(_account(prepared, ended, judged), recipe, stack, objectives, judged)

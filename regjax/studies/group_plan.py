@@ -32,6 +32,7 @@ _OF_ONE_RUN = (
     "target",
     "scaling",
     "starts",
+    "penalty",
     "l2",
     "batch_size",
     "shuffle",

@@ -134,7 +134,7 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
         terms=problem.model.names,
         fits=_all_fits(batches, plan),
         model=_shared_model(problem),
-        is_local=not problem.is_convex,
+        is_local=not problem.is_analytic,
         is_least_squares=problem.loss.is_quadratic,
         is_rowwise=all(traced.is_rowwise for traced in plan.traced.values()),
         rows=RowCounts(**data.counts, used=count, train=count, test=0, outliers=0),

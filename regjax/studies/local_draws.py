@@ -15,7 +15,7 @@ from regjax.core.compiled import compiled
 from regjax.core.geometry import Function, Sample
 from regjax.core.loop import mean_loss
 from regjax.errors import InputError
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import ExactLoss, exact_form
 from regjax.exact.plateaus import FLAT
 from regjax.exact.point import EPS, whitening
 from regjax.exact.reweighted import DrawWeights, linearized_steps
@@ -201,7 +201,7 @@ def _descent(problem: Problem, surface: Surface) -> _Descent:
     optimum: Params = surface.init
     fitted, jacobian = surface.predict(optimum), surface.jacobian(optimum)
     rounding = _ROUNDING * float(np.mean(np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum)))
-    loss = problem.loss.slope and ExactLoss(*problem.loss.slope)
+    loss = exact_form(problem.loss)
     if loss:
         noise = typical_size(problem.data.y - fitted, rounding)
     else:

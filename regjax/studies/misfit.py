@@ -268,7 +268,9 @@ def _how_it_decides(problem: Problem, sample: _Sample, leverage: float, index: i
 
 
 def _deciding_row(problem: Problem, curve: Curve, sample: _Sample) -> str | None:
-    if curve.root is None or problem.l2:  # only plain least squares has these formulas
+    if (
+        curve.root is None or problem.penalty.is_active
+    ):  # only plain least squares has these formulas
         return None
     leverage = sample.weights * curve.leverage(sample.x)
     moves = sample.weights * sample.residuals**2 * leverage / (1 - leverage) ** 2

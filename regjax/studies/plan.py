@@ -17,6 +17,7 @@ from regjax.core.optimizers import structure
 from regjax.data.dataset import Dataset
 from regjax.data.load import load_table
 from regjax.data.table import Table
+from regjax.problem import Problem
 from regjax.records import RunResult
 from regjax.studies.batch import Batch, train_batch
 from regjax.studies.history import detail_for
@@ -72,7 +73,8 @@ class Cache:
         if key not in self.work:
             data, family = self.dataset(run), self.parts.family(run.model)
             model = make_model(run, family, data)
-            self.work[key] = SharedWork(run, data, model, self.parts.loss(run.loss))
+            loss, penalty = self.parts.loss(run.loss), self.parts.penalty(run)
+            self.work[key] = SharedWork(run, Problem(model, loss, data, penalty, run.ddof))
         return self.work[key]
 
 
@@ -115,7 +117,7 @@ class Plan:
             key = run._replace(
                 lr=0,
                 optimizer=structure_of(run.optimizer),
-                init=() if run.init and self.cache.parts.is_convex(run) else run.init,
+                init=() if run.init and self.cache.parts.is_analytic(run) else run.init,
                 seed=run.seed if is_random else 0,
             )
             alike[key].append(position)
@@ -137,7 +139,7 @@ class Plan:
 
     def _runs_per_batch(self, run: Settings, shared: SharedWork) -> int:
         problem, size = shared.whole, len(shared.whole.model.names)
-        rows = size if problem.is_convex and problem.loss.is_quadratic else problem.count
+        rows = size if problem.is_analytic and problem.loss.is_quadratic else problem.count
         work = size * (run.batch_size or rows)
         is_heavy = work >= HEAVY and self.devices.for_work(work * _WIDEST).platform == "cpu"
         lanes = _HEAVY_LANES if is_heavy else max(_ROOM // (size + RECORDED), _HEAVY_LANES)

@@ -22,7 +22,7 @@ def _converges(problem: Problem, run: Settings) -> bool | None:
     """None if these settings cannot be tried."""
     data, size = problem.data, len(problem.model.names)
     count = max(_SAMPLED // size, _ROWS_PER_PARAMETER * size)
-    if count < problem.count and problem.is_convex:  # a user's function may need every row
+    if count < problem.count and problem.is_analytic:  # a user's function may need every row
         rows = np.random.default_rng(0).choice(problem.count, count, replace=False)
         data = data.subset(np.sort(rows))
     if len(data.y) * size > _MOST:

@@ -11,12 +11,16 @@ from regjax.config.options import Scaling
 from regjax.config.settings import WARMUP, Options, Settings, group_keys, resolve, usual
 from regjax.core.losses import Loss
 from regjax.core.optimizers import Optimizer, make_optimizer, structure
+from regjax.core.penalties import NO_PENALTY, Penalty
 from regjax.core.schedules import make_schedule
 from regjax.errors import InputError
+from regjax.exact.solvers import solver_for
 from regjax.models.families import Family
 from regjax.studies.models import with_own_parameters
 from regjax.training.method import Method
+from regjax.traits import Traits
 
+_QUADRATIC = Traits.LINEAR_MODEL | Traits.QUADRATIC_LOSS | Traits.QUADRATIC_PENALTY
 _OF_TUNING = ("lr", "schedule", "schedule.warmup", "scaling", "batch_size")
 
 
@@ -27,6 +31,18 @@ def make_loss(choice: Choice) -> Loss:
             f"The _target_ of the loss {choice.name} must return a regjax.core.losses.Loss."
         )
     return loss
+
+
+def make_penalty(choice: Choice) -> Penalty:
+    if choice.target is None:
+        return NO_PENALTY
+    penalty = build(choice)
+    if not isinstance(penalty, Penalty) or bool(penalty.function) != bool(penalty.proximal):
+        raise InputError(
+            f"The _target_ of the penalty {choice.name} must return a "
+            "regjax.core.penalties.Penalty, with both a function and its proximal step."
+        )
+    return penalty
 
 
 def make_family(choice: Choice) -> Family:
@@ -47,13 +63,24 @@ class Parts:
         self._swept = swept
         self.loss = cache(make_loss)
         self.family = cache(make_family)
+        self._penalty = cache(make_penalty)
         self._optimizer = cache(make_optimizer)
 
     def optimizer(self, choice: Choice) -> Optimizer:
         return self._optimizer(structure(choice))
 
-    def is_convex(self, run: Settings) -> bool:
-        return self.family(run.model).is_linear and self.loss(run.loss).slope is not None
+    def is_analytic(self, run: Settings) -> bool:
+        return self.family(run.model).is_linear and self.loss(run.loss).is_analytic
+
+    def penalty(self, run: Settings) -> Penalty:
+        return self._penalty(run.penalty).with_ridge(run.l2)
+
+    def traits(self, run: Settings) -> Traits:
+        return Traits.of(self.family(run.model).is_linear, self.loss(run.loss), self.penalty(run))
+
+    def always_defaults_to_sgd(self, run: Settings) -> bool:
+        """Whether the problem is a quadratic, for which no other optimizer is ever the default."""
+        return _QUADRATIC in self.traits(run)
 
     def method(self, run: Settings, rows: int) -> Method:
         """For this many training rows."""
@@ -93,7 +120,7 @@ class Parts:
 
     def _usual_optimizer(self, run: Settings, options: Options, applied: set[str]) -> str:
         """Whoever sets a rate, a schedule or the like is tuning plain descent, and gets that."""
-        if not self.is_convex(run):
+        if not self.is_analytic(run):
             return "lbfgs" if self.family(run.model).is_linear else "lm"
         is_tuned = (
             bool(run.lr or run.batch_size or run.schedule.target or run.schedule.settings)
@@ -101,7 +128,9 @@ class Parts:
             or any(key in self._swept and key in options for key in _OF_TUNING)
             or any(key.startswith("optimizer.") for key in applied)
         )
-        return "shor" if self.loss(run.loss).is_kinked and not is_tuned else "sgd"
+        if is_tuned or self.always_defaults_to_sgd(run):
+            return "sgd"
+        return "shor" if self.loss(run.loss).is_kinked else "lm"
 
     def resolve(self, options: Options, used: set[str]) -> Settings:
         options = with_set_elsewhere(options)
@@ -113,7 +142,7 @@ class Parts:
 
         applied: set[str] = set()
         run = resolve_with(options.get("optimizer", usual("optimizer")), applied)
-        is_convex = self.is_convex(run)
+        is_analytic = self.is_analytic(run)
         if (
             "optimizer" in options
             or (name := self._usual_optimizer(run, options, applied)) == "sgd"
@@ -121,9 +150,8 @@ class Parts:
             used |= applied
         else:
             run = resolve_with(name, used)
-        if run.l2 and not (is_convex and self.loss(run.loss).is_quadratic):
-            raise InputError("l2 needs a built-in model, and loss=mse or half_mse.")
-        if run.starts > 1 and is_convex:
+        solver_for(self.traits(run))  # refuses parts that do not go together
+        if run.starts > 1 and is_analytic:
             raise InputError(
                 "starts is for a custom model or loss; the built-in ones have a single optimum."
             )

@@ -10,12 +10,10 @@ import numpy as np
 
 from regjax.arrays import LaneParams, Params
 from regjax.config.settings import Settings
-from regjax.core.losses import Loss
-from regjax.data.dataset import Dataset
 from regjax.data.split import Splits
 from regjax.errors import Undetermined
-from regjax.exact.optimum import design_of, refuse_extremes, solve
-from regjax.models.families import Model
+from regjax.exact.optimum import design_of, refuse_extremes
+from regjax.exact.solvers import solve
 from regjax.prepare.prepared import Factored, Prepared, factor_rows, prepare
 from regjax.problem import Problem
 from regjax.search.search import Found, NoStart, search
@@ -42,7 +40,7 @@ def solve_and_factor(problem: Problem) -> Solved:
     """The reference goes first, since it is what finds that the data do not determine a model."""
     if not problem.count:
         raise Undetermined("Too few rows: none is left after dropping outliers.")
-    if problem.is_convex:
+    if problem.is_analytic:
         optimum, factored = solve(problem), factor_rows(problem)
         assert factored
         return Solved(problem, factored, express(factored, optimum))
@@ -55,15 +53,15 @@ def sharing_key(run: Settings) -> Hashable:
     """Equal for runs that have the same rows and the same exact solution."""
     seed = run.seed if run.test_size or run.folds else 0
     rows = (run.data, run.outliers, run.test_size, run.folds, seed)
-    return rows, run.model, run.loss, run.l2, run.ddof, run.init, run.bounds, run.fixed
+    return rows, run.model, run.loss, run.penalty, run.l2, run.ddof, run.init, run.bounds, run.fixed
 
 
 class SharedWork:
     """Solves each split once, on first use, and lets go of the arrays after its last batch."""
 
-    def __init__(self, run: Settings, data: Dataset, model: Model, loss: Loss) -> None:
+    def __init__(self, run: Settings, whole: Problem) -> None:
         self.run = run
-        self.whole = Problem(model, loss, data, run.l2, run.ddof)
+        self.whole = whole  # the problem on all its rows, before any split
         self.batches_left = 0
         self._lock = threading.RLock()
         self._kept: dict[Hashable, object] = {}
@@ -72,10 +70,11 @@ class SharedWork:
         """Before any run. Gives what identifies a user's own functions."""
         problem = self.whole
         refuse_extremes(problem)
-        if not problem.is_convex:
+        if not (problem.is_analytic and problem.penalty.is_quadratic):
             with suppress(Undetermined):  # which is a row of a sweep
                 prepared = self._prepared(self._solved(0), 0, method, 0)
-                return tuple(getattr(each, "key", None) for each in (prepared.model, prepared.loss))
+                functions = (prepared.model, prepared.loss, prepared.penalty)
+                return tuple(getattr(each, "key", None) for each in functions)
         return ()
 
     @property

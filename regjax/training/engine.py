@@ -167,6 +167,7 @@ class Engine:
             scores_every_step=self.scored_every == 1,
             uses_curvature=self.method.optimizer.uses_curvature,
             is_brief=self.method.optimizer.uses_curvature and self.width == 1 and self.work < HEAVY,
+            penalty=self.prepared.penalty,
         )
         indices = np.minimum(np.arange(first, first + self.width), len(lanes.params) - 1)
         if stretch.shares.ndim > 1:

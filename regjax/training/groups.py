@@ -93,9 +93,9 @@ class _Training(NamedTuple):
     def is_level(self, found: Outline) -> Flags:
         problem = self.prepared.problem
         if isinstance(found.state, LMState) and not problem.loss.is_kinked:
-            unit = 1.0 if problem.loss.slope else np.minimum(np.abs(found.last_score), 1.0)
+            unit = 1.0 if problem.loss.is_analytic else np.minimum(np.abs(found.last_score), 1.0)
             return np.asarray(found.state.promised) <= _LEVEL_PROMISE * unit
-        return (np.linalg.norm(found.gradient, axis=1) <= _LEVEL_GRADIENT) & problem.is_convex
+        return (np.linalg.norm(found.gradient, axis=1) <= _LEVEL_GRADIENT) & problem.is_analytic
 
     @property
     def patience(self) -> int:

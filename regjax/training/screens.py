@@ -34,7 +34,7 @@ _LEAST_SAVING = 2  # times fewer blocks that a new screen must promise
 def pays_to_screen(prepared: Prepared, method: Method, lanes: int) -> bool:
     """A run with a target must round as it did in its race, where lanes step side by side."""
     problem = prepared.problem
-    if not (problem.is_convex and problem.loss.is_kinked) or method.batch_size or method.target:
+    if not (problem.is_analytic and problem.loss.is_kinked) or method.batch_size or method.target:
         return False
     if method.optimizer.uses_curvature:  # which a mean row does not have
         return False

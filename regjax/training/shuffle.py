@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
+import jax
 import numpy as np
 
 from regjax.arrays import Indices
@@ -54,5 +55,7 @@ class Shuffler:
         scale = pool.scale * self.size / is_real.sum(axis=1)
         if pool.penalty is None:
             return Rows(x, y, scale, weights[:, None])
-        penalty = np.broadcast_to(pool.penalty, (span, *pool.penalty.shape))
+        penalty = jax.tree.map(
+            lambda array: np.broadcast_to(array, (span, *np.shape(array))), pool.penalty
+        )
         return Rows(x, y, scale, weights[:, None], penalty)

@@ -159,13 +159,13 @@ def _with_own_optimizer(failure: Failure, safe: Settings) -> Iterator[Settings]:
     # Steps that keep their size near the optimum need a rate that decays. A kinked loss has one.
     schedule = "exponential" if failure.is_smooth and not behaviour.settles else "auto"
     yield _with(safe, optimizer, schedule)
-    if failure.problem.is_convex:  # any other takes seconds to rehearse
+    if failure.problem.is_analytic:  # any other takes seconds to rehearse
         yield _with(safe, optimizer, "auto", 10.0)
         yield _with(safe, optimizer, schedule, 0.1)
 
 
 def _with_reliable_optimizers(failure: Failure, safe: Settings) -> list[Settings]:
-    if not failure.problem.is_convex:
+    if not failure.problem.is_analytic:
         names = ["lbfgs" if failure.is_smooth else "adam"]
     else:
         names = ["sgd"] if failure.is_smooth else ["shor", "momentum", "adam"]
@@ -218,7 +218,7 @@ def _with_searched_start(failure: Failure, safe: Settings, rehearse: Rehearse) -
 
 def _by_rehearsal(failure: Failure, rehearse: Rehearse) -> Settings:
     """Settings that converge, with the run's own optimizer if any that are tried do."""
-    run, safe, is_convex = failure.run, _safe_settings(failure), failure.problem.is_convex
+    run, safe, is_analytic = failure.run, _safe_settings(failure), failure.problem.is_analytic
     own = list(_with_own_optimizer(failure, safe))
     starts = max(_MORE_STARTS, run.starts)
     if failure.cause in (Cause.LOCAL, Cause.UNCONFIRMED, Cause.WEAK):  # the start is at fault
@@ -228,15 +228,15 @@ def _by_rehearsal(failure: Failure, rehearse: Rehearse) -> Settings:
         return [*own, safe][0]._replace(starts=starts) if has_more_to_try else run
 
     reliable = _with_reliable_optimizers(failure, safe)
-    if not is_convex and not failure.is_smooth:
+    if not is_analytic and not failure.is_smooth:
         return reliable[0]._replace(starts=starts)
     for candidate in dict.fromkeys([*own, *reliable]):
         if candidate == run:
             continue
-        if _is_sure(failure, candidate) or (candidate in reliable and not is_convex):
+        if _is_sure(failure, candidate) or (candidate in reliable and not is_analytic):
             return candidate
         converges = rehearse(candidate)
-        if converges or (converges is None and is_convex):
+        if converges or (converges is None and is_analytic):
             return candidate
     if failure.cause is Cause.ROUNDING:
         return run

@@ -57,10 +57,10 @@ def find_cause(
         return Cause.TOO_SMALL
     if seen.weak:
         return Cause.WEAK
-    if not seen.is_confirmed and not problem.is_convex:
+    if not seen.is_confirmed and not problem.is_analytic:
         return Cause.UNCONFIRMED
     surely_descends = optimizer.searches and not (problem.loss.is_kinked or method.batch_size)
-    if is_stalled and surely_descends and not problem.is_convex:
+    if is_stalled and surely_descends and not problem.is_analytic:
         return Cause.LOCAL if gap > ROUNDING_GAP else Cause.ROUNDING
     if optimizer.decays:
         return Cause.DECAY

@@ -11,7 +11,7 @@ from regjax.arrays import Flags, LaneParams, Params, PerLane, PerRow
 from regjax.blocks import slices
 from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import ExactLoss, analytic_form
 from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
 from regjax.prepare import compress, pad
@@ -22,6 +22,7 @@ from regjax.records import LocalOptimum
 from regjax.spread import sample_of, typical_size
 from regjax.training.method import Yardstick
 from regjax.training.trace import Probe
+from regjax.verdict import penalized
 from regjax.verdict.gradient import GradientCheck, against_calculus
 from regjax.verdict.judge import BEYOND_CHECKING, Measurement, Scale
 
@@ -53,19 +54,23 @@ class ExactFit(NamedTuple):
     values: PerRow  # less the factor's centre
     projection: Projection
     is_spanned: bool  # whether the features can express it on every original row
+    of_y: Projection | None = None  # under a squared loss: the least-squares fit, with any ridge
 
 
 def express(factored: Factored, optimum: Optimum) -> ExactFit:
     factor, problem = factored.factor, factored.factor.problem
     values = optimum.fitted + (optimum.level - factor.centre)
-    penalized = None if optimum.penalized is None else np.sqrt(problem.l2) * optimum.penalized
+    on_ridge_rows = None
+    if optimum.standardized is not None:
+        on_ridge_rows = np.sqrt(problem.penalty.ridge) * optimum.standardized
     # Under a squared loss y's own weights are a close guess. Otherwise a first pass finds one.
     guess = factored.y or factor.project(values, np.zeros(len(factor.r)))
-    projection = factor.project(values, guess.weights, penalized)
+    projection = factor.project(values, guess.weights, on_ridge_rows)
     size = np.mean(values**2)
     if problem.loss.is_quadratic:
         size += optimum.unit / problem.loss.multiple
-    return ExactFit(optimum, values, projection, bool(projection.remainder <= _SPANNED * size))
+    is_spanned = bool(projection.remainder <= _SPANNED * size)
+    return ExactFit(optimum, values, projection, is_spanned, factored.y)
 
 
 # From each lane's weights in the factor's basis, its score and its predictions' rounding, to its
@@ -99,6 +104,8 @@ class ConvexJudge:
         return draws * (typical_size(rows.y[0]) or 1.0) / np.where(sizes > 0, sizes, np.inf)
 
     def check_gradient(self, probe: Probe) -> GradientCheck:
+        if self.prepared.penalty:
+            return penalized.check_gradient(probe, self.loss, self.prepared.penalty)
         return against_calculus(probe, self.loss)
 
     def best_start(self, params: LaneParams, scores: PerLane) -> int:
@@ -208,12 +215,11 @@ def _kinked_yardstick(
     prepared: Prepared, coordinates: Coordinates, exact: ExactFit, near: _NearRows, spread: float
 ) -> Yardstick:
     factor, optimum, width = coordinates.factor, exact.optimum, prepared.rows.y.shape[1]
-    assert factor.problem.loss.slope
     y = pad.in_blocks(near.y + (factor.centre - coordinates.offset), width)
     y = prepared.rows.y if np.array_equal(y, prepared.rows.y) else y  # so that it is held once
     rows = prepared.rows._replace(y=y, scale=width / factor.problem.count / optimum.unit)
     baseline = near.least_loss / optimum.unit
-    loss = ExactLoss(*factor.problem.loss.slope)
+    loss = analytic_form(factor.problem.loss)
     threshold = _kinked_threshold(factor, optimum, loss, near)
     centre = coordinates.of_weights(exact.projection.weights)
     place = Place(np.pad(centre, (0, prepared.size - len(centre))), prepared.metric / spread)
@@ -225,11 +231,16 @@ def _kinked_yardstick(
 
 
 def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:
-    coordinates, slope, unit = prepared.coordinates, prepared.problem.loss.slope, exact.optimum.unit
-    assert coordinates and slope
-    factor, loss = coordinates.factor, ExactLoss(*slope)
+    coordinates, problem, unit = prepared.coordinates, prepared.problem, exact.optimum.unit
+    assert coordinates
+    factor, loss = coordinates.factor, analytic_form(problem.loss)
     gaps: Gaps
-    if loss.is_quadratic:  # the compressed rows of [X, exact fit] have the gap as their loss
+    if not problem.penalty.is_quadratic:
+        assert exact.of_y
+        spread = float(np.sqrt(unit / problem.loss.multiple))
+        yardstick = penalized.yardstick(prepared, exact.of_y, exact.projection, exact.optimum)
+        gaps = partial(penalized.gaps, factor, exact.of_y, exact.projection, exact.optimum)
+    elif loss.is_quadratic:  # the compressed rows of [X, exact fit] have the gap as their loss
         rows = compress.compress(coordinates, exact.projection, prepared.size, 1 / unit)
         yardstick = Yardstick(rows, 0.0, SQUARED_GAP, SQUARED_GOAL)
         gaps = partial(_squared_gaps, factor, exact)

@@ -24,7 +24,7 @@ class GradientCheck(NamedTuple):
 
 
 def against_calculus(probe: Probe, loss: ExactLoss) -> GradientCheck:
-    """For a linear model: -Xᵀ loss'(r) / n, and any penalty's gradient."""
+    """For a linear model: -Xᵀ loss'(r) / n, plus the gradient of any ridge."""
     params, rows = probe.params, probe.rows
     expected = np.zeros(len(params))
     summed = np.zeros(len(params))  # the size of the terms in each entry
@@ -34,8 +34,8 @@ def against_calculus(probe: Probe, loss: ExactLoss) -> GradientCheck:
             slopes = slopes * rows.weights[block]
         expected -= x @ slopes
         summed += np.abs(x) @ np.abs(slopes)
-    if rows.penalty is not None:
-        expected += 2 * rows.penalty.T @ (rows.penalty @ params)
+    if rows.penalty and (ridge_rows := rows.penalty.ridge_rows) is not None:
+        expected += 2 * ridge_rows.T @ (ridge_rows @ params)
     summed += np.abs(expected)
     error = float(np.max(np.abs(probe.gradient - expected) / np.where(summed > 0, summed, 1)))
     return GradientCheck(error, error <= ANALYTIC_TOLERANCE)

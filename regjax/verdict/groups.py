@@ -11,7 +11,7 @@ from regjax.core.lanes import in_lanes, in_turns
 from regjax.exact.bounds import Box
 from regjax.exact.groups.points import Expansion, Objectives, OwnLoss
 from regjax.exact.groups.solve import Optima, Solved, solve
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import ExactLoss, exact_form
 from regjax.group_records import Words
 from regjax.prepare.groups import PreparedGroups
 from regjax.status import Cause, Status
@@ -31,7 +31,7 @@ _FIRST_DIFFERENCE = 1e-3  # of the probe's own move
 def make_objectives(prepared: PreparedGroups) -> Objectives:
     """In the parameters of the curves, so that a linear model's whitening is checked too."""
     problem, functions, shares = prepared.problem, prepared.functions, prepared.stack.shares
-    loss = problem.loss.slope and ExactLoss(*problem.loss.slope)
+    loss = exact_form(problem.loss)
     sample, y = prepared.sample, np.asarray(prepared.sample.y)
     if prepared.whitened:
         sample = sample._replace(x=prepared.whitened.features)

@@ -11,7 +11,7 @@ from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
 from regjax.exact.bounds import Box
 from regjax.exact.local import Minimum, as_optimum, escape_from, local_minimum
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import exact_form
 from regjax.exact.optimum import Optimum
 from regjax.exact.point import Derivatives, Objective, Point
 from regjax.exact.runaway import Escape
@@ -52,7 +52,7 @@ def make_objective(prepared: Prepared, surface: Surface) -> Objective:
         value=surface.value,
         loss_of=surface.loss_of,
         derivatives=lambda params: Derivatives(*surface.derivatives(params)),
-        loss=problem.loss.slope and ExactLoss(*problem.loss.slope),
+        loss=exact_form(problem.loss),
         box=Box(*bounds) if bounds else Box.open(len(surface.init)),
     )
 
@@ -209,6 +209,8 @@ class LocalJudge:
         elif minimum.escape and gap < BLOWN_UP:  # a valley may be open at both ends: name the run's
             minimum = minimum._replace(escape=self._escape(params) or minimum.escape)
         optimum = as_optimum(self.objective, minimum, names, coefficients)
+        if self.prepared.problem.is_convex and optimum.is_confirmed:
+            optimum = replace(optimum, is_global=True)
         apart = float(np.sqrt(np.mean((prediction - best.fitted) ** 2)) / best.spread)
         threshold = float(self._threshold(best))
         return Measurement(float(gap), loss, threshold, optimum, bool(agrees), apart)

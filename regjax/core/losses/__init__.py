@@ -2,8 +2,8 @@
 
 from regjax.core.losses.absolute import mae
 from regjax.core.losses.huber_loss import huber
-from regjax.core.losses.loss import Loss, Slope, own_loss
+from regjax.core.losses.loss import Link, Loss, Slope, own_loss
 from regjax.core.losses.pinball import quantile
 from regjax.core.losses.squared import half_mse, mse
 
-__all__ = ["Loss", "Slope", "half_mse", "huber", "mae", "mse", "own_loss", "quantile"]
+__all__ = ["Link", "Loss", "Slope", "half_mse", "huber", "mae", "mse", "own_loss", "quantile"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -24,24 +25,55 @@ class Slope(NamedTuple):
     high: float
     bend: float
 
-    def loss_of_size(self, size: Floats) -> Floats:
-        """Of a residual this large, on either side."""
-        if not self.bend:
-            return size * (self.high - self.low) / 2
-        steepest = np.minimum(size / self.bend, self.high)
-        return steepest * (size - self.bend * steepest / 2)
+
+class Link(Enum):
+    """How a loss's predictions relate to the mean of y."""
+
+    IDENTITY = auto()  # they are in y's own units
+    UNKNOWN = auto()  # they may be logarithms, or odds
 
 
 @dataclass(frozen=True)
 class Loss:
-    """`function(prediction, y, **settings)` gives the mean loss, or without a `slope` one a row.
+    """A loss, and what is known of it.
 
-    A loss without a `slope` must be smooth, and is judged against a local optimum.
+    `function(prediction, y, **settings)` gives the mean loss. Without a `slope` it may give one
+    loss a row instead, and it must be smooth. A `slope` implies a convex loss with the identity
+    link, so those need not be stated beside it.
     """
 
     function: Callable[..., Array]
-    settings: Mapping[str, float] = field(default_factory=dict)  # new values need no new compile
+    settings: Mapping[str, float] = field(default_factory=dict)
     slope: Slope | None = None
+    link: Link = Link.UNKNOWN
+    is_convex: bool = False  # in the prediction, so that a linear model has no other optimum
+
+    def __post_init__(self) -> None:
+        if self.slope:
+            object.__setattr__(self, "link", Link.IDENTITY)
+            object.__setattr__(self, "is_convex", True)
+
+    @property
+    def is_analytic(self) -> bool:
+        """Whether it is a function of the residual whose derivative was worked out by hand.
+
+        Such a loss has a form in NumPy for the reference, and needs no tracing or trying out.
+        """
+        return self.slope is not None
+
+    @property
+    def traced_settings(self) -> Mapping[str, float]:
+        """The settings that are passed as data. A user's loss is compiled with its own built in."""
+        return self.settings if self.is_analytic else {}
+
+    def of_size(self, size: Floats) -> Floats:
+        """An analytic loss's value at a residual this large, averaged over its two signs."""
+        assert self.slope
+        low, high, bend = self.slope
+        if not bend:
+            return size * (high - low) / 2
+        steepest = np.minimum(size / bend, high)
+        return steepest * (size - bend * steepest / 2)
 
     @property
     def is_quadratic(self) -> bool:

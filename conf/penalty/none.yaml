@@ -1,0 +1,1 @@
+# No penalty but the ridge that l2 gives
