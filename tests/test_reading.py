@@ -238,6 +238,7 @@ def test_a_label_matches_loosely_only_where_that_leaves_no_doubt():
     [
         ([20211231, 20220101, 20220301], [0, 1, 60]),
         ([202111, 202112, 202201, 202202], [0, 30, 61, 92]),
+        ([202106, 202109, 202112, 202203], [0, 92, 183, 273]),
         ([202112310000, 202201011200, 202201030000], [0, 1.5, 3]),
     ],
 )
@@ -272,6 +273,7 @@ def test_times_keep_their_nanoseconds(form):
         (["2024-01-01T10:00+02:00", "2024-01-01T11:00Z"], [0, 3]),
         (["2024-01-01 10:00 EST", "2024-01-01 13:00 EDT"], [0, 2]),
         (["1/13/2024 10:00 AM PST", "1/13/2024 4:00 PM -0500"], [0, 3]),
+        (["6/13/2022 11:00a", "6/13/2022 1:00p"], [0, 2]),
         (["10:00 EST", "13:00 EST"], [15, 18]),
         (["1600-01-01", "1600-01-01 05:00"], [0, 5]),
         (["13/01/1600 01:00", "13/01/1600 05:00"], [0, 4]),
@@ -303,3 +305,60 @@ def test_a_spreadsheets_serial_dates_are_numbers_and_said_to_be():
 
 def test_between_blanks_a_comment_is_never_a_row():
     assert len(read("site x y\nAyr 1 2\nBude 2 4\n# 7 9\nCork 3 5\n", x="x", y="y").y) == 3
+
+
+BODY = "1,2.1\n2,3.9\n3,6.2\n"
+LABELLED = "id,x,y\na,1,2.1\nb,2,3.9\nc,3,6.2\n"
+BY_NAME, BY_POSITION = {"x": "x", "y": "y"}, {"x": 0, "y": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        (LABELLED + "Total,6,12.2\nSource: a survey,,\n", BY_NAME),
+        (LABELLED + "Mean,2,4.1\nSD,1,2\n%RSD,50,49\n", BY_NAME),
+        (LABELLED + "Total (all),6,12.2\n", BY_NAME),
+        (LABELLED + "\nFit results\nslope,2.05,0.1\nintercept,-0.03,0.2\n", BY_NAME),
+        ("id,x,y,z\na,1,2.1,7\nb,2,3.9\nc,3,6.2,8\n", BY_NAME),
+        ("x,y,,,\n1,2.1,,,\n2,3.9,,,\n3,6.2,,Total,12.2\n", BY_NAME),
+        (f"x,y\n{BODY}\nPeaks\n1.5,200\n2.5,400\n", BY_NAME),
+        (f"x,y\n{BODY},\nSlope,2.05\nIntercept,-0.03\n", BY_NAME),
+        (f"x,y\n(1),(2)\n{BODY}", BY_NAME),
+        (f"x,y\nvolt,volt\n{BODY}", {}),
+        ("x\ty\n1\t1\t2.1\n2\t2\t3.9\n3\t3\t6.2\n", BY_NAME),
+        ("Probe A, Lauf B, trocken\n1,0;2,1\n2,0;3,9\n3,0;6,2\n", {}),
+        ("x,y,Start,Increment,\nSequence,Volt,-6e-3,1e-5\n" + BODY.replace("\n", ",\n"), BY_NAME),
+        (f"x-axis,1\nsecond,Volt\n{BODY}", {"x": "x-axis", "y": 1}),
+        (f"Sample,foo\nPoints,3\n\n{BODY}", BY_POSITION),
+        (f"Sample,foo\nPoints,3\nXYDATA\n{BODY}", BY_POSITION),
+        (f"Title,GDP\nRelease date,12-02-2021\nImportant notes,\n{BODY}", BY_POSITION),
+        ("! VNA\n! Date 2021\n# Hz S RI R 50\n1 2.1 5\n2 3.9 6\n3 6.2 7\n", BY_POSITION),
+        ("1,2.1,ND,ND,ND\n2,3.9,1,1,1\n3,6.2,1,1,1\n", BY_POSITION),
+        (",y,note\n1,2.1,a\n2,3.9,b\n3,6.2,c\n", {"y": "y"}),
+        ("n,x,y\nMüller,1,2.1\nb,2,3.9\nc,3,6.2\n".encode("cp850"), BY_NAME),
+    ],
+)
+def test_what_stands_around_a_table_is_not_fitted(content, columns):
+    data = read(content, **columns)
+    assert data.x[:, 0].tolist() == [1, 2, 3]
+    assert data.y.tolist() == [2.1, 3.9, 6.2]
+
+
+def test_subtotals_are_named_and_do_not_shield_the_total():
+    data = read("g,x,y\na,1,2\nSubtotal,1,2\nb,3,5\nSubtotal,3,5\nTotal,4,7\n", **BY_NAME)
+    assert data.y.tolist() == [2, 2, 5, 5]
+    assert "Kept lines 3, 5" in data.notes[1]
+
+
+def test_a_first_line_that_may_be_names_or_data_is_asked_about():
+    with pytest.raises(regjax.InputError, match=r"data\.header=0 for data"):
+        read("blank,0,0.02\n1,5,0.11\n2,10,0.21\n", x=1, y=2)
+    assert len(read("blank,0,0.02\n1,5,0.11\n2,10,0.21\n", x=1, y=2, header=0).y) == 3
+
+
+def test_a_result_of_format_2_reads_new_rows_as_it_did():
+    """It was fitted to the labels 0101, AA and Aa, and to times with nanoseconds."""
+    fit = regjax.load(INPUTS.with_name("saved") / "format2/labels")
+    times = np.datetime64("2024-03-01", "ns") + np.array([1900, 1000, 2500, 0], "timedelta64[ns]")
+    predicted = fit.predict({"g": ["0101", "101.0", "aa", "null"], "t": times})
+    assert_allclose(predicted, [2, 2, 13, np.nan])

@@ -215,7 +215,10 @@ def test_columns_match_by_name_and_risks_are_flagged(plane):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"format": 2', '"format": 3'), "newer regjax"),
+        (
+            lambda text: text.replace(f'"format": {FORMAT}', f'"format": {FORMAT + 1}'),
+            "newer regjax",
+        ),
         (lambda text: text[:200], "damaged"),
         (lambda text: text.replace('"level": 74000.0', '"level": 75000.0'), "checksum"),
         (lambda text: text.replace('"terms": ["int', '"other": ["int'), "damaged"),

@@ -104,8 +104,9 @@ def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
     unnamed = [column for column in table.unreserved if column not in xs and column is not y]
     of_weights = own_column(table, source)
     spare = [column for column in unnamed if is_numeric(column, source)]
-    if of_weights in spare and len(spare) > (1 if xs or y else 2):
-        spare.remove(of_weights)
+    for last_resort in [of_weights, *(column for column in spare if column.holds_row_labels)]:
+        if last_resort in spare and len(spare) > (1 if xs or y else 2):
+            spare.remove(last_resort)
     if y and (len(spare) == 1 or (spare and takes_all)):
         return spare, y
     if xs and len(spare) == 1:

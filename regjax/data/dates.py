@@ -32,7 +32,6 @@ _SHORT_FRONT = re.compile(r"(\d\d?)([-/.])(\d\d?)\2")
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
-_DECEMBER_TO_JANUARY = 202201 - 202112
 _FEWEST_MONTHS = 4
 
 _LATEST_YEAR = 2049  # two-digit years end here at the latest, whatever today's date is
@@ -101,7 +100,8 @@ def _in_full(digits: str) -> str | None:
 def are_compact_dates(values: Floats) -> bool:
     """Whether every number is a date written without separators, such as 20220103.
 
-    Six digits are as often a price or a count, so months such as 202201 must cross a new year.
+    Six digits are as often a price or a count, so months such as 202201 must step into a new year
+    as closely as they ever follow each other.
     """
     if not len(values) or not (np.isnan(values[0]) or _in_full(label_of(float(values[0])))):
         return False
@@ -110,8 +110,11 @@ def are_compact_dates(values: Floats) -> bool:
     if len(distinct) < 2 or len(written[0]) != len(written[1]):
         return False
     if len(written[0]) == len("YYYYMM"):
-        crosses_a_new_year = np.any(np.diff(distinct) == _DECEMBER_TO_JANUARY)
-        if len(distinct) < _FEWEST_MONTHS or not crosses_a_new_year:
+        years, months = np.divmod(distinct, 100)
+        steps = np.diff(12 * years + months)
+        steps_into_a_year = steps[np.diff(years) > 0]
+        is_a_series = np.any(steps_into_a_year == steps.min()) and steps.min() < 12
+        if len(distinct) < _FEWEST_MONTHS or not is_a_series:
             return False
     return all(_in_full(label_of(value)) for value in distinct.tolist())
 

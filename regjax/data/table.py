@@ -124,13 +124,7 @@ class Table:
 
     @property
     def unreserved(self) -> list[Column]:
-        """The columns that may become an x or y without being named.
-
-        Row labels are among them only where there is no other x, as in a Series that pandas wrote.
-        """
-        free = [column for column in self.columns if column not in self.set_aside]
-        measured = [column for column in free if not column.holds_row_labels]
-        return measured if len(measured) > 1 else free
+        return [column for column in self.columns if column not in self.set_aside]
 
     @property
     def names(self) -> list[str]:

@@ -24,7 +24,9 @@ def y_columns(table: Table, source: Source, asked: object, taken: Sequence[Colum
             raise InputError(f"'{clash[0]}' is in data.y, but it is an x or a label too.")
     else:
         taken = [*taken, *filter(None, [own_column(table, source)])]
-        spare = (column for column in table.unreserved if column not in taken)
+        spare = (
+            column for column in table.columns if not (column in taken or column.holds_row_labels)
+        )
         columns = [each for each in spare if is_numeric(each, source) or _is_empty(each, source)]
     if not columns:
         raise table.error("No numeric column is left to be a y.")

@@ -17,7 +17,7 @@ _OFFSET = r"(?:GMT|UTC)? ?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?"
 # Without a date, 9:00-10:00 is a period and not a time with an offset.
 KNOWN_ZONE = "|".join([r"(?:GMT|UTC) ?[-+]\d\d?:?(?:\d\d)?", *_HOURS_AHEAD])
 _ZONED = re.compile(
-    r"(?P<local>.*?\d:\d\d(?::\d\d(?:[.,]\d+)?)?+(?: ?[ap]\.?m\b\.?)?+) ?"
+    r"(?P<local>.*?\d:\d\d(?::\d\d(?:[.,]\d+)?)?+(?: ?[ap](?:\.?m)?\b\.?)?+) ?"
     rf"(?:{_OFFSET}(?: \(?[a-z]+(?: [a-z]+)*\)?)?|(?P<name>[a-z][a-z_/]*))",
     re.IGNORECASE,
 )

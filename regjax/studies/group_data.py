@@ -62,7 +62,7 @@ def _with_ys_as_groups(
         raise InputError("data.x and data.y cannot both be all. Name the x columns.")
     ys = y_columns(table, source, asked, [*(xs if source.x != ("all",) else ()), *labels])
     in_use = {*ys, *labels, own_column(table, source)}
-    others = [each for each in table.unreserved if each not in in_use]
+    others = [each for each in table.columns if not (each in in_use or each.holds_row_labels)]
     if not (source.x or key.equation or asked == "all") and len(others) > 1:
         raise InputError(
             f"Name the x with data.x. It may be {listed(each.name for each in others)}."

@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from regjax.data.files.header import HeaderSearch, cell_names
+from regjax.data.files.header import REACH, HeaderSearch, cell_names, numbers_the_columns
 from regjax.data.files.hints import Hints, Place
 from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, within_columns
 from regjax.data.files.runs import Run, find_runs
@@ -58,22 +58,14 @@ class Candidate:
             return Likeness.FAIR if run.header else Likeness.NONE
         return Likeness.STRONG if run.header or TEXT not in run.shape else Likeness.FAIR
 
-    @property
-    def _is_surely_the_table(self) -> bool:
-        """Whether it is well formed, and that is no accident of the separator.
-
-        Blanks may split labels too, and a wrong separator leaves one column or no value whole.
-        """
-        has_columns = len(self.run.shape) > 1 and VALUE in self.run.shape
-        return self.run.is_well_formed and self.separator != BLANKS and has_columns
-
     @cached_property
     def merit(self) -> Merit:
         run = self.run
         values = (cell for row in run.rows[:_ROWS_WEIGHED] for cell in row.cells_of(VALUE))
         return Merit(
             wanted=self.wanted,
-            is_well_formed=self._is_surely_the_table,
+            # Blanks may split labels too, so between them a table can be well formed by accident.
+            is_well_formed=run.is_well_formed and self.wanted > 0 and self.separator != BLANKS,
             several_rows=run.plain_rows > 1,
             likeness=self.likeness,
             rows=run.plain_rows,
@@ -124,6 +116,7 @@ def _own_columns(lines: list[Line], hints: Hints) -> range | None:
 
 
 def _runs_in(lines: list[Line], hints: Hints) -> list[Run]:
+    lines = [line for line in lines[:REACH] if not numbers_the_columns(line)] + lines[REACH:]
     if not lines:
         return []
     if hints.header is None and (table := well_formed_table(lines, hints)):

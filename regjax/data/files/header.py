@@ -111,7 +111,9 @@ class HeaderSearch:
         return None
 
     def _may_head_the_rows(self, line: Line) -> bool:
-        return line.comment or bool(self.wanted_in(line)) or VALUE not in line.shape
+        if line.comment or VALUE not in line.shape:
+            return True
+        return bool(self.wanted_in(line)) or self.is_header(line)
 
     def _header_block(self, nearest_first: list[Line]) -> list[Line]:
         """The lines of the header, which may have units under the names or groups over them."""
@@ -123,14 +125,18 @@ class HeaderSearch:
                 block.append(line)
             elif words_alone and line.shape[0] == EMPTY:
                 pass  # groups, over some of the columns
-            elif words_alone and not started and _are_units(cell_names(line)):
-                continue  # units, with none for some columns
+            elif words_alone and not started and self._holds_units(line):
+                continue
             else:
                 break
             started = True
             if line.apart:
                 break
         return block
+
+    def _holds_units(self, line: Line) -> bool:
+        """Whether the line has units for some of the columns, or one word for them all."""
+        return _are_units(cell_names(line)) or line.shape.count(TEXT) == self.width > 1
 
     def _merit(self, line: Line) -> tuple[bool, int]:
         """Of a header's lines, the names are not units, and they name the most columns."""
@@ -154,7 +160,14 @@ class HeaderSearch:
             return True
         counts_as_r = self.row.cells[0] == "1"
         counts_as_pandas = self.row.cells[0] == "0" and line.text.startswith(" ")
-        return self.hints.spaced and (counts_as_r or counts_as_pandas)
+        # Between commas, a field too many is as likely a decimal comma.
+        return (self.hints.spaced or "\t" in text) and (counts_as_r or counts_as_pandas)
+
+
+def numbers_the_columns(line: Line) -> bool:
+    """Whether the line is `(1) (2) (3)`, which agencies print under the names."""
+    cells = [name for name in cell_names(line) if name]
+    return len(cells) > 1 and cells == [f"({count})" for count in range(1, len(cells) + 1)]
 
 
 def looks_numbered(row: Line) -> bool:

@@ -60,7 +60,7 @@ def _folded(names: Iterable[str | int | None]) -> tuple[str, ...]:
 
 
 def hints_from(source: Source) -> Hints:
-    categorical = list(source.categorical)
+    categorical = [*source.categorical, *source.key]
     if "x" in categorical:  # it may stand for every x column
         categorical += source.x
     xs = () if source.x == ("all",) else source.x

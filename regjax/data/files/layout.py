@@ -8,8 +8,9 @@ from regjax.data.files.choice import Candidate, choose, find_candidates
 from regjax.data.files.header import looks_numbered
 from regjax.data.files.hints import Hints, Place, Span
 from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, Quote
-from regjax.data.files.rows import ends_in_words
+from regjax.data.files.rows import ends_in_words, is_labelled
 from regjax.data.files.runs import Run
+from regjax.data.files.summaries import labelled_as_summary
 from regjax.data.numerals import marks_shown, numeral
 from regjax.errors import InputError
 
@@ -67,7 +68,7 @@ def refuse_ragged(layout: Layout, place: Place) -> None:
 def _refuse_doubtful_header(run: Run, separator: str, place: Place) -> None:
     """A run with no header may have one that is all numbers, or one with too few names."""
     row = run.rows[0]
-    if looks_numbered(row):
+    if looks_numbered(row) or (is_labelled(row, run.shape) and len(row.shape) == len(run.shape)):
         raise InputError(
             f"{place.at(row.number)}: these numbers could be column names or data. "
             f"Set data.header={row.number} for names, or data.header=0 for data."
@@ -110,6 +111,11 @@ def _notes(
         notes.append(f"Took {header} of {place.label} for the names, numbers and all.")
     if left_out:
         notes.append(_omission(lines, left_out, place))
+    if totals := labelled_as_summary(run.rows, run.pattern):
+        notes.append(
+            f"Kept {place.spans(_spans(lines, totals))} of {place.label} in the table, "
+            "although the label is that of a total or a statistic."
+        )
     if marked := [row for row in run.rows if row.comment]:
         notes.append(
             f"Kept {place.spans(_spans(lines, marked))} of {place.label} in the table: "

@@ -136,7 +136,9 @@ def _read_decoded(path: Path, content: Content, source: Source, as_text: bool) -
     encoding = _encoding_of(content, path.name, source)
 
     def as_utf8(raw: Content) -> Content:
-        return raw if encoding in _UTF8 else str(raw, encoding).encode()
+        # Old Mac and DOS files have a few bytes that cp1252 lacks. They spoil no number.
+        errors = "backslashreplace" if encoding == "cp1252" and not source.encoding else "strict"
+        return raw if encoding in _UTF8 else str(raw, encoding, errors).encode()
 
     def reload() -> bytes:
         return as_utf8(_unpack(path).content)[:]

@@ -7,6 +7,7 @@ short, long or damaged row stays in its table too, to become a missing value or 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from regjax.data.files.hints import Hints
 from regjax.data.files.lines import EMPTY, MISSING, TEXT, VALUE, Line, as_name
@@ -87,6 +88,15 @@ class RowPattern:
         numeric = [at for at in used if shape[at] in (VALUE, MISSING) and at not in labels]
         return cls(shape, tuple(numeric), hints.spaced)
 
+    @cached_property
+    def own_columns(self) -> range:
+        """The columns around the numeric ones, out to the first that are empty on either side."""
+        if not self.numeric:
+            return range(len(self.shape))
+        after = self.shape.find(EMPTY, max(self.numeric))
+        before = self.shape.rfind(EMPTY, 0, min(self.numeric))
+        return range(max(before, 0), len(self.shape) if after < 0 else after)
+
     def count_words(self, line: Line) -> int:
         """How many of the numeric columns hold a word in this line."""
         return sum(line.shape[at : at + 1] == TEXT for at in self.numeric)
@@ -138,4 +148,6 @@ class RowPattern:
             2, len(self.shape)
         ):
             return True
-        return (VALUE in line.shape and line.shape[0] != TEXT) or self.is_row_at_edge(line)
+        is_cut_short = not self.spaced and fits(line.shape, self.shape[: len(line.shape)])
+        starts_with_value = VALUE in line.shape and line.shape[0] != TEXT
+        return is_cut_short or starts_with_value or self.is_row_at_edge(line)

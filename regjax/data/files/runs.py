@@ -109,18 +109,26 @@ def _is_directive(line: Line) -> bool:
     return starts_with_sign and line.shape[1:].count(TEXT) > line.shape.count(VALUE)
 
 
+def _is_a_lone_header(first_rows: list[Line], hints: Hints) -> bool:
+    """Whether a line with a value has all the names asked for, and no row directly under it."""
+    wanted = hints.count_wanted(cell_names(first_rows[0]))
+    return len(first_rows) == 1 and 0 < wanted == len(hints.wanted_names)
+
+
 def _start_run(above: list[Line], first_rows: list[Line], hints: Hints) -> Run:
     """The run that starts with the first of these rows, or under it if that holds the names."""
     row = first_rows[0]
     shape = usual_shape(first_rows)
     search = HeaderSearch(row, shape, hints)
-    damaged = _damaged_rows_above(above, search, RowPattern.of(shape, [], hints))
+    unnamed = RowPattern.of(shape, [], hints)
+    damaged = _damaged_rows_above(above, search, unnamed)
     over_damaged = above[: len(above) - len(damaged)]
     top = damaged[0] if damaged else row
     header = None
     if hints.header is None:
         header = HeaderSearch(top, shape, hints).find(over_damaged)
-        if header is None and _holds_names(row, shape):
+        may_be_a_row = hints.names_every_column and not unnamed.count_words(row)
+        if header is None and _holds_names(row, shape) and not may_be_a_row:
             header = row
     if header is row:
         rows, over_damaged = [], [*above, row]
@@ -184,14 +192,18 @@ def _ends_before(run: Run, between: list[Line], row: Line, hints: Hints) -> bool
         return bool(titles or headers) or (repeats[0].apart and _starts_over(run, row))
     if headers:
         return bool(titles) or barely_begun or changes_shape or not run.header
-    if changes_shape and any(line.apart for line in titles):
+    holds_only_settings = all(is_labelled(line, row.shape) for line in run.rows)
+    if holds_only_settings and run.rows and not hints.count_wanted(run.names):
+        return True
+    if any(line.apart for line in titles):
         return True
     return bool(titles) and (_starts_over(run, row) or (barely_begun and not run.header))
 
 
 def _take_interruptions(run: Run, between: list[Line]) -> None:
     others = [line for line in between if not line.comment and not run.repeats_header(line)]
-    run.rows += filter(run.pattern.is_row_within, others)
+    is_row = run.pattern.is_row_within if run.rows else run.pattern.is_row_at_edge
+    run.rows += filter(is_row, others)
     run.interruptions += others
 
 
@@ -223,7 +235,8 @@ def _finish(run: Run, below: list[Line], hints: Hints) -> None:
         run.rows += [line for line in below if VALUE in line.shape and not line.comment]
         return
     for line in below:
-        is_footer = line.shape.strip() == TEXT or (line.apart and VALUE in line.shape)
+        is_a_note = line.shape.strip() == TEXT and (line.apart or not hints.keeps_empty_rows)
+        is_footer = is_a_note or (line.apart and VALUE in line.shape)
         if is_footer or not run.pattern.is_row_at_edge(line):
             break
         run.rows.append(line)
@@ -231,7 +244,7 @@ def _finish(run: Run, below: list[Line], hints: Hints) -> None:
     untrimmed = None
     while len(run.rows) != untrimmed:  # totals and footnotes may stand in any order
         untrimmed = len(run.rows)
-        run.rows = _without_footnotes(without_summary(run.rows), run.pattern)
+        run.rows = _without_footnotes(without_summary(run.rows, run.pattern), run.pattern)
     if run.rows:
         run.interruptions = [line for line in run.interruptions if line.number <= run.span[1]]
     run.plain_rows = min(run.plain_rows, len(run.rows))
@@ -246,16 +259,18 @@ def _runs_of(lines: list[Line], width: int, hints: Hints) -> Iterator[Run]:
         if run and (not run.pattern.is_plain_row(line) or run.repeats_header(line)):
             continue
         between = lines[unclaimed:index]
-        if run and between and not hints.span and _ends_before(run, between, line, hints):
+        has_break = between or line.apart
+        if run and has_break and not hints.span and _ends_before(run, between, line, hints):
             _finish(run, list(takewhile(lambda each: VALUE in each.shape, between)), hints)
             yield run
             if run.rows:
                 between = [each for each in between if each.number > run.rows[-1].number]
             run = None
-        if run is None and _is_directive(line):
-            continue
         if run is None:
-            run = _start_run(between, _first_rows(lines, index), hints)
+            first_rows = _first_rows(lines, index)
+            if _is_directive(line) or _is_a_lone_header(first_rows, hints):
+                continue
+            run = _start_run(between, first_rows, hints)
         else:
             if between:
                 _take_interruptions(run, between)

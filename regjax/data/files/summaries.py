@@ -3,48 +3,66 @@
 import re
 
 from regjax.data.files.lines import TEXT, VALUE, Line, as_name
-from regjax.data.files.rows import first_column
+from regjax.data.files.rows import RowPattern, first_column
 
-_TOTAL = r"(grand |sub)?(total[es]?|totaal|sum|summe|suma|gesamt|итого|合計|合计|总计)"
+_TOTAL = (
+    r"(grand |sub)?(total[es]?|total général|totaal|sum|summe|suma|gesamt(ergebnis)?"
+    r"|итого|合計|合计|总计)"
+)
 _STATISTIC = (
     r"mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|median|minimum|maximum|variance"
     r"|(std?|standard)\W*(dev|err)\w*"
 )
 # These could be a row's own label, so they mark a summary only beside one of the words above.
-_DOUBTFUL = r"min|max|count|n|sd|se|sem|cv|std?|standard"
+_DOUBTFUL = r"min|max|count|n|sd|se|sem|std?|standard|range|iqr|q[13]|(% ?)?(cv|rsd)"
 _SUMMARY = re.compile(
-    rf"(?:(?P<total>{_TOTAL})|{_STATISTIC}|(?P<doubtful>{_DOUBTFUL}))\W*", re.IGNORECASE
+    rf"(?:(?P<total>{_TOTAL})|{_STATISTIC}|(?P<doubtful>{_DOUBTFUL}))( ?\(.*\))?\W*", re.IGNORECASE
 )
 
 
-def _summary_label(row: Line) -> re.Match[str] | None:
+def _summary_label(row: Line, pattern: RowPattern) -> re.Match[str] | None:
     """The word that labels the row as a summary.
 
     A label stands before the row's values, so `average` in a last column of grades is none. A total
-    may follow a value, as in `2020,Total,12`.
+    may follow a value, as in `2020,Total,12`. A table beside this one has no say.
     """
-    for at, kind in enumerate(row.shape):
-        match = _SUMMARY.fullmatch(as_name(row.cells[at])) if kind == TEXT else None
-        if match and VALUE not in row.shape[:at]:
+    columns = pattern.own_columns
+    for at in columns:
+        is_word = row.shape[at : at + 1] == TEXT
+        match = _SUMMARY.fullmatch(as_name(row.cells[at])) if is_word else None
+        if match and VALUE not in row.shape[columns.start : at]:
             return match
-        if match and match["total"] and VALUE in row.shape[at:]:
+        if match and match["total"] and VALUE in row.shape[at : columns.stop]:
             return match
     return None
 
 
-def without_summary(rows: list[Line]) -> list[Line]:
-    """The rows, less the last ones that are labelled as a summary and by no other row's label."""
+def labelled_as_summary(rows: list[Line], pattern: RowPattern) -> list[Line]:
+    """The rows whose label is surely that of a total or a statistic."""
+    labels = ((row, _summary_label(row, pattern)) for row in rows if TEXT in row.shape)
+    return [row for row, label in labels if label and not label["doubtful"]]
+
+
+def without_summary(rows: list[Line], pattern: RowPattern) -> list[Line]:
+    """The rows, less the last ones that are labelled as a summary, and any footnotes under those.
+
+    A label that other rows have too is a level, and its row stays.
+    """
+    columns = pattern.own_columns
     end = len(rows)
-    words = set()
-    while end > 1 and (label := _summary_label(rows[end - 1])):
-        end -= 1
-        if not label["doubtful"]:
-            words.add(label.string)
-    if not words:
+    labels = {}
+    for index in reversed(range(1, len(rows))):
+        label = _summary_label(rows[index], pattern)
+        if label is None and VALUE in rows[index].shape[columns.start : columns.stop]:
+            break
+        if label:
+            end, labels[index] = index, label
+    if not labels:
         return rows
-    labelled = (row for row in rows[:end] if TEXT in row.shape)
-    is_a_level = any(not words.isdisjoint(map(as_name, row.cells)) for row in labelled)
-    return rows if is_a_level else rows[:end]
+    levels = {as_name(cell) for row in rows[:end] for cell in row.cells_of(TEXT)}
+    end = 1 + max((index for index in labels if labels[index].string in levels), default=end - 1)
+    is_sure = any(not labels[index]["doubtful"] for index in labels if index >= end)
+    return rows[:end] if is_sure else rows
 
 
 def start_of_footer(rows: list[Line], shape: str) -> int:

@@ -30,10 +30,16 @@ def _is_no_row(line: Line, header: Line, pattern: RowPattern) -> bool:
     return has_words and not pattern.is_plain_row(line)
 
 
-def _ends_in_a_block(rows: list[Line], shape: str) -> bool:
-    """Whether a row of empty cells sets apart last lines that leave the first column empty."""
-    footer = rows[start_of_footer(rows, shape) :]
-    return bool(footer) and all(row.shape[first_column(shape)] == EMPTY for row in footer)
+def _ends_in_a_block(rows: list[Line], pattern: RowPattern) -> bool:
+    """Whether a row of empty cells sets apart last lines that cannot be rows.
+
+    Those leave the first column empty, or have words where the fit needs numbers.
+    """
+    first = first_column(pattern.shape)
+    footer = rows[start_of_footer(rows, pattern.shape) :]
+    return bool(footer) and all(
+        row.shape[first] == EMPTY or pattern.count_words(row) for row in footer
+    )
 
 
 def well_formed_table(lines: list[Line], hints: Hints) -> Run | None:
@@ -45,11 +51,11 @@ def well_formed_table(lines: list[Line], hints: Hints) -> Run | None:
     if hints.spaced and any(line.comment for line in lines):  # any sentence may have that width
         return None
     shape = usual_shape(rows[:ROWS_JUDGED])
-    if not _is_the_header(header, rows, shape, hints) or _ends_in_a_block(rows, shape):
+    if not _is_the_header(header, rows, shape, hints):
         return None
     names = cell_names(header)
     pattern = RowPattern.of(shape, names, hints)
-    if any(_is_no_row(row, header, pattern) for row in rows):
+    if _ends_in_a_block(rows, pattern) or any(_is_no_row(row, header, pattern) for row in rows):
         return None
-    kept = rows if hints.span else without_summary(rows)
+    kept = rows if hints.span else without_summary(rows, pattern)
     return Run(pattern, kept, len(kept), header, names, [header], is_well_formed=True)
