@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from regjax.cli import compile_cache
 
@@ -59,3 +60,43 @@ def test_the_api_keeps_nothing():
     script = "import jax, regjax; regjax.fit(); assert not jax.config.jax_compilation_cache_dir"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert not Path("cache").exists()
+
+
+# The command, with JAX's ten seconds of waiting for the lock cut short, and each wait printed.
+IMPATIENT = """
+import filelock
+from regjax.cli import compile_cache, main
+
+acquire = filelock.FileLock.acquire
+
+def impatient(lock, timeout=None, *rest, **named):
+    if timeout:
+        print("JAX waits for the lock")
+    return acquire(lock, timeout and 0.01, *rest, **named)
+
+filelock.FileLock.acquire = impatient
+{more}
+main.main("train")
+"""
+
+
+def run_beside_a_held_lock(more=""):
+    folder = compile_cache._own_folder()
+    (folder / "earlier-cache").write_bytes(b"a program")
+    call = [sys.executable, "-c", IMPATIENT.format(more=more), "plots=false"]
+    with FileLock(folder / ".lockfile"):
+        return subprocess.run(call, check=True, capture_output=True, text=True).stdout
+
+
+def test_a_command_runs_without_a_cache_that_is_locked():
+    screen = run_beside_a_held_lock()
+    assert "converged" in screen
+    assert "JAX waits" not in screen
+    assert list(entries().values()) == [b"a program"]
+
+
+def test_a_cache_that_becomes_locked_is_waited_for_once_and_kept():
+    screen = run_beside_a_held_lock("compile_cache._can_lock = lambda folder: True")
+    assert "converged" in screen
+    assert screen.count("JAX waits") == 1
+    assert list(entries().values()) == [b"a program"]

@@ -8,11 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 # JAX looks at every entry before it adds one, so a larger cache would slow each first command.
 MOST_BYTES = 50 * 2**20  # about a thousand programs
 _COMPLAINTS = ("Error reading persistent compilation", "Error writing persistent compilation")
+_LONGEST_WAIT = 0.5  # seconds. A running command holds the lock only to read or write one program
 
 
 def _processor() -> str:
@@ -35,17 +37,40 @@ def _own_folder() -> Path | None:
     return folder if is_private and os.access(folder, os.W_OK) else None
 
 
-def _start_anew_if_damaged(folder: Path) -> None:
-    """JAX warns of a damaged entry and compiles without it, but it never replaces one."""
+def _can_lock(folder: Path) -> bool:
+    """Whether JAX's lock on the cache is free. A suspended command can hold it for ever."""
+    try:
+        with FileLock(folder / ".lockfile", timeout=_LONGEST_WAIT):
+            return True
+    except (OSError, NotImplementedError):  # the wait ran out, or the file system has no locks
+        return False
+
+
+def _stop_caching() -> None:
+    import jax
+    from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+    jax.config.update("jax_enable_compilation_cache", False)
+    reset_cache()
+
+
+def _handle_cache_warnings(folder: Path) -> None:
+    """Go on without a cache that has become locked, and empty one that is damaged.
+
+    JAX only warns of these. It would wait for the lock again at every compile, and it never
+    replaces a damaged entry.
+    """
     show = warnings.showwarning
 
     def heard(message: Warning | str, *rest: Any, **named: Any) -> None:
-        if str(message).startswith(_COMPLAINTS):
+        if not str(message).startswith(_COMPLAINTS):
+            show(message, *rest, **named)
+        elif f": {Timeout.__name__}: " in str(message):
+            _stop_caching()
+        else:
             with suppress(OSError):
                 for entry in folder.glob("[!.]*"):  # all but the lock
                     entry.unlink(missing_ok=True)
-        else:
-            show(message, *rest, **named)
 
     warnings.showwarning = heard
     warnings.filterwarnings("always", "|".join(_COMPLAINTS))
@@ -58,8 +83,8 @@ def keep_compiles() -> None:
     settings = jax.config.values
     if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
         return
-    if folder := _own_folder():
-        _start_anew_if_damaged(folder)
+    if (folder := _own_folder()) and _can_lock(folder):
+        _handle_cache_warnings(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", MOST_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
