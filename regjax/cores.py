@@ -1,6 +1,7 @@
 """The processor's cores, and how a pass over many rows uses them all."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +19,12 @@ Found = TypeVar("Found")
 _MOST_THREADS = 16  # beyond which the Python between stretches keeps them waiting
 _ALLOWED = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 CORES = min(_ALLOWED or 1, _MOST_THREADS)
+_LOAD_BLAS = ("scipy.linalg", "scipy.special")  # SciPy has a BLAS of its own, beside NumPy's
 
 
 @cache
-def _blas() -> "ThreadpoolController":
+def _blas(imported: tuple[str, ...]) -> "ThreadpoolController":
+    """A controller of the libraries that are loaded. `imported` only tells when to look again."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -35,11 +38,14 @@ class _OneBlasThread:
 
     def __init__(self) -> None:
         self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+        self._limited: ThreadpoolController | None = None
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._users:
-                self._restore.enter_context(_blas().limit(limits=1, user_api="blas"))
+            blas = _blas(tuple(name for name in _LOAD_BLAS if name in sys.modules))
+            if not self._users or blas is not self._limited:
+                self._restore.enter_context(blas.limit(limits=1, user_api="blas"))
+                self._limited = blas
             self._users += 1
 
     def __exit__(self, *error: object) -> None:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -91,3 +92,37 @@ assert seen == {jax.devices()[1]}, seen
     subprocess.run(
         [sys.executable, "-c", script], env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True
     )
+
+
+@pytest.mark.parametrize("option", compiled.FOR_BRIEF_WORK)
+def test_xla_accepts_each_option_for_brief_work(option):
+    assert compiled.is_accepted(option, compiled.FOR_BRIEF_WORK[option])
+
+
+def test_an_option_that_xla_refuses_does_not_take_the_others_with_it():
+    lowered = mock.Mock(wraps=jax.jit(jnp.negative).lower(1.0))
+    program = compiled._compile(lowered, compiled.FOR_BRIEF_WORK | {"xla_no_such_option": True})
+    assert program(2.0) == -2
+    lowered.compile.assert_called_with(compiled.FOR_BRIEF_WORK)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_scipys_blas_is_limited_though_it_loads_later(is_nested):
+    script = f"""
+import numpy, threadpoolctl
+from regjax.cores import one_blas_thread
+
+def threads():
+    return {{pool["filepath"]: pool["num_threads"] for pool in threadpoolctl.threadpool_info()}}
+
+at_first = threads()
+with one_blas_thread:
+    import scipy.special
+    if {is_nested}:
+        with one_blas_thread:
+            assert set(threads().values()) <= {{1}}, threads()
+with one_blas_thread:
+    assert set(threads().values()) <= {{1}}, threads()
+assert set(threads().values()) == set(at_first.values()), threads()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

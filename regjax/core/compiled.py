@@ -7,9 +7,8 @@ A process that fits many shapes or functions would run out of maps, and crash.
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
@@ -21,10 +20,9 @@ _FEW_NUMBERS = 5000  # which any code gets through faster than Python can call i
 
 Options = Mapping[str, Any]  # XLA's
 # These compile five times as fast, into code that is half as fast.
-FOR_BRIEF_WORK: Options = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_backend_optimization_level": 0,
-}
+FOR_BRIEF_WORK: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11, 1):  # which removed this option
+    FOR_BRIEF_WORK["xla_cpu_use_fusion_emitters"] = False
 
 Arguments = ParamSpec("Arguments")
 Output = TypeVar("Output")
@@ -57,11 +55,25 @@ def forget_programs() -> None:
         _programs.clear()
 
 
+@cache
+def is_accepted(option: str, value: Any) -> bool:
+    """Whether XLA compiles with this option. It may drop one in any release."""
+    try:
+        jax.jit(lambda: 0).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
 def _compile(lowered: jax.stages.Lowered, options: Options | None) -> jax.stages.Compiled:
-    if options:
-        with suppress(jax.errors.JaxRuntimeError):  # XLA may drop an option in any release
-            return lowered.compile(dict(options))
-    return lowered.compile()
+    """Compile with each of the options that XLA accepts."""
+    if not options:
+        return lowered.compile()
+    try:
+        return lowered.compile(dict(options))
+    except jax.errors.JaxRuntimeError:
+        accepted = {name: value for name, value in options.items() if is_accepted(name, value)}
+        return lowered.compile(accepted or None)
 
 
 def brief_if_small(*arguments: object) -> Options | None:
@@ -90,7 +102,8 @@ def compiled(
                 lowered = jax.jit(partial(function, *arguments[:static])).lower(*arrays)
                 return _compile(lowered, options(*arguments))
 
-            return _program(key, compile_it)(*arrays)
+            with jax.disable_jit(False):  # or JAX would refuse to call a compiled program
+                return _program(key, compile_it)(*arrays)
 
         return cast(Callable[Arguments, Output], call)
 
