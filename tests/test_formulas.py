@@ -182,7 +182,7 @@ def test_the_printed_command_repeats_a_formula(cli):
     )
     first = regjax.load("a")
     cli("train", *shlex.split(first.record["command"])[3:], "out=b", "plots=false")
-    assert regjax.load("b").params == first.params and "Bounds: a ≥ 0" in str(first)
+    assert regjax.load("b").params == first.params and "Bounds: a >= 0" in str(first)
 
 
 def test_a_reading_above_the_plateau_has_no_x_beyond_the_pole():

@@ -190,7 +190,7 @@ def test_the_commands(cli):
     said = cli(
         "train", "data.path=a.csv", "data.sigma=sd", *asked, "invert=[3]", "out=fit", "plots=false"
     )
-    assert "reduced χ²" in said and "90% interval" in said
+    assert "reduced chi²" in said and "90% interval" in said
     Path("new.csv").write_text("well,signal\n01,3\n02,40\n")
     cli("predict", "run=fit", "data.path=new.csv", "invert=signal", *asked, "out=new")
     fit = regjax.fit(X, Y, sigma="0.02*x", level=0.9)

@@ -1,10 +1,21 @@
 """Full disks, damaged parts and other people's environment variables."""
 
+import ast
 import errno
+import io
 import os
+import re
 import shutil
+import sys
+import tomllib
+from contextlib import redirect_stdout
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 import pytest
 
 import regjax
@@ -73,3 +84,74 @@ def test_a_notebooks_backend_need_not_be_installed(process, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     process("describe", "data=house", "data.x=size", "out=out")
     assert Path("out/histogram.png").exists()
+
+
+X = np.linspace(1, 3, 20)
+Y = 2 * X + np.sin(7 * np.arange(20)) / 4
+RESULTS = {
+    "sigma": lambda x: regjax.fit(x, Y, sigma=np.full(20, 0.2)),
+    "bounds": lambda x: regjax.fit(x, Y, model="power", bounds={"a": [0, 9]}),
+    "groups": lambda x: regjax.fit_groups(x, np.c_[Y, -Y], sigma=np.full((20, 2), 0.2)),
+    "sweep": lambda x: regjax.sweep(x, Y, lr=[0.3, 0.4]),
+    "comparison": lambda x: regjax.rank_optimizers(x, Y, optimizers=["sgd"], steps=20),
+    "summary": lambda x: regjax.summarize(data=pd.DataFrame(x).assign(y=Y)),
+}
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_a_result_prints_to_a_cp1252_file(kind):
+    with Path("out.txt").open("w", encoding="cp1252") as file:
+        print(RESULTS[kind]({"x": X}), file=file)
+    assert "\\" not in Path("out.txt").read_text("cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.parametrize("kind", ["sigma", "groups", "sweep", "summary"])
+def test_a_name_that_standard_output_cannot_encode_is_escaped(kind, encoding):
+    result = RESULTS[kind]({"λ": X})
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)) as stream:
+        print(result, flush=True)
+    assert rb"\u03bb" in stream.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"loss": loss} for loss in ("mse", "half_mse", "mae", "huber", "quantile")),
+        {"loss": lambda prediction, y: jnp.logaddexp(prediction - y, y - prediction)},
+        {"model": "power", "loss": "huber"},
+    ],
+)
+def test_a_fit_is_the_same_under_disable_jit(options):
+    with jax.disable_jit():
+        fit = regjax.fit(X, Y, **options)
+    assert fit.status == "converged"
+    assert fit.params == regjax.fit(X, Y, **options).params
+
+
+def test_groups_and_sweeps_run_under_disable_jit():
+    with jax.disable_jit():
+        groups = regjax.fit_groups(X, np.c_[Y, -Y], loss="huber")
+        sweep = regjax.sweep(X, Y, loss=["mse", "huber"])
+    assert {*groups.table.status, *sweep.table.status} == {"converged"}
+
+
+def test_every_imported_library_is_declared():
+    root = Path(__file__).parents[1]
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    extras = [each for extra in project["optional-dependencies"].values() for each in extra]
+    declared = {re.match(r"[\w-]+", each)[0] for each in project["dependencies"] + extras}
+    imported = set()
+    for file in [*root.glob("regjax/**/*.py"), *root.glob("hydra_plugins/**/*.py")]:
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.partition(".")[0])
+    providers = packages_distributions()
+    undeclared = [
+        module
+        for module in imported - sys.stdlib_module_names - {"regjax"}
+        if not declared & {name.lower().replace("_", "-") for name in providers[module]}
+    ]
+    assert undeclared == []

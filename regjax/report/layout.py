@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -30,6 +31,8 @@ _ROUNDING = 1e-13  # an error under this share of its value is float64's own, an
 _WHOLE_BELOW = 1e9  # smaller numbers read better written out than with an exponent
 _WIDTH = 100  # of a terminal's lines
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# Plain text spells out the symbols that cp1252 lacks, since files on Windows often have that code.
+_SPELLED = {"χ²": "chi²", "≤": "<=", "≥": ">="}
 
 
 def number(value: object, digits: int = 6) -> str:
@@ -63,8 +66,17 @@ def _is_text(grid: Grid, column: int) -> bool:
     return column == 0 or any(isinstance(cell, str) and cell[:1].isalpha() for cell in cells)
 
 
+def _printable(text: str) -> str:
+    """The text with symbols spelled out, and escapes for what standard output cannot encode."""
+    for symbol, spelling in _SPELLED.items():
+        text = text.replace(symbol, spelling)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
 def _grid_lines(grid: Grid) -> list[str]:
-    rows = [[number(cell) for cell in row] for row in (grid.header, *grid.rows[: grid.most])]
+    shown = (grid.header, *grid.rows[: grid.most])
+    rows = [[_printable(number(cell)) for cell in row] for row in shown]
     formats = []
     for index, column in enumerate(zip(*rows)):
         side = "<" if _is_text(grid, index) else ">"
@@ -84,9 +96,9 @@ def as_text(blocks: Sequence[Block]) -> str:
                 lines.append("")
             lines += [*_grid_lines(block), ""]
         elif isinstance(block, Code):
-            lines.append(block)
+            lines.append(_printable(block))
         else:
-            lines += wrapper.wrap(block)
+            lines += wrapper.wrap(_printable(block))
     # A name must not steer the terminal.
     return _CONTROL_CHARACTERS.sub("?", "\n".join(lines).strip())
 
