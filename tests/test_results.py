@@ -1,6 +1,7 @@
 """Saving, loading, predicting, figures and pages."""
 
 import json
+import re
 import subprocess
 import sys
 import warnings
@@ -215,7 +216,7 @@ def test_columns_match_by_name_and_risks_are_flagged(plane):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"format": 2', '"format": 3'), "newer regjax"),
+        (lambda text: text.replace(f'"format": {FORMAT}', '"format": 99'), "newer regjax"),
         (lambda text: text[:200], "damaged"),
         (lambda text: text.replace('"level": 74000.0', '"level": 75000.0'), "checksum"),
         (lambda text: text.replace('"terms": ["int', '"other": ["int'), "damaged"),
@@ -311,3 +312,17 @@ def test_figures_and_loading_of_studies(plane):
             b"\x89PNG"
         )
         assert regjax.load(folder).table.equals(result.table)
+
+
+@pytest.mark.parametrize("kind", ["sweep", "comparison", "suite", "summary"])
+def test_a_changed_study_does_not_match_its_checksum(kind):
+    study = regjax.load(Path(__file__).parent / "saved/format2" / kind)
+    path = study.save("again", plots=False) / study.file
+    assert regjax.load("again").record == study.record
+    # One digit of the file's last decimal number.
+    changed = re.sub(
+        r"(?s)(.*: \d+\.)(\d)", lambda at: f"{at[1]}{(int(at[2]) + 1) % 10}", path.read_text()
+    )
+    path.write_text(changed)
+    with pytest.raises(regjax.InputError, match="checksum"):
+        regjax.load("again")

@@ -49,12 +49,19 @@ def join_from_json(saved: Json | None) -> JoinReport | None:
 
 
 def _checksum(record: Json) -> int:
-    return zlib.crc32(json.dumps(record.get("model"), sort_keys=True).encode())
+    """Of the model that predictions are made from, or of the whole of a result that has none.
+
+    Before format 3, every result without a model had the checksum of null.
+    """
+    if "model" in record or record["format"] < 3:
+        return zlib.crc32(json.dumps(record.get("model"), sort_keys=True).encode())
+    return zlib.crc32(json.dumps(record).encode())
 
 
 def write_record(path: Path, record: Json) -> None:
-    """Strict JSON, a key a line. A checksum guards the part that predictions are made from."""
-    record = {"format": FORMAT, **record, "checksum": _checksum(record)}
+    """Strict JSON, a key a line, with a checksum that guards it against damage."""
+    record = {"format": FORMAT, **record}
+    record["checksum"] = _checksum(record)
     lines = (
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
     )
@@ -71,7 +78,7 @@ def read_record(path: Path) -> Json:
                 "Upgrade regjax."
             )
         if record.pop("checksum") != _checksum(record):
-            raise ValueError("its model does not match its checksum")
+            raise ValueError("it does not match its checksum")
         migrate(record)
     except InputError:
         raise
