@@ -69,3 +69,19 @@ def test_dotted_keys_can_choose_and_reorder_the_columns(plane):
     theirs = LinearRegression().fit(x[:, [0, 2]], y)
     assert_allclose(ours.coef_, np.insert(theirs.coef_, 1, 0), rtol=1e-8)
     assert_allclose(ours.predict(table), theirs.predict(x[:, [0, 2]]), rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", ["linear", "poly"])
+@pytest.mark.parametrize("options", [{}, {"l2": 0.5, "options": {"ddof": 0}}])
+def test_whole_weights_are_repeated_rows(plane, model, options):
+    x, y = plane
+    counts = np.random.default_rng(0).integers(0, 4, len(y))
+    weighted = Regressor(model, **options).fit(x, y, sample_weight=counts)
+    repeated = Regressor(model, **options).fit(x.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(weighted.predict(x), repeated.predict(x), atol=1e-7)
+
+
+def test_only_the_ratios_of_the_weights_matter_under_a_ridge(plane):
+    weights = np.random.default_rng(0).integers(1, 4, 80)
+    fits = [Regressor(l2=0.5).fit(*plane, sample_weight=weights * scale) for scale in (1, 10)]
+    assert_allclose(fits[0].coef_, fits[1].coef_, rtol=1e-8)
