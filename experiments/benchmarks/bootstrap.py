@@ -7,7 +7,6 @@ The speed is measured if REGJAX_REFERENCE_DATA names a folder with classic/engel
 
 import os
 import sys
-import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +15,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from measure import agree, warm
 from scipy import stats
 
+import regjax
 from regjax.core.losses.squared import make_mse
 from regjax.data.load import pair_table
 from regjax.exact.optimum import solve
@@ -100,27 +101,29 @@ def coverage(name, sets, rows):
     return covered / sets
 
 
-def speed(count=1000, clock=time.perf_counter):
-    """The seconds for the draws of Engel's median regression: regjax's, and a loop of QuantReg."""
+def speed(count=1000, repeats=3):
+    """The seconds to bootstrap Engel's median regression, by `fit` and by a loop of QuantReg."""
     from statsmodels.regression.quantile_regression import QuantReg
 
     path = Path(os.environ["REGJAX_REFERENCE_DATA"]) / "classic" / "engel.csv"
     x, y = np.loadtxt(path, delimiter=",", skiprows=1).T
-    problem, curve = solved(x, y, {"loss": "mae"})
     design = np.column_stack([np.ones(len(x)), x])
     resamples = np.random.default_rng(0).integers(len(x), size=(count, len(x)))
 
-    start = clock()
-    ours = bootstrap_draws(problem, curve, count, seed=0)
-    middle = clock()
-    with warnings.catch_warnings(action="ignore"):  # a few stop at its limit of iterations
-        theirs = [QuantReg(y[rows], design[rows]).fit(q=0.5).params for rows in resamples]
-    end = clock()
+    def by_fit():
+        fit = regjax.fit(x, y, loss="mae", bootstrap=count)
+        return fit.coefficients, fit.exact.stderr
 
+    def by_loop():
+        draws = [QuantReg(y[rows], design[rows]).fit(q=0.5).params for rows in resamples]
+        return QuantReg(y, design).fit(q=0.5).params, np.std(draws, axis=0, ddof=1)
+
+    with warnings.catch_warnings(action="ignore"):  # a few stop at QuantReg's limit of iterations
+        ours, theirs = warm(by_fit, by_loop, repeats=repeats)
+    agree(ours.answer[0], theirs.answer[0], 1e-4)
     # Each side's standard error is itself uncertain by about 1 / √count, or 3% at 1,000 draws.
-    errors = in_user_units(curve, ours).std(axis=0)
-    np.testing.assert_allclose(errors, np.std(theirs, axis=0), rtol=4 / np.sqrt(count))
-    return middle - start, end - middle
+    np.testing.assert_allclose(ours.answer[1], theirs.answer[1], rtol=4 / np.sqrt(count))
+    return ours.seconds, theirs.seconds
 
 
 def main(sets=2000, rows=100, *names):

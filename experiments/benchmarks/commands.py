@@ -52,14 +52,14 @@ def saved(file, column=None):
 
 def train():
     floor, bare, whole, formula = least_costs(
-        partial(process, "-c", "import jax, optax, hydra, pandas"),
+        partial(process, "-c", "import jax, optax, hydra, scipy.special"),
         partial(command, "train", "plots=false"),
         partial(command, "train"),
         partial(command, "train", "data=house", "model.formula=a*exp(-k*size)+c", "plots=false"),
         repeats=5,
     )
     at_most(
-        "default command, against importing jax, optax, hydra and pandas",
+        "default command, against importing jax, optax, hydra and scipy.special",
         bare.seconds,
         floor.seconds,
         1.7,

@@ -39,26 +39,36 @@ def design(table):
 
 
 def by_lstsq(table):
-    return np.linalg.lstsq(design(table), table.y)[0]
+    a, y = design(table), table.y.to_numpy()
+    return lambda: np.linalg.lstsq(a, y)[0]
 
 
 def by_wls(table):
     from statsmodels.api import WLS
 
-    found = WLS(table.y, design(table), 1 / (1 + table.x0**2)).fit()
-    return found.bse is not None and found.params
+    a, y, weights = design(table), table.y.to_numpy(), 1 / (1 + table.x0.to_numpy() ** 2)
+
+    def solve():
+        found = WLS(y, a, weights).fit()
+        return found.bse is not None and found.params
+
+    return solve
 
 
 def by_quant_reg(table):
     from statsmodels.api import QuantReg
 
-    return QuantReg(table.y, design(table)).fit(q=0.8).params
+    a, y = design(table), table.y.to_numpy()
+    return lambda: QuantReg(y, a).fit(q=0.8).params
 
 
 def by_lbfgs(table):
+    return partial(_huber_fit, table.drop(columns="y").to_numpy(), table.y.to_numpy())
+
+
+def _huber_fit(x, y):
     from scipy.optimize import minimize
 
-    y, x = table.y.to_numpy(), table.drop(columns="y").to_numpy()
     means, sizes = x.mean(axis=0), x.std(axis=0)
     scaled = np.column_stack([np.ones(len(y)), (x - means) / sizes])
 
@@ -74,17 +84,20 @@ def by_lbfgs(table):
 def by_curve_fit(table):
     from scipy.optimize import curve_fit
 
-    return curve_fit(peak, table.x0.to_numpy(), table.y.to_numpy(), [7, 520, 30, 0.5])[0]
+    x, y = table.x0.to_numpy(), table.y.to_numpy()
+    return lambda: curve_fit(peak, x, y, [7, 520, 30, 0.5])[0]
 
 
 def by_loop(table):
-    return [by_curve_fit(rows) for _, rows in table.groupby("well")]
+    calls = [by_curve_fit(rows) for _, rows in table.groupby("well")]
+    return lambda: [call() for call in calls]
 
 
 class Feature(NamedTuple):
     name: str
     options: dict
     large: int  # rows
+    # Its name, and a function that takes the arrays out of a table and returns the call to time.
     peer: tuple[str, Callable] | None = None
     table: Callable = plane
     call: Callable = regjax.fit
@@ -145,7 +158,7 @@ def _line(feature, rows, folder):
         *feature.command, f"data.path={file}", "data.y=y", "plots=false", *arguments, repeats=1
     )
     calls = [partial(feature.call, xs, "y", data=table, **feature.options)]
-    calls += [partial(feature.peer[1], table)] if feature.peer else []
+    calls += [feature.peer[1](table)] if feature.peer else []
     ours, *theirs = warm(*calls, repeats=10 if rows == SMALL else 2)
     of_peer = ["", ""]
     if theirs:
@@ -155,7 +168,7 @@ def _line(feature, rows, folder):
     row(feature.name, f"{rows:,}", *times, f"{first.megabytes:,.0f}", show(ours.seconds), *of_peer)
 
 
-def features():
+def features(chosen=FEATURES):
     print()
     row(
         "feature",
@@ -169,6 +182,6 @@ def features():
         header=True,
     )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        for feature in FEATURES:
+        for feature in chosen:
             for rows in (SMALL, feature.large):
                 _line(feature, rows, folder)

@@ -112,7 +112,7 @@ def measured():
                 plain.seconds,
                 1.2,
             )
-    faster("1,000 bootstrap draws of 235 rows, against a loop of `QuantReg`", *bootstrap.speed(), 5)
+    faster("`fit(bootstrap=1000)` on 235 rows, against a loop of `QuantReg`", *bootstrap.speed(), 5)
 
 
 def decay(p, x, xp=np):

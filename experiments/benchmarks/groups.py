@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from measure import agree, at_most, faster, memory_line, process, share_line, warm
+from measure import agree, at_most, beside, faster, memory_line, process, share_line, warm
 from scipy.optimize import curve_fit
 
 import regjax
@@ -118,7 +118,7 @@ def curves(y):
     )
 
 
-def lines(table):
+def lines():
     def ours():
         return regjax.fit_groups("dose", "signal", by="compound", data=table).table
 
@@ -126,15 +126,29 @@ def lines(table):
         groups = table.groupby("compound", sort=False)
         return [np.polyfit(rows.dose, rows.signal, 1) for _, rows in groups]
 
-    found, expected = warm(ours, theirs, repeats=5)
+    def from_sums():
+        """The normal equations of all the lines at once, with no errors and no checks."""
+        codes = pd.factorize(table.compound)[0]
+        x, y = table.dose.to_numpy(), table.signal.to_numpy()
+        counts = np.bincount(codes)
+        mean_x, mean_y, mean_xx, mean_xy = (
+            np.bincount(codes, values) / counts for values in (x, y, x * x, x * y)
+        )
+        slopes = (mean_xy - mean_x * mean_y) / (mean_xx - mean_x**2)
+        return np.column_stack([slopes, mean_y - slopes * mean_x])
+
+    table = as_table(signals(10_000))
+    found, expected, summed = warm(ours, theirs, from_sums, repeats=5)
+    agree(found.answer[["dose", "intercept"]], summed.answer, 1e-12)
     agree(found.answer[["dose", "intercept"]], expected.answer, 1e-12)
-    faster("10,000 lines, against `groupby` with `np.polyfit`", found.seconds, expected.seconds, 10)
+    faster("10,000 lines, against a loop of `np.polyfit`", found.seconds, expected.seconds, 10)
+    beside("the same, against sums by `np.bincount`", found.seconds, summed.seconds)
 
 
 def groups():
     with warnings.catch_warnings(action="ignore"):
         curves(signals(10_000))
-    lines(as_table(signals(10_000)))
+    lines()
     small, large = (process(__file__, count) for count in (10_000, 100_000))
     at_most("100,000 curves, against 10,000", float(large.output), float(small.output), 11)
     memory_line("100,000 curves, with their table", large.megabytes, 1500)

@@ -118,6 +118,11 @@ def faster(case, ours, theirs, least):
     row(case, show(ours), show(theirs), ratio, f"{least}x", _met(theirs >= least * ours))
 
 
+def beside(case, ours, theirs):
+    """A line for a peer that there is no target against."""
+    row(case, show(ours), show(theirs), f"{ours / theirs:.1f}x the time", "", "")
+
+
 def memory_line(case, megabytes, most):
     row(case, f"{megabytes:,.0f} MB", "", "", f"at most {most:,} MB", _met(megabytes <= most))
 
