@@ -189,6 +189,7 @@ class FitRecord:
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     first_steps: tuple[FirstStep, ...] = ()  # under screen=short
+    predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
 
 
 @dataclass(frozen=True)
@@ -219,6 +220,7 @@ class Trained:
     compile_seconds: float
     history: History | None = None  # see `studies.history.Detail`
     record: FitRecord | None = None  # kept for the best run of each batch
+    penalty: float = 0.0  # the part of the verdict's loss that is due to l2
 
 
 @dataclass(frozen=True)
@@ -245,6 +247,7 @@ class RunRow(NamedTuple):
     steps_taken: int | None = None
     converged_at: int | None = None  # a column only if some runs went on after that
     final_loss: float = nan
+    train_loss: float = nan  # without the penalty; a column only if some runs have one
     exact_loss: float = nan
     gap: float = nan
     coefficients: Sequence[float] | None = None

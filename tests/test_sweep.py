@@ -263,3 +263,30 @@ def test_resuming_runs_only_what_is_missing(cubic, monkeypatch):
         regjax.sweep(*cubic, **options | {"lr": [0.1, 0.3]})
     with pytest.raises(regjax.InputError, match="other data"):
         regjax.sweep(cubic[0], cubic[1] + 1e-9, **options)
+
+
+@pytest.mark.parametrize(("loss", "multiple"), [("mse", 1), ("half_mse", 0.5)])
+def test_the_training_curve_of_a_ridge_is_the_loss_alone(cubic, loss, multiple):
+    x, y = cubic
+    weights = np.linspace(1, 3, len(y))
+    sweep = regjax.sweep(x, y, model="poly", degree=3, loss=loss, weights=weights, l2=[0, 0.1, 10])
+    squares = [(y - np.polyval(each[::-1], x)) ** 2 for each in sweep.table.coefficients]
+    expected = multiple * np.average(squares, axis=1, weights=weights)
+    assert_allclose(sweep.table.train_loss, expected, rtol=1e-9)
+    curves = {each.get_label(): each[0] for each in sweep.plot("models").axes[0].containers}
+    assert_allclose(curves["training"].get_ydata().astype(float), expected, rtol=1e-9)
+
+
+def stars(figure):
+    return [line.get_xdata()[0] for line in figure.axes[0].lines if line.get_marker() == "*"]
+
+
+@pytest.mark.parametrize("figure", ["models", "settings"])
+def test_the_star_marks_the_best_model(cubic, figure):
+    sweep = regjax.sweep(*cubic, model="poly", degree=5, l2=[1e-4, 0.01, 1, 100])
+    assert stars(sweep.plot(figure)) == [np.log10(sweep.best.record["settings"]["l2"])]
+
+
+def test_no_model_gets_a_star_without_a_held_out_score(cubic):
+    sweep = regjax.sweep(*cubic, model="poly", degree=[1, 2], loss="mae")
+    assert stars(sweep.plot("settings")) == []

@@ -81,6 +81,14 @@ class Prepared:
         params = self.unpadded(params)
         return self.coordinates.coefficients(params) if self.coordinates else params
 
+    def penalty(self, params: Params) -> float:
+        """The part of the loss at these parameters that is due to l2, in the user's units."""
+        if self.coordinates is None or self.coordinates.factor.penalty is None:
+            return 0.0
+        with np.errstate(all="ignore"):  # a run may have diverged
+            penalized = self.coordinates.factor.penalty @ self.curve(params).weights
+            return self.problem.loss.multiple * float(penalized @ penalized)
+
     def curve(self, params: Params) -> Curve:
         """What predicts from these parameters. It stands as its own exact fit, until judged."""
         if self.coordinates:

@@ -68,7 +68,8 @@ def _results(setting: Setting, columns: Sequence[str], has_seeds: bool) -> dict[
     if has_seeds:
         converged = sum(each.status is Status.CONVERGED for each in setting.rows)
         cells["seeds converged"] = f"{converged} of {len(setting.rows)}"
-    scores = ["final_loss", "cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss"]
+    training = "train_loss" if "train_loss" in columns else "final_loss"
+    scores = [training, "cv_loss", "cv_se", "loo_loss", "loo_se", "test_loss"]
     if "cv_se" in columns:
         scores.remove("loo_se")
     for name in scores:

@@ -19,6 +19,8 @@ def results_table(results: Sequence[RunResult], labels: Sequence[Options]) -> Ru
 
 def _columns(runs: Sequence[Trained]) -> tuple[str, ...]:
     columns = ["status", "steps_taken", "final_loss", "exact_loss", "gap", "coefficients"]
+    if any(run.penalty for run in runs):
+        columns += ["train_loss"]
     if any(run.converged_at not in (None, run.verdict.steps) for run in runs):
         columns += ["converged_at"]
     if any(run.held_out.loo for run in runs):
@@ -53,6 +55,7 @@ def _row(result: RunResult, label: Options) -> RunRow:
         steps_taken=verdict.steps,
         converged_at=run.converged_at,
         final_loss=verdict.loss,
+        train_loss=verdict.loss - run.penalty,
         exact_loss=run.exact_loss,
         gap=verdict.gap,
         coefficients=run.coefficients,

@@ -189,6 +189,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
             symptoms=outcome.symptoms,
             step_seconds=step_seconds,
             compile_seconds=trace.compile_seconds,
+            penalty=prepared.penalty(trained.reported.params[outcome.lane]),
         )
         for outcome, values, scores in zip(outcomes, coefficients.tolist(), held_out)
     ]

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from regjax.arrays import Floats
 from regjax.records import Options, RunRow
+from regjax.report.figures.held_out import deciding_loss
 from regjax.report.figures.panels import (
     Across,
     Shape,
@@ -153,6 +154,7 @@ class _Series(NamedTuple):
     settings: Sequence[Setting]
     values: Sequence[object]  # on the horizontal axis
     finding: str
+    starred: Setting | None
 
 
 def _steps_text(setting: Setting) -> str:
@@ -171,13 +173,24 @@ def _rate_finding(line: Line) -> str:
     return f"no rate converges; the least gap is at {best}"
 
 
-def _series_along(name: str, lines: Sequence[Line]) -> _Series:
+def _series_along(name: str, role: Role, lines: Sequence[Line], score: str | None) -> _Series:
+    """The star goes to the fastest method, or to the model with the least of the column `score`.
+
+    Few steps are no merit in a model, or in a problem, so those never get a star for them.
+    """
     settings = [line.best for line in lines]
-    best = min(settings, key=lambda setting: merit_of(setting.row))
-    finding = "none converges"
-    if best.converges:
-        finding = f"fewest with {describe(best.row.label, [name])} ({_steps_text(best)})"
-    return _Series(lines[0].label, settings, [line.label[name] for line in lines], finding)
+    fastest = min(settings, key=lambda setting: merit_of(setting.row))
+    finding, starred = "none converges", None
+    if fastest.converges:
+        finding = f"fewest with {describe(fastest.row.label, [name])} ({_steps_text(fastest)})"
+        starred = fastest if role is Role.METHOD else None
+    if role is Role.MODEL and score:
+        usable = (each for each in settings if each.row.status is not Status.DIVERGED)
+        if scored := [each for each in usable if math.isfinite(each.median(score))]:
+            starred = min(scored, key=lambda setting: setting.median(score))
+            finding = f"best by {score}: {describe(starred.row.label, [name])}"
+    values = [line.label[name] for line in lines]
+    return _Series(lines[0].label, settings, values, finding, starred)
 
 
 def _draw(
@@ -203,8 +216,8 @@ def _draw(
     is_short = ~has_converged & ~has_diverged
     ax.plot(x[is_short], y[is_short], ls="", marker=marker, ms=4, color=colour, mfc="none")
     ax.plot(x[has_diverged], y[has_diverged], "x", ms=5, color=colour)
-    if has_converged.any():
-        best = np.nanargmin(converged)
+    if series.starred:
+        best = settings.index(series.starred)
         ax.plot(x[best], y[best], "*", ms=13, color=colour, mec=ink(), mew=0.5)
 
 
@@ -228,7 +241,11 @@ def _effort(
         parts += [(title, own[i : i + _MOST_LINES]) for i in range(0, len(own), _MOST_LINES)]
 
     most = max(len(own) for _, own in parts)
-    remarks = ["Lower is better, and a star marks the fewest steps.", *seed_remarks(tuning)]
+    remarks = ["Lower is faster."]
+    if any(each.starred for each in series):
+        is_of_models = tuning.roles.get(along) is Role.MODEL
+        remarks.append(f"A star marks the {'best model' if is_of_models else 'fewest steps'}.")
+    remarks += seed_remarks(tuning)
     figure, all_axes = panels(
         into,
         f"Steps to converge against {short(along)}, and the gap of runs that did not",
@@ -252,13 +269,14 @@ def _effort(
 
 
 def against_rate(tuning: Tuning, into: Axes | None = None) -> Figure:
-    series = [
-        _Series(line.label, line.settings, line.rates, _rate_finding(line)) for line in tuning.lines
-    ]
+    series = []
+    for line in tuning.lines:
+        starred = line.best if line.best.converges else None
+        series.append(_Series(line.label, line.settings, line.rates, _rate_finding(line), starred))
     return _effort(tuning, series, "learning rate", tuning.line_names, into)
 
 
-def against_setting(tuning: Tuning, into: Axes | None = None) -> Figure:
+def against_setting(tuning: Tuning, columns: Sequence[str], into: Axes | None = None) -> Figure:
     """For a sweep without rates: along a key of the method, if it has one; numbers first."""
 
     def suits(name: str) -> tuple[bool, bool]:
@@ -268,7 +286,10 @@ def against_setting(tuning: Tuning, into: Axes | None = None) -> Figure:
     along = max(tuning.line_names, key=suits)
     names = [name for name in tuning.line_names if name != along]
     groups = by_values(tuning.lines, (line.label for line in tuning.lines), names)
-    return _effort(tuning, [_series_along(along, lines) for _, lines in groups], along, names, into)
+    deciding = deciding_loss(columns)
+    score = deciding.column if deciding else None
+    series = [_series_along(along, tuning.roles[along], lines, score) for _, lines in groups]
+    return _effort(tuning, series, along, names, into)
 
 
 def _colour_key(figure: Figure, ladder: Ladder) -> None:

@@ -36,6 +36,18 @@ _DECIDING = (  # the first that a sweep has
 )
 
 
+def deciding_loss(columns: Sequence[str]) -> _Loss | None:
+    """The held-out loss that chooses between the models of a sweep with these columns."""
+    return next((loss for loss in _DECIDING if loss.column in columns), None)
+
+
+def _training_loss(tuning: Tuning, columns: Sequence[str]) -> _Loss:
+    """The loss on the training rows. A sweep saved before format 3 has it only with its penalty."""
+    if "train_loss" in columns:
+        return _TRAINING._replace(column="train_loss")
+    return _TRAINING._replace(label="training + penalty") if "l2" in tuning.roles else _TRAINING
+
+
 def _draw(ax: Axes, x: Floats, best: Sequence[Setting], loss: _Loss, is_joined: bool) -> Floats:
     values = np.array([setting.median(loss.column) for setting in best])
     label, bars = loss.label, None
@@ -52,13 +64,17 @@ def _draw(ax: Axes, x: Floats, best: Sequence[Setting], loss: _Loss, is_joined: 
 
 
 def _panel(
-    ax: Axes, models: Sequence[tuple[object, Setting]], across: Across, columns: Sequence[str]
+    ax: Axes,
+    models: Sequence[tuple[object, Setting]],
+    across: Across,
+    training: _Loss,
+    columns: Sequence[str],
 ) -> None:
     x = across.places([value for value, _ in models])
     order = np.argsort(x)
     x, best = x[order], [models[index][1] for index in order]
-    deciding = next((loss for loss in _DECIDING if loss.column in columns), None)
-    losses = [loss for loss in (_TRAINING, deciding, _TEST) if loss and loss.column in columns]
+    deciding = deciding_loss(columns)
+    losses = [loss for loss in (training, deciding, _TEST) if loss and loss.column in columns]
     drawn = {loss: _draw(ax, x, best, loss, across.is_numeric) for loss in losses}
     if deciding and np.isfinite(drawn[deciding]).any():
         least = np.nanargmin(drawn[deciding])
@@ -104,5 +120,5 @@ def against_model(
         models = [(same[0][0], best_of(same)) for same in by_value]
         failed = (Status.DIVERGED, Status.UNDETERMINED)
         if models := [model for model in models if model[1].row.status not in failed]:
-            _panel(ax, models, across, columns)
+            _panel(ax, models, across, _training_loss(tuning, columns), columns)
     return figure

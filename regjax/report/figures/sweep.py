@@ -78,6 +78,8 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawin
     remarks = []
     if tuning.names(Role.PROBLEM):
         remarks.append("Of the runs with the best run's loss and rows.")
+    if "train_loss" in record.table.columns:
+        remarks.append("Each loss includes its l2 penalty.")
     remarks += seed_remarks(tuning)
     return {"curves": partial(loss_curves, curves, keys, remarks)}
 
@@ -137,7 +139,7 @@ def sweep_drawings(
     if tuning.has_rates:
         found["rates"] = partial(effort.against_rate, tuning)
     elif len(tuning.lines) > 1:
-        found["settings"] = partial(effort.against_setting, tuning)
+        found["settings"] = partial(effort.against_setting, tuning, record.table.columns)
     found |= heat_map | _curves(record, tuning, histories)
     paths = _paths(record, tuning, histories) if land else {}
     if land and 1 < len(paths) <= _MOST_PATHS:
