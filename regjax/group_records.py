@@ -105,6 +105,7 @@ class GroupsRecord:
     settings: Options
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
+    predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
 
     @cached_property
     def bases(self) -> GroupBases | None:

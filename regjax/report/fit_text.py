@@ -32,10 +32,9 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
         *parameter_lines(record),
         _coefficients(record, full),
         _loss_line(record),
-        _metrics_line("Train", record.train_metrics) + _scores_of_optimum(record),
+        _train_line(record),
+        *_test_lines(record),
     ]
-    if record.test_metrics:
-        blocks.append(_metrics_line("Test", record.test_metrics))
     blocks += error_lines(record)
     blocks += _optima(record)
     if record.hold:
@@ -55,8 +54,7 @@ def _short_screen(record: FitRecord) -> list[Block]:
     blocks += _first_steps(record)
     loss = f"Cost ({record.settings['loss']}) {number(verdict.loss, 8)}"
     blocks.append(f"{loss}, against {number(record.reference.loss, 8)} at the optimum")
-    if record.test_metrics:
-        blocks.append(_metrics_line("Test", record.test_metrics))
+    blocks += _test_lines(record)
     if rows.read != rows.train or record.join or record.notes:
         blocks += data_blocks(record)
     blocks.append(method_line(record))
@@ -124,13 +122,18 @@ def target_name(record: FitRecord) -> str:
     return record.model.target.names[0]
 
 
+def left_side(record: AnyRecord) -> str:
+    """What the model's equation gives: y, unless the predictions are on another scale."""
+    return record.model.target.names[0] if record.predicts_y else "prediction"
+
+
 def equation(record: FitRecord) -> str:
     basis, formula = record.model.curve.basis, record.model.curve.formula
     if formula:
-        return f"{target_name(record)} = {formula.text}"
+        return f"{left_side(record)} = {formula.text}"
     if basis is None:
         inputs = listed(variable.name for variable in record.model.inputs)
-        return f"{target_name(record)} = {record.settings['model.function']}(p, {inputs})"
+        return f"{left_side(record)} = {record.settings['model.function']}(p, {inputs})"
     values = _with_digits(record, record.coefficients, _equation_digits(record))
     parts = [
         f"{value} {name}" if factors else value  # the intercept has none
@@ -138,7 +141,7 @@ def equation(record: FitRecord) -> str:
     ]
     if len(parts) > _EQUATION_TERMS:
         parts = [*parts[:_EQUATION_TERMS], "..."]
-    return f"{target_name(record)} = " + " + ".join(parts).replace("+ -", "- ")
+    return f"{left_side(record)} = " + " + ".join(parts).replace("+ -", "- ")
 
 
 def equation_with_values(record: FitRecord) -> str:
@@ -244,6 +247,25 @@ def _metrics_line(part: str, metrics: Metrics) -> str:
     if metrics.r2_uncentred is not None:
         line += f" about the mean, {number(metrics.r2_uncentred)} about zero (uncentred)"
     return line
+
+
+def other_scale_line(record: AnyRecord) -> str:
+    name = record.model.target.names[0]
+    return f"No MSE, MAE or R²: under this loss the predictions are not on the scale of {name}."
+
+
+def _train_line(record: FitRecord) -> str:
+    if not record.predicts_y:
+        return other_scale_line(record)
+    return _metrics_line("Train", record.train_metrics) + _scores_of_optimum(record)
+
+
+def _test_lines(record: FitRecord) -> list[Block]:
+    if record.test_metrics is None:
+        return []
+    if not record.predicts_y:
+        return [f"Test: loss {number(record.held_out.test)}"]
+    return [_metrics_line("Test", record.test_metrics)]
 
 
 def _scores_of_optimum(record: FitRecord) -> str:

@@ -10,7 +10,14 @@ from regjax.errors import listed
 from regjax.exact.inference import ErrorKind
 from regjax.group_records import GroupsRecord
 from regjax.records import Predictions
-from regjax.report.fit_text import checks_line, data_blocks, method_line, parameter_lines
+from regjax.report.fit_text import (
+    checks_line,
+    data_blocks,
+    left_side,
+    method_line,
+    other_scale_line,
+    parameter_lines,
+)
 from regjax.report.layout import Block, Grid, counted, number
 from regjax.report.prediction_text import point_warnings
 from regjax.status import Cause, Check, Status
@@ -80,10 +87,10 @@ def _equation(record: GroupsRecord) -> str:
     curve, target = record.model.curve, record.model.target.names[0]
     inputs = listed(each.names[0] if each.log else each.name for each in record.model.inputs)
     if curve.formula:
-        return f"{target} = {curve.formula.text}"
+        return f"{left_side(record)} = {curve.formula.text}"
     if curve.basis:
         return f"{target} against {inputs}, by model={record.settings['model']}"
-    return f"{target} = {record.settings['model.function']}(p, {inputs})"
+    return f"{left_side(record)} = {record.settings['model.function']}(p, {inputs})"
 
 
 def _across_groups(record: GroupsRecord) -> list[Block]:
@@ -131,6 +138,8 @@ def _needing_a_look(record: GroupsRecord, full: bool) -> list[Block]:
 
 def _fit_line(record: GroupsRecord) -> list[Block]:
     """`converged` says that a fit is the best one, and not that it is good."""
+    if not record.predicts_y:
+        return [other_scale_line(record)]
     groups = np.flatnonzero(record.has_converged & np.isfinite(record.fits.r2))
     if not len(groups):
         return []

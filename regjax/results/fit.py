@@ -294,12 +294,9 @@ class Fit(Result):
         curve = self.typed.model.curve.exact_curve()
         fitted = curve(x)
         residuals = y - fitted
-        columns: dict[str, Cells] = {
-            "row": data.rows[rows] + 1,
-            "actual": y,
-            "fitted": fitted,
-            "residual": residuals,
-        }
+        columns: dict[str, Cells] = {"row": data.rows[rows] + 1, "actual": y, "fitted": fitted}
+        if self.typed.predicts_y:
+            columns["residual"] = residuals
         if curve.root is None:
             return columns
         weights = 1.0

@@ -217,6 +217,8 @@ def _optional_keys(record: FitRecord) -> Json:
         saved |= {"first_hit": record.hold.first_hit, "settled_step": record.hold.settled_step}
     if record.optima is not None:
         saved["optima"] = record.optima
+    if not record.predicts_y:
+        saved["predicts_y"] = False
     if record.first_steps:
         saved["first_steps"] = record.first_steps
     if record.verdict.apart is not None:
@@ -302,6 +304,7 @@ def fit_from_json(saved: Json, function: Callable[..., object] | None = None) ->
         settings=saved["settings"],
         command=saved["command"],
         versions=saved["versions"],
+        predicts_y=saved.get("predicts_y", True),
         first_steps=tuple(
             FirstStep(
                 number_from_json(each["loss"]),

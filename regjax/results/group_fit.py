@@ -139,4 +139,5 @@ def group_record(record: GroupsRecord, group: int) -> FitRecord:
         settings=record.settings,
         command=record.command,
         versions=record.versions,
+        predicts_y=record.predicts_y,
     )

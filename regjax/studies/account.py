@@ -17,6 +17,7 @@ from regjax.exact.optimum import Optimum
 from regjax.exact.serial import autocorrelation
 from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
+from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
 from regjax.records import (
     ALL_ON_BOUNDS,
@@ -42,7 +43,9 @@ _ROUNDING = 1e-24  # a loss, beside that of the best constant
 _USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its steps may miss
 
 
-def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
+def _metrics(curve: Curve, data: Dataset, through_origin: bool, in_y_units: bool) -> Metrics:
+    if not in_y_units:
+        return Metrics(np.nan, np.nan, np.nan)
     shares = None if data.weights is None else data.weights / data.weights.sum()
 
     def mean(values: PerRow) -> float:
@@ -183,9 +186,10 @@ def account(
     problem, whole = prepared.problem, shared.whole.data
     curve = batch.judge.curve(batch.reported.params[outcome.lane], optimum)
     through_origin = problem.model.terms is not None and not problem.model.has_intercept
+    in_y_units = predicts_y(problem.loss, problem.data.y, problem.count)
     test_metrics, optima = None, None
     if len(split.held_out):
-        test_metrics = _metrics(curve, whole.subset(split.held_out), through_origin)
+        test_metrics = _metrics(curve, whole.subset(split.held_out), through_origin, in_y_units)
     if run.starts > 1:
         first = outcome.lane - outcome.lane % run.starts
         lanes = slice(first, first + run.starts)
@@ -210,7 +214,7 @@ def account(
             outliers=len(split.outliers),
         ),
         outlier_rows=tuple((whole.rows[split.outliers] + 1).tolist()),
-        train_metrics=_metrics(curve, problem.data, through_origin),
+        train_metrics=_metrics(curve, problem.data, through_origin, in_y_units),
         test_metrics=test_metrics,
         held_out=trained.held_out,
         hold=trained.hold,
@@ -221,4 +225,5 @@ def account(
         notes=(*whole.notes, *on_settings, *notes),
         join=whole.join,
         settings=as_options(run),
+        predicts_y=in_y_units,
     )

@@ -17,6 +17,7 @@ from regjax.group_records import GroupFits, GroupsRecord, unfitted
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
+from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
 from regjax.records import FittedModel, RowCounts
 from regjax.report.commands import versions
@@ -129,10 +130,15 @@ def saved_settings(run: Settings, request: Request) -> dict[str, Any]:
 def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
     run, problem, method, _ = plan.recipe
     data, count = problem.data, problem.count
+    fits = _all_fits(batches, plan)
+    in_y_units = not plan.batches or predicts_y(problem.loss, data.y, int(fits.rows.max()))
+    if not in_y_units:
+        unknown = np.full(len(fits.rows), np.nan)
+        fits = fits._replace(mse=unknown, mae=unknown, r2=unknown)
     record = GroupsRecord(
         names=plan.grouped.names,
         terms=problem.model.names,
-        fits=_all_fits(batches, plan),
+        fits=fits,
         model=_shared_model(problem),
         is_local=not problem.is_convex,
         is_least_squares=problem.loss.is_quadratic,
@@ -144,6 +150,7 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
         settings=saved_settings(run, request),
         command=request.command,
         versions=versions(),
+        predicts_y=in_y_units,
     )
     slope = problem.loss.slope
     result = Groups(record, plan.grouped, slope and ExactLoss(*slope))

@@ -34,6 +34,7 @@ _FIRST_MS, _EACH_MS, _LAST_MS = 900, 130, 2000
 _SLOWEST_MS, _SHORTEST_RUN_MS = 600, 4000  # a run of a few steps plays more slowly
 _GONE = 1e4  # times the first cost: by then a diverging run has left both pictures
 _COLOURS = 64
+_MARGIN = 0.1  # of the span of the predictions
 _VISIBLE = 0.05  # of the margin about the data: a few pixels
 _START_WITHIN = 5  # spans of y: a start that is further from the data is left out of the picture
 
@@ -123,6 +124,23 @@ def _predictions_panel(ax: Axes, record: FitRecord, history: History, scene: Sce
     return Panel([dots], move_to) if _can_follow(record, x, heights) else _still(ax)
 
 
+def _other_scale_panel(ax: Axes, record: FitRecord, history: History, scene: Scene) -> Panel:
+    """y against the predictions, where those are on another scale."""
+    rows = np.random.default_rng(0).permutation(scene.split.train)[:_MOST_ROWS]
+    x, y = scene.data.x[rows], scene.data.y[rows]
+    exact = record.model.curve.exact_curve()(x)
+    ends = np.append(exact, _predict(record, history.coefficients[0], x))
+    reach = curves.Heights(ends.min(), ends.max(), _MARGIN * np.ptp(ends) or 1.0)
+    final = reach.drawable(record.model.curve(x))
+    (dots,) = ax.plot(final, y, "o", color=BLUE, ms=4, mew=0, alpha=0.6)
+    ax.set(xlabel=fit.PREDICTION_AXIS, ylabel=short(target_name(record)), xlim=reach.limits)
+
+    def move_to(row: int) -> None:
+        dots.set_xdata(reach.drawable(_predict(record, history.coefficients[row], x)))
+
+    return Panel([dots], move_to) if _can_follow(record, x, reach) else _still(ax)
+
+
 def _trail(ax: Axes, line: Points, steps_in_view: int, colour: str) -> Panel:
     """The path so far, and a disc on its latest step while that is in the picture."""
     (trail,) = ax.plot([], [], color=colour, lw=1.8)
@@ -195,6 +213,8 @@ def descent_gif(record: FitRecord, history: History, scene: Scene) -> bytes:
         left = figure.add_axes((0.09, 0.12, 0.38, 0.74))
         right = figure.add_axes((0.58, 0.12, 0.4, 0.74))
         data_panel = _curve_panel if scene.is_curve else _predictions_panel
+        if not record.predicts_y:
+            data_panel = _other_scale_panel
         panels = [
             data_panel(left, record, history, scene),
             _cost_panel(right, record, history, scene),

@@ -35,6 +35,8 @@ _MOST_BARS = 1000  # more would be a solid block
 _MARKED_STEPS = 40  # more dots would merge
 _LEVELLED = 0.01  # of its fall is left where a cost has passed its elbow
 _SHARP = 0.1  # an elbow within this share of the steps looks like a right angle
+_BINS, _FEWEST_IN_BIN = 10, 5
+PREDICTION_AXIS = "prediction, on the scale of the loss"
 
 
 def fit_on_data(record: FitRecord, scene: Scene, into: Axes | None = None) -> Figure:
@@ -82,6 +84,21 @@ def predicted_against_actual(record: FitRecord, scene: Scene, into: Axes | None 
         values = record.model.curve(scene.at)
         ax.plot(values, values, "D", color=RED, mec="white", ms=8, label="predicted")
     ax.legend(loc="upper left")
+    return figure
+
+
+def actual_against_prediction(record: FitRecord, scene: Scene, into: Axes | None = None) -> Figure:
+    """Each has an axis of its own, for predictions that are on another scale than y."""
+    name = target_name(record)
+    figure, ax = axes(into, f"{name} against the prediction", PREDICTION_AXIS, name)
+    predicted = _predictions(ax, record, scene)
+    draw_rows(ax, scene, predicted, scene.data.y)
+    train = scene.split.train
+    if len(train) >= _BINS * _FEWEST_IN_BIN:
+        bins = np.array_split(train[np.argsort(predicted[train])], _BINS)
+        means = [(predicted[rows].mean(), scene.data.y[rows].mean()) for rows in bins]
+        ax.plot(*zip(*means), "s-", color=ink(), ms=4, lw=1.2, label=f"means in {_BINS} bins")
+    ax.legend(loc="best")
     return figure
 
 
@@ -195,6 +212,8 @@ def drawings(record: FitRecord, history: History, scene: Scene | None) -> Drawin
         of_history = {}
     if scene is None:
         return of_history
+    if not record.predicts_y:
+        return {"fit": partial(actual_against_prediction, record, scene), **of_history}
     found: Drawings = {
         "fit": partial(fit_on_data, record, scene),
         **of_history,

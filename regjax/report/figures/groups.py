@@ -18,6 +18,7 @@ from regjax.data.groups import Grouped
 from regjax.data.kinds import Kind
 from regjax.group_records import GroupsRecord
 from regjax.report.errors_text import percent
+from regjax.report.figures.fit import PREDICTION_AXIS
 from regjax.report.figures.scales import Scale, scale_of
 from regjax.report.figures.style import (
     BLUE,
@@ -141,11 +142,15 @@ def small_multiples(
         def curve(x: Inputs, group: int = group) -> PerRow:
             return curves(x, np.full(len(x), group))
 
-        if is_curve:
+        if not record.predicts_y:
+            if has_fit:
+                cloud(ax, curve(data.x), data.y)
+        elif is_curve:
             _draw_curve(ax, data, curve if has_fit else None, ORANGE if has_converged else RED)
         elif has_fit:
             _draw_against_actual(ax, data, curve(data.x))
-        about = "; ".join([f"R² {r2_text(fits.r2[group])}", *remarks(record, group)])
+        scores = [f"R² {r2_text(fits.r2[group])}"] if record.predicts_y else []
+        about = "; ".join([*scores, *remarks(record, group)])
         lines = textwrap.wrap(
             about if has_converged else cause_text(record, group), 36, max_lines=2
         )
@@ -157,9 +162,16 @@ def small_multiples(
         name = short(whole.target.name if is_curve else whole.target.names[0], 50)
         some = "" if len(groups) == len(record.names) else f"{len(groups)} of "
         order = ", and last the most typical" if some else ""
-        _title(figure, f"{some}{counted(len(record.names), 'group')}, the worst first{order}")
-        figure.supxlabel(short(whole.inputs[0].name, 60) if is_curve else f"actual {name}", size=10)
-        figure.supylabel(name if is_curve else f"predicted {name}", size=10, x=0.01)
+        order = f", the worst first{order}"
+        if not record.predicts_y:  # so they have no R² to be ranked by
+            order, x_name, y_name = "", PREDICTION_AXIS, short(whole.target.names[0], 50)
+        elif is_curve:
+            x_name, y_name = short(whole.inputs[0].name, 60), name
+        else:
+            x_name, y_name = f"actual {name}", f"predicted {name}"
+        _title(figure, f"{some}{counted(len(record.names), 'group')}{order}")
+        figure.supxlabel(x_name, size=10)
+        figure.supylabel(y_name, size=10, x=0.01)
     return figure
 
 
