@@ -202,6 +202,7 @@ class Symptoms:
     weak: tuple[str, ...]  # parameters that the data do not determine
     is_confirmed: bool  # whether the reference found an optimum
     runaway: Runaway | None = None
+    unit: float = 0.0  # the loss that is a gap of 1
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from regjax.studies.starts import Start, make_starts
 from regjax.studies.threads import Done, Tick, on_all_cores
 from regjax.studies.tuning import Effort, Trial, Tuned, Tuner
 from regjax.training.devices import Devices, computing_on
-from regjax.training.race import Finish, Track, held_until
+from regjax.training.lasting import held_until
+from regjax.training.race import Finish, Track
 from regjax.training.train import Run, train
 from regjax.verdict.judge import Judge
 

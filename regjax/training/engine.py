@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -123,6 +124,11 @@ class Engine:
             self.width = self._width(lanes)
         elif step >= _NARROWED_FROM and self.width > _MEDIUM:
             self.width = self._width(max(lanes, 2))
+
+    def continue_to(self, budget: int) -> None:
+        """Allow steps beyond the method's own budget."""
+        self.method = replace(self.method, schedule=self.method.schedule.continued_to(budget))
+        self._chunk = (0, self.method.schedule.chunk(0))
 
     def _shares(self, step: int, span: int) -> PerStep:
         first, shares = self._chunk

@@ -7,7 +7,7 @@ depend on the budget, and a run that only swings through the target does not pas
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,21 +18,16 @@ from regjax.prepare.prepared import Prepared
 from regjax.training import frames
 from regjax.training.devices import Devices
 from regjax.training.engine import Engine, first_lanes, select
+from regjax.training.lasting import held_until
 from regjax.training.method import Method, Yardstick
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import NEVER
-
-Step = TypeVar("Step", int, Indices)
 
 _FIRST_STRETCH = 64  # steps; later ones double, since most races are over early
 # A lane is stuck if at its pace its score would change by less than this share in the whole
 # budget. It is given this many steps first, since some optimizers find their own rate.
 _STUCK, _STUCK_FROM = 0.1, 128
 _PATIENCE = 2  # times the steps in which the leading trial has held, after which the rest are out
-
-
-def held_until(step: Step) -> Step:
-    return 2 * step + 8
 
 
 class Finish(IntEnum):

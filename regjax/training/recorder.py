@@ -131,7 +131,14 @@ class Recorder:
             recorded = (taken.scores, taken.gradient_norms, taken.params)
             self.kept.append(Kept(lanes, steps[kept], *(each[kept] for each in recorded)))
 
-    def trace(self, stop: Indices, seconds: float, compiling: float, probe: Probe | None) -> Trace:
+    def trace(
+        self,
+        stop: Indices,
+        held_from: Indices | None,
+        seconds: float,
+        compiling: float,
+        probe: Probe | None,
+    ) -> Trace:
         return Trace(
             stop=stop,
             best=self.best,
@@ -143,6 +150,7 @@ class Recorder:
             first_hit=self.holding.first_hit,
             settled=self.holding.settled,
             evaluations=self.holding.evaluations,
+            held_from=held_from,
             kept=tuple(self.kept),
             seconds=seconds,
             compile_seconds=compiling,

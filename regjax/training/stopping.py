@@ -1,8 +1,9 @@
 """Decides when each lane of a fit or a sweep ends. A race of optimizers has its rules in `race`.
 
-A lane ends at the very step at which its score meets its goal or blows up. The other rules look at
-it between stretches. Those end at multiples of powers of two, so a run meets the rules at the same
-steps whether it trains alone or in a batch.
+A lane ends at the very step at which its score meets its goal or blows up; or, with mini-batches,
+at which its stay under the threshold has lasted. The other rules look at it between stretches.
+Those end at multiples of powers of two, so a run meets the rules at the same steps whether it
+trains alone or in a batch.
 """
 
 from copy import deepcopy
@@ -12,9 +13,10 @@ import numpy as np
 from regjax.arrays import Flags, Indices, PerLane
 from regjax.core.geometry import Geometry
 from regjax.core.loop import Steps
+from regjax.training.lasting import Lasting
 from regjax.training.method import Method, Yardstick
 from regjax.training.recorder import Recorder, Scores
-from regjax.training.trace import Stop
+from regjax.training.trace import NEVER, Stop
 
 # A score of this many times the first has blown up.
 BLOWN_UP = 1e12
@@ -69,6 +71,9 @@ class Stopping:
         self._promised, self._score, self._at_doubling = np.full((3, len(yardsticks)), np.inf)
         self._runs_away = [each.runs_away for each in yardsticks]
         self._halfway = deepcopy(recorder.last)  # where each lane was at half its steps
+        self.lasting = Lasting(self.threshold) if method.batch_size else None
+        # A lane on mini-batches ends once it has lasted, unless it is to go on to rounding.
+        self._ends_on_lasting = method.stops_early & (self.goal == -np.inf)
 
     def is_going(self, lanes: Indices) -> Flags:
         return self.reason[lanes] == Stop.NOT_YET
@@ -76,12 +81,20 @@ class Stopping:
     def _end(self, lanes: Indices, where: Flags, reason: Stop) -> None:
         self.reason[lanes[where & self.is_going(lanes)]] = reason
 
-    def within_stretch(self, lanes: Indices, taken: Steps) -> tuple[Indices, Scores]:
+    def within_stretch(
+        self, lanes: Indices, steps: Indices, taken: Steps
+    ) -> tuple[Indices, Scores]:
         """The position of each lane's last step among these, and the scores that count."""
         scores = taken.scores
         is_sane = scores < BLOWN_UP * np.maximum(self.recorder.start[lanes], 1)
         has_arrived = taken.distances < self.arrival[lanes]
         is_over = ~is_sane | (scores <= self.goal[lanes]) | has_arrived
+        if self.lasting:
+            # A lane that goes on in a call only for its neighbours' sake is over all the same.
+            in_time = np.where(np.cumsum(is_over, axis=0) > is_over, np.inf, scores)
+            has_lasted = self.lasting.note(lanes, steps, in_time)
+            is_beyond = scores < -self.threshold[lanes]  # on its way to a better optimum
+            is_over |= has_lasted & ~is_beyond & self._ends_on_lasting[lanes]
         has_ended = np.asarray(is_over.any(axis=0))
         ends = np.where(has_ended, is_over.argmax(axis=0), len(scores) - 1)
         if not has_ended.any():
@@ -96,6 +109,8 @@ class Stopping:
         if self.method.tol is None and step >= IDLE_FROM and is_power_of_two(step):
             best = self.recorder.best
             has_converged = best.score[lanes] <= self.threshold[lanes]
+            if self.lasting:
+                has_converged &= self.lasting.held_from[lanes] != NEVER
             is_idle = best.step[lanes] < step // (4 if is_kinked else 2)
             self._end(lanes, has_converged & is_idle, Stop.NO_GAIN)
 
@@ -145,10 +160,10 @@ class Stopping:
                 self._end(starts, (drifts[starts] == drifts[best]).all(axis=1), Stop.RUNAWAY)
 
     def review_by_score(self, lanes: Indices, step: int, is_kinked: bool) -> None:
-        """A subgradient or a mini-batch says nothing of the distance left, so the score must."""
+        """A subgradient says nothing of the distance left, so the score must."""
         best = self.recorder.best
         scores = (best if is_kinked else self.recorder.last).score[lanes]
-        if self.method.tol or self.method.batch_size:
+        if self.method.tol:
             self._end(lanes, np.abs(scores) <= MARGIN * self.threshold[lanes], Stop.AT_GOAL)
             return
         self.review_idle(lanes, step, is_kinked)
@@ -168,6 +183,18 @@ class Stopping:
         self._at_doubling[lanes] = scores[lanes]
         behind = scores[lanes] - best_finished - SAME_SCORE
         self._end(lanes, gained < CATCHING_UP * behind, Stop.OUTRUN)
+
+    def held_from(self) -> Indices | None:
+        """For mini-batches, the step from which each lane stayed converged, or NEVER.
+
+        A lane that ended at the level of rounding did not get there by luck, so it counts.
+        """
+        if not self.lasting:
+            return None
+        held_from = self.lasting.held_from
+        is_exact = np.isin(self.reason, (Stop.AT_GOAL, Stop.ARRIVED)) & (held_from == NEVER)
+        held_from = np.where(is_exact, self.recorder.last.step, held_from)
+        return np.where(held_from <= self.method.budget, held_from, NEVER)
 
     def reasons(self) -> Indices:
         """Once the budget is spent."""

@@ -75,6 +75,7 @@ class Trace:
     first_hit: Annotated[Indices, "lanes"]  # the first step at or under the target, or threshold
     settled: Annotated[Indices, "lanes"]  # the step from which it stayed under the target
     evaluations: PerLane  # of the gradient, by then
+    held_from: Indices | None  # with mini-batches: the step from which it stayed converged
     kept: tuple[Kept, ...]
     seconds: float
     compile_seconds: float
@@ -83,6 +84,11 @@ class Trace:
     @property
     def step_seconds(self) -> float:
         return self.seconds / float((self.last.step + 1).sum())
+
+    @property
+    def has_lasted(self) -> Flags:
+        """Whether each lane's being under its threshold counts. On all rows it always does."""
+        return np.ones(len(self.stop), bool) if self.held_from is None else self.held_from != NEVER
 
     def course(self, lane: int, end: Moment) -> Course:
         """A lane's kept steps, up to and with that moment."""

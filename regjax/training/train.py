@@ -13,6 +13,7 @@ from regjax.prepare.prepared import Prepared
 from regjax.training import frames
 from regjax.training.devices import Devices, computing_on, find_devices
 from regjax.training.engine import Engine, first_lanes, select
+from regjax.training.lasting import held_until
 from regjax.training.method import Method, Yardstick, own_loss
 from regjax.training.recorder import Recorder
 from regjax.training.stopping import Stopping
@@ -30,7 +31,10 @@ class Run(NamedTuple):
 
 def _yardstick(run: Run, method: Method) -> Yardstick:
     yardstick = run.yardstick or own_loss(run.prepared)
-    return yardstick if method.stops_early else replace(yardstick, goal=-np.inf, arrival=0.0)
+    must_last = method.batch_size and method.tol  # one lucky mini-batch can meet a loose goal
+    if must_last or not method.stops_early:
+        return replace(yardstick, goal=-np.inf, arrival=0.0)
+    return yardstick
 
 
 def _data(run: Run, method: Method) -> Data:
@@ -72,8 +76,8 @@ def _review(
     # A lane that stops here reports its last recorded point, so that is the one to survey.
     points = stopping.recorder.last.params[active] if step else lanes.params
     geometry = frames.survey(surface, points, len(stopping.reason))
-    if step and method.stops_early:
-        if is_kinked or method.batch_size or lanes.bounds:
+    if step and method.stops_early and not method.batch_size:
+        if is_kinked or lanes.bounds:
             stopping.review_by_score(active, step, is_kinked)
         else:
             stopping.review_by_gradient(active, geometry)
@@ -94,8 +98,9 @@ def _record(taken: Steps, lanes: Indices, first: int, stretch: Stretch, stopping
     taken = taken._replace(scores=np.ascontiguousarray(taken.scores))
     if first == 0:
         recorder.start[lanes] = taken.scores[0]
-    ends, counted = stopping.within_stretch(lanes, taken)
-    recorder.record(lanes, first + np.flatnonzero(scored), taken, ends, counted)
+    steps = first + np.flatnonzero(scored)
+    ends, counted = stopping.within_stretch(lanes, steps, taken)
+    recorder.record(lanes, steps, taken, ends, counted)
 
 
 def _advance(
@@ -106,6 +111,27 @@ def _advance(
         _record(advanced.steps(len(active[group])), active[group], step, stretch, stopping)
         groups.append(advanced)
     return engine.joined(lanes, groups)
+
+
+def _see_stays_out(engine: Engine, lanes: Lanes, active: Indices, stopping: Stopping) -> None:
+    """Step on past the budget, as a comparison does, until each stay has lasted or has ended.
+
+    These steps only settle the verdict. They are not recorded, and do not move the result.
+    """
+    lasting, budget = stopping.lasting, stopping.method.budget
+    assert lasting
+    engine.continue_to(held_until(budget))
+    step, is_going = budget + 1, stopping.is_going(active)
+    while len(going := np.flatnonzero(is_going & lasting.is_in_doubt(active, budget))):
+        active, lanes, is_going = active[going], select(lanes, going), is_going[going]
+        stretch, groups = engine.stretch(step, fresh=False), []
+        for group, advanced in engine.advance(lanes, stretch):
+            scores = advanced.steps(len(active[group])).scores
+            scored = np.flatnonzero(stretch.scored[: len(scores)])
+            if len(scored):
+                lasting.note(active[group], step + scored, scores[scored])
+            groups.append(advanced)
+        lanes, step = engine.joined(lanes, groups), step + stretch.steps
 
 
 def _descend(
@@ -150,7 +176,11 @@ def _descend(
         lanes = _advance(engine, lanes, active, step, stretch, stopping)
         step += stretch.steps
         tick(1 - len(active) / len(level) * (1 - step / (method.budget + 1)))
-    return recorder.trace(stopping.reasons(), engine.seconds, engine.compile_seconds, probe)
+    seconds = engine.seconds
+    if method.batch_size:
+        _see_stays_out(engine, lanes, active, stopping)
+    reasons, held_from = stopping.reasons(), stopping.held_from()
+    return recorder.trace(reasons, held_from, seconds, engine.compile_seconds, probe)
 
 
 def train(

@@ -40,6 +40,7 @@ def reported_steps(trace: Trace, method: Method, judge: Judge) -> Reported:
     if method.keeps_best:
         is_best |= trace.stop != Stop.BLOWN_UP
     is_best &= trace.stop != Stop.ARRIVED  # nearer than scores can tell
+    is_best &= trace.has_lasted | ~has_reached  # one lucky mini-batch does not stand for a run
     scores = np.where(is_best, trace.best.score, trace.last.score)
     params = np.where(is_best[:, None], trace.best.params, trace.last.params)
     return Reported(is_best, scores, params)
@@ -77,6 +78,10 @@ class TrainedBatch:
         assert self.trace.probe
         return self.judge.check_gradient(self.trace.probe)
 
+    @cached_property
+    def _has_lasted(self) -> Flags:
+        return self.trace.has_lasted
+
     def _has_diverged(self, run: Settings, lane: int) -> bool:
         trace, method, score = self.trace, self.method, self.reported.scores[lane]
         start, has_risen = max(trace.start[lane], 1.0), score > trace.best.score[lane]
@@ -102,7 +107,8 @@ class TrainedBatch:
 
     def _status(self, run: Settings, lane: int, found: Measurement) -> Status:
         optimum = found.optimum
-        if found.gap <= found.threshold and (optimum.is_confirmed or optimum.is_global):
+        is_there = found.gap <= found.threshold and (optimum.is_confirmed or optimum.is_global)
+        if is_there and self._has_lasted[lane]:
             return Status.CONVERGED
         if self._has_diverged(run, lane):
             return Status.DIVERGED
@@ -121,14 +127,16 @@ class TrainedBatch:
         )
 
     def _symptoms(self, lane: int, found: Measurement) -> Symptoms:
+        is_lucky = found.gap <= found.threshold and not self._has_lasted[lane]
         return Symptoms(
             start_gap=float(self._gaps(self.trace.start[lane], found)),
             budget=self.method.budget,
-            is_noisy=bool(self.trace.is_noisy[lane]),
+            is_noisy=bool(self.trace.is_noisy[lane] or is_lucky),
             curvature=self.prepared.curvature,
             weak=found.optimum.weak,
             is_confirmed=found.optimum.is_confirmed,
             runaway=found.optimum.runaway,
+            unit=found.optimum.unit,
         )
 
     def _outcome(self, run: Settings, lane: int, found: Measurement) -> Outcome:
@@ -163,6 +171,8 @@ class TrainedBatch:
         """A run that must take every step may have converged, or met its target, long before."""
         if outcome.verdict.status is not Status.CONVERGED:
             return None
+        if self.trace.held_from is not None:
+            return int(self.trace.held_from[outcome.lane])
         hit = int(self.trace.first_hit[outcome.lane])
         return outcome.verdict.steps if self.method.stops_early or hit == NEVER else hit
 
