@@ -1,20 +1,26 @@
 """Does following the advice converge?
 
-Seeded runs of the built-in models, with settings drawn at random.
+There are two seeded trials. `settings` runs the linear models with settings drawn at random.
+`doses` fits `model=hill`, at its defaults, to data with an unresolved step or a missing plateau.
 
-uv run --group bench python experiments/benchmarks/advice.py [RUNS [FIRST_SEED]]
+uv run --group bench python experiments/benchmarks/advice.py [settings|doses [RUNS [FIRST_SEED]]]
 """
 
 import sys
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 from measure import row
+from scipy.optimize import minimize
+from scipy.special import expit
 
 import regjax
 from regjax.config.groups import shipped
 
 LOSSES = ["mse", "mse", "half_mse", "mae", "huber", "quantile"]
+DOSE_KINDS = ["unresolved step", "missing plateau"]
+NEAR_THE_LEAST = 1.05  # times the least loss
 
 
 def draw(seed, with_init, optimizers):
@@ -61,7 +67,7 @@ def trial(seed, with_init, optimizers=None):
     )
 
 
-def main(runs=1000, first=0):
+def main_of_settings(runs=1000, first=0):
     outcomes = defaultdict(dict)
     # Runs that share a compile go together.
     keys = ("optimizer", "loss", "degree", "batch_size")
@@ -78,5 +84,102 @@ def main(runs=1000, first=0):
         row(name, len(cured), share, ", ".join(str(seed) for seed in cured if not cured[seed]))
 
 
+def draw_doses(seed):
+    """The kind of data, and the doses and responses of a dilution series with replicates."""
+    rng, kind = np.random.default_rng([seed, 13]), DOSE_KINDS[seed % 2]
+    count, dilution = rng.integers(6, 11), np.log(rng.choice([2, 10**0.5, 10]))
+    logs = np.log(10.0) * rng.integers(-9, 1) + dilution * np.arange(count)
+    if kind == "unresolved step":  # nearly all of the rise lies between two doses
+        middle, slope = rng.uniform(logs[0], logs[-1]), rng.uniform(6, 20) / dilution
+    else:  # half of the rise, or more, lies beyond the highest dose or below the lowest
+        slope = rng.uniform(0.7, 2.5)
+        beyond = rng.uniform(0, 2) / slope
+        middle = logs[-1] + beyond if rng.random() < 0.7 else logs[0] - beyond
+    logs = np.repeat(logs, rng.integers(1, 4))
+    share = expit(rng.choice([-1, 1]) * slope * (logs - middle))
+    noise = rng.uniform(0.005, 0.05) * rng.standard_normal(len(logs))
+    response = (rng.choice([0, 0.1, 1]) + share + noise) * 10.0 ** rng.integers(-1, 5)
+    return kind, np.exp(logs), response
+
+
+def least_hill_loss(dose, response):
+    """The least mean squared error of any Hill curve, without regjax.
+
+    The two plateaus are linear parameters, so they are solved for. The midpoint and the slope
+    are searched on a grid that reaches steps and power laws, and the best points are refined.
+    """
+    logs, centred = np.log(dose), response - response.mean()
+
+    def loss(middle, log_slope):
+        z = np.exp(np.clip(log_slope, -9, 9))[..., None] * (logs - middle[..., None])
+        share = expit(np.where(z.mean(axis=-1, keepdims=True) > 0, -z, z))  # the precise tail
+        share /= share.max(axis=-1, keepdims=True) + 1e-300
+        share -= share.mean(axis=-1, keepdims=True)
+        explained = (share @ centred) ** 2 / (np.sum(share**2, axis=-1) + 1e-300)
+        return (centred @ centred - explained) / len(logs)
+
+    span = np.ptp(logs)
+    middles = np.linspace(logs.min() - span, logs.max() + span, 1500)
+    log_slopes = np.linspace(-5, 5, 21)
+    on_grid = loss(*np.meshgrid(middles, log_slopes))
+    starts = zip(middles[on_grid.argmin(axis=1)], log_slopes)
+    return (
+        min(
+            minimize(
+                lambda at: loss(*at) / response.var(), start, method="Nelder-Mead", tol=1e-7
+            ).fun
+            for start in starts
+        )
+        * response.var()
+    )
+
+
+class Followed(NamedTuple):
+    """What came of following a failed run's advice."""
+
+    has_remedy: bool
+    converges: bool
+    beside_least: float  # its loss, over the least of any Hill curve
+    beside_failed: float  # and over the failed run's
+
+    @property
+    def is_cured(self):
+        return self.converges and self.beside_least <= NEAR_THE_LEAST
+
+
+def dose_trial(seed):
+    """None if the run converged unaided."""
+    _, dose, response = draw_doses(seed)
+    fit = regjax.fit(dose, response, model="hill")
+    if fit.status == "converged":
+        return None
+    again = regjax.fit(dose, response, model="hill", **fit.remedy) if fit.remedy else fit
+    least = least_hill_loss(dose, response)
+    converges = again.status == "converged"
+    return Followed(bool(fit.remedy), converges, again.loss / least, again.loss / fit.loss)
+
+
+def main_of_doses(runs=400, first=0):
+    seeds = range(first, first + runs)
+    failed = {seed: followed for seed in seeds if (followed := dose_trial(seed))}
+    header = ["data", "runs", "failed", "given a remedy", "converged on it"]
+    row(*header, "and within 5%", "most loss, over the failed run's", "missed seeds", header=True)
+    for index, kind in enumerate(DOSE_KINDS):
+        own = {seed: followed for seed, followed in failed.items() if seed % 2 == index}
+        missed = [seed for seed, followed in own.items() if not followed.is_cured]
+        row(
+            kind,
+            sum(seed % 2 == index for seed in seeds),
+            len(own),
+            sum(followed.has_remedy for followed in own.values()),
+            sum(followed.converges for followed in own.values()),
+            f"{len(own) - len(missed)} ({1 - len(missed) / max(len(own), 1):.1%})",
+            f"{max((followed.beside_failed for followed in own.values()), default=1):.3f}",
+            ", ".join(map(str, missed)),
+        )
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    trials = {"settings": main_of_settings, "doses": main_of_doses}
+    for name in sys.argv[1:2] or trials:
+        trials[name](*map(int, sys.argv[2:]))

@@ -46,5 +46,5 @@ class Runaway:
 
     rising: tuple[str, ...]  # towards infinity
     falling: tuple[str, ...]  # towards minus infinity
-    leader: str  # one of them, which holds the others back if it is bounded
-    held: tuple[float, ...]  # all parameters, with that one stopped where it costs the fit little
+    leader: str | None  # one of them, which may hold the others back if it is bounded
+    separates_rows: bool = False  # whether it is because the model can separate the rows

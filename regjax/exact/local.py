@@ -23,6 +23,7 @@ from regjax.exact.point import (
     whitening,
 )
 from regjax.exact.runaway import Escape, find_escape
+from regjax.exact.separation import Separation, separation_from
 from regjax.exact.squares import Influence, influence
 from regjax.stacks import DEPENDENT
 
@@ -52,6 +53,7 @@ class Minimum(NamedTuple):
     weak: list[int]  # parameters that the data do not determine here
     is_confirmed: bool  # by the first- and second-order conditions
     escape: Escape | None = None  # if there is no minimum, since parameters run away
+    separation: Separation | None = None  # or since the model separates the rows
 
 
 def _negligible(point: Point) -> float:
@@ -265,15 +267,20 @@ def _search(objective: Objective, start: Params, effort: _Effort) -> Minimum:
     return minimum
 
 
+def brief_minimum(objective: Objective, start: Params) -> Minimum:
+    """Search with little effort, from a start that is already near."""
+    return _search(objective, start, _BRIEF)
+
+
+def brief_solver(objective: Objective, start: Params) -> Params:
+    return brief_minimum(objective, start).point.params
+
+
 def escape_from(objective: Objective, params: Params) -> Escape | None:
     """If the valley that this point lies in falls for ever."""
-
-    def solve(others: Objective, start: Params) -> Params:
-        return _search(others, start, _BRIEF).point.params
-
     with np.errstate(all="ignore"):
         try:
-            return find_escape(objective, params, solve)
+            return find_escape(objective, params, brief_solver)
         except np.linalg.LinAlgError:  # the profile has left the range of float64
             return None
 
@@ -288,6 +295,10 @@ def local_minimum(objective: Objective, start: Params, search: bool = True) -> M
             minimum = _search(objective, start, effort)
             if minimum.is_confirmed:
                 break
+            if separation := separation_from(objective, minimum.point.params):
+                # The curvature has vanished here, so it is no measure of the loss.
+                point = minimum.point._replace(unit=separation.fall)
+                return minimum._replace(point=point, separation=separation)
             if escape := escape_from(objective, minimum.point.params):
                 return minimum._replace(escape=escape)
         return minimum

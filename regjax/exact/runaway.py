@@ -32,7 +32,7 @@ class _Margin(NamedTuple):
 
 _NO_CHANGE = _Margin(1e-8, 1e-13)  # a solver leaves this much undone
 _LEVEL = _Margin(1e-6, 1e-11)  # a gain that no data could show
-_NOTICEABLE = _Margin(1e-2, 1e-5)  # what the advised bound costs, so that it holds firmly
+_NOTICEABLE = _Margin(1e-2, 1e-5)  # a rise that shows which way the valley falls
 
 
 class Escape(NamedTuple):
@@ -50,10 +50,12 @@ class Escape(NamedTuple):
         falling = tuple(
             names[index] for index in np.flatnonzero(has_grown & (self.far < 0)).tolist()
         )
-        return Runaway(rising, falling, names[self.leader], tuple(self.near.tolist()))
+        return Runaway(rising, falling, names[self.leader])
 
 
-class _Profile(NamedTuple):
+class Profile(NamedTuple):
+    """The least loss as a function of one parameter, with the others fitted anew."""
+
     objective: Objective
     solve: Solver
     held: int  # the parameter whose profile it is
@@ -128,7 +130,7 @@ class _Profile(NamedTuple):
         return None
 
 
-def _suspects(objective: Objective, point: Point) -> list[int]:
+def suspects(objective: Objective, point: Point) -> list[int]:
     """Those that are free to grow, beginning with the ones that the fit fixes least."""
     effects = np.nan_to_num(point.jacobian * point.params, posinf=0.0, neginf=0.0)
     flattest = np.linalg.svd(np.linalg.qr(effects, mode="r"))[2][-1]
@@ -136,13 +138,18 @@ def _suspects(objective: Objective, point: Point) -> list[int]:
     return [index for index in np.argsort(-np.abs(flattest)).tolist() if may_grow[index]]
 
 
+def explained_by(objective: Objective, point: Point) -> float:
+    """How far the point's loss is from that of a flat line at its mean prediction."""
+    return abs(objective.loss_of(np.full_like(point.fitted, point.fitted.mean())) - point.loss)
+
+
 def find_escape(objective: Objective, params: Params, solve: Solver) -> Escape | None:
     point = measure(objective, params)
-    explained = abs(objective.loss_of(np.full_like(point.fitted, point.fitted.mean())) - point.loss)
+    explained = explained_by(objective, point)
     if not np.isfinite([explained, *params]).all():
         return None
-    for index in _suspects(objective, point)[:_MOST_SUSPECTS]:
-        profile = _Profile(objective, solve, index, explained)
+    for index in suspects(objective, point)[:_MOST_SUSPECTS]:
+        profile = Profile(objective, solve, index, explained)
         points = profile.outwards(profile.refit(params))
         if points and (near := profile.last_worse(points)):
             return Escape(index, near.params, points[-1].params)

@@ -20,6 +20,11 @@ _EQUATION_DIGITS = 7  # where no terms cancel
 _STEPPED_TERMS = 4  # that the table of first steps has room for
 _FULL_AGREEMENT = 8  # digits, from which the verdict does not count them
 _ALL_DIGITS = 17  # of a float64
+_WITHOUT_OPTIMUM = {
+    Cause.RUNAWAY: "a parameter runs away, so there is no optimum here",
+    Cause.WEAK: "no optimum was confirmed, since some parameters are not determined here",
+    Cause.UNCONFIRMED: "no optimum was confirmed near this point",
+}
 
 
 def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
@@ -112,12 +117,17 @@ def verdict_line(record: FitRecord) -> str:
         Status.STALLED: f"no longer improving, short of {optimum}",
         Status.DIVERGED: "the loss blew up",
     }[verdict.status]
-    if verdict.cause is Cause.RUNAWAY:
-        meaning = "a parameter runs away, so there is no optimum"
+    opening = f"{verdict.status} after {counted(verdict.steps, 'step')}"
+    if verdict.cause in _WITHOUT_OPTIMUM:  # and so without a gap to one
+        return f"{opening}: {_WITHOUT_OPTIMUM[verdict.cause]}"
+    if verdict.status is not Status.CONVERGED and verdict.gap <= verdict.threshold:
+        if verdict.cause is not Cause.NOISE:
+            return f"{opening}: {_WITHOUT_OPTIMUM[Cause.UNCONFIRMED]}"
+        meaning = f"near {optimum} at this step, but it does not stay there"
     gap = f"gap {number(verdict.gap, 2)}"
     if verdict.reported_step is not None:
         gap += f" at its best step, {verdict.reported_step:,}"
-    return f"{verdict.status} after {counted(verdict.steps, 'step')}: {meaning} ({gap})"
+    return f"{opening}: {meaning} ({gap})"
 
 
 def target_name(record: FitRecord) -> str:
@@ -231,9 +241,10 @@ def _loss_line(record: FitRecord) -> str:
         name += " + penalty"
     # Leaving one out is worked out for the optimum, so it is the run's score only if it got there.
     is_own = record.verdict.status is Status.CONVERGED
+    where = "the reference's end" if record.verdict.cause in _WITHOUT_OPTIMUM else "the optimum"
     return (
         f"Loss ({name}) {number(record.verdict.loss, 8)}, "
-        f"against {number(record.reference.loss, 8)} at the optimum"
+        f"against {number(record.reference.loss, 8)} at {where}"
         + _score("cv_loss", record.held_out.cv)
         + _score("loo_loss" if is_own else "the optimum's loo_loss", record.held_out.loo)
     )

@@ -22,8 +22,9 @@ _ADVICE = {
     Cause.FEW_ROWS: "A group needs a row for each parameter. Use a simpler model, or fixed.",
     Cause.NO_START: "The model or the loss has no value on some rows. Check x's range and init.",
     Cause.WEAK: (
-        "The data say nothing of those, as on a flat curve, or where a group lacks a level of a "
-        "text column. Use a simpler model, or fixed."
+        "Those have no effect of their own where the run ended, as on a flat curve, after a poor "
+        "start, or where a group lacks a level of a text column. Try init, a simpler model, or "
+        "fixed."
     ),
     Cause.RUNAWAY: "The loss falls as it grows, as when no plateau is seen. bounds can stop it.",
     Cause.UNCONFIRMED: (

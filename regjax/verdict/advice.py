@@ -1,40 +1,53 @@
-"""What to say about a failed run, and the settings that cure it."""
+"""What to say about a failed run, and the settings that cure it.
+
+Settings are advised only if theory vouches for them, or if they were tried and converged to a fit
+that is no worse. Where none did, the advice says so.
+"""
 
 import math
 import shlex
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from decimal import ROUND_DOWN, ROUND_UP, Context
-from typing import NamedTuple
+from decimal import ROUND_DOWN, Context
+from itertools import islice
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from regjax.arrays import Params
 from regjax.config.groups import Choice, Pending, choose
-from regjax.config.options import MAX_STEPS, Init, Scaling
+from regjax.config.options import MAX_STEPS, Init, NamedBounds, Scaling
 from regjax.config.settings import Settings, as_options, changed_options, usual
 from regjax.core.behaviour import Behaviour
 from regjax.core.optimizers import make_optimizer
-from regjax.exact.bounds import Runaway
+from regjax.errors import listed
+from regjax.exact.bounds import Box, Runaway
 from regjax.problem import Problem
 from regjax.records import Options, Symptoms
 from regjax.report.commands import typed
-from regjax.search.search import NoStart
 from regjax.status import Cause, Status
 from regjax.verdict.causes import condition_number, stable_rate
-
-Rehearse = Callable[[Settings], bool | None]  # whether they converge; None if they cannot be tried
 
 _E_FOLDS = 35  # from a gap of 1 to an error of 1e-15
 _PRACTICAL_STEPS = 1e6
 _SPARE = 1.5  # times the steps that theory needs, which is then rounded to one digit
 _MORE_STARTS = 64
 _BOUNDED_STEPS = 1000  # a run that needs more to reach a bound is better started beside it
+_MOST_BOXES = 3  # sets of bounds that are tried
+_SAME_LOSS, _SAME_GAP = 1e-6, 1e-12  # a fit that is worse by this share, or this gap, is as good
 # On a whitened squared loss, plain descent arrives at any rate between these shares of its limit.
 _SURE_RATES = (0.01, 0.4)
 
 _BLOWN = "The rate is too large: the loss blew up."
 _SEARCHED = "With null in init, the start is searched for."
+_NO_REMEDY = "No other settings were found that converge to a fit at least as good."
+_SEARCH_FAILED = (
+    "The search for a start found no fit that is better than a constant. If the data do follow "
+    "this model, give rough values in init."
+)
+_SEARCH_MAY_HAVE_FAILED = (
+    "The search for a start may have missed a better fit, so try rough values in init."
+)
 _SENTENCES = {
     Cause.TOO_LARGE: "The rate is too large: the run jumps around the optimum.",
     Cause.TOO_SMALL: "The rate is too small to arrive in these steps.",
@@ -51,12 +64,30 @@ _SENTENCES = {
     Cause.UPHILL: "The updates of {optimizer} follow the gradient uphill. Optax adds them, so they "
     "need a minus sign.",
     Cause.ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
-    Cause.WEAK: "The data do not determine {weak} here: this is a plateau, or these parameters "
-    "have the same effect. Start elsewhere, or drop one from the model.",
+    Cause.WEAK: "The loss does not determine {weak} here: the run is on a plateau, or these "
+    "parameters have the same effect. Start elsewhere, or hold one with fixed, or drop it.",
     Cause.LOCAL: "The run stopped short of a better local optimum that the reference found.",
     Cause.UNCONFIRMED: "The reference could not confirm a local optimum near this run: the model "
     "or the loss has a kink here, or there is no minimum.",
 }
+
+
+class Bounded(NamedTuple):
+    """Bounds within which the reference confirms an optimum."""
+
+    box: Box
+    optimum: Params
+    loss: float
+
+
+class Rehearsal(Protocol):
+    """Tries things out on the failed run's problem."""
+
+    def attempt(self, run: Settings, most_loss: float) -> Settings | None:
+        """The settings as they were tried, if they converge with at most this loss."""
+
+    def bounds(self, leader: str | None) -> Iterator[Bounded]:
+        """Bounds that cost the fit little, beginning with those on the leader."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +99,30 @@ class Failure:
     status: Status
     cause: Cause
     seen: Symptoms
+    loss: float
+    is_flat: bool  # whether the best fit that was found is no better than a constant
+
+    def as_good_as(self, loss: float) -> float:
+        """The most that a fit may lose and be as good as one of this loss."""
+        if self.problem.is_convex or not math.isfinite(loss):  # there is one optimum, or no fit
+            return math.inf
+        return loss + _SAME_LOSS * abs(loss) + _SAME_GAP * self.seen.unit
+
+    @property
+    def was_searched(self) -> bool:
+        """Whether the search chose the start of any parameter."""
+        init = self.problem.model.init
+        return init is not None and bool(np.isnan(init).any())
+
+    @property
+    def is_separated(self) -> bool:
+        """Whether the model separates the rows, so that no start leads to an optimum."""
+        return bool(self.seen.runaway and self.seen.runaway.separates_rows)
+
+    @property
+    def is_misplaced(self) -> bool:
+        """Whether the fault lies with where the run went, and not with how it stepped."""
+        return self.cause in (Cause.LOCAL, Cause.UNCONFIRMED, Cause.WEAK, Cause.RUNAWAY)
 
     @property
     def stable_rate(self) -> float | None:
@@ -95,7 +150,28 @@ def rate_text(rate: float) -> str:
     return f"{float(mantissa):g}e{int(exponent)}"
 
 
+def _runaway_sentence(runaway: Runaway) -> str:
+    ways = [f"{name} to +infinity" for name in runaway.rising]
+    ways += [f"{name} to -infinity" for name in runaway.falling]
+    falls = f"the loss keeps falling as parameters run away ({listed(ways)})"
+    if runaway.separates_rows:
+        return (
+            f"There is no optimum: {falls}. The model separates the rows, as when all the 0s lie "
+            "on one side of a boundary and all the 1s on the other, or a level has only 0s. Ever "
+            "larger coefficients then fit ever better. Drop the terms that separate the rows, or "
+            "add rows that overlap."
+        )
+    return (
+        f"There is no best fit this way: {falls}. Use a simpler model, or bounds that you can "
+        "defend."
+    )
+
+
 def _explanation(failure: Failure) -> list[str]:
+    if failure.is_misplaced and failure.was_searched and failure.is_flat:
+        return [_SEARCH_FAILED]
+    if failure.cause is Cause.RUNAWAY and failure.seen.runaway:
+        return [_runaway_sentence(failure.seen.runaway)]
     name, condition = failure.run.optimizer.name, condition_number(failure.seen.curvature)
     conditioned = "The features are not whitened"
     if condition:
@@ -166,7 +242,7 @@ def _with_own_optimizer(failure: Failure, safe: Settings) -> Iterator[Settings]:
 
 def _with_reliable_optimizers(failure: Failure, safe: Settings) -> list[Settings]:
     if not failure.problem.is_convex:
-        names = ["lbfgs" if failure.is_smooth else "adam"]
+        names = ["lm", "lbfgs" if failure.is_smooth else "adam"]
     else:
         names = ["sgd"] if failure.is_smooth else ["shor", "momentum", "adam"]
     return [_with(safe, choose("optimizer", name)) for name in names]
@@ -202,74 +278,100 @@ def _as_nulls(init: Init) -> Init:
     return tuple((each[0], null(each[1])) if isinstance(each, tuple) else None for each in init)
 
 
-def _with_searched_start(failure: Failure, safe: Settings, rehearse: Rehearse) -> Settings | None:
-    """If the user gave a nonlinear model its start, and it converges from the search's."""
+def _other_steps(failure: Failure) -> Iterator[Settings]:
+    """Ways to step from the same start: by the run's own optimizer, and then by reliable ones."""
+    safe = _safe_settings(failure)
+    reliable = _with_reliable_optimizers(failure, safe)
+    if failure.problem.is_convex or failure.is_smooth:
+        yield from _with_own_optimizer(failure, safe)
+    yield from reliable
+    if failure.problem.is_convex and failure.cause is not Cause.ROUNDING:
+        yield reliable[0]._replace(steps=min(10 * max(failure.seen.budget, safe.steps), MAX_STEPS))
+
+
+def _with_lm(failure: Failure) -> Settings:
+    return _with(_safe_settings(failure), choose("optimizer", "lm"))
+
+
+def _searched_starts(failure: Failure) -> Iterator[Settings]:
+    """If the user gave a nonlinear model its start, the search's start in its place."""
     nulls = _as_nulls(failure.run.init)
     if failure.problem.model.init is None or nulls == failure.run.init:
-        return None
-    safe = safe._replace(init=nulls)
-    own = _with_own_optimizer(failure, safe)
-    for candidate in dict.fromkeys([*own, _with(safe, choose("optimizer", "lm"))]):
-        with suppress(NoStart):
-            if rehearse(candidate) is not False:
-                return candidate
+        return
+    if failure.is_misplaced and not failure.seen.runaway:
+        yield from _with_own_optimizer(failure, _safe_settings(failure)._replace(init=nulls))
+    yield _with_lm(failure)._replace(init=nulls)
+
+
+def _first_that_works(
+    failure: Failure, candidates: Iterable[Settings], rehearsal: Rehearsal
+) -> Settings | None:
+    for candidate in dict.fromkeys(candidates):
+        if candidate == failure.run:
+            continue
+        if _is_sure(failure, candidate):
+            return candidate
+        if tried := rehearsal.attempt(candidate, failure.as_good_as(failure.loss)):
+            return tried
     return None
 
 
-def _by_rehearsal(failure: Failure, rehearse: Rehearse) -> Settings:
-    """Settings that converge, with the run's own optimizer if any that are tried do."""
-    run, safe, is_convex = failure.run, _safe_settings(failure), failure.problem.is_convex
-    own = list(_with_own_optimizer(failure, safe))
-    starts = max(_MORE_STARTS, run.starts)
-    if failure.cause in (Cause.LOCAL, Cause.UNCONFIRMED, Cause.WEAK):  # the start is at fault
-        if searched := _with_searched_start(failure, safe, rehearse):
-            return searched
-        has_more_to_try = starts > run.starts or safe.init != run.init
-        return [*own, safe][0]._replace(starts=starts) if has_more_to_try else run
-
-    reliable = _with_reliable_optimizers(failure, safe)
-    if not is_convex and not failure.is_smooth:
-        return reliable[0]._replace(starts=starts)
-    for candidate in dict.fromkeys([*own, *reliable]):
-        if candidate == run:
-            continue
-        if _is_sure(failure, candidate) or (candidate in reliable and not is_convex):
-            return candidate
-        converges = rehearse(candidate)
-        if converges or (converges is None and is_convex):
-            return candidate
-    if failure.cause is Cause.ROUNDING:
-        return run
-    longer = min(10 * max(failure.seen.budget, safe.steps), MAX_STEPS)
-    return reliable[0]._replace(steps=longer)
+def _within(failure: Failure, box: Box) -> NamedBounds:
+    """The run's own bounds, and those that the box adds."""
+    model, limits = failure.problem.model, dict(failure.run.bounds)
+    before = Box(*model.bounds) if model.bounds else Box.open(len(model.names))
+    for index in np.flatnonzero((box.low != before.low) | (box.high != before.high)).tolist():
+        low, high = (float(side[index]) if np.isfinite(side[index]) else None for side in box)
+        limits[model.names[index]] = (low, high)
+    return tuple(limits.items())
 
 
-def _runaway_sentence(runaway: Runaway) -> str:
-    ways = [f"{name} to +infinity" for name in runaway.rising]
-    ways += [f"{name} to -infinity" for name in runaway.falling]
-    return (
-        f"There is no best fit: the loss keeps falling as parameters run away ({', '.join(ways)}). "
-        f"Use a simpler model, or bounds that you can defend. One on {runaway.leader} is enough."
-    )
+def _with_bounds(failure: Failure, rehearsal: Rehearsal) -> tuple[Settings, float] | None:
+    """Bounded settings that converge, and their loss.
+
+    They keep a start that the user gave if that works, or else start beside the bounded optimum.
+    """
+    run, model, runaway = failure.run, failure.problem.model, failure.seen.runaway
+    if model.init is None or failure.is_flat or not (runaway or failure.seen.weak):
+        return None
+    for found in islice(rehearsal.bounds(runaway.leader if runaway else None), _MOST_BOXES):
+        bounds, most_loss = _within(failure, found.box), failure.as_good_as(found.loss)
+        bounded = run._replace(bounds=bounds)
+        briefly = bounded._replace(steps=min(run.steps, _BOUNDED_STEPS))
+        is_outside = (model.init < found.box.low) | (model.init > found.box.high)
+        # The schedule must not depend on the steps, or a brief run would say nothing of this one.
+        may_keep_start = failure.has_constant_rate and not (
+            failure.was_searched or is_outside.any()
+        )
+        if may_keep_start and rehearsal.attempt(briefly, most_loss):
+            return bounded, found.loss
+        start = found.box.clip(np.array([float(f"{value:.6g}") for value in found.optimum]))
+        beside = _with_lm(failure)._replace(bounds=bounds, init=model.as_init(start))
+        if tried := rehearsal.attempt(beside, most_loss):
+            return tried, found.loss
+    return None
 
 
-def _with_bound(failure: Failure, runaway: Runaway, rehearse: Rehearse) -> Settings:
-    """From the run's own start if that converges, or else from beside the bounded optimum."""
-    run, model = failure.run, failure.problem.model
-    index, limits = model.names.index(runaway.leader), dict(run.bounds)
-    limit = float(Context(2, ROUND_UP).create_decimal(repr(runaway.held[index])))
-    kept = [float(side[index]) for side in model.bounds or ()] or [-math.inf, math.inf]
-    low, high = (None if math.isinf(side) else side for side in kept)
-    limits[runaway.leader] = (low, limit) if limit > 0 else (limit, high)
-    bounded = run._replace(bounds=tuple(limits.items()))
-    assert model.init is not None
-    briefly = bounded._replace(steps=min(run.steps, _BOUNDED_STEPS), epochs=None)
-    if not model.init[index] / limit > 1 and rehearse(briefly):
-        return bounded
-    start = np.array([float(f"{value:.6g}") for value in runaway.held])
-    start = np.clip(start, *model.bounds) if model.bounds else start
-    safe = _with(_safe_settings(failure), choose("optimizer", "lm"))
-    return safe._replace(bounds=bounded.bounds, init=model.as_init(start))
+def _cost_sentence(failure: Failure, bounded_loss: float) -> str:
+    losses = f"a loss of {bounded_loss:.5g}, against this run's {failure.loss:.5g}"
+    return f"Within the bounds below the fit converges, at {losses}."
+
+
+def _by_rehearsal(failure: Failure, rehearsal: Rehearsal) -> tuple[list[str], Settings | None]:
+    """The first settings that are seen to work, from the least change to the greatest."""
+    candidates = [] if failure.is_misplaced else list(_other_steps(failure))
+    if not failure.is_separated:
+        candidates += _searched_starts(failure)
+    if failure.is_misplaced and not failure.seen.runaway:
+        candidates.append(_with_lm(failure))
+    if cure := _first_that_works(failure, candidates, rehearsal):
+        return [], cure
+    if bounded := _with_bounds(failure, rehearsal):
+        return [_cost_sentence(failure, bounded[1])], bounded[0]
+    if failure.problem.is_convex or failure.is_separated:
+        return [], None
+    more_starts = _with_lm(failure)._replace(starts=max(_MORE_STARTS, failure.run.starts))
+    return [], _first_that_works(failure, [more_starts], rehearsal)
 
 
 def _changes(run: Settings, cure: Settings) -> dict[str, object]:
@@ -288,23 +390,35 @@ def _run_again(remedy: Options) -> str:
     return "Run again with: " + shlex.join(f"{key}={typed(value)}" for key, value in remedy.items())
 
 
-def advise(failure: Failure, rehearse: Rehearse) -> Advice:
-    if failure.cause is Cause.RUNAWAY and (runaway := failure.seen.runaway):
-        remedy = _changes(failure.run, _with_bound(failure, runaway, rehearse))
-        return Advice((_runaway_sentence(runaway), _run_again(remedy)), remedy)
-    on_theory, cure = _by_theory(failure)
-    if cure is None or cure == failure.run:
-        cure = _by_rehearsal(failure, rehearse)
-    sentences, remedy = [*_explanation(failure), *on_theory], _changes(failure.run, cure)
+def _on_changes(failure: Failure, cure: Settings) -> list[str]:
+    """Why the cure changes the optimizer, or the start."""
+    sentences, name = [], failure.run.optimizer.name
     is_another = cure.optimizer.given != failure.run.optimizer.given
-    if is_another and failure.cause not in (Cause.STILL, Cause.UPHILL):
+    if is_another and not failure.is_misplaced and failure.cause not in (Cause.STILL, Cause.UPHILL):
         sentences.append(
-            f"No settings were found that bring {failure.run.optimizer.name} to this optimum, "
+            f"No settings were found that bring {name} to this optimum, "
             "so these use another optimizer."
         )
-    if "init" in remedy:
+    if cure.init != failure.run.init and cure.bounds == failure.run.bounds:
         is_searched = failure.problem.model.init is not None
         sentences.append(_SEARCHED if is_searched else "This init is worse than the default start.")
-    if remedy:
-        sentences.append(_run_again(remedy))
-    return Advice(tuple(sentences), remedy)
+    return sentences
+
+
+def advise(failure: Failure, rehearsal: Rehearsal) -> Advice:
+    sentences = _explanation(failure)
+    on_theory, cure = _by_theory(failure)
+    sentences += on_theory
+    if cure is None or cure == failure.run:
+        on_cost, cure = _by_rehearsal(failure, rehearsal)
+        sentences += on_cost
+    remedy = _changes(failure.run, cure) if cure else {}
+    if cure and remedy:
+        return Advice((*sentences, *_on_changes(failure, cure), _run_again(remedy)), remedy)
+    if (
+        failure.is_misplaced
+        and failure.was_searched
+        and not (failure.is_flat or failure.is_separated)
+    ):
+        sentences.append(_SEARCH_MAY_HAVE_FAILED)
+    return Advice((*sentences, _NO_REMEDY), {})

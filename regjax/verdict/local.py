@@ -9,12 +9,13 @@ from regjax.arrays import LaneParams, Params, PerLane, PerRow
 from regjax.core.geometry import Sample, loss_of
 from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
-from regjax.exact.bounds import Box
+from regjax.exact.bounds import Box, Runaway
 from regjax.exact.local import Minimum, as_optimum, escape_from, local_minimum
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.exact.point import Derivatives, Objective, Point
 from regjax.exact.runaway import Escape
+from regjax.exact.separation import separation_from
 from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import Surface
@@ -40,6 +41,7 @@ _SAME_START_LOSS = 1e-11
 _SAME_SQUARED_OPTIMUM, _SAME_OPTIMUM = 1e-9, 2e-6
 _SMOOTH_ARRIVAL = 1e-13  # in spreads: the distance from the optimum at which a run stops
 _MOST_OPTIMA = 10
+_NO_GROWTH = 1e-9  # of a coefficient, beside that of the fastest
 
 
 def make_objective(prepared: Prepared, surface: Surface) -> Objective:
@@ -192,6 +194,16 @@ class LocalJudge:
         found = smooth_rise(rise, distance, best.unit, best.loss_rounding, minimum.is_confirmed)
         return float(found) / best.unit
 
+    def _separating(self, direction: Params) -> Runaway:
+        """Name the user's coefficients that grow in this direction, by more than its rounding."""
+        size, names = len(direction), np.array(self.prepared.problem.model.names)
+        origin = self.prepared.coefficients(np.zeros(size))
+        per_parameter = self.prepared.coefficients(np.eye(size)) - origin
+        growth = direction @ per_parameter
+        least = _NO_GROWTH * np.abs(direction).max() * np.abs(per_parameter).sum(axis=0)
+        rising, falling = names[growth > least].tolist(), names[growth < -least].tolist()
+        return Runaway(tuple(rising), tuple(falling), None, separates_rows=True)
+
     def _measure(self, params: Params, score: float) -> Measurement:
         """On the functions as they were written, so that padding and guards are checked too."""
         prediction, loss = self.surface.written.evaluate(params)
@@ -209,6 +221,9 @@ class LocalJudge:
         elif minimum.escape and gap < BLOWN_UP:  # a valley may be open at both ends: name the run's
             minimum = minimum._replace(escape=self._escape(params) or minimum.escape)
         optimum = as_optimum(self.objective, minimum, names, coefficients)
+        if minimum.separation:  # many directions may separate the rows: name the run's
+            separation = separation_from(self.objective, params) or minimum.separation
+            optimum = replace(optimum, runaway=self._separating(separation.direction))
         apart = float(np.sqrt(np.mean((prediction - best.fitted) ** 2)) / best.spread)
         threshold = float(self._threshold(best))
         return Measurement(float(gap), loss, threshold, optimum, bool(agrees), apart)
