@@ -135,6 +135,18 @@ def test_a_runaway_ends_early_and_its_remedy_works(model, init, y, named, option
     assert cured.status == "converged" and cured.record["exact"]["on_bounds"]
 
 
+def test_the_advised_bound_keeps_the_plateau_of_an_unresolved_step():
+    dose = np.repeat(10.0 ** np.arange(-3, 3), 2)
+    signal = [0.96, 0.98, 0.96, 0.98, 0.97, 0.99, 0.99, 1.0, 0.97, 0.98, 0.35, 0.37]
+    fit = regjax.fit(dose, signal, model="hill")
+    cured = regjax.fit(dose, signal, model="hill", **fit.remedy)
+    assert cured.status == "converged"
+    assert min(cured.params["top"], cured.params["bottom"]) == pytest.approx(0.36, abs=0.01)
+    # At best, the last two doses are met exactly and the others share one level.
+    least = (8 * np.var(signal[:8]) + 2 * np.var(signal[8:10]) + 2 * np.var(signal[10:])) / 12
+    assert cured.loss <= 1.01 * least
+
+
 def test_redundant_parameters_do_not_run_away():
     fit = regjax.fit(X, DECAY, model=lambda p, x: p[0] * p[1] * x + p[2], init=[1, 2, 0])
     assert fit.record["cause"] == "parameters not determined"

@@ -347,3 +347,35 @@ def test_bad_options(cubic, options, message):
 def test_bad_arrays(x, y, message):
     with pytest.raises(regjax.InputError, match=message):
         regjax.fit(x, y)
+
+
+NOISY = {"data": "spectrum", "data.features": 10, "data.rows": 1000, "data.condition": 30}
+NOISY |= {"scaling": "none", "batch_size": 1, "schedule": "constant", "tol": 3e-3}
+
+
+def test_one_lucky_mini_batch_is_not_convergence():
+    fit = regjax.fit(**NOISY, lr=0.02, steps=20_000)
+    assert (fit.status, fit.record["cause"]) == ("stalled", "noise floor of mini-batches")
+
+    ends_there = regjax.fit(**NOISY, lr=0.02, steps=1092)  # its first step under tol
+    assert ends_there.gap <= 3e-3
+    assert ends_there.record["cause"] == "noise floor of mini-batches"
+    assert "does not stay there" in str(ends_there)
+
+
+def test_a_sweep_does_not_count_a_lucky_mini_batch_either():
+    sweep = regjax.sweep(**NOISY, lr=[0.02, 0.021], steps=20_000)
+    assert list(sweep.table.status) == ["stalled", "stalled"]
+
+
+@pytest.mark.parametrize("model", [{}, {"formula": "a + b*x", "init": {"a": 0, "b": 0}}])
+def test_a_run_on_mini_batches_ends_once_it_has_stayed_converged(model):
+    x = np.linspace(-1, 1, 40)
+    options = {"optimizer": "sgd", "lr": 0.05, "batch_size": 4, "schedule": "constant", "tol": 1e-3}
+    fit = regjax.fit(x, 1 + 2 * x + 0.01 * np.sin(40 * x), **options, **model)
+    since = fit.history.query("gap > 1e-3").step.max() + 1
+    assert fit.status == "converged"
+    assert fit.steps == 2 * since + 8
+
+    brief = regjax.fit(x, 1 + 2 * x + 0.01 * np.sin(40 * x), **options, **model, steps=since + 1)
+    assert (brief.status, brief.steps) == ("converged", since + 1)

@@ -18,6 +18,8 @@ from verdicts import cauchy, decay, hill, log_cosh, logistic, peak, poisson, rel
 
 import regjax
 from regjax.core import loop
+from regjax.search.search import Found
+from regjax.studies import shared
 
 X = np.linspace(0, 10, 40)
 COUNTS = np.arange(6), np.array([20, 26, 39, 47, 70, 88])
@@ -254,3 +256,65 @@ def test_a_failed_run_does_not_show_the_optimum_s_scores_as_its_own():
     x, y = [1, 2, 3, 4, 5], [1.1, 1.9, 3.2, 3.8, 5.1]
     assert "; the optimum's adjusted R²" in str(regjax.fit(x, y, lr=1e-6, steps=10))
     assert "; adjusted R²" in str(regjax.fit(x, y))
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3, 11])
+def test_a_slice_of_the_dose_response_trial(seed):
+    followed = advice.dose_trial(seed)
+    assert followed.converges
+    assert followed.beside_least <= advice.NEAR_THE_LEAST
+
+
+def cross_entropy(prediction, y):
+    return optax.sigmoid_binary_cross_entropy(prediction, y)
+
+
+ROWS = np.arange(20.0)
+STEP = 1.0 * (ROWS > 8)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "loss"),
+    [
+        (ROWS, STEP, logistic),
+        (ROWS, STEP, cross_entropy),
+        (ROWS, 1.0 * (ROWS > 14), cross_entropy),
+        (np.append(ROWS, 8), np.append(STEP, 1), logistic),  # both labels on the boundary
+        (STEP, (1 - STEP) * ROWS, poisson),  # a level with no counts
+    ],
+)
+def test_separated_rows_have_no_optimum(x, y, loss):
+    fit = regjax.fit(x, y, loss=loss)
+    assert "there is no optimum" in str(fit).splitlines()[0]
+    assert "separates the rows" in fit.advice[0]
+    assert fit.remedy == {}
+    assert fit.failed_checks == []
+
+
+def test_rows_that_barely_overlap_have_an_optimum():
+    y = STEP.copy()
+    y[8:10] = 1, 0
+    assert regjax.fit(ROWS, y, loss=logistic).status == "converged"
+
+
+def test_a_loss_that_reaches_its_minimum_is_not_said_to_have_none():
+    def squared_hinge(prediction, y):
+        return jnp.maximum(0, 1 - (2 * y - 1) * prediction) ** 2
+
+    assert "separates" not in str(regjax.fit(ROWS, STEP, loss=squared_hinge))
+
+
+def test_redundant_parameters_get_a_consistent_verdict_and_no_untried_advice():
+    fit = regjax.fit(X, 2 * X + np.sin(X), formula="a*b*x")
+    assert str(fit).splitlines()[0].endswith("since some parameters are not determined here")
+    assert all("starts=64" not in sentence for sentence in fit.advice)
+    assert fit.advice[-1].startswith("No other settings were found")
+    assert fit.remedy == {}
+
+
+def test_a_failed_search_is_not_blamed_on_the_data(monkeypatch):
+    on_a_plateau = np.array([[0.0, 1e300]])
+    monkeypatch.setattr(shared, "search", lambda *_, **__: Found(on_a_plateau, on_a_plateau, 0))
+    fit = regjax.fit(X + 1, 3 * np.exp(-X), formula="a*exp(-k*x)")
+    assert fit.advice[0].startswith("The search for a start found no fit")
+    assert "data do not" not in str(fit)

@@ -17,7 +17,7 @@ from regjax.exact.point import Objective, Point, measure
 from regjax.exact.runaway import Profile, explained_by, suspects
 
 _COST = 0.01  # the share by which all bounds together may raise the loss
-# A fit that leaves less than the first share of what it explains is perfect, and may lose the second.
+# A fit whose loss is under the first share of what it explains is perfect. It may lose the second.
 _PERFECT, _COST_IF_PERFECT = 1e-7, 1e-5
 # A parameter that moves by less than the first share while the bounded one doubles has a limit of
 # its own. A bound may move it from there by the second share, or by what the noise hides.

@@ -293,12 +293,12 @@ def local_minimum(objective: Objective, start: Params, search: bool = True) -> M
             return _polish(objective, start, _FULL)
         for effort in (_BRIEF, _FULL):
             minimum = _search(objective, start, effort)
+            # This comes first, since a slope that has rounded to 0 can pass for an optimum.
+            if separation := separation_from(objective, minimum.point.params):
+                point = minimum.point._replace(unit=separation.fall)  # no curvature is left
+                return Minimum(point, minimum.weak, is_confirmed=False, separation=separation)
             if minimum.is_confirmed:
                 break
-            if separation := separation_from(objective, minimum.point.params):
-                # The curvature has vanished here, so it is no measure of the loss.
-                point = minimum.point._replace(unit=separation.fall)
-                return minimum._replace(point=point, separation=separation)
             if escape := escape_from(objective, minimum.point.params):
                 return minimum._replace(escape=escape)
         return minimum

@@ -181,6 +181,8 @@ class LocalJudge:
         nearby = local_minimum(self.objective, params)
         tie = _TIED * abs(first.loss) + _TIED_GAP * first.unit
         tie += 16 * np.nan_to_num(first.loss_rounding)
+        if self.first.separation and nearby.point.loss > first.loss - _TIED * first.unit:
+            return self.first  # a point that seems level is only further along such a ray
         allowance = tie if nearby.is_confirmed >= self.first.is_confirmed else -tie
         return nearby if nearby.point.loss <= first.loss + allowance else self.first
 
