@@ -132,7 +132,11 @@ def test_a_runaway_ends_early_and_its_remedy_works(model, init, y, named, option
     ) and fit.steps < 1100
     assert named in fit.record["advice"][0]
     cured = regjax.fit(X, y, **options | fit.remedy)
-    assert cured.status == "converged" and cured.record["exact"]["on_bounds"]
+    assert cured.status == "converged"
+    if "bounds" in fit.remedy:
+        assert cured.record["exact"]["on_bounds"]
+    else:  # a curve that bends the other way has an optimum, at a negative rate
+        assert cured.loss < fit.loss
 
 
 def test_the_advised_bound_keeps_the_plateau_of_an_unresolved_step():

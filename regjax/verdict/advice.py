@@ -39,7 +39,7 @@ _SAME_LOSS, _SAME_GAP = 1e-6, 1e-12  # a fit that is worse by this share, or thi
 _SURE_RATES = (0.01, 0.4)
 
 _BLOWN = "The rate is too large: the loss blew up."
-_SEARCHED = "With null in init, the start is searched for."
+_SEARCHED = "With null in init, the start is searched for, and from there the fit converges."
 _NO_REMEDY = "No other settings were found that converge to a fit at least as good."
 _SEARCH_FAILED = (
     "The search for a start found no fit that is better than a constant. If the data do follow "
