@@ -13,7 +13,7 @@ from regjax.arrays import Flags, Floats, GroupParams, GroupSquares, Indices, Per
 from regjax.config.options import checked
 from regjax.data.join_report import JoinReport
 from regjax.data.labels import Names
-from regjax.exact.inference import USUAL_LEVEL, ErrorKind, t_multiplier
+from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind, t_multiplier
 from regjax.models.basis import GroupBases
 from regjax.records import FitRecord, FittedModel, Options, RowCounts
 from regjax.status import Cause, Status
@@ -57,9 +57,19 @@ class GroupFits(NamedTuple):
     sides: GroupParams  # -1 for a parameter that its lower bound holds, and 1 for its upper one
     # Under least squares.
     root: GroupSquares  # a point's leverage is |slopes @ root|²
-    error_root: GroupSquares  # of the covariance of the weights, by the errors that were asked for
+    error_root: GroupSquares  # of the covariance of the weights, by the group's kind of errors
     sigma: PerGroup  # the noise's standard deviation, on a row of the mean weight
     mean_weight: PerGroup
+    errors: Words  # the ErrorKind; empty for a group that has none
+    lacks_error: Annotated[Flags, "groups parameters"]  # under HC3, since it rests on a single row
+    follows_table: Flags  # whether its residuals follow the table's order, which its errors ignore
+    # Why it has that kind, as in an `Uncertainty`.
+    uneven_p: PerGroup
+    is_uneven: Flags
+    autocorrelation: PerGroup
+    autocorrelation_p: PerGroup
+    lags: Indices
+    along: Words
 
 
 def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> GroupFits:
@@ -86,6 +96,12 @@ def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> Grou
         sides=np.zeros((count, parameters)),
         root=square,
         error_root=square,
+        errors=np.full(count, ""),
+        lacks_error=np.zeros((count, parameters), bool),
+        follows_table=np.zeros(count, bool),
+        is_uneven=np.zeros(count, bool),
+        lags=np.ones(count, int),
+        along=np.full(count, ""),
     )
 
 
@@ -139,12 +155,17 @@ class GroupsRecord:
 
     @cached_property
     def stderr(self) -> GroupParams:
-        return self.errors_from(self.fits.error_root)
+        """By each group's own kind of errors."""
+        return np.where(self.fits.lacks_error, np.nan, self.errors_from(self.fits.error_root))
 
-    @property
-    def errors(self) -> ErrorKind:
-        is_robust = self.settings["errors"] == ErrorKind.HC3
-        return ErrorKind.HC3 if is_robust else ErrorKind.CLASSICAL
+    @cached_property
+    def classical_stderr(self) -> GroupParams:
+        return self.errors_from(self.fits.sigma[:, None, None] * self.fits.root)
+
+    @cached_property
+    def is_robust(self) -> Flags:
+        """Whether a group's errors are of another kind than the classical."""
+        return (self.fits.errors != "") & (self.fits.errors != ErrorKind.CLASSICAL)
 
     @property
     def level(self) -> float:
@@ -157,12 +178,17 @@ class GroupsRecord:
         )
         return next((level for level in levels if level != "auto"), USUAL_LEVEL)
 
-    def multipliers(self, kind: ErrorKind, level: float) -> PerGroup:
-        """Of each group's standard errors, for the half-widths of intervals."""
-        if self.has_known_noise and kind is ErrorKind.CLASSICAL:
-            return np.full(len(self.dof), t_multiplier(np.inf, level))
-        dofs, own = np.unique(self.dof, return_inverse=True)
+    def multipliers(self, level: float, classical: bool = False) -> PerGroup:
+        """Of each group's own or its `classical` errors, for the half-widths of intervals."""
+        is_normal = self.has_known_noise & (classical | ~self.is_robust)
+        dofs, own = np.unique(np.where(is_normal, np.inf, self.dof), return_inverse=True)
         return np.array([t_multiplier(dof, level) for dof in dofs.tolist()])[own]
+
+    @cached_property
+    def intervals(self) -> Annotated[Floats, "2 groups parameters"]:
+        """The lower and the upper ends for the exact coefficients, within their bounds."""
+        margins = self.stderr * self.multipliers(self.level)[:, None]
+        return self.model.curve.bounded(self.exact_coefficients + np.array([-margins, margins]))
 
     @cached_property
     def chi_squares(self) -> PerGroup:

@@ -15,7 +15,7 @@ from regjax.data.statistics import ColumnSummary
 from regjax.data.variables import Variable
 from regjax.data.weights import Weighting
 from regjax.exact.bounds import Runaway
-from regjax.exact.inference import Uncertainty
+from regjax.inference.uncertainty import Uncertainty
 from regjax.models.curve import Curve
 from regjax.spacing import in_outline
 from regjax.status import Cause, Check, Status
@@ -162,6 +162,8 @@ class FittedModel:
     high: Floats
     curve: Curve
     weighting: Weighting | None = None
+    # Before format 3, prediction intervals rested on the classical errors whatever the kind.
+    has_classical_predictions: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy import optimize
 from regjax import InputError
 from regjax.exact import reweighted
 from regjax.exact.optimum import solve
-from regjax.studies.bootstrap import bootstrap_draws, draw_weights, widening
+from regjax.inference.bootstrap import bootstrap_draws, draw_weights, widening
 
 DRAWS = 12
 NEGLIGIBLE = 0.01  # of a standard error

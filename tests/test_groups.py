@@ -345,7 +345,6 @@ def test_a_launcher_fits_the_batches(process):
         ({"by": np.arange(5)}, "has 5"),
         ({"folds": 3}, "folds is for a single fit"),
         ({"derive": "dose"}, r"groups\[name\] is a Fit"),
-        ({"errors": "newey_west"}, "classical or hc3"),
         ({"lr": [0.1, 0.2]}, "lr must be"),
     ],
 )

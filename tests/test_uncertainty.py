@@ -9,9 +9,9 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 
 import regjax
 from regjax.exact.design import Design
-from regjax.exact.inference import ErrorKind, estimate_uncertainty, leave_one_out
 from regjax.exact.losses import ExactLoss
 from regjax.exact.squares import least_squares
+from regjax.inference.uncertainty import ErrorKind, estimate_uncertainty, leave_one_out
 from regjax.models.functions import make_terms
 
 X = np.linspace(5, 10, 200)

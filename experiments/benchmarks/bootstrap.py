@@ -21,8 +21,9 @@ from scipy import stats
 from regjax.core.losses.squared import make_mse
 from regjax.data.load import pair_table
 from regjax.exact.optimum import solve
+from regjax.inference.bootstrap import bootstrap_draws, rows_needed, student_widening
+from regjax.inference.intervals import percentile_ends
 from regjax.prepare.prepared import prepare
-from regjax.studies.bootstrap import bootstrap_draws
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.runs import expand
 from regjax.verdict.local import local_judge
@@ -82,11 +83,11 @@ def in_user_units(curve, weights):
     return coefficients
 
 
-def coverage(name, sets, rows):
-    """For each parameter, the share of data sets whose interval holds it."""
+def coverage(name, sets, rows, more_options=None):
+    """For each parameter, the share of data sets whose interval holds it. NaN if none is given."""
     options, widens = CASES[name]
+    options = options | (more_options or {})
     truth = np.array(options.get("init", [1.0, 2.0]))
-    t95 = stats.t.ppf(0.975, rows - len(truth))
     covered = np.zeros(len(truth))
     for seed in range(sets):
         rng = np.random.default_rng([seed, rows])
@@ -94,9 +95,12 @@ def coverage(name, sets, rows):
         noise = rng.standard_normal(rows) - stats.norm.ppf(options.get("loss.q", 0.5))
         signal = saturation(truth, x) if "model" in options else truth[0] + truth[1] * x
         problem, curve = solved(x, signal + noise * (0.25 + x / 2 if widens else 1), options)
-        draws = in_user_units(curve, bootstrap_draws(problem, curve, DRAWS, seed))
-        miss = np.abs(in_user_units(curve, curve.exact) - truth)
-        covered += miss <= t95 * draws.std(axis=0, ddof=1)
+        if rows < rows_needed(problem):
+            return np.full(len(truth), np.nan)
+        steps = bootstrap_draws(problem, curve, DRAWS, seed) - curve.exact
+        draws = in_user_units(curve, curve.exact + student_widening(problem) * steps)
+        lower, upper = percentile_ends(draws, 0.95)
+        covered += (lower <= truth) & (truth <= upper)
     return covered / sets
 
 

@@ -113,9 +113,7 @@ def least_squares(design: Design, y: PerRow) -> Solution:
     coefficients, change = _coefficients(design, params)
     found = sums.influence(change @ design.inverse, noise)
     root = math.sqrt(design.weight_unit)  # back to the weights as they were given
-    found = found._replace(
-        unit_errors=found.unit_errors / root, robust_root=found.robust_root * root
-    )
+    found = found._replace(unit_errors=found.unit_errors / root, noise=found.noise * root)
 
     y_norm = np.linalg.norm(design.root_weighted(y)) or 1.0
     return Solution(

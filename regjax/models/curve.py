@@ -27,6 +27,31 @@ class Curve:
     function: Callable[..., object] | None = None  # saved only if it is a formula
     # Of the covariance of the weights, where the errors to trust are not the classical ones.
     error_root: Square | None = None
+    draws: Floats | None = None  # (draws, weights) of a bootstrap, whose percentiles give intervals
+    bounds: Floats | None = None  # the weights' lower bounds and their upper ones, if they have any
+
+    def within(self, bounds: tuple[Params, Params] | None) -> "Curve":
+        return replace(self, bounds=None if bounds is None else np.array(bounds))
+
+    def bounded(self, coefficients: Floats) -> Floats:
+        """The coefficients, which lie along the last axis, moved to within their bounds."""
+        return coefficients if self.bounds is None else np.clip(coefficients, *self.bounds)
+
+    def drawn_coefficients(self, exact: Params) -> Floats:
+        """Each draw of the bootstrap in the user's units, given the exact fit's coefficients."""
+        assert self.draws is not None
+        return self.bounded(exact + (self.draws - self.exact) @ self.to_user.T)
+
+    def drawn(self, x: Inputs) -> Floats:
+        """The predictions of each draw of the bootstrap: (draws, rows)."""
+        assert self.draws is not None
+        with np.errstate(all="ignore"):
+            if self.basis:
+                return self.level + self.draws @ self.basis.features(x)
+            if not self.formula:
+                return replace(self, weights=self.draws)(x)
+            values = self.formula.evaluate(self.shapes.unpack(self.draws.T[..., None]), x, np)
+        return np.broadcast_to(values, (len(self.draws), len(x)))
 
     @property
     def can_predict(self) -> bool:

@@ -4,16 +4,19 @@ import math
 
 from regjax.arrays import Floats
 from regjax.errors import listed
-from regjax.exact.inference import ChiSquare, ErrorKind, Uncertainty
+from regjax.inference.intervals import draws_needed
+from regjax.inference.serial import Along
+from regjax.inference.uncertainty import ChiSquare, ErrorKind, Uncertainty
 from regjax.records import NOT_LEAST_SQUARES, FitRecord
 from regjax.report.layout import digits_for, number
 
-_NAMES = {
+KIND_NAMES = {
     ErrorKind.CLASSICAL: "classical",
     ErrorKind.HC3: "HC3",
     ErrorKind.NEWEY_WEST: "Newey-West",
     ErrorKind.BOOTSTRAP: "bootstrap",
 }
+_ALONG = {Along.DATE: "by date", Along.X: "along x", Along.TABLE: "in the table's order"}
 _UNLIKELY = 0.01  # a chance of a χ² so large, or so small
 
 
@@ -36,28 +39,45 @@ def interval_text(low: float, high: float) -> str:
 
 
 def error_columns(uncertainty: Uncertainty, full: bool) -> dict[str, list[str]]:
-    """The kind to trust. A page has room for the other kinds' errors too."""
+    """The kind to trust. The classical error stands beside another kind, and on a page all do."""
     trusted = uncertainty.errors[uncertainty.trusted]
     intervals = [interval_text(*ends) for ends in trusted.interval.tolist()]
-    columns = {
-        "std err": column(trusted.stderr, 4),
+    columns = {"std err": column(trusted.stderr, 4)}
+    for kind, errors in uncertainty.errors.items():
+        if kind is not uncertainty.trusted and (full or kind is ErrorKind.CLASSICAL):
+            columns[f"{KIND_NAMES[kind]} err"] = column(errors.stderr, 4)
+    return columns | {
         "t": column(trusted.t, 3),
         "p": column(trusted.p, 2),
         f"{percent(uncertainty.level)} interval": intervals,
     }
-    for kind, errors in uncertainty.errors.items():
-        if full and kind is not uncertainty.trusted:
-            columns[f"{_NAMES[kind]} err"] = column(errors.stderr, 4)
-    return columns
+
+
+def follows_table_note(whose: str) -> str:
+    return (
+        f"{whose} follow one another in the table's order, which the errors ignore. If that is "
+        "the order in which the rows were measured, use errors=newey_west."
+    )
+
+
+def few_draws_line(draws: int, level: float) -> str | None:
+    """Why a bootstrap has no interval at this level, if it has none."""
+    if draws >= draws_needed(level):
+        return None
+    return (
+        f"No {percent(level)} interval: its percentiles need bootstrap={draws_needed(level)} or "
+        f"more, and there are {draws:,} draws."
+    )
 
 
 def _which(record: FitRecord, uncertainty: Uncertainty) -> str:
     kind, serial = uncertainty.trusted, uncertainty.serial
-    name = _NAMES[kind]
+    name = KIND_NAMES[kind]
     if kind is ErrorKind.BOOTSTRAP:
         return f"Errors: bootstrap, from {uncertainty.draws:,} resamples of independent rows."
     if kind is ErrorKind.NEWEY_WEST:
         name += f" over {serial.lags if serial else 1:,} lags"
+        name += f" {_ALONG[uncertainty.along]}" if uncertainty.along else ""
     if record.settings.get("errors", "auto") != "auto":
         return f"Errors: {name}, as asked."
     reasons = []
@@ -100,6 +120,9 @@ def error_lines(record: FitRecord) -> list[str]:
         lines.append(
             f"No HC3 error for {listed(lacking)}: it rests on a single row, whose noise is unknown."
         )
+    draws = record.model.curve.draws
+    if draws is not None and (line := few_draws_line(len(draws), uncertainty.level)):
+        lines.append(line)
     if uncertainty.chi_square and uncertainty.dof:
         lines.append(_chi_square_line(uncertainty.chi_square, uncertainty.dof))
     return lines

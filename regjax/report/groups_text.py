@@ -7,9 +7,10 @@ import numpy as np
 
 from regjax.arrays import Indices
 from regjax.errors import listed
-from regjax.exact.inference import ErrorKind
 from regjax.group_records import GroupsRecord
+from regjax.inference.uncertainty import ErrorKind
 from regjax.records import Predictions
+from regjax.report.errors_text import KIND_NAMES, follows_table_note
 from regjax.report.fit_text import checks_line, data_blocks, method_line, parameter_lines
 from regjax.report.layout import Block, Grid, counted, number
 from regjax.report.prediction_text import point_warnings
@@ -18,6 +19,11 @@ from regjax.status import Cause, Check, Status
 _ON_SCREEN, _ON_PAGE = 12, 500  # groups that a list shows
 _WORST = 3  # converged groups that are named for their fit
 
+_REASONS = {
+    ErrorKind.NEWEY_WEST: " in which each residual follows the last",
+    ErrorKind.HC3: " with an uneven spread of residuals",
+    ErrorKind.CLASSICAL: "",
+}
 _ADVICE = {
     Cause.FEW_ROWS: "A group needs a row for each parameter. Use a simpler model, or fixed.",
     Cause.NO_START: "The model or the loss has no value on some rows. Check x's range and init.",
@@ -92,9 +98,12 @@ def _across_groups(record: GroupsRecord) -> list[Block]:
         return []
     header = ["term", "least", "25%", "median", "75%", "most"]
     table = np.quantile(record.coefficients[chosen], np.linspace(0, 1, 5), axis=0).T.tolist()
-    if record.is_least_squares:
-        header.append("median std err")
-        for row, errors in zip(table, record.stderr[chosen].T):
+    kinds = {"median std err": record.stderr} if record.is_least_squares else {}
+    if record.is_robust.any():
+        kinds["median classical err"] = record.classical_stderr
+    for title, stderr in kinds.items():
+        header.append(title)
+        for row, errors in zip(table, stderr[chosen].T):
             known = errors[np.isfinite(errors)]
             row.append(float(np.median(known)) if len(known) else np.nan)
     rows = [[term, *(number(value, 5) for value in row)] for term, row in zip(record.terms, table)]
@@ -144,11 +153,27 @@ def _fit_line(record: GroupsRecord) -> list[Block]:
 def _errors_line(record: GroupsRecord) -> str:
     if not record.is_least_squares:
         return "No standard errors: this loss has them by bootstrap, for a group fitted alone."
-    if record.errors is ErrorKind.HC3:
-        return "Errors: HC3, as asked."
+    if record.is_robust.any() and record.settings["errors"] != "auto":
+        return f"Errors: {KIND_NAMES[ErrorKind(str(record.settings['errors']))]}, as asked."
+    if record.is_robust.any():
+        counts = {kind: np.count_nonzero(record.fits.errors == kind) for kind in _REASONS}
+        parts = (
+            f"{KIND_NAMES[kind]} for {counted(int(count), 'group')}{_REASONS[kind]}"
+            for kind, count in counts.items()
+            if count
+        )
+        return f"Errors: {'; '.join(parts)}."
     if record.has_known_noise:
         return "Errors: from data.sigma as it was given, not from the scatter of the residuals."
     return "Errors: classical, from the scatter of each group's own residuals."
+
+
+def _follows_table_lines(record: GroupsRecord) -> list[Block]:
+    groups = np.flatnonzero(record.fits.follows_table).tolist()
+    if not groups:
+        return []
+    names = listed(map(record.names.text, groups), _WORST)
+    return [follows_table_note(f"The residuals of {counted(len(groups), 'group')} ({names})")]
 
 
 def _checks(record: GroupsRecord) -> list[Block]:
@@ -170,6 +195,7 @@ def groups_blocks(record: GroupsRecord, full: bool) -> list[Block]:
         *_fit_line(record),
         *_needing_a_look(record, full),
         _errors_line(record),
+        *_follows_table_lines(record),
         *data_blocks(record),
         method_line(record),
         *_checks(record),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from regjax.arrays import PerRow
 from regjax.data.variables import Variable
-from regjax.exact.inference import ErrorKind
+from regjax.inference.uncertainty import ErrorKind
 from regjax.records import FitRecord, Predictions
 from regjax.report.errors_text import percent
 from regjax.report.layout import Block, Grid, digits_for, number

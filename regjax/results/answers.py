@@ -25,7 +25,13 @@ from regjax.report.layout import Block
 from regjax.report.prediction_text import prediction_blocks, prediction_warnings
 from regjax.results.csv_format import Cells, NamedCells
 from regjax.results.derive import derive
-from regjax.results.errors import coefficient_root, spread_of, why_no_errors, why_no_spread
+from regjax.results.errors import (
+    coefficient_root,
+    spread_of,
+    why_no_errors,
+    why_no_percentiles,
+    why_no_spread,
+)
 from regjax.results.invert import invert
 from regjax.results.prediction import predict_at, prediction_columns, refuse_unloaded
 
@@ -89,7 +95,9 @@ def new_weights(record: AnyRecord, weights: object, sigma: object) -> Floats | N
 def _interval_notes(record: FitRecord, asking: Asking) -> list[str]:
     """Why there is no interval, or what it assumes."""
     weighting = record.model.weighting
-    reason = asking.kind and why_no_spread(record, asking.kind, asking.given is not None)
+    reason = asking.kind and why_no_spread(
+        record, asking.kind, asking.level, asking.given is not None
+    )
     if reason:
         return [reason]
     if asking.kind == "prediction" and weighting and weighting.knots and asking.given is None:
@@ -121,7 +129,9 @@ def predicted(
 
 def derived(record: FitRecord, texts: Sequence[str], level: float) -> Answer:
     found = derive(record, texts, level)
-    warnings = [] if record.reference.uncertainty else [why_no_errors(record)]
+    has_errors = record.reference.uncertainty is not None
+    reason = why_no_percentiles(record, level) if has_errors else why_no_errors(record)
+    warnings = [reason] if reason else []
     columns: list[NamedCells] = [("formula", list(texts)), *found._asdict().items()]
     return Answer(
         "derived.csv", columns, [*derived_blocks(texts, found, level), *warnings], warnings

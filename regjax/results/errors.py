@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from regjax.arrays import Inputs, PerRow, Square
+from regjax.arrays import Floats, Inputs, PerRow, Square
+from regjax.blocks import slices
 from regjax.config.options import checked
 from regjax.errors import InputError
-from regjax.exact.inference import USUAL_LEVEL, ErrorKind, Uncertainty
+from regjax.inference.intervals import percentile_ends, prediction_margin
+from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind, Uncertainty
 from regjax.records import NOT_LEAST_SQUARES, FitRecord
+from regjax.report.errors_text import few_draws_line
 
 
 def level_of(record: FitRecord, level: object) -> float:
@@ -48,42 +51,83 @@ def coefficient_root(record: FitRecord) -> Square:
 
 
 class Spread:
-    """The standard error of the fitted mean or of a new observation, wherever it is asked for."""
+    """The error and the interval of the fitted mean or of a new observation, at any points.
+
+    A new observation is the mean of `repeats`, whose `weights` are on the scale of the fit's.
+    """
 
     def __init__(
         self, record: FitRecord, uncertainty: Uncertainty, kind: str, level: float
     ) -> None:
-        self._model, self._sigma = record.model, uncertainty.sigma
+        self._record, self._uncertainty, self._level = record, uncertainty, level
+        self._model, self._trusted = record.model, trusted_kind(record, uncertainty)
         self._is_of_mean = kind == "confidence"
-        # The noise of a new observation is known only on the classical assumptions.
-        errors = trusted_kind(record, uncertainty) if self._is_of_mean else ErrorKind.CLASSICAL
-        self._root = _root(record, uncertainty, errors)
-        self.multiplier = uncertainty.multiplier(errors, level)
 
-    def at(self, x: Inputs, weights: PerRow | None = None, repeats: int = 1) -> PerRow:
-        """For the mean of `repeats` observations, whose `weights` are on the scale of the fit's."""
+    def _of_mean(self, x: Inputs, kind: ErrorKind) -> PerRow:
+        root = _root(self._record, self._uncertainty, kind)
+        return np.sqrt(self._model.curve.variance(x, root))
+
+    def _of_noise(self, x: Inputs, weights: PerRow | None, repeats: int) -> PerRow | float:
         model, weighting = self._model, self._model.weighting
-        variance = model.curve.variance(x, self._root)
-        if self._is_of_mean:
-            return np.sqrt(variance)
-        noise: float | PerRow = self._sigma**2 / repeats
+        noise: float = self._uncertainty.sigma / repeats**0.5
+        if not weighting:
+            return noise
         with np.errstate(all="ignore"):
-            if weighting:
-                if weights is None:
-                    y = model.curve.exact_curve()(x)
-                    weights = weighting.at(x, y, model.inputs, model.target)
-                assert weights is not None
-                noise = noise * weighting.mean / np.where(weights > 0, weights, np.nan)
-            return np.sqrt(variance + noise)
+            if weights is None:
+                y = model.curve.exact_curve()(x)
+                weights = weighting.at(x, y, model.inputs, model.target)
+            assert weights is not None
+            return noise * np.sqrt(weighting.mean / np.where(weights > 0, weights, np.nan))
+
+    def _confidence_margins(self, x: Inputs) -> Floats:
+        curve, kind = self._model.curve, self._trusted
+        if curve.draws is None:
+            margin = self._uncertainty.multiplier(kind, self._level) * self._of_mean(x, kind)
+            return np.array([margin, margin])
+        ends = np.empty((2, len(x)))
+        # A user's function may mix its rows, so it gets them all at once.
+        is_rowwise = curve.basis or curve.formula
+        for rows in slices(len(x), len(curve.draws)) if is_rowwise else [slice(None)]:
+            ends[:, rows] = percentile_ends(curve.drawn(x[rows]), self._level)
+        centre = curve.exact_curve()(x)
+        return np.array([centre - ends[0], ends[1] - centre])
+
+    def stderr(self, x: Inputs, weights: PerRow | None = None, repeats: int = 1) -> PerRow:
+        of_mean = self._of_mean(x, self._trusted)
+        if self._is_of_mean:
+            return of_mean
+        classical = self._of_mean(x, ErrorKind.CLASSICAL)
+        noise = self._of_noise(x, weights, repeats)
+        return prediction_margin(of_mean, classical, noise, self._model.has_classical_predictions)
+
+    def margins(self, x: Inputs, weights: PerRow | None = None, repeats: int = 1) -> Floats:
+        """How far the interval reaches below the exact fit, and how far above: (2, rows)."""
+        confidence = self._confidence_margins(x)
+        if self._is_of_mean:
+            return confidence
+        classical = confidence[0]
+        multiplier = self._uncertainty.multiplier(ErrorKind.CLASSICAL, self._level)
+        if self._trusted is not ErrorKind.CLASSICAL:
+            classical = multiplier * self._of_mean(x, ErrorKind.CLASSICAL)
+        noise = multiplier * self._of_noise(x, weights, repeats)
+        is_classical = self._model.has_classical_predictions
+        return prediction_margin(confidence, classical, noise, is_classical)
 
 
-def why_no_spread(record: FitRecord, kind: str, has_weights: bool = False) -> str | None:
+def why_no_percentiles(record: FitRecord, level: float) -> str | None:
+    draws = record.model.curve.draws
+    return None if draws is None else few_draws_line(len(draws), level)
+
+
+def why_no_spread(
+    record: FitRecord, kind: str, level: float, has_weights: bool = False
+) -> str | None:
     """`has_weights` says that the new observations come with their own."""
     uncertainty, weighting = record.reference.uncertainty, record.model.weighting
     if uncertainty is None:
         return why_no_errors(record)
     if kind == "confidence":
-        return None
+        return why_no_percentiles(record, level)
     if ErrorKind.CLASSICAL not in uncertainty.errors:
         return "Only least squares bounds a new observation. interval=confidence bounds the fit."
     if weighting and weighting.places is None and not (weighting.knots or has_weights):
@@ -96,6 +140,6 @@ def spread_of(
     record: FitRecord, kind: str, level: float, has_weights: bool = False
 ) -> Spread | None:
     uncertainty = record.reference.uncertainty
-    if uncertainty is None or why_no_spread(record, kind, has_weights):
+    if uncertainty is None or why_no_spread(record, kind, level, has_weights):
         return None
     return Spread(record, uncertainty, kind, level)

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import fields, replace
 
+import numpy as np
+
+from regjax.arrays import Floats
 from regjax.config.groups import plain
 from regjax.data.kinds import Kind
 from regjax.data.variables import Variable
 from regjax.data.weights import Weighting
-from regjax.exact.inference import ChiSquare, ErrorKind, Errors, Uncertainty
-from regjax.exact.serial import Autocorrelation
+from regjax.inference.serial import Along, Autocorrelation
+from regjax.inference.uncertainty import ChiSquare, ErrorKind, Errors, Uncertainty
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
 from regjax.models.formula import FormulaFunction
@@ -57,6 +60,7 @@ def _uncertainty_to_json(uncertainty: Uncertainty) -> Json:
         saved |= {_PREFIXES[kind] + name: values for name, values in vars(each).items()}
     if ErrorKind.CLASSICAL in errors:
         saved |= {name: getattr(uncertainty, name) for name in _OF_LEAST_SQUARES}
+        saved |= dict.fromkeys(_OF_SERIAL) | {"along": uncertainty.along}
     if uncertainty.draws:
         saved["draws"] = uncertainty.draws
     saved |= zip(_OF_CHI_SQUARE, uncertainty.chi_square or ())
@@ -91,11 +95,12 @@ def _uncertainty_from_json(saved: Json) -> Uncertainty:
     chi_square = serial = None
     if "chi2" in saved:
         chi_square = ChiSquare(*(number_from_json(saved[key]) for key in _OF_CHI_SQUARE))
-    if "lags" in saved:
+    if saved.get("lags"):
         serial = Autocorrelation(*(saved[key] for key in _OF_SERIAL))
     own: Json = {name: saved.get(name) for name in _OF_LEAST_SQUARES}
     own |= {name: number_from_json(saved[name]) for name in ("sigma", "t95", "uneven_p")}
-    return replace(found, chi_square=chi_square, serial=serial, **own)
+    along = Along(saved["along"]) if saved.get("along") else None
+    return replace(found, chi_square=chi_square, serial=serial, along=along, **own)
 
 
 def _reference_from_json(saved: Json) -> Reference:
@@ -147,7 +152,12 @@ def model_to_json(model: FittedModel) -> Json:
 
 
 def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Curve:
-    basis = None
+    def optional(key: str) -> Floats | None:
+        return None if saved.get(key) is None else array_from_json(saved[key])
+
+    basis, bounds = None, optional("bounds")
+    if bounds is not None:  # JSON has null for an infinity
+        bounds = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
     if saved["basis"]:
         terms = tuple(map(tuple, saved["basis"]["terms"]))
         basis = Basis(
@@ -162,15 +172,15 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
         exact=array_from_json(saved["exact"]),
         level=float(saved["level"]),
         basis=basis,
-        root=None if saved["root"] is None else array_from_json(saved["root"]),
+        root=optional("root"),
         shapes=Shapes(
             sizes=tuple((key, size) for key, size in saved["shapes"]),
             fixed=tuple(Fixed(**each) for each in saved.get("fixed", ())),
         ),
         function=function,
-        error_root=None
-        if saved.get("error_root") is None
-        else array_from_json(saved["error_root"]),
+        error_root=optional("error_root"),
+        draws=optional("draws"),
+        bounds=bounds,
     )
 
 
@@ -190,6 +200,7 @@ def model_from_json(saved: Json, function: Callable[..., object] | None) -> Fitt
         high=array_from_json(saved["high"]),
         curve=_curve_from_json(saved["curve"], function),
         weighting=_weighting_from_json(saved["weighting"]) if saved.get("weighting") else None,
+        has_classical_predictions=saved.get("has_classical_predictions", False),
     )
 
 

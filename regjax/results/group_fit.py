@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from regjax.data.groups import from_origins
 from regjax.errors import InputError, listed
-from regjax.exact.inference import (
+from regjax.group_records import GroupsRecord
+from regjax.inference.serial import Along, Autocorrelations
+from regjax.inference.uncertainty import (
     USUAL_LEVEL,
     ErrorKind,
     Uncertainty,
@@ -13,7 +15,6 @@ from regjax.exact.inference import (
     make_errors,
     t_multiplier,
 )
-from regjax.group_records import GroupsRecord
 from regjax.records import (
     ALL_ON_BOUNDS,
     NO_SPARE_ROWS,
@@ -27,6 +28,7 @@ from regjax.records import (
     RowCounts,
     Verdict,
 )
+from regjax.report.errors_text import follows_table_note
 from regjax.report.groups_text import advice, cause_text, remarks
 from regjax.status import Cause, Check, Status
 
@@ -39,7 +41,7 @@ def _why_no_uncertainty(record: GroupsRecord, group: int) -> str | None:
         return UNCONFIRMED
     if fits.sides[group].all():
         return ALL_ON_BOUNDS
-    return NO_SPARE_ROWS if math.isnan(fits.sigma[group]) else None
+    return NO_SPARE_ROWS if not fits.errors[group] else None
 
 
 def _uncertainty(record: GroupsRecord, group: int) -> Uncertainty:
@@ -50,10 +52,26 @@ def _uncertainty(record: GroupsRecord, group: int) -> Uncertainty:
         chi_square = chi_square_of(math.sqrt(record.chi_squares[group] / (dof or 1)), dof)
     classical = record.errors_from(sigma * fits.root[group], group)
     errors = {ErrorKind.CLASSICAL: make_errors(exact, classical, classical_dof, level)}
-    if record.errors is ErrorKind.HC3:
-        errors[ErrorKind.HC3] = make_errors(exact, record.stderr[group], dof, level)
-    t95 = t_multiplier(classical_dof, USUAL_LEVEL)
-    return Uncertainty(dof, errors, record.errors, level, None, sigma, t95, chi_square=chi_square)
+    kind = ErrorKind(fits.errors[group])
+    if kind is not ErrorKind.CLASSICAL:
+        stderr = record.errors_from(fits.error_root[group], group)
+        stderr[fits.lacks_error[group]] = math.nan
+        errors[kind] = make_errors(exact, stderr, dof, level)
+    serial = Autocorrelations(fits.autocorrelation, fits.autocorrelation_p, fits.lags).of_fit(group)
+    bounded = record.model.curve.bounded
+    return Uncertainty(
+        dof=dof,
+        errors={key: replace(e, interval=bounded(e.interval.T).T) for key, e in errors.items()},
+        trusted=kind,
+        level=level,
+        sigma=sigma,
+        t95=t_multiplier(classical_dof, USUAL_LEVEL),
+        uneven_p=float(fits.uneven_p[group]),
+        uneven=bool(fits.is_uneven[group]),
+        chi_square=chi_square,
+        serial=serial,
+        along=Along(fits.along[group]) if serial or kind is ErrorKind.NEWEY_WEST else None,
+    )
 
 
 def _reference(record: GroupsRecord, group: int) -> Reference:
@@ -73,7 +91,7 @@ def _reference(record: GroupsRecord, group: int) -> Reference:
 def group_model(record: GroupsRecord, group: int) -> FittedModel:
     fits, model = record.fits, record.model
     has_errors = _why_no_uncertainty(record, group) is None
-    is_robust = has_errors and record.errors is ErrorKind.HC3
+    is_robust = has_errors and record.is_robust[group]
     curve = replace(
         model.curve,
         weights=fits.weights[group],
@@ -118,6 +136,8 @@ def group_record(record: GroupsRecord, group: int) -> FitRecord:
         raise InputError(f"The group {name} has no fit: {cause_text(record, group)}.")
     rows = int(fits.rows[group])
     notes = [f"The group {name}, by {listed(record.names.columns)}.", *record.notes]
+    if fits.follows_table[group]:
+        notes.append(follows_table_note("The residuals"))
     return FitRecord(
         verdict=_verdict(record, group),
         terms=record.terms,

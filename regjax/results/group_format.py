@@ -9,11 +9,13 @@ import numpy as np
 
 from regjax.config.groups import plain
 from regjax.data.labels import Names
-from regjax.group_records import GroupFits, GroupsRecord
+from regjax.group_records import GroupFits, GroupsRecord, unfitted
+from regjax.inference.uncertainty import ErrorKind
 from regjax.records import RowCounts
 from regjax.results import files
 from regjax.results.fit_format import model_from_json, model_to_json
 from regjax.results.json_format import Json, join_from_json
+from regjax.status import Cause
 
 ARRAYS_FILE = "groups.npz"
 _FLAGS = ("is_local", "is_least_squares", "is_rowwise")
@@ -26,13 +28,28 @@ def write_fits(path: Path, fits: GroupFits, stamp: int) -> None:
     files.write(path, content.getvalue())
 
 
-def read_fits(path: Path, stamp: int) -> GroupFits:
-    """Raises ValueError or OSError if it is damaged. The archive holds a checksum of each array."""
+def _from_format_2(arrays: dict[str, np.ndarray], asked: str) -> dict[str, np.ndarray]:
+    """Add the arrays that format 2 lacks. All its groups had one kind of errors, and no tests."""
+    kind = ErrorKind.HC3 if asked == ErrorKind.HC3 else ErrorKind.CLASSICAL
+    sizes = arrays["weights"].shape[1], arrays["low"].shape[1]
+    blank = unfitted(arrays["rows"], *sizes, Cause.FEW_ROWS)
+    errors = np.where(np.isnan(arrays["sigma"]), "", kind.value)
+    return blank._replace(errors=errors)._asdict() | arrays
+
+
+def read_fits(path: Path, stamp: int, asked_errors: str | None = None) -> GroupFits:
+    """Raises ValueError or OSError if it is damaged. The archive holds a checksum of each array.
+
+    A file of format 2 can be read only with `asked_errors`, the option that it was fitted with.
+    """
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             if saved["stamp"] != stamp:
                 raise ValueError(f"{path.name} belongs to another result")
-            return GroupFits(*(saved[name] for name in GroupFits._fields))
+            arrays = dict(saved)
+        if asked_errors and "errors" not in arrays:
+            arrays = _from_format_2(arrays, asked_errors)
+        return GroupFits(*(arrays[name] for name in GroupFits._fields))
     except (BadZipFile, KeyError, EOFError) as error:
         raise ValueError(f"{path.name} is not whole: {error}") from None
 
@@ -61,7 +78,7 @@ def groups_from_json(
     saved: Json, folder: Path, function: Callable[..., object] | None
 ) -> GroupsRecord:
     names = Names(tuple(saved["by"]), tuple(saved["labels"]))
-    fits = read_fits(folder / ARRAYS_FILE, saved["stamp"])
+    fits = read_fits(folder / ARRAYS_FILE, saved["stamp"], saved["settings"]["errors"])
     record = GroupsRecord(
         names=names,
         terms=tuple(saved["terms"]),

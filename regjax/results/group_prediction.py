@@ -7,8 +7,8 @@ import numpy as np
 from regjax.arrays import Floats, Indices, Inputs, PerRow
 from regjax.blocks import slices
 from regjax.data.labels import NO_GROUP
-from regjax.exact.inference import ErrorKind
 from regjax.group_records import GroupsRecord
+from regjax.inference.intervals import prediction_margin
 from regjax.records import Predictions
 from regjax.report.groups_text import group_prediction_warnings
 from regjax.report.prediction_text import prediction_grid
@@ -62,26 +62,28 @@ def _why_no_interval(record: GroupsRecord, asking: Asking) -> str | None:
 def _interval(
     record: GroupsRecord, x: Inputs, groups: Indices, asking: Asking
 ) -> tuple[PerRow, PerRow]:
-    fits, is_of_mean = record.fits, asking.kind == "confidence"
-    # The noise of a new observation is known only on the classical assumptions.
-    kind = record.errors if is_of_mean else ErrorKind.CLASSICAL
-    roots = fits.error_root if is_of_mean else fits.sigma[:, None, None] * fits.root
+    fits, model = record.fits, record.model
     centre, slopes = values_at(record, fits.exact, x, groups), _slopes(record, x, groups)
-    variance = np.empty(len(x))
-    for rows in slices(len(x), roots[0].size):
-        variance[rows] = np.sum(np.vecmat(slopes[rows], roots[groups[rows]]) ** 2, axis=1)
-    if not is_of_mean:
-        noise = fits.sigma[groups] ** 2
-        if weighting := record.model.weighting:
+
+    def stderr(roots: Floats) -> PerRow:
+        variance = np.empty(len(x))
+        for rows in slices(len(x), roots[0].size):
+            variance[rows] = np.sum(np.vecmat(slopes[rows], roots[groups[rows]]) ** 2, axis=1)
+        return np.sqrt(variance)
+
+    margin = record.multipliers(asking.level)[groups] * stderr(fits.error_root)
+    if asking.kind != "confidence":
+        noise = (record.multipliers(asking.level, classical=True) * fits.sigma)[groups]
+        classical = noise * stderr(fits.root)
+        if weighting := model.weighting:
             weights = asking.weights(record, centre)
             if weights is None:
-                weights = weighting.at(x, centre, record.model.inputs, record.model.target)
+                weights = weighting.at(x, centre, model.inputs, model.target)
             assert weights is not None
-            noise *= fits.mean_weight[groups] / np.where(weights > 0, weights, np.nan)
-        variance += noise
-    multipliers = np.where(record.has_converged, record.multipliers(kind, asking.level), np.nan)
-    half_width = multipliers[groups] * np.sqrt(variance)
-    return centre - half_width, centre + half_width
+            noise *= np.sqrt(fits.mean_weight[groups] / np.where(weights > 0, weights, np.nan))
+        margin = prediction_margin(margin, classical, noise, model.has_classical_predictions)
+    margin = np.where(record.has_converged[groups], margin, np.nan)
+    return centre - margin, centre + margin
 
 
 def _predict(record: GroupsRecord, x: Inputs, groups: Indices, asking: Asking) -> Predictions:

@@ -160,8 +160,14 @@ class Groups(Result):
             ("rows", fits.rows),
             ("loss", fits.loss),
         ]
-        for term, values, errors in zip(record.terms, record.coefficients.T, record.stderr.T):
-            columns += [(term, values), (f"{term}_stderr", errors)]
+        has_other_kinds = record.is_robust.any()
+        for index, term in enumerate(record.terms):
+            columns.append((term, record.coefficients[:, index]))
+            columns.append((f"{term}_stderr", record.stderr[:, index]))
+            if has_other_kinds:
+                columns.append((f"{term}_classical_stderr", record.classical_stderr[:, index]))
+        if has_other_kinds:
+            columns.append(("errors", [kind or None for kind in fits.errors.tolist()]))
         columns.append(("r2", fits.r2))
         if record.has_known_noise and record.is_least_squares:
             columns.append(

@@ -121,16 +121,19 @@ def _end(is_plausible: Callable[[Floats], Flags], x: Floats, step: Floats) -> Fl
 
 
 def _estimates(
-    model: FittedModel, x: Floats, y: Floats, deviation: Function, multiplier: float
+    model: FittedModel, x: Floats, y: Floats, spread: Spread, weights: Floats | None, repeats: int
 ) -> Estimates:
     """As Fieller's, the interval holds each x whose own interval of y holds the measured one."""
     curve = _curve(model)
     width = model.high[0] - model.low[0]
     step = _STEP * np.clip(np.abs(x), _STEP * width, width)
-    stderr = deviation(x) / np.abs((curve(x + step) - curve(x - step)) / (2 * step))
+    slope = (curve(x + step) - curve(x - step)) / (2 * step)
+    stderr = spread.stderr(x[:, None], weights, repeats) / np.abs(slope)
 
     def is_plausible(at: Floats) -> Flags:
-        return np.abs(curve(at) - y) <= multiplier * deviation(at)
+        below, above = spread.margins(at[:, None], weights, repeats)
+        rise = y - curve(at)
+        return (-below <= rise) & (rise <= above)
 
     first_step = np.clip(stderr / 2, np.spacing(np.abs(x) + width), width)
     return Estimates(
@@ -155,13 +158,7 @@ def invert(
         found = Estimates(x, *np.full((3, len(x)), np.nan))
         if spread:
             own = None if weights is None else weights[position]
-            found = _estimates(
-                model,
-                x,
-                y[position],
-                lambda at: spread.at(at[:, None], own, repeats),
-                spread.multiplier,
-            )
+            found = _estimates(model, x, y[position], spread, own, repeats)
     value, _, lower, upper = map(variable.unlogged, found)
     stderr = found.stderr * value if variable.log else found.stderr
     slack = _NEAREST * (high - low)

@@ -28,6 +28,7 @@ def _from_format_2(saved: dict[str, Any]) -> None:
     if "model" in saved:  # a fit or groups, which must go on reading new rows as they did
         for variable in saved["model"]["inputs"]:
             variable["as_in_format_2"] = True
+        saved["model"]["has_classical_predictions"] = True
 
 
 # Each turns the format that is its key into the next one, in place.

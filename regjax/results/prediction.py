@@ -44,8 +44,8 @@ def interval_at(
     if spread is None:
         return None
     centre = record.model.curve.exact_curve()(x)
-    half_width = spread.multiplier * spread.at(x, weights)
-    return centre - half_width, centre + half_width
+    below, above = spread.margins(x, weights)
+    return centre - below, centre + above
 
 
 def refuse_unloaded(record: AnyRecord) -> None:

@@ -10,11 +10,9 @@ from regjax.config.options import Scaling
 from regjax.config.settings import Settings, as_options
 from regjax.core.schedules import Schedule
 from regjax.data.dataset import Dataset
-from regjax.data.kinds import Kind
-from regjax.data.split import Split, time_order
-from regjax.exact.inference import Uncertainty, estimate_uncertainty
+from regjax.data.split import Split
 from regjax.exact.optimum import Optimum
-from regjax.exact.serial import autocorrelation
+from regjax.inference.uncertainty import Uncertainty, estimate_uncertainty, fits_perfectly
 from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
 from regjax.problem import Problem
@@ -38,7 +36,6 @@ from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
 
-_ROUNDING = 1e-24  # a loss, beside that of the best constant
 _USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its steps may miss
 
 
@@ -77,7 +74,7 @@ def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
     known_sigma = None
     if data.is_absolute and data.weights is not None:
         known_sigma = float(data.weights.mean() ** -0.5)
-    found = estimate_uncertainty(
+    return estimate_uncertainty(
         optimum.coefficients,
         optimum.residuals,
         optimum.influence,
@@ -85,15 +82,7 @@ def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
         problem.model.has_intercept,
         weights,
         known_sigma,
-    )
-    if optimum.loss <= _ROUNDING * optimum.unit:  # such residuals follow the digits of y
-        return found
-    weighted = (
-        optimum.residuals if (roots := problem.root_weights) is None else optimum.residuals * roots
-    )
-    has_dates = any(variable.kind is Kind.DATE for variable in data.inputs)
-    return replace(
-        found, serial=autocorrelation(weighted[time_order(data)] if has_dates else weighted)
+        bool(fits_perfectly(optimum.loss, optimum.unit)),
     )
 
 
@@ -115,6 +104,7 @@ def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optim
     if optimum.influence and curve.root is not None:
         # The reference's features and the curve's are made orthonormal in one order, so alike.
         curve = replace(curve, error_root=curve.root @ optimum.influence.robust_root)
+    curve = curve.within(problem.model.bounds)
     if weighting and weights is not None:
         weighting = weighting.fitted_to(x, weights)
     return FittedModel(whole.inputs, whole.target, *problem.data.extremes[:2], curve, weighting)

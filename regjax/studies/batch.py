@@ -10,9 +10,9 @@ from regjax.blocks import passes_over
 from regjax.config.settings import Settings
 from regjax.core.optimizers import numeric_settings
 from regjax.errors import Undetermined, listed
-from regjax.exact.inference import leave_one_out, mean_and_error
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
+from regjax.inference.uncertainty import leave_one_out, mean_and_error
 from regjax.prepare.prepared import Prepared
 from regjax.records import Estimate, HeldOut, History, RunResult, Trained
 from regjax.report.tuning import merit

@@ -6,8 +6,8 @@ from dataclasses import replace
 from regjax.config.groups import plain
 from regjax.config.settings import Settings, changed_options, usual
 from regjax.errors import InputError
-from regjax.exact.inference import USUAL_LEVEL
 from regjax.exact.losses import ExactLoss
+from regjax.inference.uncertainty import USUAL_LEVEL
 from regjax.models.user import FlatModel
 from regjax.records import RunResult
 from regjax.report.commands import repeat, versions

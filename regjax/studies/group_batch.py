@@ -9,10 +9,7 @@ import numpy as np
 from regjax.arrays import Flags, GroupParams, Indices, Params
 from regjax.config.settings import Settings
 from regjax.core.optimizers import numeric_settings
-from regjax.exact.groups.errors import hc3_roots, leverage_roots
-from regjax.exact.groups.points import Objectives
 from regjax.exact.groups.solve import solve
-from regjax.exact.inference import ErrorKind
 from regjax.group_records import GroupFits, unfitted
 from regjax.prepare.groups import HasOptimum, PreparedGroups, Traced, prepare_groups
 from regjax.prepare.stack import GroupBatch, Stack
@@ -21,6 +18,7 @@ from regjax.problem import Problem
 from regjax.search.groups import search_groups
 from regjax.stacks import gathered, take
 from regjax.status import Cause
+from regjax.studies.group_errors import with_group_errors
 from regjax.training.groups import Ended, probe_group, train_groups
 from regjax.training.method import Method
 from regjax.verdict.groups import Judged, check_gradient, judge_groups, make_objectives
@@ -34,7 +32,7 @@ class Recipe(NamedTuple):
     run: Settings
     problem: Problem  # of all their rows
     method: Method
-    errors: ErrorKind
+    errors: str  # the option
 
 
 def _flat_starts(prepared: PreparedGroups) -> GroupParams:
@@ -70,25 +68,6 @@ def _starts(
     if np.isnan(given).any():
         return search_groups(prepared, traced.is_rowwise, recipe.run.seed, has_optimum)
     return np.tile(given, (len(prepared.scale), 1))
-
-
-def _with_errors(
-    fits: GroupFits, recipe: Recipe, stack: Stack, objectives: Objectives, judged: Judged
-) -> GroupFits:
-    loss, optima = objectives.loss, judged.optima
-    if not (loss and loss.is_quadratic):
-        return fits
-    dof = stack.counts - np.count_nonzero(optima.sides == 0, axis=1)
-    squares = np.vecdot(stack.shares, (objectives.y - optima.fitted) ** 2) * stack.counts
-    sigma = np.sqrt(squares / np.where(dof > 0, dof, np.nan))
-    if recipe.problem.data.is_absolute:
-        sigma = stack.mean_weight**-0.5
-    sigma = np.where(optima.is_confirmed, sigma, np.nan)
-    root = leverage_roots(optima, loss, stack.counts)
-    error_root = sigma[:, None, None] * root
-    if recipe.errors is ErrorKind.HC3:
-        error_root = np.where(np.isnan(error_root), np.nan, hc3_roots(optima, objectives.y))
-    return fits._replace(root=root, error_root=error_root, sigma=sigma)
 
 
 def _account(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFits:
@@ -157,7 +136,8 @@ def fit_batch(
         prepared, method, numbers, starts, None if problem.is_convex else has_optimum, tick
     )
     judged = judge_groups(prepared, objectives, method, starts, ended)
-    fits = _with_errors(_account(prepared, ended, judged), recipe, stack, objectives, judged)
+    fits = _account(prepared, ended, judged)
+    fits = with_group_errors(fits, prepared, objectives, judged.optima, recipe.errors)
     fits = _without_untrained(fits, prepared, ended)
     if not batch.is_first:
         return fits

@@ -13,7 +13,6 @@ from regjax.config.settings import Settings, usual
 from regjax.data.groups import Grouped
 from regjax.data.table import Table
 from regjax.errors import InputError
-from regjax.exact.inference import ErrorKind
 from regjax.exact.optimum import refuse_extremes
 from regjax.group_records import GroupFits
 from regjax.prepare.groups import Traced, trace_functions
@@ -84,8 +83,6 @@ def refuse_single_options(options: Mapping[str, Any]) -> None:
         raise InputError(
             "Groups share one column of sigma or weights. In Python, give an array like y."
         )
-    if options.get("errors") == ErrorKind.NEWEY_WEST:
-        raise InputError("Groups have errors=classical or hc3. For newey_west, fit one alone.")
 
 
 def group_settings(options: Mapping[str, Any]) -> Settings:
@@ -136,7 +133,6 @@ def plan_groups(options: Mapping[str, Any], table: Table | None, errors: str) ->
     problem.model.start(run.init)  # refuses one that does not fit
     refuse_idle_errors(errors, 0, problem)
     refuse_extremes(problem)
-    kind = ErrorKind.HC3 if errors == ErrorKind.HC3 else ErrorKind.CLASSICAL
     with computing_on(devices.light):
-        recipe = Recipe(run, problem, parts.method(run, len(data.y)), kind)
+        recipe = Recipe(run, problem, parts.method(run, len(data.y)), errors)
         return GroupPlan(recipe, grouped, *_traced_batches(problem, grouped), devices)

@@ -117,6 +117,7 @@ def _shared_model(problem: Problem) -> FittedModel:
     else:
         assert model.terms
         curve = Curve(nothing, nothing, basis=Basis(model.terms, nothing, nothing))
+    curve = curve.within(model.bounds)
     return FittedModel(data.inputs, data.target, nothing, nothing, curve, data.weighting)
 
 

@@ -208,7 +208,6 @@ def _draw_ranked(ax: Axes, values: Floats, ends: Floats) -> int:
 def parameters(record: GroupsRecord, into: Axes | None = None) -> Figure:
     groups, terms = np.flatnonzero(record.has_converged), record.terms[:_MOST_PARAMETERS]
     values = record.coefficients[groups]
-    half_widths = (record.stderr * record.multipliers(record.errors, record.level)[:, None])[groups]
     is_named = len(groups) <= _NAMED
     names = [short(record.names.text(group), 24) for group in groups[:_NAMED].tolist()]
     if is_named:
@@ -220,7 +219,7 @@ def parameters(record: GroupsRecord, into: Axes | None = None) -> Figure:
             into, len(terms), across, (3.7, 3.0), 0.8, wspace=0.28, hspace=0.45
         )
     for index, (ax, term) in enumerate(zip(panels, terms)):
-        ends = values[:, index] + np.outer([-1, 1], half_widths[:, index])
+        ends = record.intervals[:, groups, index]
         outside = (_draw_named if is_named else _draw_ranked)(ax, values[:, index], ends)
         ax.set_title(short(term, 24), size=10, y=1)
         if outside:

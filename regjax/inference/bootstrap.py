@@ -14,16 +14,32 @@ from regjax.arrays import Floats, LaneParams
 from regjax.exact.duality import KinkedFit
 from regjax.exact.losses import ExactLoss
 from regjax.exact.reweighted import DrawWeights, KinkedSteps, squared_steps
+from regjax.inference.local_draws import local_solver
+from regjax.inference.uncertainty import USUAL_LEVEL, t_multiplier
 from regjax.models.curve import Curve
 from regjax.prepare.factor import factor
 from regjax.problem import Problem
-from regjax.studies.local_draws import local_solver
 
 Solver = Callable[[DrawWeights], LaneParams]  # gives each draw's distance from the exact weights
 
 _BATCH_VALUES = 2**21  # draws × parameters × rows: 16 MB for each of a solver's few large arrays
 _MOST_DRAWS = 125  # in a batch; more leave the cache, and wait longer for the slowest
 _STREAM = 0xB007  # keeps the weights apart from data that users draw with the same seed
+# The median needs so many rows, and the quantile q that times max(q, 1 - q) / min(q, 1 - q).
+_FEWEST_ROWS, _ROWS_PER_TERM = 20, 2
+
+
+def rows_needed(problem: Problem) -> int:
+    """The fewest rows on which the intervals of a quantile hold; 0 under any other loss.
+
+    No draw passes the outermost rows, so with few rows beyond the quantile the draws miss the
+    truth on that side. The limits are measured by experiments/benchmarks/intervals.py.
+    """
+    slope = problem.loss.slope
+    if slope is None or slope.bend:
+        return 0
+    odds = max(-slope.low / slope.high, -slope.high / slope.low)
+    return math.ceil(round(odds * max(_FEWEST_ROWS, _ROWS_PER_TERM * len(problem.model.names)), 6))
 
 
 def draw_weights(problem: Problem, count: int, seed: int) -> Iterator[DrawWeights]:
@@ -63,6 +79,19 @@ def widening(problem: Problem) -> float:
     if slope and not slope.bend:
         return 1.0
     return (problem.count + 1) / max(problem.count - len(problem.model.names), 1)
+
+
+def student_widening(problem: Problem) -> float:
+    """A further factor for draws whose percentiles give intervals: Student's t over the normal's.
+
+    Like t, it allows for the noise being measured on the same few rows. Under MAE and quantiles
+    the draws need none.
+    """
+    slope = problem.loss.slope
+    if slope and not slope.bend:
+        return 1.0
+    dof = max(problem.count - len(problem.model.names), 1)
+    return t_multiplier(dof, USUAL_LEVEL) / t_multiplier(math.inf, USUAL_LEVEL)
 
 
 def bootstrap_draws(problem: Problem, curve: Curve, count: int, seed: int) -> Floats:

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Floats, Params, PerRow
+from regjax.arrays import Flags, Floats, Indices, Params, PerRow
 from regjax.exact.leverage import Influence, held_out
 from regjax.exact.losses import ExactLoss
-from regjax.exact.serial import Autocorrelation
+from regjax.inference.serial import Along, Autocorrelation
 
 USUAL_LEVEL = 0.95
 SIGNIFICANT = 0.05  # the customary level, for the Breusch-Pagan test
 # That test can miss a few rows of high leverage, which the two kinds of error still disagree about.
 DISAGREEMENT = 1.5  # the ratio of a robust error to the classical one that counts as such
 ENOUGH_DOF = 30  # with fewer, the robust errors are too noisy for that ratio to mean much
+_PERFECT = 1e-24  # a loss, beside that of the best constant
 
 
 class ErrorKind(StrEnum):
@@ -60,6 +61,7 @@ class Uncertainty:
     adjusted_r2: float | None = None
     chi_square: ChiSquare | None = None
     serial: Autocorrelation | None = None
+    along: Along | None = None  # the order of that test, and of any Newey-West errors
     aic: float | None = None
     bic: float | None = None
 
@@ -72,15 +74,6 @@ class Uncertainty:
         if kind is ErrorKind.CLASSICAL and level == USUAL_LEVEL:  # without waiting for SciPy
             return self.t95
         return t_multiplier(self.degrees_of_freedom(kind), level)
-
-    def at_level(self, coefficients: Params, level: float) -> "Uncertainty":
-        if level == self.level:
-            return self
-        errors = {
-            kind: make_errors(coefficients, each.stderr, self.degrees_of_freedom(kind), level)
-            for kind, each in self.errors.items()
-        }
-        return replace(self, errors=errors, level=level)
 
 
 def mean_and_error(values: Floats, weights: Floats | None = None) -> tuple[float, float]:
@@ -114,12 +107,13 @@ def estimate_uncertainty(
     has_intercept: bool,
     weights: PerRow | None = None,
     known_sigma: float | None = None,
+    is_perfect: bool = False,
 ) -> Uncertainty:
     """Classical and HC3 errors, with sigma² = Σ w r² / dof unless it is known, for a weight of 1.
 
     The residuals are in y's units, and the weights on the scale that `influence` was found with.
     `has_intercept` says that the model is known to have a constant term. If not, its features
-    decide.
+    decide. For `is_perfect`, see `fits_perfectly`.
     """
     count, size = len(residuals), influence.free
     dof = count - size
@@ -131,16 +125,16 @@ def estimate_uncertainty(
     robust = make_errors(coefficients, influence.robust_errors, dof)
 
     # With weights the intercept's feature is √w, which need not be constant.
-    uneven_p = _breusch_pagan_p(influence, has_constant=has_intercept and weights is None)
-    disagree = dof >= ENOUGH_DOF and np.any(robust.stderr > DISAGREEMENT * classical.stderr)
+    uneven_p = breusch_pagan_p(influence, size, has_intercept and weights is None)
+    uneven = is_uneven(uneven_p, classical.stderr, robust.stderr, dof)
     deviance = _deviance(count, sigma, dof, chi_square, weights)
     return Uncertainty(
         dof=dof,
         errors={ErrorKind.CLASSICAL: classical, ErrorKind.HC3: robust},
         sigma=sigma,
         t95=t_multiplier(classical_dof, USUAL_LEVEL),
-        uneven_p=uneven_p,
-        uneven=bool(uneven_p < SIGNIFICANT or disagree),
+        uneven_p=float(uneven_p),
+        uneven=bool(uneven) and not is_perfect,
         adjusted_r2=_adjusted_r2(scatter, y, weights) if dof else None,
         chi_square=chi_square,
         aic=deviance + 2 * size,
@@ -194,14 +188,29 @@ def make_errors(
     return Errors(stderr=stderr, t=t, p=2 * stdtr(dof, -np.abs(t)), interval=interval)
 
 
-def _breusch_pagan_p(influence: Influence, has_constant: bool) -> float:
-    """The statistic is χ², with a degree of freedom for each regressor apart from the constant."""
+def fits_perfectly(loss: Floats | float, unit: Floats | float) -> Flags:
+    """Whether the residuals are only rounding, of which no test can say anything.
+
+    `unit` is the loss of the best constant.
+    """
+    return np.less_equal(loss, _PERFECT * unit)
+
+
+def breusch_pagan_p(influence: Influence, free: Indices | int, has_constant: bool) -> Floats:
+    """The p of an even spread, for one fit or a stack with so many `free` parameters.
+
+    The statistic is χ², with a degree of freedom for each regressor apart from the constant.
+    """
     from scipy.special import chdtrc
 
-    regressors = influence.free
-    if has_constant or influence.spans_constant:
-        regressors -= 1
-    return float(chdtrc(max(regressors, 1), influence.unevenness))
+    regressors = free - (influence.spans_constant | has_constant).astype(int)
+    return np.asarray(chdtrc(np.maximum(regressors, 1), influence.unevenness))
+
+
+def is_uneven(p: Floats, classical: Floats, robust: Floats, dof: Indices | int) -> Flags:
+    """Whether the Breusch-Pagan test, or else the HC3 errors, show an uneven spread."""
+    disagree = (robust > DISAGREEMENT * classical).any(axis=-1) & (dof >= ENOUGH_DOF)
+    return (p < SIGNIFICANT) | disagree
 
 
 def _adjusted_r2(sigma: float, y: PerRow, weights: PerRow | None) -> float | None:

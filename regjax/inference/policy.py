@@ -1,0 +1,141 @@
+"""Which standard errors a least-squares fit gets. A single fit and a stack of groups both ask here.
+
+Every array has a first axis for the fits. Under `errors=auto` the table's order matters only if
+`split=ordered` says that it does.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regjax.arrays import Flags, GroupFeatures, GroupRows, GroupSquares, Indices, PerGroup
+from regjax.blocks import matrix_root
+from regjax.data.dataset import Dataset
+from regjax.data.kinds import Kind
+from regjax.inference.serial import (
+    FEWEST_STEPS,
+    Along,
+    Autocorrelations,
+    Series,
+    autocorrelations,
+    newey_west_meat,
+    series_along,
+)
+from regjax.inference.uncertainty import ErrorKind
+from regjax.stacks import take
+
+# Rows that are known to be in order of time need the customary evidence. Others need far more.
+_SIGNIFICANT_IN_TIME, _SIGNIFICANT = 0.05, 0.001
+_LEAST_CORRELATION = 0.1  # a weaker one changes no error by more than a tenth
+
+
+class Ordering(NamedTuple):
+    """What may put the rows in order, as far as the columns and the options tell."""
+
+    along: Along | None
+    column: int | None = None  # of x
+
+
+def ordering_of(data: Dataset, is_ordered: bool = False) -> Ordering:
+    """The first date among the x; else the table, if it `is_ordered`; else the only x."""
+    kinds = [variable.kind for variable in data.inputs for _ in variable.names]
+    if Kind.DATE in kinds:
+        return Ordering(Along.DATE, kinds.index(Kind.DATE))
+    if is_ordered:
+        return Ordering(Along.TABLE)
+    return Ordering(Along.X, 0) if kinds == [Kind.NUMBER] else Ordering(None)
+
+
+class Evidence(NamedTuple):
+    """What the choice of errors rests on."""
+
+    residuals: GroupRows  # times √weight, in the table's order; 0 for padding and for a perfect fit
+    counts: Indices  # of rows
+    x: GroupFeatures
+    is_uneven: Flags  # see `uncertainty.is_uneven`
+    has_known_noise: bool
+
+
+class ErrorChoice(NamedTuple):
+    kinds: NDArray[np.str_]  # each an ErrorKind
+    serial: Autocorrelations
+    along: NDArray[np.str_]  # the Along of that test, and of any Newey-West errors
+    follows_table: Flags  # whether the residuals follow the table's order, which the errors ignore
+    newey_west_roots: GroupSquares  # of the meat, for just the fits of that kind
+
+
+def _is_correlated(serial: Autocorrelations, significant: float) -> Flags:
+    return (serial.p < significant) & (serial.correlation > _LEAST_CORRELATION)
+
+
+def _series(evidence: Evidence, ordering: Ordering) -> tuple[Series, Flags]:
+    """Each fit's rows along the ordering, and whether that gives the fit an order to test."""
+    counts = evidence.counts
+    if ordering.column is None:
+        return Series(counts), np.full(len(counts), ordering.along is Along.TABLE)
+    series = series_along(evidence.x[:, ordering.column], counts)
+    return series, (series.lengths == counts) | (ordering.along is Along.DATE)
+
+
+def _newey_west_roots(
+    scores: GroupFeatures, series: Series, counts: Indices, is_by_table: Flags, lags: Indices
+) -> GroupSquares:
+    roots = np.empty((*scores.shape[:2], scores.shape[1]))
+    for fits, own in ((is_by_table, Series(counts)), (~is_by_table, series)):
+        roots[fits] = matrix_root(newey_west_meat(scores[fits], take(own, fits), lags[fits]))
+    return roots
+
+
+def choose_errors(
+    asked: str, evidence: Evidence, ordering: Ordering, features: Callable[[Flags], GroupFeatures]
+) -> ErrorChoice:
+    """Choose each fit's kind of errors, and work out those that are Newey and West's.
+
+    `auto` takes the classical errors for known noise; else Newey-West's if the residuals are
+    correlated along the ordering; else HC3 if their spread is uneven; else the classical ones.
+    Where it finds no correlation and there is no date, `newey_west` goes by the table's order.
+
+    `features` gives the orthonormal weighted features of the fits that it is asked for.
+    """
+    counts, fits = evidence.counts, len(evidence.counts)
+    size: PerGroup = np.abs(evidence.residuals).max(axis=1)
+    residuals = evidence.residuals / np.where(size > 0, size, 1.0)[:, None]
+    untested, has_dates = Autocorrelations.untested(fits), ordering.along is Along.DATE
+
+    series, has_order = _series(evidence, ordering)
+    serial = autocorrelations(residuals, series) if has_order.any() else untested
+    serial = serial.where(has_order, untested)
+    significant = _SIGNIFICANT if ordering.along is Along.X else _SIGNIFICANT_IN_TIME
+    is_correlated = _is_correlated(serial, significant)
+    by_table = untested if has_dates else autocorrelations(residuals, Series(counts))
+
+    if asked == "auto":
+        kinds = np.select(
+            [np.full(fits, evidence.has_known_noise), is_correlated, evidence.is_uneven],
+            [ErrorKind.CLASSICAL.value, ErrorKind.NEWEY_WEST.value, ErrorKind.HC3.value],
+            ErrorKind.CLASSICAL.value,
+        )
+        is_by_table = np.zeros(fits, bool)
+    else:
+        kinds = np.full(fits, asked)
+        # A few dates with many rows each are too few steps to measure any noise by.
+        has_few_dates = series.lengths < np.minimum(counts, FEWEST_STEPS)
+        is_by_table = has_few_dates if has_dates else ~is_correlated
+        serial = by_table.where(is_by_table, serial)
+
+    chosen = kinds == ErrorKind.NEWEY_WEST
+    roots = np.zeros((0, 0, 0))
+    if chosen.any():
+        scores = features(chosen) * residuals[chosen, None]
+        roots = size[chosen, None, None] * _newey_west_roots(
+            scores, take(series, chosen), counts[chosen], is_by_table[chosen], serial.lags[chosen]
+        )
+    return ErrorChoice(
+        kinds=kinds,
+        serial=serial,
+        along=np.where(is_by_table, Along.TABLE.value, str(ordering.along or Along.TABLE)),
+        follows_table=_is_correlated(by_table, _SIGNIFICANT) & ~chosen & (asked == "auto"),
+        newey_west_roots=roots,
+    )
