@@ -91,14 +91,16 @@ def test_a_row_equals_the_same_fit_alone(options):
         assert_allclose(row[single.terms].astype(float), single.coefficients, 1e-8)
         assert_allclose(groups[name].exact.coefficients, single.exact.coefficients, 1e-8)
         assert_allclose([row.loss, row.r2], [single.loss, single.metrics["train"]["r2"]], 1e-8)
-        errors = getattr(single.exact, "robust_stderr" if "errors" in options else "stderr")
+        errors = single.exact.stderr
+        if errors is not None:
+            errors = np.sqrt(np.diag(single.covariance))
         expected = np.nan if errors is None else errors
         assert_allclose(row[[f"{t}_stderr" for t in single.terms]].astype(float), expected, 1e-8)
 
 
 def test_curves_with_no_start_agree_with_curve_fit():
     data = plate(300, seed=1)
-    table = fit_plate(data, model="hill").table.set_index("well")
+    table = fit_plate(data, model="hill", errors="classical").table.set_index("well")
     assert (table.status == "converged").all()
     for name, rows in data.groupby("well"):
         found, covariance = curve_fit(

@@ -16,7 +16,7 @@ from regjax.models.functions import make_terms
 
 X = np.linspace(5, 10, 200)
 FAN = 2 * X + np.sin(7 * np.arange(200)) * (X - 4) / 2
-MIXED = np.random.default_rng(0).permutation(200)  # in order, that noise is autocorrelated too
+MIXED = np.random.default_rng(0).permutation(200)
 WEIGHTS = 1 / (X - 4) ** 1.5
 MSE = ExactLoss(-np.inf, np.inf, 0.5)
 
@@ -87,10 +87,13 @@ def test_a_category_of_one_row_keeps_the_test_of_spread():
 
 
 def test_the_errors_to_trust_are_the_ones_printed():
-    theirs = sm.OLS(FAN, sm.add_constant(X)).fit().get_robustcov_results("HC3")
-    screen = str(regjax.fit(X[MIXED], FAN[MIXED]))
-    error, _, p, low, _, high = screen.splitlines()[4].split()[-6:]
+    y = 2 * X + np.sin(7 * MIXED) * (X - 4) / 2  # as uneven as FAN, but not correlated along x
+    classical = sm.OLS(y, sm.add_constant(X)).fit()
+    theirs = classical.get_robustcov_results("HC3")
+    screen = str(regjax.fit(X, y))
+    error, beside, _, p, low, _, high = screen.splitlines()[4].split()[-7:]
     assert "Errors: HC3" in screen and float(error) == float(f"{theirs.bse[0]:.4g}")
+    assert float(beside) == float(f"{classical.bse[0]:.4g}")
     assert float(p) == float(f"{theirs.pvalues[0]:.2g}")
     assert [float(low), float(high)] == [float(f"{end:.4g}") for end in theirs.conf_int()[0]]
 
