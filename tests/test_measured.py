@@ -265,6 +265,7 @@ def test_a_whole_number_is_a_position_without_a_header():
 
 @pytest.mark.parametrize("options", [{"sigma": "sd"}, {"weights": "1/(sd*x)^2"}])
 def test_new_rows_bring_their_own_noise(cli, options):
+    options = options | {"errors": "classical"}
     fit = regjax.fit("conc", "signal", data=MEASURED, out="fit", plots=False, **options)
     design, new = np.vander(X, 2), np.vander(NEW, 2)
     if "sigma" in options:

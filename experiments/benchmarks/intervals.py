@@ -32,12 +32,12 @@ GROUP_NOISES = {
     "AR(1) noise of 0.7": lambda normal: lfilter([1], [1, -0.7], normal, axis=0),
 }
 ALONE = 200  # groups that are fitted alone too
-# Each quantile on 100 rows, on the fewest for which the bootstrap gives an interval, and on more.
+# Each quantile on 100 rows, and on the fewest for which the bootstrap gives an interval.
 QUANTILE_ROWS = {
     0.5: (20, 50, 100, 500),
-    0.8: (80, 100, 400),
-    0.9: (100, 180, 900),
-    0.95: (100, 380, 1000),
+    0.8: (80, 100),
+    0.9: (100, 180),
+    0.95: (100, 380),
     0.99: (100, 1980),
 }
 

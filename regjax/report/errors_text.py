@@ -8,7 +8,7 @@ from regjax.inference.intervals import draws_needed
 from regjax.inference.serial import Along
 from regjax.inference.uncertainty import ChiSquare, ErrorKind, Uncertainty
 from regjax.records import NOT_LEAST_SQUARES, FitRecord
-from regjax.report.layout import digits_for, number
+from regjax.report.layout import counted, digits_for, number
 
 KIND_NAMES = {
     ErrorKind.CLASSICAL: "classical",
@@ -76,7 +76,7 @@ def _which(record: FitRecord, uncertainty: Uncertainty) -> str:
     if kind is ErrorKind.BOOTSTRAP:
         return f"Errors: bootstrap, from {uncertainty.draws:,} resamples of independent rows."
     if kind is ErrorKind.NEWEY_WEST:
-        name += f" over {serial.lags if serial else 1:,} lags"
+        name += f" over {counted(serial.lags if serial else 1, 'lag')}"
         name += f" {_ALONG[uncertainty.along]}" if uncertainty.along else ""
     if record.settings.get("errors", "auto") != "auto":
         return f"Errors: {name}, as asked."
