@@ -283,9 +283,7 @@ def test_a_saved_result_predicts_by_group(options, cli):
     new = pd.DataFrame({"dose": [3.0, 0.5, 7.0], "well": ["W3", "W1", "W3"]}, index=[7, 8, 9])
     for interval in ["prediction", "confidence"]:
         found = loaded.predict(new, interval=interval)
-        single = alone("W3", **options, errors="classical").predict(
-            new.loc[[7, 9]], interval=interval
-        )
+        single = alone("W3", **options).predict(new.loc[[7, 9]], interval=interval)
         pd.testing.assert_frame_equal(found.loc[[7, 9]], single, rtol=1e-8)
         pd.testing.assert_frame_equal(
             loaded["W3"].predict(new.loc[[7, 9]], interval=interval), single, rtol=1e-8
