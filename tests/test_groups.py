@@ -91,14 +91,16 @@ def test_a_row_equals_the_same_fit_alone(options):
         assert_allclose(row[single.terms].astype(float), single.coefficients, 1e-8)
         assert_allclose(groups[name].exact.coefficients, single.exact.coefficients, 1e-8)
         assert_allclose([row.loss, row.r2], [single.loss, single.metrics["train"]["r2"]], 1e-8)
-        errors = getattr(single.exact, "robust_stderr" if "errors" in options else "stderr")
+        errors = single.exact.stderr
+        if errors is not None:
+            errors = np.sqrt(np.diag(single.covariance))
         expected = np.nan if errors is None else errors
         assert_allclose(row[[f"{t}_stderr" for t in single.terms]].astype(float), expected, 1e-8)
 
 
 def test_curves_with_no_start_agree_with_curve_fit():
     data = plate(300, seed=1)
-    table = fit_plate(data, model="hill").table.set_index("well")
+    table = fit_plate(data, model="hill", errors="classical").table.set_index("well")
     assert (table.status == "converged").all()
     for name, rows in data.groupby("well"):
         found, covariance = curve_fit(
@@ -281,9 +283,7 @@ def test_a_saved_result_predicts_by_group(options, cli):
     new = pd.DataFrame({"dose": [3.0, 0.5, 7.0], "well": ["W3", "W1", "W3"]}, index=[7, 8, 9])
     for interval in ["prediction", "confidence"]:
         found = loaded.predict(new, interval=interval)
-        single = alone("W3", **options, errors="classical").predict(
-            new.loc[[7, 9]], interval=interval
-        )
+        single = alone("W3", **options).predict(new.loc[[7, 9]], interval=interval)
         pd.testing.assert_frame_equal(found.loc[[7, 9]], single, rtol=1e-8)
         pd.testing.assert_frame_equal(
             loaded["W3"].predict(new.loc[[7, 9]], interval=interval), single, rtol=1e-8
@@ -345,7 +345,6 @@ def test_a_launcher_fits_the_batches(process):
         ({"by": np.arange(5)}, "has 5"),
         ({"folds": 3}, "folds is for a single fit"),
         ({"derive": "dose"}, r"groups\[name\] is a Fit"),
-        ({"errors": "newey_west"}, "classical or hc3"),
         ({"lr": [0.1, 0.2]}, "lr must be"),
     ],
 )
