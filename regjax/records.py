@@ -15,7 +15,7 @@ from regjax.data.statistics import ColumnSummary
 from regjax.data.variables import Variable
 from regjax.data.weights import Weighting
 from regjax.exact.bounds import Runaway
-from regjax.exact.inference import Uncertainty
+from regjax.inference.uncertainty import Uncertainty
 from regjax.models.curve import Curve
 from regjax.spacing import in_outline
 from regjax.status import Cause, Check, Status
@@ -162,6 +162,8 @@ class FittedModel:
     high: Floats
     curve: Curve
     weighting: Weighting | None = None
+    # Before format 3, prediction intervals rested on the classical errors whatever the kind.
+    has_classical_predictions: bool = False
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,13 @@ class FitRecord:
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     first_steps: tuple[FirstStep, ...] = ()  # under screen=short
+    predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
+    # Whether the optimum is global, and yet no derivative was known by hand to check against.
+    is_checked_by_differences: bool = False
+
+    @property
+    def is_penalized(self) -> bool:
+        return bool(self.settings["l2"]) or self.settings.get("penalty", "none") != "none"
 
 
 @dataclass(frozen=True)
@@ -202,6 +211,7 @@ class Symptoms:
     weak: tuple[str, ...]  # parameters that the data do not determine
     is_confirmed: bool  # whether the reference found an optimum
     runaway: Runaway | None = None
+    unit: float = 0.0  # the loss that is a gap of 1
 
 
 @dataclass(frozen=True)
@@ -219,6 +229,7 @@ class Trained:
     compile_seconds: float
     history: History | None = None  # see `studies.history.Detail`
     record: FitRecord | None = None  # kept for the best run of each batch
+    penalty: float = 0.0  # the part of the verdict's loss that is the penalty
 
 
 @dataclass(frozen=True)
@@ -245,6 +256,7 @@ class RunRow(NamedTuple):
     steps_taken: int | None = None
     converged_at: int | None = None  # a column only if some runs went on after that
     final_loss: float = nan
+    train_loss: float = nan  # without the penalty; a column only if some runs have one
     exact_loss: float = nan
     gap: float = nan
     coefficients: Sequence[float] | None = None

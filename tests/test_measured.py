@@ -190,7 +190,7 @@ def test_the_commands(cli):
     said = cli(
         "train", "data.path=a.csv", "data.sigma=sd", *asked, "invert=[3]", "out=fit", "plots=false"
     )
-    assert "reduced χ²" in said and "90% interval" in said
+    assert "reduced chi²" in said and "90% interval" in said
     Path("new.csv").write_text("well,signal\n01,3\n02,40\n")
     cli("predict", "run=fit", "data.path=new.csv", "invert=signal", *asked, "out=new")
     fit = regjax.fit(X, Y, sigma="0.02*x", level=0.9)
@@ -265,6 +265,7 @@ def test_a_whole_number_is_a_position_without_a_header():
 
 @pytest.mark.parametrize("options", [{"sigma": "sd"}, {"weights": "1/(sd*x)^2"}])
 def test_new_rows_bring_their_own_noise(cli, options):
+    options = options | {"errors": "classical"}
     fit = regjax.fit("conc", "signal", data=MEASURED, out="fit", plots=False, **options)
     design, new = np.vander(X, 2), np.vander(NEW, 2)
     if "sigma" in options:

@@ -7,7 +7,6 @@ The speed is measured if REGJAX_REFERENCE_DATA names a folder with classic/engel
 
 import os
 import sys
-import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -16,13 +15,16 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from measure import agree, warm
 from scipy import stats
 
+import regjax
 from regjax.core.losses.squared import make_mse
 from regjax.data.load import pair_table
 from regjax.exact.optimum import solve
+from regjax.inference.bootstrap import bootstrap_draws, rows_needed, student_widening
+from regjax.inference.intervals import percentile_ends
 from regjax.prepare.prepared import prepare
-from regjax.studies.bootstrap import bootstrap_draws
 from regjax.studies.plan import Cache, Plan
 from regjax.studies.runs import expand
 from regjax.verdict.local import local_judge
@@ -82,11 +84,11 @@ def in_user_units(curve, weights):
     return coefficients
 
 
-def coverage(name, sets, rows):
-    """For each parameter, the share of data sets whose interval holds it."""
+def coverage(name, sets, rows, more_options=None):
+    """For each parameter, the share of data sets whose interval holds it. NaN if none is given."""
     options, widens = CASES[name]
+    options = options | (more_options or {})
     truth = np.array(options.get("init", [1.0, 2.0]))
-    t95 = stats.t.ppf(0.975, rows - len(truth))
     covered = np.zeros(len(truth))
     for seed in range(sets):
         rng = np.random.default_rng([seed, rows])
@@ -94,33 +96,38 @@ def coverage(name, sets, rows):
         noise = rng.standard_normal(rows) - stats.norm.ppf(options.get("loss.q", 0.5))
         signal = saturation(truth, x) if "model" in options else truth[0] + truth[1] * x
         problem, curve = solved(x, signal + noise * (0.25 + x / 2 if widens else 1), options)
-        draws = in_user_units(curve, bootstrap_draws(problem, curve, DRAWS, seed))
-        miss = np.abs(in_user_units(curve, curve.exact) - truth)
-        covered += miss <= t95 * draws.std(axis=0, ddof=1)
+        if rows < rows_needed(problem):
+            return np.full(len(truth), np.nan)
+        steps = bootstrap_draws(problem, curve, DRAWS, seed) - curve.exact
+        draws = in_user_units(curve, curve.exact + student_widening(problem) * steps)
+        lower, upper = percentile_ends(draws, 0.95)
+        covered += (lower <= truth) & (truth <= upper)
     return covered / sets
 
 
-def speed(count=1000, clock=time.perf_counter):
-    """The seconds for the draws of Engel's median regression: regjax's, and a loop of QuantReg."""
+def speed(count=1000, repeats=3):
+    """The seconds to bootstrap Engel's median regression, by `fit` and by a loop of QuantReg."""
     from statsmodels.regression.quantile_regression import QuantReg
 
     path = Path(os.environ["REGJAX_REFERENCE_DATA"]) / "classic" / "engel.csv"
     x, y = np.loadtxt(path, delimiter=",", skiprows=1).T
-    problem, curve = solved(x, y, {"loss": "mae"})
     design = np.column_stack([np.ones(len(x)), x])
     resamples = np.random.default_rng(0).integers(len(x), size=(count, len(x)))
 
-    start = clock()
-    ours = bootstrap_draws(problem, curve, count, seed=0)
-    middle = clock()
-    with warnings.catch_warnings(action="ignore"):  # a few stop at its limit of iterations
-        theirs = [QuantReg(y[rows], design[rows]).fit(q=0.5).params for rows in resamples]
-    end = clock()
+    def by_fit():
+        fit = regjax.fit(x, y, loss="mae", bootstrap=count)
+        return fit.coefficients, fit.exact.stderr
 
+    def by_loop():
+        draws = [QuantReg(y[rows], design[rows]).fit(q=0.5).params for rows in resamples]
+        return QuantReg(y, design).fit(q=0.5).params, np.std(draws, axis=0, ddof=1)
+
+    with warnings.catch_warnings(action="ignore"):  # a few stop at QuantReg's limit of iterations
+        ours, theirs = warm(by_fit, by_loop, repeats=repeats)
+    agree(ours.answer[0], theirs.answer[0], 1e-4)
     # Each side's standard error is itself uncertain by about 1 / √count, or 3% at 1,000 draws.
-    errors = in_user_units(curve, ours).std(axis=0)
-    np.testing.assert_allclose(errors, np.std(theirs, axis=0), rtol=4 / np.sqrt(count))
-    return middle - start, end - middle
+    np.testing.assert_allclose(ours.answer[1], theirs.answer[1], rtol=4 / np.sqrt(count))
+    return ours.seconds, theirs.seconds
 
 
 def main(sets=2000, rows=100, *names):

@@ -84,6 +84,15 @@ class Prepared:
         params = self.unpadded(params)
         return self.coordinates.coefficients(params) if self.coordinates else params
 
+    def penalty_at(self, params: Params) -> float:
+        """The part of the loss at these parameters that is the penalty, in the user's units."""
+        if self.coordinates is None or self.coordinates.factor.deviations is None:
+            return 0.0
+        with np.errstate(all="ignore"):  # a run may have diverged
+            beta = self.coordinates.factor.deviations * self.curve(params).weights
+            penalty = self.problem.penalty.value(self.problem.penalized(beta))
+        return self.problem.loss.multiple * penalty
+
     def curve(self, params: Params) -> Curve:
         """What predicts from these parameters. It stands as its own exact fit, until judged."""
         if self.coordinates:

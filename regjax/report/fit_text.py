@@ -20,6 +20,11 @@ _EQUATION_DIGITS = 7  # where no terms cancel
 _STEPPED_TERMS = 4  # that the table of first steps has room for
 _FULL_AGREEMENT = 8  # digits, from which the verdict does not count them
 _ALL_DIGITS = 17  # of a float64
+_WITHOUT_OPTIMUM = {
+    Cause.RUNAWAY: "a parameter runs away, so there is no optimum here",
+    Cause.WEAK: "no optimum was confirmed, since some parameters are not determined here",
+    Cause.UNCONFIRMED: "no optimum was confirmed near this point",
+}
 
 
 def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
@@ -32,10 +37,9 @@ def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
         *parameter_lines(record),
         _coefficients(record, full),
         _loss_line(record),
-        _metrics_line("Train", record.train_metrics) + _scores_of_optimum(record),
+        _train_line(record),
+        *_test_lines(record),
     ]
-    if record.test_metrics:
-        blocks.append(_metrics_line("Test", record.test_metrics))
     blocks += error_lines(record)
     blocks += _optima(record)
     if record.hold:
@@ -55,8 +59,7 @@ def _short_screen(record: FitRecord) -> list[Block]:
     blocks += _first_steps(record)
     loss = f"Cost ({record.settings['loss']}) {number(verdict.loss, 8)}"
     blocks.append(f"{loss}, against {number(record.reference.loss, 8)} at the optimum")
-    if record.test_metrics:
-        blocks.append(_metrics_line("Test", record.test_metrics))
+    blocks += _test_lines(record)
     if rows.read != rows.train or record.join or record.notes:
         blocks += data_blocks(record)
     blocks.append(method_line(record))
@@ -112,25 +115,35 @@ def verdict_line(record: FitRecord) -> str:
         Status.STALLED: f"no longer improving, short of {optimum}",
         Status.DIVERGED: "the loss blew up",
     }[verdict.status]
-    if verdict.cause is Cause.RUNAWAY:
-        meaning = "a parameter runs away, so there is no optimum"
+    opening = f"{verdict.status} after {counted(verdict.steps, 'step')}"
+    if verdict.cause in _WITHOUT_OPTIMUM:  # and so without a gap to one
+        return f"{opening}: {_WITHOUT_OPTIMUM[verdict.cause]}"
+    if verdict.status is not Status.CONVERGED and verdict.gap <= verdict.threshold:
+        if verdict.cause is not Cause.NOISE:
+            return f"{opening}: {_WITHOUT_OPTIMUM[Cause.UNCONFIRMED]}"
+        meaning = f"near {optimum} at this step, but it does not stay there"
     gap = f"gap {number(verdict.gap, 2)}"
     if verdict.reported_step is not None:
         gap += f" at its best step, {verdict.reported_step:,}"
-    return f"{verdict.status} after {counted(verdict.steps, 'step')}: {meaning} ({gap})"
+    return f"{opening}: {meaning} ({gap})"
 
 
 def target_name(record: FitRecord) -> str:
     return record.model.target.names[0]
 
 
+def left_side(record: AnyRecord) -> str:
+    """What the model's equation gives: y, unless the predictions are on another scale."""
+    return record.model.target.names[0] if record.predicts_y else "prediction"
+
+
 def equation(record: FitRecord) -> str:
     basis, formula = record.model.curve.basis, record.model.curve.formula
     if formula:
-        return f"{target_name(record)} = {formula.text}"
+        return f"{left_side(record)} = {formula.text}"
     if basis is None:
         inputs = listed(variable.name for variable in record.model.inputs)
-        return f"{target_name(record)} = {record.settings['model.function']}(p, {inputs})"
+        return f"{left_side(record)} = {record.settings['model.function']}(p, {inputs})"
     values = _with_digits(record, record.coefficients, _equation_digits(record))
     parts = [
         f"{value} {name}" if factors else value  # the intercept has none
@@ -138,7 +151,7 @@ def equation(record: FitRecord) -> str:
     ]
     if len(parts) > _EQUATION_TERMS:
         parts = [*parts[:_EQUATION_TERMS], "..."]
-    return f"{target_name(record)} = " + " + ".join(parts).replace("+ -", "- ")
+    return f"{left_side(record)} = " + " + ".join(parts).replace("+ -", "- ")
 
 
 def equation_with_values(record: FitRecord) -> str:
@@ -227,13 +240,14 @@ def _loss_line(record: FitRecord) -> str:
     name = str(record.settings["loss"])
     if record.model.weighting:
         name = f"weighted {name}"
-    if record.settings["l2"]:
+    if record.is_penalized:
         name += " + penalty"
     # Leaving one out is worked out for the optimum, so it is the run's score only if it got there.
     is_own = record.verdict.status is Status.CONVERGED
+    where = "the reference's end" if record.verdict.cause in _WITHOUT_OPTIMUM else "the optimum"
     return (
         f"Loss ({name}) {number(record.verdict.loss, 8)}, "
-        f"against {number(record.reference.loss, 8)} at the optimum"
+        f"against {number(record.reference.loss, 8)} at {where}"
         + _score("cv_loss", record.held_out.cv)
         + _score("loo_loss" if is_own else "the optimum's loo_loss", record.held_out.loo)
     )
@@ -244,6 +258,25 @@ def _metrics_line(part: str, metrics: Metrics) -> str:
     if metrics.r2_uncentred is not None:
         line += f" about the mean, {number(metrics.r2_uncentred)} about zero (uncentred)"
     return line
+
+
+def other_scale_line(record: AnyRecord) -> str:
+    name = record.model.target.names[0]
+    return f"No MSE, MAE or R²: under this loss the predictions are not on the scale of {name}."
+
+
+def _train_line(record: FitRecord) -> str:
+    if not record.predicts_y:
+        return other_scale_line(record)
+    return _metrics_line("Train", record.train_metrics) + _scores_of_optimum(record)
+
+
+def _test_lines(record: FitRecord) -> list[Block]:
+    if record.test_metrics is None:
+        return []
+    if not record.predicts_y:
+        return [f"Test: loss {number(record.held_out.test)}"]
+    return [_metrics_line("Test", record.test_metrics)]
 
 
 def _scores_of_optimum(record: FitRecord) -> str:
@@ -347,11 +380,12 @@ def data_blocks(record: AnyRecord) -> list[Block]:
 
 def _checks_line(record: FitRecord) -> str:
     verdict = record.verdict
-    return checks_line(verdict.gradient_error, verdict.failed_checks, record.reference.is_local)
+    by_differences = record.reference.is_local or record.is_checked_by_differences
+    return checks_line(verdict.gradient_error, verdict.failed_checks, by_differences)
 
 
-def checks_line(gradient_error: float, failed: Sequence[Check], is_local: bool) -> str:
-    oracle = "finite differences" if is_local else "the analytic derivative"
+def checks_line(gradient_error: float, failed: Sequence[Check], by_differences: bool) -> str:
+    oracle = "finite differences" if by_differences else "the analytic derivative"
     error = number(gradient_error, 1)
     failures = {
         Check.GRADIENT: f"jax.grad differs from {oracle} by {error}, "

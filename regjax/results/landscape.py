@@ -22,7 +22,7 @@ _DIFFERENCE_STEP = 1e-6  # relative. The slopes only aim a grid, so may be rough
 def landscape(
     record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow | None = None
 ) -> Landscape | None:
-    if len(record.terms) > 2 or record.settings["l2"]:
+    if len(record.terms) > 2 or record.is_penalized:
         return None
     weights = np.ones(len(y)) if weights is None else weights
     basis = record.model.curve.basis

@@ -10,13 +10,12 @@ from regjax.config.options import Scaling
 from regjax.config.settings import Settings, as_options
 from regjax.core.schedules import Schedule
 from regjax.data.dataset import Dataset
-from regjax.data.kinds import Kind
-from regjax.data.split import Split, time_order
-from regjax.exact.inference import Uncertainty, estimate_uncertainty
+from regjax.data.split import Split
 from regjax.exact.optimum import Optimum
-from regjax.exact.serial import autocorrelation
+from regjax.inference.uncertainty import Uncertainty, estimate_uncertainty, fits_perfectly
 from regjax.models.curve import Curve
 from regjax.prepare.prepared import Prepared
+from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
 from regjax.records import (
     ALL_ON_BOUNDS,
@@ -38,11 +37,12 @@ from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
 
-_ROUNDING = 1e-24  # a loss, beside that of the best constant
 _USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its steps may miss
 
 
-def _metrics(curve: Curve, data: Dataset, through_origin: bool) -> Metrics:
+def _metrics(curve: Curve, data: Dataset, through_origin: bool, in_y_units: bool) -> Metrics:
+    if not in_y_units:
+        return Metrics(np.nan, np.nan, np.nan)
     shares = None if data.weights is None else data.weights / data.weights.sum()
 
     def mean(values: PerRow) -> float:
@@ -70,7 +70,8 @@ def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str
         return ALL_ON_BOUNDS
     if not problem.loss.is_quadratic:
         return NOT_LEAST_SQUARES
-    return "a ridge penalty biases the coefficients" if problem.penalty.is_active else None
+    kind = "a ridge penalty" if problem.penalty.is_quadratic else "a penalty"
+    return f"{kind} biases the coefficients" if problem.penalty.is_active else None
 
 
 def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
@@ -79,7 +80,7 @@ def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
     known_sigma = None
     if data.is_absolute and data.weights is not None:
         known_sigma = float(data.weights.mean() ** -0.5)
-    found = estimate_uncertainty(
+    return estimate_uncertainty(
         optimum.coefficients,
         optimum.residuals,
         optimum.influence,
@@ -87,15 +88,7 @@ def _uncertainty(problem: Problem, optimum: Optimum) -> Uncertainty:
         problem.model.has_intercept,
         weights,
         known_sigma,
-    )
-    if optimum.loss <= _ROUNDING * optimum.unit:  # such residuals follow the digits of y
-        return found
-    weighted = (
-        optimum.residuals if (roots := problem.root_weights) is None else optimum.residuals * roots
-    )
-    has_dates = any(variable.kind is Kind.DATE for variable in data.inputs)
-    return replace(
-        found, serial=autocorrelation(weighted[time_order(data)] if has_dates else weighted)
+        bool(fits_perfectly(optimum.loss, optimum.unit)),
     )
 
 
@@ -117,6 +110,7 @@ def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optim
     if optimum.influence and curve.root is not None:
         # The reference's features and the curve's are made orthonormal in one order, so alike.
         curve = replace(curve, error_root=curve.root @ optimum.influence.robust_root)
+    curve = curve.within(problem.model.bounds)
     if weighting and weights is not None:
         weighting = weighting.fitted_to(x, weights)
     return FittedModel(whole.inputs, whole.target, *problem.data.extremes[:2], curve, weighting)
@@ -185,9 +179,11 @@ def account(
     problem, whole = prepared.problem, shared.whole.data
     curve = batch.judge.curve(batch.reported.params[outcome.lane], optimum)
     through_origin = problem.model.terms is not None and not problem.model.has_intercept
+    has_derivative = problem.is_analytic and problem.penalty.is_quadratic
+    in_y_units = predicts_y(problem.loss, problem.data.y, problem.count)
     test_metrics, optima = None, None
     if len(split.held_out):
-        test_metrics = _metrics(curve, whole.subset(split.held_out), through_origin)
+        test_metrics = _metrics(curve, whole.subset(split.held_out), through_origin, in_y_units)
     if run.starts > 1:
         first = outcome.lane - outcome.lane % run.starts
         lanes = slice(first, first + run.starts)
@@ -212,7 +208,7 @@ def account(
             outliers=len(split.outliers),
         ),
         outlier_rows=tuple((whole.rows[split.outliers] + 1).tolist()),
-        train_metrics=_metrics(curve, problem.data, through_origin),
+        train_metrics=_metrics(curve, problem.data, through_origin, in_y_units),
         test_metrics=test_metrics,
         held_out=trained.held_out,
         hold=trained.hold,
@@ -223,4 +219,6 @@ def account(
         notes=(*whole.notes, *on_settings, *notes),
         join=whole.join,
         settings=as_options(run),
+        predicts_y=in_y_units,
+        is_checked_by_differences=optimum.is_global and not has_derivative,
     )

@@ -10,9 +10,9 @@ from regjax.blocks import passes_over
 from regjax.config.settings import Settings
 from regjax.core.optimizers import numeric_settings
 from regjax.errors import Undetermined, listed
-from regjax.exact.inference import leave_one_out, mean_and_error
 from regjax.exact.losses import analytic_form
 from regjax.exact.optimum import Optimum
+from regjax.inference.uncertainty import leave_one_out, mean_and_error
 from regjax.prepare.prepared import Prepared
 from regjax.records import Estimate, HeldOut, History, RunResult, Trained
 from regjax.report.tuning import merit
@@ -189,6 +189,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
             symptoms=outcome.symptoms,
             step_seconds=step_seconds,
             compile_seconds=trace.compile_seconds,
+            penalty=prepared.penalty_at(trained.reported.params[outcome.lane]),
         )
         for outcome, values, scores in zip(outcomes, coefficients.tolist(), held_out)
     ]

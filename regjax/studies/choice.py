@@ -44,7 +44,8 @@ class Entry(NamedTuple):
 
     @property
     def model(self) -> Hashable:
-        return self.run.data, self.run.model, self.run.l2, self.run.bounds, self.run.fixed
+        run = self.run
+        return run.data, run.model, run.penalty, run.l2, run.bounds, run.fixed
 
     @property
     def score(self) -> float:

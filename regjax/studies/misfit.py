@@ -55,7 +55,7 @@ class _Sample(NamedTuple):
 def misfit_notes(problem: Problem, curve: Curve) -> list[str]:
     """One line if the residuals are plainly curved or one row decides the fit; otherwise none."""
     terms = len(curve.exact)
-    has_residuals = problem.loss.slope is not None  # a user's own loss may predict anything
+    has_residuals = problem.loss.is_analytic  # a user's own loss may predict anything
     if not has_residuals or terms > _MOST_TERMS or problem.count - terms - 1 < _FEWEST_DOF:
         return []
     with np.errstate(all="ignore"):

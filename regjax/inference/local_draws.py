@@ -215,7 +215,7 @@ def local_solver(problem: Problem, curve: Curve) -> Callable[[DrawWeights], Lane
     linear = coordinates(factor(problem), Scaling.WHITEN) if curve.basis else None
     optimum = linear.of_weights(curve.exact) if linear else curve.exact
     surface = make_surface(problem, linear, optimum, from_zeros=False)
-    if not (surface.is_rowwise or problem.loss.slope):
+    if not (surface.is_rowwise or problem.loss.is_analytic):
         raise InputError(
             f"The bootstrap weighs rows, so {function_name(problem.loss.function)} must be a mean "
             "of one loss a row, and neither it nor the model may mix rows. Use bootstrap=0."
