@@ -55,6 +55,7 @@ class GroupFits(NamedTuple):
     low: PerInput  # the range of each input
     high: PerInput
     sides: GroupParams  # -1 for a parameter that its lower bound holds, and 1 for its upper one
+    twin: GroupParams  # other values that give the same curve, as the search found them
     # Under least squares.
     root: GroupSquares  # a point's leverage is |slopes @ root|²
     error_root: GroupSquares  # of the covariance of the weights, by the errors that were asked for
@@ -78,6 +79,7 @@ def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> Grou
         gradient_passed=np.ones(count, bool),
         weights=by_parameter,
         exact=by_parameter,
+        twin=by_parameter,
         centres=by_column,
         scales=by_column,
         origins=by_column,

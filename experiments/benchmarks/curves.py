@@ -3,11 +3,13 @@
     python curves.py tuned 1000     the named curves, on which the search was tuned
     python curves.py others 200     families that are only reported on
     python curves.py groups 300     that many of each family, as the groups of one job
+    python curves.py units 480      whole fits of the named curves in units from 1e-25 to 1e25
     python curves.py nist FOLDER    NIST's nonlinear problems, in a folder of their files
 
 The best known fit is SciPy's, from the parameters that made the data.
 """
 
+import re
 import sys
 import time
 from collections import Counter
@@ -21,14 +23,19 @@ import numpy as np
 from scipy.optimize import least_squares
 
 import regjax
+from regjax.config.groups import choose
 from regjax.core.losses.squared import make_mse
 from regjax.data.dataset import Dataset
+from regjax.formula import parse
 from regjax.models.families import OwnFunction
 from regjax.problem import Problem
 from regjax.search.search import search
 
 ROW_COUNTS = (25, 32, 100)  # the first two are padded alike
 SAME_LOSS = 1e-6
+DECADES = 25  # by which `units` rescales, either way
+FORMULAS = 2  # of each curve that `units` writes with constants. Each needs its own compile
+REPORTED_SEED = 1_000_000  # the first seed of `units`. The search was tuned on those below
 
 # Each family's curve, and its parameters. Those are drawn from: a signed height `a`, a level `c`,
 # the first x `o`, the span of x `s`, and `u(low, high)`, which is uniform.
@@ -126,8 +133,8 @@ def searched(function, size, x, y, seed):
     return found.floors[0], time.process_time() - began
 
 
-def draw(name, curve, parameters, rng):
-    count, span, height = rng.choice(ROW_COUNTS), *10 ** rng.uniform(-6, 6, 2)
+def draw(name, curve, parameters, rng, decades=6, row_counts=ROW_COUNTS):
+    count, span, height = rng.choice(row_counts), *10 ** rng.uniform(-decades, decades, 2)
     places = np.linspace(0, 1, count) if rng.random() < 0.5 else np.sort(rng.random(count))
     first = 0.0
     if name == "hill":
@@ -178,6 +185,48 @@ def report_curves(families, count):
     print(f"{found.total()} of {count}, in {1e3 * np.median(seconds):.0f} ms each: {dict(found)}")
 
 
+def with_constants(name, rng):
+    """A named curve's formula, in which a constant multiplies or divides each parameter."""
+    formula = parse(dict(choose("model", name).settings)["curve"], "model.curve")
+    written = {
+        each: f"({each}{rng.choice(['*', '/'])}{10 ** rng.uniform(-DECADES, DECADES):.3e})"
+        for each in formula.names
+        if each != "x"
+    }
+    return re.sub(r"\w+", lambda word: written.get(word[0], word[0]), formula.text)
+
+
+def trial_in_units(name, options, seed):
+    """A whole fit of rescaled data, and its loss over the best known in the original units."""
+    (curve, parameters), rng = TUNED[name], np.random.default_rng(seed)
+    x, y, truth = draw(name, curve, parameters, rng, decades=0, row_counts=ROW_COUNTS[:2])
+    of_x, of_y = 10 ** rng.uniform(-DECADES, DECADES, 2)
+    fit = regjax.fit(of_x * x, of_y * y, **options)
+    loss = np.mean((fit.predict(of_x * x) / of_y - y) ** 2)
+    return fit, loss / best_known(curve, x, y, truth)
+
+
+def report_units(count, first=REPORTED_SEED):
+    """Each curve takes its share of the seeds, as it is named and in formulas with constants."""
+    versions = list(product(TUNED, range(1 + FORMULAS)))
+    tried, found, converged = Counter(), Counter(), Counter()
+    for index, (name, version) in enumerate(versions):
+        options, kind = {"model": name}, "as named"
+        if version:
+            formula = with_constants(name, np.random.default_rng([first, index]))
+            options, kind = {"formula": formula}, "with constants"
+        for seed in range(first + index, first + count, len(versions)):
+            fit, ratio = trial_in_units(name, options, seed)
+            is_found, has_converged = ratio <= 1 + SAME_LOSS, fit.status == "converged"
+            tried[kind] += 1
+            found[kind] += int(is_found)
+            converged[kind] += int(is_found and has_converged)
+            if not (is_found and has_converged):
+                print(f"{options}, seed {seed}: {fit.status} at {ratio:.7g} times the best loss")
+    for kind, total in tried.items():
+        print(f"{kind}: {found[kind]} of {total} found, and {converged[kind]} converged there")
+
+
 def report_groups(count):
     """Where no two groups share their scales, the others' answers are of little help."""
     for (name, (curve, parameters)), kind in product((TUNED | OTHERS).items(), (draw, draw_alike)):
@@ -212,6 +261,8 @@ if __name__ == "__main__":
     with np.errstate(all="ignore"):
         if which == "nist":
             report_nist(argument)
+        elif which == "units":
+            report_units(int(argument))
         elif which == "groups":
             report_groups(int(argument))
         else:

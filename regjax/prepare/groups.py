@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, Indices, Params, PerGroup
+from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, Indices, PerGroup
 from regjax.core.functions import Keyed
 from regjax.core.geometry import Function, Sample
 from regjax.core.lanes import Turns
@@ -35,21 +35,6 @@ def _guarded(model: FlatModel, key: object) -> Function:
     return Keyed(guard_singularities(model, quick_powers=True), ("for groups", key))
 
 
-def _ignores_other_rows(fast: surface.Functions, near: Params, count: int) -> bool:
-    """Whether each prediction is the same among more rows in another order."""
-    params = near + np.random.default_rng(0).uniform(0.01, 0.02, len(near)) * np.where(
-        near, near, 1
-    )
-    x, y, _, settings = fast.sample
-    rows = np.arange(len(y) + 3)[::-1] % max(count - 1, 1)
-    try:
-        other = Sample(np.asarray(x)[:, rows], np.asarray(y)[rows], None, settings)
-        found, _ = fast._replace(sample=other).evaluate(params)
-    except Exception:  # whatever a function raises at another number of rows
-        return False
-    return np.allclose(found, fast.evaluate(params)[0][rows], rtol=1e-9, atol=0, equal_nan=True)
-
-
 def trace_functions(example: Problem) -> Traced:
     """On one group, so that a mistake in a user's function is explained before any training."""
     model, loss, predict = example.model, example.loss, example.model.predict
@@ -67,7 +52,7 @@ def trace_functions(example: Problem) -> Traced:
         )
     near = np.zeros(len(model.names)) if model.init is None else np.nan_to_num(model.init, nan=1.0)
     fast, is_rowwise = surface.trial_functions(example, near)
-    is_rowwise = is_rowwise and _ignores_other_rows(fast, near, example.count)
+    is_rowwise = is_rowwise and surface.ignores_other_rows(fast, near, example.count)
     if example.data.weights is not None and not (is_rowwise or loss.slope):
         raise InputError("A loss must be a mean of one loss a row, for rows to have weights.")
     if isinstance(predict, FlatModel) and isinstance(fast.model, Keyed):

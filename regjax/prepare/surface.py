@@ -177,6 +177,20 @@ def trial_functions(problem: Problem, near: Params) -> tuple[Functions, bool]:
     return fast or _guarded(model, loss, near, plain), fast is not None
 
 
+def ignores_other_rows(fast: Functions, near: Params, count: int) -> bool:
+    """Whether each prediction is the same among more rows in another order."""
+    jitter = np.random.default_rng(0).uniform(0.01, 0.02, len(near))
+    params = near + jitter * np.where(near, near, 1)
+    x, y, _, settings = fast.sample
+    rows = np.arange(len(y) + 3)[::-1] % max(count - 1, 1)
+    try:
+        other = Sample(np.asarray(x)[:, rows], np.asarray(y)[rows], None, settings)
+        found, _ = fast._replace(sample=other).evaluate(params)
+    except Exception:  # whatever a function raises at another number of rows
+        return False
+    return np.allclose(found, fast.evaluate(params)[0][rows], rtol=1e-9, atol=0, equal_nan=True)
+
+
 def make_surface(
     problem: Problem, coordinates: Coordinates | None, start: Params | None, from_zeros: bool
 ) -> Surface:

@@ -32,7 +32,8 @@ def read_fits(path: Path, stamp: int) -> GroupFits:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             if saved["stamp"] != stamp:
                 raise ValueError(f"{path.name} belongs to another result")
-            return GroupFits(*(saved[name] for name in GroupFits._fields))
+            arrays = {"twin": np.full(saved["weights"].shape, np.nan), **saved}  # new in format 3
+            return GroupFits(*(arrays[name] for name in GroupFits._fields))
     except (BadZipFile, KeyError, EOFError) as error:
         raise ValueError(f"{path.name} is not whole: {error}") from None
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats, Indices, LaneParams
+from regjax.arrays import Flags, Floats, Indices
 from regjax.core.compiled import FOR_BRIEF_WORK, compiled
 from regjax.core.geometry import Function, Sample
 from regjax.core.lanes import Turns, in_lanes, in_turns
@@ -23,6 +23,7 @@ from regjax.core.loop import mean_loss
 from regjax.core.losses.squared import mse
 from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
 from regjax.core.rows import Bounds
+from regjax.search.units import Units
 
 LANES = 32  # points in one call, always, so that one compile serves the whole search
 _LAST_DIGITS = 4 * np.finfo(float).eps
@@ -90,12 +91,14 @@ def _step(
     sample: Sample,
     bounds: Bounds | None,
     params: Array,
+    is_held: Array,
     value: Array,
     state: LMState,
 ) -> tuple[Array, Any]:
     loss_of = partial(_loss, program, sample)
     is_linear = np.isin(np.arange(len(params)), program.linear)
     prediction, slopes = _linearized(program, sample.x, params, np.eye(len(params)))
+    slopes = jnp.where(is_held[:, None], 0.0, slopes)
 
     def undamped(at: Array) -> GaussNewton:
         y = jnp.asarray(sample.y)
@@ -122,16 +125,16 @@ def _lane_axes(sample: Sample) -> Any:
 
 
 def _descend(
-    program: Program, points: Floats, sample: Sample, limits: _Limits
+    program: Program, lanes: tuple[Floats, Flags], sample: Sample, limits: _Limits
 ) -> tuple[Array, Array]:
-    bounds, steps = limits
+    (points, is_held), (bounds, steps) = lanes, limits
     axes = _lane_axes(sample)
     project = partial(jax.vmap(partial(_projected, program), (axes, None, 0)), sample, bounds)
-    step_all = partial(jax.vmap(partial(_step, program), (axes, None, 0, 0, 0)), sample, bounds)
+    step_all = partial(jax.vmap(partial(_step, program), (axes, None, 0, 0, 0, 0)), sample, bounds)
 
     def watched(losses: Array) -> Array:
-        """Lanes on the same rows compete, so only the best of them matters."""
-        return losses if axes else losses.min()
+        """Lanes on the same rows compete, so only the best matters, unless they hold parameters."""
+        return losses if axes else jnp.where(is_held.any(), losses, losses.min())
 
     def is_unfinished(state: _State) -> Array:
         return (state.step <= steps) & (state.step - state.last_gain <= _PATIENCE)
@@ -140,7 +143,7 @@ def _descend(
         # The first pass only projects, so that the program holds that code once.
         moved, damping = jax.lax.cond(
             state.step > 0,
-            lambda: step_all(state.points, state.losses, state.damping),
+            lambda: step_all(state.points, is_held, state.losses, state.damping),
             lambda: (state.points, state.damping),
         )
         moved, losses = project(moved)
@@ -185,6 +188,7 @@ class Landscape:
     program: Program
     sample: Sample
     bounds: Bounds | None
+    units: Units
     turns: Turns | None = None  # for a stack
 
     @property
@@ -199,9 +203,11 @@ class Landscape:
         return replace(self, sample=self.sample._replace(**rows))
 
     def _each(
-        self, function: Callable[..., Any], program: Program, points: Floats, limits: _Limits | None
+        self, function: Callable[..., Any], program: Program, lanes: Any, limits: _Limits | None
     ) -> Any:
-        flat = points.reshape(-1, points.shape[-1])
+        """Calls `function` on `lanes`: points, or several arrays that are shaped like points."""
+        *shape, size = jax.tree.leaves(lanes)[0].shape
+        flat, count = jax.tree.map(lambda each: each.reshape(-1, size), lanes), int(np.prod(shape))
         if self.turns is None:
             found = in_lanes(
                 lambda some: _on_shared_rows(function, program, some, self.sample, limits),
@@ -209,21 +215,24 @@ class Landscape:
                 LANES,
             )
         else:
-            owners = np.arange(len(flat)) * len(self.sample.y) // len(flat)
+            owners = np.arange(count) * len(self.sample.y) // count
             turns = self.turns
 
-            def call(some: tuple[LaneParams, Indices]) -> Any:
+            def call(some: tuple[Any, Indices]) -> Any:
                 *rows, settings = self.sample.of(some[1])
                 return in_turns(
                     _on_own_rows, (function, program), turns, (some[0], *rows), (settings, limits)
                 )
 
             found = in_lanes(call, (flat, owners), turns.width * turns.most, fills_up=False)
-        return jax.tree.map(lambda each: each.reshape(*points.shape[:-1], *each.shape[1:]), found)
+        return jax.tree.map(lambda each: each.reshape(*shape, *each.shape[1:]), found)
 
-    def descend(self, points: Floats, steps: int) -> tuple[Floats, Floats]:
+    def descend(
+        self, points: Floats, steps: int, is_held: Flags | bool = False
+    ) -> tuple[Floats, Floats]:
         """Where the points end, and their losses; infinite where there is none."""
-        return self._each(_descend, self.program, points, _Limits(self.bounds, steps))
+        lanes = points, np.broadcast_to(is_held, points.shape)
+        return self._each(_descend, self.program, lanes, _Limits(self.bounds, steps))
 
     def predict(self, points: Floats) -> Floats:
         """With the rows in place of the parameters."""

@@ -90,11 +90,20 @@ def _varied(landscape: Landscape, guesser: Guesser, parents: Ends, drawn: Indice
     return tried.at(by_lane.argmin(axis=-1) + tries * np.arange(LANES))
 
 
+def _drawn(landscape: Landscape, guesser: Guesser) -> Indices:
+    """The parameters that are neither given nor solved for."""
+    return np.setdiff1d(np.flatnonzero(np.isnan(guesser.given)), landscape.program.linear)
+
+
+def first_ends(landscape: Landscape, guesser: Guesser, guesses: int = _GUESSES) -> Ends:
+    """The best of a first round of guesses, some way down their basins."""
+    kinds = guesser.kinds(guesses * len(_drawn(landscape, guesser)) or 1)
+    return scored(landscape, guesser.points(kinds), kinds).best(LANES).descended(landscape, SHORT)
+
+
 def explore(landscape: Landscape, guesser: Guesser, known: Ends | None = None) -> Ends:
     """Ends that are some way down their basins."""
-    drawn = np.setdiff1d(np.flatnonzero(np.isnan(guesser.given)), landscape.program.linear)
-    kinds = guesser.kinds(_GUESSES * len(drawn) or 1)
-    ends = scored(landscape, guesser.points(kinds), kinds).best(LANES).descended(landscape, SHORT)
+    drawn, ends = _drawn(landscape, guesser), first_ends(landscape, guesser)
     if known:
         ends = ends.joined(known.descended(landscape, SHORT))
     # The ways to go wrong grow with the pairs of parameters that must be right together.
@@ -106,7 +115,7 @@ def explore(landscape: Landscape, guesser: Guesser, known: Ends | None = None) -
 
 def guesser_for(landscape: Landscape, given: Floats, rng: np.random.Generator) -> Guesser:
     x, y = np.asarray(landscape.sample.x), np.asarray(landscape.sample.y)
-    return Guesser(rng, x, y, landscape.bounds, given)
+    return Guesser(rng, x, y, landscape.bounds, landscape.units, given)
 
 
 def least_squares(own: Landscape, size: int, rng: np.random.Generator) -> Landscape:

@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, GroupParams, Indices, Params, PerGroup
-from regjax.core.geometry import Sample
+from regjax.arrays import Flags, Floats, Indices, Params, PerGroup
 from regjax.core.lanes import Turns
 from regjax.prepare.groups import HasOptimum, PreparedGroups
-from regjax.search.convention import conventional
+from regjax.search.convention import Conventional, conventional
 from regjax.search.descent import Landscape, Program
-from regjax.search.explore import SHORT, Ends, explore, guesser_for, least_squares, scored
-from regjax.search.search import MOST_ROWS
+from regjax.search.explore import SHORT, TIED, Ends, explore, guesser_for, least_squares, scored
+from regjax.search.sample import MOST_ROWS, on_searched_rows
+from regjax.search.units import units_of
 from regjax.spacing import power_of_two_below
 
 _ALL_IN_FULL, _PIONEERS = 128, 8  # groups
 _TOGETHER = 64  # groups in a full search at once, since each holds a thousand guesses
 _FINALISTS, _LONG = 4, 32  # the ends of a full search that go on, and for how many steps
+_TIES = 8  # points that a group keeps of those with its least loss
 _BORROWED = 2  # of the others' answers, which a group follows downhill
 _TURN_ROWS, _WIDEST, _TURNS = 4096, 128, 32  # rows of all lanes together; lanes; turns in a call
 # A misfit is unusual beyond Tukey's fence on the logarithms, or this many medians.
@@ -22,41 +23,48 @@ _FENCE, _MOST_MEDIANS = 1.5, 3.0
 _POOR_FIT = 0.2  # of a flat line's loss: so much may hide a better optimum
 
 
-def _landscape(prepared: PreparedGroups, is_rowwise: bool, rng: np.random.Generator) -> Landscape:
+def _landscape(
+    prepared: PreparedGroups, given: Params, is_rowwise: bool, rng: np.random.Generator
+) -> Landscape:
     (model, loss, shape), sample = prepared.functions, prepared.sample
-    x, y, weights = np.asarray(sample.x), np.asarray(sample.y), sample.weights
-    if is_rowwise and weights is not None and y.shape[1] > MOST_ROWS:
-        # The rows that weigh anything come first, and stay in their order.
-        keys = rng.random(y.shape[1]) + (weights == 0)
-        rows = np.sort(np.argpartition(keys, MOST_ROWS, axis=1)[:, :MOST_ROWS])
-        x, y = np.take_along_axis(x, rows[:, None], 2), np.take_along_axis(y, rows, 1)
-        weights = np.take_along_axis(weights, rows, 1)
-        weights = weights / weights.mean(axis=1, keepdims=True)
-    width = power_of_two_below(_TURN_ROWS / y.shape[1], most=_WIDEST)
+    rows = min(sample.y.shape[1], MOST_ROWS) if is_rowwise else sample.y.shape[1]
+    width = power_of_two_below(_TURN_ROWS / rows, most=_WIDEST)
     turns = Turns(width, _TURNS, prepared.turns.is_brief)
-    sample = Sample(x, y, weights, sample.loss_settings)
-    return Landscape(Program(model, loss, shape), sample, prepared.problem.model.bounds, turns)
+    bounds, units = prepared.problem.model.bounds, units_of(model, len(given), sample.x[0])
+    whole = Landscape(Program(model, loss, shape), sample, bounds, units, turns)
+    return on_searched_rows(whole, given, rng) if is_rowwise else whole
 
 
-def _best(ends: Ends) -> tuple[GroupParams, PerGroup]:
-    best = ends.at(ends.losses.argmin(axis=1)[:, None])
-    return best.points[:, 0], best.losses[:, 0]
+def _least_ties(ends: Ends) -> tuple[Floats, PerGroup]:
+    """Each group's ends of the least loss, filled up with NaN, and that loss."""
+    best = ends.at(np.argsort(ends.losses, kind="stable")[:, :_TIES])
+    least, tied = (
+        best.losses[:, :1],
+        np.full((len(ends.losses), _TIES, ends.points.shape[2]), np.nan),
+    )
+    is_tied = best.losses <= least + TIED * np.abs(least)
+    tied[:, : is_tied.shape[1]] = np.where(is_tied[..., None], best.points, np.nan)
+    return tied, least[:, 0]
 
 
 class _Search:
-    """Keeps the best point that each group has been offered."""
+    """Keeps the best points that each group has been offered."""
 
     def __init__(self, own: Landscape, given: Params, is_quadratic: bool, seed: int) -> None:
         self.given, self.seed, count = given, seed, len(own.sample.y)
         self.squares = least_squares(own, len(given), np.random.default_rng([seed, 4]))
         self.own = None if is_quadratic else own
-        self.points = np.full((count, len(given)), np.nan)
+        self.tied = np.full((count, _TIES, len(given)), np.nan)
         self.losses = np.full(count, np.inf)
 
+    @property
+    def points(self) -> Floats:
+        return self.tied[:, 0]
+
     def _offer(self, groups: Indices, ends: Ends) -> None:
-        points, losses = _best(ends)
-        is_better = losses < self.losses[groups]
-        self.points[groups[is_better]] = points[is_better]
+        tied, losses = _least_ties(ends)
+        is_better = losses + TIED * np.abs(losses) < self.losses[groups]
+        self.tied[groups[is_better]] = tied[is_better]
         self.losses[groups[is_better]] = losses[is_better]
 
     def in_full(self, groups: Indices) -> None:
@@ -67,11 +75,10 @@ class _Search:
             )
             for landscape in filter(None, [self.squares, self.own]):
                 landscape = landscape.of(some)
-                ends = (
-                    explore(landscape, guesser, ends).best(_FINALISTS).descended(landscape, _LONG)
-                )
+                explored = explore(landscape, guesser, ends)
+                ends = explored.best(_FINALISTS).descended(landscape, _LONG)
             assert ends
-            self._offer(some, ends)
+            self._offer(some, ends.joined(explored))
 
     def borrow(self, lenders: Indices) -> None:
         """Every group tries their answers, with its own linear parameters."""
@@ -118,11 +125,11 @@ def _spaced(count: int) -> Indices:
 
 def search_groups(
     prepared: PreparedGroups, is_rowwise: bool, seed: int, has_optimum: HasOptimum
-) -> GroupParams:
+) -> Conventional:
     """NaN for a group at which no guess gave a finite loss."""
     given, loss, count = prepared.problem.model.init, prepared.problem.loss, len(prepared.scale)
     assert given is not None
-    own = _landscape(prepared, is_rowwise, np.random.default_rng([seed, 3]))
+    own = _landscape(prepared, given, is_rowwise, np.random.default_rng([seed, 3]))
     search = _Search(own, given, loss.is_quadratic, seed)
     # A user's loss has no zero from which to tell a poor fit.
     pioneers = _spaced(count) if count > _ALL_IN_FULL and loss.slope else np.arange(count)
@@ -134,4 +141,4 @@ def search_groups(
         if len(trusted):  # a borrowed answer may have led onto a plateau
             is_doubtful[trusted] = ~has_optimum(trusted, search.points[trusted])
         search.in_full(np.setdiff1d(np.flatnonzero(is_doubtful), pioneers))
-    return conventional(search.squares, search.points, ~np.isnan(given))
+    return conventional(search.squares, search.tied, ~np.isnan(given))

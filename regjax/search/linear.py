@@ -20,7 +20,7 @@ def linear_parameters(
     points, middle = guesses[usable], middle[usable]
     # The moves cross zero, where abs(a) bends.
     moves = np.where(points == 0, 1.0, points) * rng.uniform(1.2, 2, points.shape)
-    cancelled = _CANCELLED * np.abs(points).max(axis=1)
+    cancelled = _CANCELLED * np.abs(points / landscape.units.factors).max(axis=1)
 
     def is_straight(parameters: list[int]) -> bool:
         move = moves * np.isin(np.arange(points.shape[1]), parameters)

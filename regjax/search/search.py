@@ -1,21 +1,22 @@
 """The search for one fit's starting values, in distinct basins."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from regjax.arrays import Indices, LaneParams, Params, PerLane
-from regjax.core.geometry import Sample
 from regjax.errors import Undetermined
-from regjax.prepare.pad import padded
-from regjax.prepare.surface import trial_functions
+from regjax.models.formula import FormulaFunction
+from regjax.prepare.surface import ignores_other_rows, trial_functions
 from regjax.problem import Problem
-from regjax.search.convention import conventional, most_usual
+from regjax.search.convention import conventional
 from regjax.search.descent import LANES, Landscape, Program
 from regjax.search.explore import SHORT, Ends, begins_tie, explore, guesser_for, least_squares
+from regjax.search.sample import on_searched_rows
+from regjax.search.units import units_of
 
-MOST_ROWS = 512  # show the shape of a curve; training reads them all
 _LONG = 200  # steps, to reach the floor of a basin
 _CONVENTIONAL = 4  # the best optima, which may be shown
 # An optimum rivals the best if its loss is within this many rows' worth: two standard errors.
@@ -33,6 +34,7 @@ class Found(NamedTuple):
     starts: LaneParams
     floors: LaneParams  # the lowest point that was found in each
     rivals: int  # how many after the first fit about as well
+    twin: Params  # other values that give the same curve as the best; NaN if none were found
 
 
 def _ties(losses: PerLane) -> list[Indices]:
@@ -57,25 +59,23 @@ def _rounded(landscape: Landscape, points: LaneParams) -> LaneParams:
     return rounded
 
 
-def _some_rows(problem: Problem, rng: np.random.Generator) -> Sample:
-    """At random, since evenly spaced rows would give a wave new aliases."""
-    data, rows = problem.data, np.sort(rng.choice(problem.count, MOST_ROWS, replace=False))
-    weights = None if problem.weights is None else problem.weights[rows]
-    return Sample(data.x[rows].T, data.y[rows], weights, {})
-
-
-def _landscape(problem: Problem, near: Params, rng: np.random.Generator) -> Landscape:
-    (model, loss, sample), is_rowwise = trial_functions(problem, near)
-    if is_rowwise and problem.count > MOST_ROWS:
-        sample = padded(_some_rows(problem, rng))._replace(loss_settings=sample.loss_settings)
-    if sample.weights is not None:  # so that the loss is the sum of each row's times its share
-        sample = sample._replace(weights=np.asarray(sample.weights) / np.mean(sample.weights))
-    program = Program(model, loss, problem.loss.shape)
-    return Landscape(program, jax.device_put(sample), problem.model.bounds)
+def _landscape(problem: Problem, given: Params, rng: np.random.Generator) -> Landscape:
+    near = np.where(np.isnan(given), 1.0, given)
+    functions, is_rowwise = trial_functions(problem, near)
+    model, loss, sample = functions
+    sample = jax.tree.map(np.asarray, sample)
+    program, units = Program(model, loss, problem.loss.shape), units_of(model, len(given), sample.x)
+    landscape = Landscape(program, sample, problem.model.bounds, units)
+    is_formula = isinstance(getattr(problem.model.predict, "function", None), FormulaFunction)
+    if is_rowwise and (is_formula or ignores_other_rows(functions, near, problem.count)):
+        landscape = on_searched_rows(landscape, given, rng)
+    elif sample.weights is not None:  # so that the loss is the sum of each row's times its share
+        landscape = landscape.on(weights=sample.weights / sample.weights.mean())
+    return replace(landscape, sample=jax.device_put(landscape.sample))
 
 
 def _search(problem: Problem, given: Params, rng: np.random.Generator) -> Found:
-    own = _landscape(problem, np.where(np.isnan(given), 1.0, given), rng)
+    own = _landscape(problem, given, rng)
     guesser, squares = guesser_for(own, given, rng), least_squares(own, len(given), rng)
     ends = explore(squares, guesser).best(LANES).descended(squares, _LONG)
     if problem.loss.is_quadratic:
@@ -83,13 +83,6 @@ def _search(problem: Problem, given: Params, rng: np.random.Generator) -> Found:
     # The predictions need not even be in y's units, so least squares only gives hints.
     ends = explore(own, guesser, ends).best(LANES).descended(own, _LONG)
     return _found(own, squares, ends, given)
-
-
-def _conventional(squares: Landscape, tied: LaneParams, given: Params) -> Params:
-    """From points of equal loss."""
-    if len(tied) > 1 and np.isnan(given).all():
-        tied = tied[most_usual(squares, tied, np.zeros(len(tied), int))]
-    return conventional(squares, tied[:1], ~np.isnan(given))[0]
 
 
 def _found(final: Landscape, squares: Landscape, ends: Ends, given: Params) -> Found:
@@ -101,18 +94,21 @@ def _found(final: Landscape, squares: Landscape, ends: Ends, given: Params) -> F
             "row. Check the model against the range of x, or give an init."
         )
     distinct = ends.at(np.array([group[0] for group in groups]))
+    is_given = ~np.isnan(given)
     for index, group in enumerate(groups[:_CONVENTIONAL]):
-        distinct.points[index] = _conventional(squares, ends.points[group], given)
+        tied = ends.points[None, group]
+        distinct.points[index] = conventional(squares, tied, is_given, seeks_twins=False).points[0]
     # A folded alias is only near its floor, and may turn out to be another of these.
     shown = distinct.at(np.arange(len(groups))[:_CONVENTIONAL]).descended(final, SHORT)
     shown = shown.best(_CONVENTIONAL)
-    floors = np.vstack([shown.points, distinct.points[_CONVENTIONAL:]])
+    best, twins = conventional(squares, shown.points[None, :1], is_given)
+    floors = np.vstack([best, shown.points[1:], distinct.points[_CONVENTIONAL:]])
     least, *others = shown.losses
     y, weights = final.sample.y, final.sample.weights
     rows = len(y) if weights is None else np.count_nonzero(np.asarray(weights))
     margin = abs(least) * _RIVAL_ROWS / max(rows - len(given), 1)
     rivals = sum(bool(loss <= least + margin) for loss in others)
-    return Found(_rounded(squares, floors), floors, rivals)
+    return Found(_rounded(squares, floors), floors, rivals, twins[0])
 
 
 def search(problem: Problem, given: Params, seed: int) -> Found:

@@ -33,7 +33,7 @@ from regjax.records import (
     Trained,
 )
 from regjax.studies.models import namesake_notes
-from regjax.studies.searched import rival_optima, search_note
+from regjax.studies.searched import rival_optima, search_note, twin_notes
 from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
@@ -194,6 +194,7 @@ def account(
     on_settings += namesake_notes(run, problem.model, whole)
     if found := shared.searched(0):
         on_settings.insert(0, search_note(problem.model, found))
+        on_settings += twin_notes(problem.model, found, optimum)
         optima = rival_optima(found, batch.judge, optimum) if run.starts == 1 else optima
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(

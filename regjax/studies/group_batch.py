@@ -59,17 +59,19 @@ def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | Non
 
 def _starts(
     recipe: Recipe, prepared: PreparedGroups, traced: Traced, has_optimum: HasOptimum
-) -> GroupParams:
+) -> tuple[GroupParams, GroupParams]:
+    """Each group's start, and any twin of it that the search found."""
     given = recipe.problem.model.start(recipe.run.init)
     if prepared.whitened or given is None:
         starts = _linear_starts(recipe, prepared, given)
         # lm moves a parameter by its own size, so a rounded zero would hardly move.
-        return np.where(
-            np.abs(starts) > _ROUNDED_ZERO * np.abs(starts).max(axis=1, keepdims=True), starts, 0.0
-        )
-    if np.isnan(given).any():
+        largest = np.abs(starts).max(axis=1, keepdims=True)
+        starts = np.where(np.abs(starts) > _ROUNDED_ZERO * largest, starts, 0.0)
+    elif np.isnan(given).any():
         return search_groups(prepared, traced.is_rowwise, recipe.run.seed, has_optimum)
-    return np.tile(given, (len(prepared.scale), 1))
+    else:
+        starts = np.tile(given, (len(prepared.scale), 1))
+    return starts, np.full(starts.shape, np.nan)
 
 
 def _with_errors(
@@ -152,13 +154,13 @@ def fit_batch(
     def has_optimum(groups: Indices, params: GroupParams) -> Flags:
         return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
 
-    starts = _starts(recipe, prepared, traced, has_optimum)
+    starts, twins = _starts(recipe, prepared, traced, has_optimum)
     ended = train_groups(
         prepared, method, numbers, starts, None if problem.is_convex else has_optimum, tick
     )
     judged = judge_groups(prepared, objectives, method, starts, ended)
     fits = _with_errors(_account(prepared, ended, judged), recipe, stack, objectives, judged)
-    fits = _without_untrained(fits, prepared, ended)
+    fits = _without_untrained(fits._replace(twin=twins), prepared, ended)
     if not batch.is_first:
         return fits
     probe = partial(probe_group, prepared, method, numbers)

@@ -1,6 +1,7 @@
 """One fit for each group: trained here or by a launcher's workers, resumed, and gathered."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ from regjax.studies.group_plan import GroupPlan, group_settings, plan_groups, re
 from regjax.studies.models import namesake_notes
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify
+from regjax.studies.searched import group_twin_notes
 from regjax.studies.threads import Done, on_all_cores
 
 
@@ -145,6 +147,8 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
         command=request.command,
         versions=versions(),
     )
+    twin_notes = group_twin_notes(problem.model, record.names, record.fits)
+    record = replace(record, notes=(*record.notes, *twin_notes))
     slope = problem.loss.slope
     result = Groups(record, plan.grouped, slope and ExactLoss(*slope))
     request.show(result)

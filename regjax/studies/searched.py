@@ -1,9 +1,12 @@
-"""What a fit's record says of the search for its start."""
+"""What a record says of the search for its start."""
 
 import numpy as np
 
+from regjax.arrays import Params
+from regjax.data.labels import Names
 from regjax.errors import listed
 from regjax.exact.optimum import Optimum
+from regjax.group_records import GroupFits
 from regjax.models.families import Model
 from regjax.records import LocalOptimum
 from regjax.search.search import Found
@@ -17,6 +20,29 @@ def search_note(model: Model, found: Found) -> str:
     starts = zip(model.names, found.starts[0], np.isnan(model.init))
     searched = [f"{name}={value:.15g}" for name, value, is_missing in starts if is_missing]
     return f"The start was searched for: {listed(searched, 8)}."
+
+
+def _twin_note(model: Model, twin: Params, whose: str) -> str:
+    values = listed([f"{name}={value:.3g}" for name, value in zip(model.names, twin)], 8)
+    return (
+        f"A twin set of parameters gives the same curve{whose}, near {values}. The data cannot "
+        "tell the two apart: to get the twin, give bounds or an init."
+    )
+
+
+def twin_notes(model: Model, found: Found, optimum: Optimum) -> list[str]:
+    """Says that other values give the same curve, if the search found any for an optimum."""
+    has_twin = optimum.is_confirmed and np.isfinite(found.twin).all()
+    return [_twin_note(model, found.twin, "")] if has_twin else []
+
+
+def group_twin_notes(model: Model, names: Names, fits: GroupFits) -> list[str]:
+    """The same for groups, with the first that has a twin as the example."""
+    groups = np.flatnonzero(fits.is_confirmed & np.isfinite(fits.twin).all(axis=1))
+    if not len(groups):
+        return []
+    whose = f" in {len(groups):,} of the {len(names):,} groups: for {names.text(groups[0])}"
+    return [_twin_note(model, fits.twin[groups[0]], whose)]
 
 
 def rival_optima(found: Found, judge: Judge, best: Optimum) -> tuple[LocalOptimum, ...] | None:
