@@ -46,7 +46,7 @@ def read_fits(path: Path, stamp: int, asked_errors: str | None = None) -> GroupF
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             if saved["stamp"] != stamp:
                 raise ValueError(f"{path.name} belongs to another result")
-            arrays = dict(saved)
+            arrays = {"twin": np.full(saved["weights"].shape, np.nan), **saved}  # new in format 3
         if asked_errors and "errors" not in arrays:
             arrays = _from_format_2(arrays, asked_errors)
         return GroupFits(*(arrays[name] for name in GroupFits._fields))
