@@ -35,10 +35,10 @@ def rows_needed(problem: Problem) -> int:
     No draw passes the outermost rows, so with few rows beyond the quantile the draws miss the
     truth on that side. The limits are measured by experiments/benchmarks/intervals.py.
     """
-    slope = problem.loss.slope
-    if slope is None or slope.bend:
+    if not problem.loss.is_piecewise_linear:
         return 0
-    odds = max(-slope.low / slope.high, -slope.high / slope.low)
+    below, above, _ = analytic_form(problem.loss)
+    odds = max(-below / above, -above / below)
     return math.ceil(round(odds * max(_FEWEST_ROWS, _ROWS_PER_TERM * len(problem.model.names)), 6))
 
 
@@ -77,8 +77,7 @@ def widening(problem: Problem) -> float:
     the noise, and so again are each draw's. Like HC3, this makes up for both. Under MAE and
     quantiles the draws jump between rows, which spreads them enough.
     """
-    slope = problem.loss.slope
-    if slope and not slope.bend:
+    if problem.loss.is_piecewise_linear:
         return 1.0
     return (problem.count + 1) / max(problem.count - len(problem.model.names), 1)
 
@@ -89,8 +88,7 @@ def student_widening(problem: Problem) -> float:
     Like t, it allows for the noise being measured on the same few rows. Under MAE and quantiles
     the draws need none.
     """
-    slope = problem.loss.slope
-    if slope and not slope.bend:
+    if problem.loss.is_piecewise_linear:
         return 1.0
     dof = max(problem.count - len(problem.model.names), 1)
     return t_multiplier(dof, USUAL_LEVEL) / t_multiplier(math.inf, USUAL_LEVEL)

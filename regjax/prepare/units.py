@@ -43,8 +43,8 @@ def predicts_y(loss: Loss, y: PerRow, rows: int) -> bool:
     """Whether the predictions under this loss can be compared with y.
 
     They can if it is a function of the residual, or if it is least where they equal y, as a
-    relative error is. A loss that does not state its link is tried on quantiles of y. `rows` is the count of rows that it
-    was trained on, for a loss that holds an array of that length.
+    relative error is. A loss that does not state its link is tried on quantiles of y. `rows` is
+    the count of rows that it was trained on, for a loss that holds an array of that length.
     """
     if loss.link is Link.IDENTITY:
         return True

@@ -11,6 +11,7 @@ from regjax.config.settings import Settings, as_options
 from regjax.core.schedules import Schedule
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
+from regjax.exact.losses import exact_form
 from regjax.exact.optimum import Optimum
 from regjax.inference.uncertainty import Uncertainty, estimate_uncertainty, fits_perfectly
 from regjax.models.curve import Curve
@@ -32,7 +33,7 @@ from regjax.records import (
     Trained,
 )
 from regjax.studies.models import namesake_notes
-from regjax.studies.searched import rival_optima, search_note
+from regjax.studies.searched import rival_optima, search_note, twin_notes
 from regjax.studies.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
@@ -118,7 +119,7 @@ def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optim
 
 def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
     """On settings that make no difference on these data, and on ties."""
-    notes, slope = [], problem.loss.slope
+    notes, loss = [], exact_form(problem.loss)
     has_cross_terms = any(len(set(term)) > 1 for term in problem.model.terms or ())
     if run.model.get("interactions") and not has_cross_terms:
         notes.append(
@@ -130,8 +131,8 @@ def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
             "Many fits tie at the least loss, so the data do not fix these coefficients. "
             "The exact ones shown lie amid the tied fits."
         )
-    if slope and slope.bend and problem.loss.is_kinked:
-        delta, largest = slope.bend * slope.high, np.abs(optimum.residuals).max()
+    if loss and loss.bend and problem.loss.is_kinked:
+        delta, largest = loss.curved_reach, np.abs(optimum.residuals).max()
         if largest <= delta:
             notes.append(
                 f"No residual lies beyond loss.delta={delta:g} (the largest is {largest:.3g}), so "
@@ -192,6 +193,7 @@ def account(
     on_settings += namesake_notes(run, problem.model, whole)
     if found := shared.searched(0):
         on_settings.insert(0, search_note(problem.model, found))
+        on_settings += twin_notes(problem.model, found, optimum)
         optima = rival_optima(found, batch.judge, optimum) if run.starts == 1 else optima
     on_settings += _schedule_notes(batch.method.schedule, run.lr)
     return FitRecord(

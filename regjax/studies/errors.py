@@ -63,9 +63,7 @@ def refuse_idle_errors(errors: str, bootstrap: int, problem: Problem) -> None:
     if bootstrap and errors != "auto":
         raise InputError(f"Give bootstrap or errors={errors}, not both.")
     if errors != "auto" and (problem.penalty.is_active or not problem.loss.is_quadratic):
-        raise InputError(
-            f"errors={errors} is for least squares without a penalty such as l2. Use bootstrap=1000."
-        )
+        raise InputError(f"errors={errors} is for least squares without l2. Use bootstrap=1000.")
     if bootstrap and not problem.penalty.is_quadratic:
         raise InputError("The bootstrap can refit with l2, but with no other penalty.")
     if bootstrap and bootstrap <= 2 * len(problem.model.names):

@@ -1,6 +1,7 @@
 """One fit for each group: trained here or by a launcher's workers, resumed, and gathered."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from regjax.config.groups import plain
 from regjax.config.options import checked
 from regjax.config.settings import Settings, as_options
 from regjax.data.load import load_table
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import exact_form
 from regjax.group_records import GroupFits, GroupsRecord, unfitted
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
@@ -33,6 +34,7 @@ from regjax.studies.group_plan import GroupPlan, group_settings, plan_groups, re
 from regjax.studies.models import namesake_notes
 from regjax.studies.request import Request
 from regjax.studies.resume import Launch, gather, identify
+from regjax.studies.searched import group_twin_notes
 from regjax.studies.threads import Done, on_all_cores
 
 
@@ -153,8 +155,9 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
         versions=versions(),
         predicts_y=in_y_units,
     )
-    slope = problem.loss.slope
-    result = Groups(record, plan.grouped, slope and ExactLoss(*slope))
+    twin_notes = group_twin_notes(problem.model, record.names, record.fits)
+    record = replace(record, notes=(*record.notes, *twin_notes))
+    result = Groups(record, plan.grouped, exact_form(problem.loss))
     request.show(result)
     return result
 

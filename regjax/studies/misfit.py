@@ -11,7 +11,7 @@ from regjax.arrays import Features, Indices, Inputs, PerRow
 from regjax.data.dataset import Dataset
 from regjax.data.kinds import Kind
 from regjax.exact.leverage import NEGLIGIBLE, held_out
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import analytic_form
 from regjax.models.curve import Curve
 from regjax.models.user import evaluate
 from regjax.problem import Problem
@@ -142,8 +142,7 @@ def _bends(problem: Problem, sample: _Sample) -> tuple[list[str], Features]:
 
 def _pulls(problem: Problem, sample: _Sample) -> PerRow:
     """How hard each row pulls on the fit: its residual, or under a kinked loss a bounded form."""
-    residuals, slope = sample.residuals, problem.loss.slope
-    assert slope
+    residuals = sample.residuals
     if problem.loss.is_quadratic:
         return residuals
     typical = typical_size(residuals, floor=_SOLVER_ERROR)
@@ -152,7 +151,7 @@ def _pulls(problem: Problem, sample: _Sample) -> PerRow:
         reach = _WILD * typical_size(residuals - middle, floor=_SOLVER_ERROR)
         return np.clip(residuals - middle, -reach, reach)
     off_the_fit = np.where(np.abs(residuals) > _SOLVER_ERROR * typical, residuals, 0.0)
-    pulls = ExactLoss(*slope).slope(off_the_fit * sample.unit)
+    pulls = analytic_form(problem.loss).slope(off_the_fit * sample.unit)
     return pulls / np.abs(pulls).max()
 
 

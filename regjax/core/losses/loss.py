@@ -85,6 +85,11 @@ class Loss:
         return self.slope is not None and self.slope.high < math.inf
 
     @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether it is two straight lines, as MAE and the quantile loss are."""
+        return self.slope is not None and not self.slope.bend
+
+    @property
     def shape(self) -> Shape:
         if self.slope is None:
             return Shape.UNKNOWN
