@@ -32,7 +32,7 @@ from regjax.errors import RowsLeftOut as RowsLeftOut
 from regjax.report.commands import GIVEN_AS_ARRAYS, GIVEN_LABELS, repeat
 from regjax.results import Fit, Groups, Ranking, Suite, Summary, Sweep
 from regjax.results.checked_gradient import CheckedGradient
-from regjax.studies.request import Request
+from regjax.running.request import Request
 
 _PER_ROW = ("weights", "sigma", *GIVEN_AS_ARRAYS)  # keywords that may hold arrays
 
@@ -300,8 +300,8 @@ def rank_optimizers(x: object = None, y: object = None, **options: object) -> Ra
     A list for an option of the problem, such as `loss` or `condition`, makes a suite of problems.
     """
     from regjax.studies.compare import compare
-    from regjax.studies.rules import is_about_optimizers
     from regjax.studies.suite import suite
+    from regjax.tuning.rules import is_about_optimizers
 
     call = _read_call("compare", x, y, options)
     axes = _take_axes(call, [key for key in call.request.options if not is_about_optimizers(key)])

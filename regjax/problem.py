@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from regjax.arrays import Floats, PerRow
 from regjax.core.losses import Loss
 from regjax.core.penalties import NO_PENALTY, Penalty
 from regjax.data.dataset import Dataset
 from regjax.models.families import Model
+from regjax.numerics.arrays import Floats, PerRow
 from regjax.traits import Traits
 
 

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from regjax import api
-from regjax.arrays import Flags, Inputs, PerRow
 from regjax.errors import InputError, listed
+from regjax.numerics.arrays import Flags, Inputs, PerRow
+from regjax.numerics.stacks import DEPENDENT
 from regjax.results import Fit
-from regjax.stacks import DEPENDENT
 from regjax.status import Status
 
 

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 
 import regjax
 from regjax.config.groups import choose, shipped
-from regjax.core.optimizers import make_optimizer, numeric_settings
+from regjax.core.optimizers.factory import make_optimizer, numeric_settings
 from regjax.core.schedules import make_schedule
 from regjax.exact.losses import ExactLoss
-from regjax.studies.runs import make_family, make_loss
+from regjax.running.runs import make_family, make_loss
 
 
 def complete(group):

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 import regjax
 from regjax.data.load import pair_table
 from regjax.prepare.prepared import prepare
-from regjax.studies import batch
-from regjax.studies.plan import Cache, Plan
-from regjax.studies.runs import expand
+from regjax.running import batch
+from regjax.running.plan import Cache, Plan
+from regjax.running.runs import expand
 from regjax.training.train import Run, train
 
 

@@ -110,7 +110,7 @@ def test_an_option_that_xla_refuses_does_not_take_the_others_with_it():
 def test_scipys_blas_is_limited_though_it_loads_later(is_nested):
     script = f"""
 import numpy, threadpoolctl
-from regjax.cores import one_blas_thread
+from regjax.numerics.cores import one_blas_thread
 
 def threads():
     return {{pool["filepath"]: pool["num_threads"] for pool in threadpoolctl.threadpool_info()}}

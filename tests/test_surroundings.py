@@ -19,9 +19,10 @@ import pandas as pd
 import pytest
 
 import regjax
-from regjax.studies.plan import Plan
+from regjax.running.plan import Plan
+from regjax.running.request import Request
 from regjax.studies.predict import predict
-from regjax.studies.request import Request
+from tests.helpers.paths import ROOT, SAVED
 
 QUICK = {"data": "house", "out": "out", "plots": False}
 JOBS = {
@@ -29,9 +30,7 @@ JOBS = {
     "sweep": lambda: regjax.sweep(lr=[0.1, 0.2], **QUICK),
     "compare": lambda: regjax.rank_optimizers(optimizers=["sgd"], steps=20, **QUICK),
     "describe": lambda: regjax.summarize(**QUICK),
-    "predict": lambda: predict(
-        Request({"run": Path(__file__).parent / "saved/format1/fit", "at": [1800], "out": "out"})
-    ),
+    "predict": lambda: predict(Request({"run": SAVED / "format1/fit", "at": [1800], "out": "out"})),
 }
 
 
@@ -137,7 +136,7 @@ def test_groups_and_sweeps_run_under_disable_jit():
 
 
 def test_every_imported_library_is_declared():
-    root = Path(__file__).parents[1]
+    root = ROOT
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
     extras = [each for extra in project["optional-dependencies"].values() for each in extra]
     declared = {re.match(r"[\w-]+", each)[0] for each in project["dependencies"] + extras}

@@ -1,3 +1,3 @@
 # Damped Gauss-Newton steps (Levenberg-Marquardt), for a model that is not linear in its parameters
-_target_: regjax.core.lm.lm
+_target_: regjax.core.optimizers.lm.lm
 shrinks_steps: true

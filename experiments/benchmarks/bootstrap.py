@@ -21,12 +21,12 @@ from scipy import stats
 import regjax
 from regjax.core.losses.squared import make_mse
 from regjax.data.load import pair_table
-from regjax.exact.optimum import solve
+from regjax.exact.solvers import solve
 from regjax.inference.bootstrap import bootstrap_draws, rows_needed, student_widening
 from regjax.inference.intervals import percentile_ends
 from regjax.prepare.prepared import prepare
-from regjax.studies.plan import Cache, Plan
-from regjax.studies.runs import expand
+from regjax.running.plan import Cache, Plan
+from regjax.running.runs import expand
 from regjax.verdict.local import local_judge
 
 DRAWS = 200

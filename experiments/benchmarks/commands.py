@@ -22,7 +22,7 @@ from measure import (
 import regjax
 from regjax.config.settings import source
 from regjax.data.load import load_table
-from regjax.studies.starts import FACTORS
+from regjax.tuning.starts import FACTORS
 
 HERE = Path(__file__).parent.absolute()
 QUIETLY = ("plots=false", "out=run")

@@ -26,10 +26,10 @@ import regjax
 from regjax.config.groups import choose
 from regjax.core.losses.squared import make_mse
 from regjax.data.dataset import Dataset
-from regjax.formula import parse
 from regjax.models.families import OwnFunction
+from regjax.models.formula import parse
 from regjax.problem import Problem
-from regjax.search.search import search
+from regjax.starts.search import search
 
 ROW_COUNTS = (25, 32, 100)  # the first two are padded alike
 SAME_LOSS = 1e-6

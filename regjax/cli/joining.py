@@ -15,7 +15,7 @@ class Experiment(NamedTuple):
 
 def as_tuned(options: dict[str, Any], axes: list[Axis]) -> tuple[dict[str, Any], list[Axis]]:
     """For a comparison, the axes about optimizers become lists to tune within each problem."""
-    from regjax.studies.rules import is_about_optimizers
+    from regjax.tuning.rules import is_about_optimizers
 
     tuned = {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
     return options | tuned, [axis for axis in axes if axis.key not in tuned]
@@ -32,7 +32,7 @@ def _shared(experiments: Sequence[Experiment]) -> dict[str, Any]:
 
 
 def _refuse_unlike_tuning(experiments: Sequence[Experiment]) -> None:
-    from regjax.studies.rules import is_about_optimizers
+    from regjax.tuning.rules import is_about_optimizers
 
     differing = {key for each in experiments for key in each.options} - set(_shared(experiments))
     if keys := sorted(filter(is_about_optimizers, differing)):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from regjax.cli.invocation import Invocation
     from regjax.results.base import Result
-    from regjax.studies.request import Request
+    from regjax.running.request import Request
 
 _UNTRUSTED = 1
 _BAD_INPUT = 2
@@ -58,7 +58,7 @@ def show(result: object) -> None:
 
 
 def make_request(options: dict[str, object], command: str) -> "Request":
-    from regjax.studies.request import Request
+    from regjax.running.request import Request
 
     arguments = [argument for argument in _typed if not argument.startswith(_FOLDER_KEYS)]
     repeated = shlex.join(["python", "-m", f"regjax.{command}", *arguments])

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from regjax.config.options import MAX_STEPS
 from regjax.errors import InputError, unknown
-from regjax.records import FitRecord, History, RankingRecord
+from regjax.records.fit import FitRecord, History, RankingRecord
 from regjax.report.tuning import Role, role_of
 from regjax.results import Fit, Ranking
 from regjax.status import Status

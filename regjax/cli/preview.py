@@ -20,18 +20,18 @@ from regjax.config.options import FITTING, OUTPUT_KEYS
 from regjax.config.settings import as_options, source, with_table_config
 from regjax.errors import unknown
 from regjax.results.files import config_tree
-from regjax.studies.request import Request
+from regjax.running.request import Request
 
 
 def _fitting_settings(
     request: Request, axes: list[Axis], derived: Derived, command: str
 ) -> Mapping[str, Any]:
+    from regjax.running.group_plan import group_settings
+    from regjax.running.repeat import grid_settings
+    from regjax.running.runs import expand
     from regjax.studies.compare import shared_settings
-    from regjax.studies.group_plan import group_settings
     from regjax.studies.groups import asks_for_groups, saved_settings
-    from regjax.studies.repeat import grid_settings
-    from regjax.studies.rules import read_rules
-    from regjax.studies.runs import expand
+    from regjax.tuning.rules import read_rules
 
     if command == "train" and not axes and asks_for_groups(request.options):
         return saved_settings(group_settings(request.run_options), request)

@@ -18,7 +18,7 @@ from regjax.cli.quoting import quoted
 from regjax.errors import Undetermined
 from regjax.report.commands import repeat
 from regjax.results import Fit, files
-from regjax.studies.request import Request
+from regjax.running.request import Request
 
 
 class Study(NamedTuple):

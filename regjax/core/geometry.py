@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from regjax.arrays import Floats, Indices, LaneParams, Params, PerLane, PerRow
 from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.loop import mean_loss
 from regjax.core.reweighting import Shape, reweighted, row_derivatives
 from regjax.core.rows import Numbers
+from regjax.numerics.arrays import Floats, Indices, LaneParams, Params, PerLane, PerRow
 
 Function = Callable[..., Array]
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.blocks import aligned_empty
 from regjax.core.compiled import FOR_BRIEF_WORK, Options, compiled
+from regjax.numerics.blocks import aligned_empty
 
 Lanes = TypeVar("Lanes")
 

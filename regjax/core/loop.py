@@ -15,10 +15,10 @@ import numpy as np
 import optax
 from jax import Array
 
-from regjax.arrays import Flags, Floats
 from regjax.core.compiled import FOR_BRIEF_WORK, Options, compiled
 from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
 from regjax.core.rows import Bounds, Numbers, Place, Rows, sum_over_blocks
+from regjax.numerics.arrays import Flags, Floats
 
 OptimizerState = Any
 Factory = Callable[..., optax.GradientTransformation]  # of learning_rate and numeric settings

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats, Params, Square
+from regjax.numerics.arrays import Floats, Params, Square
 
 
 @dataclass(frozen=True)

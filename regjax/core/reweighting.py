@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats
+from regjax.numerics.arrays import Floats
 
 Slopes = Callable[[Array], Array]  # of each row's own loss, by its prediction; 0 for padding
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from regjax.arrays import Floats, Params, Square
 from regjax.core.penalties import PenaltyTerms
+from regjax.numerics.arrays import Floats, Params, Square
 
 Numbers = Floats | Array  # NumPy arrays go in and come out, and are JAX's own inside
 Tree = TypeVar("Tree")

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import optax
 
-from regjax.arrays import Floats, Indices, PerStep
 from regjax.config.groups import (
     Choice,
     bound,
@@ -19,6 +18,7 @@ from regjax.config.groups import (
     signature,
 )
 from regjax.errors import InputError, first_line, listed
+from regjax.numerics.arrays import Floats, Indices, PerStep
 
 # Optax's schedules compile for each shape, so they are always asked for this many steps.
 CHUNK = 4096

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Indices, LaneParams, PerLane
 from regjax.core.geometry import Function, Sample, row_slopes, weighted_loss
 from regjax.core.loop import Lanes, OptimizerState, Program, Stretch, take_steps
 from regjax.core.reweighting import Shape, linearize, row_derivatives
+from regjax.numerics.arrays import Indices, LaneParams, PerLane
 
 Points = tuple[Array, Array, Array, Array | None]  # each lane's parameters, x, y and weights
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from regjax.arrays import Floats, PerRow
 from regjax.errors import InputError
+from regjax.numerics.arrays import Floats, PerRow
 
 _MOST_CELLS = 200_000_000
 _ROUNDING = 1e-9  # in a sum of up to a thousand eigenvalues

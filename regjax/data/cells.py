@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import PerRow
 from regjax.config.settings import Source
 from regjax.data.dates import are_compact_dates, microseconds, read_dates, read_times
 from regjax.data.kinds import (
@@ -24,6 +23,7 @@ from regjax.data.numerals import numeral, plain_numbers
 from regjax.data.spelling import label_of, unpadded
 from regjax.data.table import Cells, Column, fold
 from regjax.errors import InputError
+from regjax.numerics.arrays import PerRow
 
 _DATE_NAME = re.compile(r"date|\bday\b|datum|fecha", re.IGNORECASE)
 _SERIAL_DATES = (25_569, 73_051)  # 1970 and 2100, as a spreadsheet stores them

@@ -6,8 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from regjax.arrays import Indices, Inputs, PerRow
-from regjax.blocks import Extremes, extremes, slices
 from regjax.config.options import MAX_TERMS
 from regjax.config.settings import Source
 from regjax.data.cells import Values, is_numeric, parse, parse_input
@@ -19,6 +17,8 @@ from regjax.data.table import NAMES_SHOWN, Column, Table, fold, whole_matrix
 from regjax.data.variables import Variable, make_variable
 from regjax.data.weights import Given, Weighting, own_column, read_weights
 from regjax.errors import InputError, listed, warn_of_rows
+from regjax.numerics.arrays import Indices, Inputs, PerRow
+from regjax.numerics.blocks import Extremes, extremes, slices
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Floats
 from regjax.data.spelling import label_of
 from regjax.data.table import Fail
 from regjax.data.zones import KNOWN_ZONE, without_zones
+from regjax.numerics.arrays import Floats
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"(?:[T ,]+\d\d?:\d\d.*)?"

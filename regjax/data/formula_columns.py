@@ -13,7 +13,7 @@ from regjax.data.table import NAMES_SHOWN, Column, Table, fold
 from regjax.data.variables import Variable
 from regjax.data.weights import own_column
 from regjax.errors import InputError, listed, unknown
-from regjax.formula import CONSTANTS, Equation, Formula
+from regjax.models.formula import CONSTANTS, Equation, Formula
 
 
 def _with_target(table: Table, source: Source, left: str | None) -> Source:

@@ -10,7 +10,7 @@ from regjax.config.kinds import is_list
 from regjax.data.load import as_columns, is_named, make_table, refuse_misaligned
 from regjax.data.table import Cells, Column, Table
 from regjax.errors import InputError
-from regjax.names import distinct
+from regjax.models.names import distinct
 
 
 def names_columns(by: object, table: Table | None) -> bool:

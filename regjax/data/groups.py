@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Floats, Indices
 from regjax.data.dataset import Dataset
 from regjax.data.kinds import Kind
 from regjax.data.labels import NO_GROUP, Names
 from regjax.data.variables import Variable
 from regjax.errors import InputError, listed
+from regjax.numerics.arrays import Floats, Indices
 
 
 class Grouped(NamedTuple):

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Indices
 from regjax.data.dates import DATE, TIME
 from regjax.data.numbers import is_number
 from regjax.data.numerals import UNIT, measure, numeral
 from regjax.data.table import Cells
+from regjax.numerics.arrays import Indices
 
 MISSING_ANYWHERE = [
     *("", "?", "NaN", "nan", "N/A", "n/a"),

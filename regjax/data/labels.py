@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from regjax.arrays import Indices
 from regjax.config.options import MAX_GROUPS
 from regjax.config.settings import Source
 from regjax.data.cells import missing_labels
@@ -14,6 +13,7 @@ from regjax.data.kinds import distinct
 from regjax.data.spelling import Matcher, label_of, unpadded
 from regjax.data.table import Column
 from regjax.errors import InputError, listed, unknown
+from regjax.numerics.arrays import Indices
 
 Label = str | int | float | bool  # which JSON can hold
 NO_GROUP = -1

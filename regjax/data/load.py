@@ -7,11 +7,11 @@ from typing import Protocol, TypeGuard, cast
 
 import numpy as np
 
-from regjax.blocks import MANY_VALUES
 from regjax.config.groups import Choice, build
 from regjax.config.settings import Source
 from regjax.data.table import Cells, Column, Table
 from regjax.errors import InputError
+from regjax.numerics.blocks import MANY_VALUES
 
 
 class _Index(Protocol):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import PerRow
 from regjax.data.table import Cells
+from regjax.numerics.arrays import PerRow
 
 LONGEST_NUMERAL = 400  # characters; a longer cell is text, and is not worth matching
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from regjax.arrays import PerRow
+from regjax.numerics.arrays import PerRow
 
 _FAR = 3  # times the range of the other values
 _APART = 2  # times the widest gap between the other values

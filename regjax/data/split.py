@@ -6,12 +6,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import Floats, Indices
 from regjax.config.settings import Settings
 from regjax.data.dataset import Dataset
 from regjax.data.kinds import Kind
 from regjax.data.statistics import fences
 from regjax.errors import InputError
+from regjax.numerics.arrays import Floats, Indices
 
 Levels = Annotated[NDArray[np.uint8], "rows"]  # each row's level of one category
 

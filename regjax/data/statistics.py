@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, PerRow
+from regjax.numerics.arrays import Flags, Floats, PerRow
 
 Columns = Annotated[Floats, "columns rows"]
 Correlations = Annotated[Floats, "columns columns"]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import Floats, Indices
 from regjax.data.join_report import Match
 from regjax.errors import InputError, listed, unknown
+from regjax.numerics.arrays import Floats, Indices
 
 if TYPE_CHECKING:
     import pandas as pd

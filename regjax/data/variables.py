@@ -7,7 +7,6 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import Floats, PerRow
 from regjax.config.options import MAX_LEVELS
 from regjax.config.settings import Source
 from regjax.data.cells import Values, parse
@@ -16,6 +15,7 @@ from regjax.data.numerals import numeral
 from regjax.data.spelling import Matcher, caseless, unpadded
 from regjax.data.table import Column
 from regjax.errors import InputError, listed
+from regjax.numerics.arrays import Floats, PerRow
 
 Encoded = Annotated[Floats, "inputs rows"]
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Floats, Indices, Inputs, PerRow
 from regjax.config.settings import Source
 from regjax.data.cells import Values, parse
 from regjax.data.kinds import Kind
 from regjax.data.table import Column, Table, fold
 from regjax.data.variables import Variable
 from regjax.errors import InputError
-from regjax.formula import Formula
-from regjax.formula import parse as parse_formula
+from regjax.models.formula import Formula
+from regjax.models.formula import parse as parse_formula
+from regjax.numerics.arrays import Floats, Indices, Inputs, PerRow
 
 Y = -1  # in place of a column of x
 _MOST_KNOTS = 16

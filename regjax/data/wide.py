@@ -13,7 +13,7 @@ from regjax.data.spelling import label_of
 from regjax.data.table import Column, Origin, Table
 from regjax.data.weights import own_column
 from regjax.errors import InputError
-from regjax.names import distinct as distinct_names
+from regjax.models.names import distinct as distinct_names
 
 
 def y_columns(table: Table, source: Source, asked: object, taken: Sequence[Column]) -> list[Column]:

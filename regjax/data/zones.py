@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from regjax.arrays import Floats
 from regjax.data.table import Fail
+from regjax.numerics.arrays import Floats
 
 # Hours ahead of UTC: the names that e-mail's standard defines (RFC 5322), and Central Europe's.
 _HOURS_AHEAD = {

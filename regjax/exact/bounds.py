@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Params
+from regjax.numerics.arrays import Flags, Params
 
 
 class Box(NamedTuple):

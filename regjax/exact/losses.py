@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Features, Floats, Inputs, PerRow
-from regjax.blocks import mean_square
-from regjax.spread import sample_of, spread_of
+from regjax.numerics.arrays import Features, Floats, Inputs, PerRow
+from regjax.numerics.blocks import mean_square
+from regjax.numerics.spread import sample_of, spread_of
 
 if TYPE_CHECKING:
     from regjax.core.losses import Loss

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regjax.arrays import Floats, Params, PerRow, Square
 from regjax.errors import InputError
 from regjax.exact.bounds import Runaway
-from regjax.exact.design import Design
+from regjax.exact.linear.design import Design
+from regjax.exact.linear.powers import highest_powers
+from regjax.exact.linear.squares import Influence, Solution
 from regjax.exact.losses import analytic_form
-from regjax.exact.powers import highest_powers
-from regjax.exact.squares import Influence, Solution
+from regjax.numerics.arrays import Floats, Params, PerRow, Square
 
 if TYPE_CHECKING:
     from regjax.problem import Problem

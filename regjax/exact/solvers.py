@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from regjax.errors import InputError
-from regjax.exact.design import Design
+from regjax.exact.kinked.robust import robust_fit
+from regjax.exact.linear.design import Design
+from regjax.exact.linear.proximal import penalized_least_squares
+from regjax.exact.linear.squares import Solution, least_squares
 from regjax.exact.losses import analytic_form
 from regjax.exact.optimum import Optimum, as_global_optimum, design_of
-from regjax.exact.proximal import penalized_least_squares
-from regjax.exact.robust import robust_fit
-from regjax.exact.squares import Solution, least_squares
 from regjax.traits import Traits
 
 if TYPE_CHECKING:

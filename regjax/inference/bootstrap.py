@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from regjax.arrays import Floats, LaneParams
-from regjax.exact.duality import KinkedFit
+from regjax.exact.kinked.duality import KinkedFit
+from regjax.exact.kinked.reweighted import DrawWeights, KinkedSteps, squared_steps
 from regjax.exact.losses import analytic_form
-from regjax.exact.reweighted import DrawWeights, KinkedSteps, squared_steps
 from regjax.inference.local_draws import local_solver
 from regjax.inference.uncertainty import USUAL_LEVEL, t_multiplier
 from regjax.models.curve import Curve
+from regjax.numerics.arrays import Floats, LaneParams
 from regjax.prepare.factor import factor
 from regjax.problem import Problem
 

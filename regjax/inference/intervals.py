@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from regjax.arrays import Floats
+from regjax.numerics.arrays import Floats
 
 
 def draws_needed(level: float) -> int:

@@ -8,24 +8,24 @@ import jax
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Flags, Floats, LaneParams, Params, PerLane, Square
 from regjax.config.groups import function_name
 from regjax.config.options import Scaling
 from regjax.core.compiled import compiled
 from regjax.core.geometry import Function, Sample
 from regjax.core.loop import mean_loss
 from regjax.errors import InputError
+from regjax.exact.kinked.reweighted import DrawWeights, linearized_steps
+from regjax.exact.local.plateaus import FLAT
+from regjax.exact.local.point import EPS, whitening
 from regjax.exact.losses import ExactLoss, exact_form
-from regjax.exact.plateaus import FLAT
-from regjax.exact.point import EPS, whitening
-from regjax.exact.reweighted import DrawWeights, linearized_steps
 from regjax.models.curve import Curve
+from regjax.numerics.arrays import Flags, Floats, LaneParams, Params, PerLane, Square
+from regjax.numerics.spread import typical_size
+from regjax.numerics.stacks import DEPENDENT
 from regjax.prepare.factor import factor
 from regjax.prepare.surface import Surface, make_surface
 from regjax.prepare.whiten import coordinates
 from regjax.problem import Problem
-from regjax.spread import typical_size
-from regjax.stacks import DEPENDENT
 
 _MOST_STEPS = 100  # a handful are usual, so a draw that needs more is running away
 _HALVINGS = 30

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import Flags, GroupFeatures, GroupRows, GroupSquares, Indices, PerGroup
-from regjax.blocks import matrix_root
 from regjax.data.dataset import Dataset
 from regjax.data.kinds import Kind
 from regjax.inference.serial import (
@@ -24,7 +22,9 @@ from regjax.inference.serial import (
     series_along,
 )
 from regjax.inference.uncertainty import ErrorKind
-from regjax.stacks import take
+from regjax.numerics.arrays import Flags, GroupFeatures, GroupRows, GroupSquares, Indices, PerGroup
+from regjax.numerics.blocks import matrix_root
+from regjax.numerics.stacks import take
 
 # Rows that are known to be in order of time need the customary evidence. Others need far more.
 _SIGNIFICANT_IN_TIME, _SIGNIFICANT = 0.05, 0.001

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, GroupFeatures, GroupRows, GroupSquares, Indices, PerGroup
+from regjax.numerics.arrays import (
+    Flags,
+    Floats,
+    GroupFeatures,
+    GroupRows,
+    GroupSquares,
+    Indices,
+    PerGroup,
+)
 
 # With fewer steps, the correlation says more of the model's terms than of the noise.
 FEWEST_STEPS = 20

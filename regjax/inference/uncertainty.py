@@ -8,10 +8,10 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, Indices, Params, PerRow
-from regjax.exact.leverage import Influence, held_out
+from regjax.exact.linear.leverage import Influence, held_out
 from regjax.exact.losses import ExactLoss
 from regjax.inference.serial import Along, Autocorrelation
+from regjax.numerics.arrays import Flags, Floats, Indices, Params, PerRow
 
 USUAL_LEVEL = 0.95
 SIGNIFICANT = 0.05  # the customary level, for the Breusch-Pagan test

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import numpy as np
 
-from regjax.arrays import (
+from regjax.models.functions import PerFactor, Terms, combine, features
+from regjax.numerics.arrays import (
     Features,
     Floats,
     GroupFeatures,
@@ -16,8 +17,7 @@ from regjax.arrays import (
     PerRow,
     Square,
 )
-from regjax.blocks import each_block, shifted_block
-from regjax.models.functions import PerFactor, Terms, combine, features
+from regjax.numerics.blocks import each_block, shifted_block
 
 PerColumn = Annotated[Floats, "columns"]
 

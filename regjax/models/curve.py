@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from regjax.arrays import Features, Floats, Inputs, Params, PerRow, Square
-from regjax.blocks import BLOCK_VALUES, slices
 from regjax.models.basis import Basis
-from regjax.models.formula import FormulaFunction
+from regjax.models.formula_function import FormulaFunction
 from regjax.models.parameters import Shapes
+from regjax.numerics.arrays import Features, Floats, Inputs, Params, PerRow, Square
+from regjax.numerics.blocks import BLOCK_VALUES, slices
 
 _AT_ONCE = 256  # curves
 

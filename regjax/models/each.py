@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats, Indices, Inputs, LaneParams
 from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.functions import Keyed, differentiable_fingerprint
 from regjax.core.lanes import in_lanes
 from regjax.core.singular import guard_singularities
 from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
+from regjax.numerics.arrays import Floats, Indices, Inputs, LaneParams
 
 _CALL_ROWS = 4096  # of all lanes together
 

@@ -8,16 +8,16 @@ from typing import Protocol, cast
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Params
 from regjax.config.groups import import_function
 from regjax.config.options import MAX_TERMS, Init, NamedBounds, NamedValues
 from regjax.core.rows import Bounds
 from regjax.errors import InputError, listed
-from regjax.formula import Equation, Formula, parse_equation
 from regjax.models import functions
-from regjax.models.formula import FormulaFunction
+from regjax.models.formula import Equation, Formula, parse_equation
+from regjax.models.formula_function import FormulaFunction
 from regjax.models.parameters import Shapes, flatten_init, positions_of, read_bounds, read_fixed
 from regjax.models.user import FlatModel
+from regjax.numerics.arrays import Params
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import Floats
-from regjax.names import distinct
+from regjax.models.names import distinct
+from regjax.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import jax

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Params
 from regjax.config.options import Init, NamedBounds, NamedValues
 from regjax.errors import InputError, listed, unknown
+from regjax.numerics.arrays import Params
 
 
 class Fixed(NamedTuple):

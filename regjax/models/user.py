@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats, Inputs, Params
 from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.functions import Keyed, differentiable_fingerprint, fingerprint
 from regjax.core.singular import guard_singularities
 from regjax.models.parameters import Shapes
+from regjax.numerics.arrays import Floats, Inputs, Params
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Features, Floats, Params, PerRow, Square
-from regjax.blocks import MANY_VALUES, mean_square, slices, summed, triangle, triangle_from_gram
 from regjax.models.basis import Basis, newton_basis
+from regjax.numerics.arrays import Features, Floats, Params, PerRow, Square
+from regjax.numerics.blocks import (
+    MANY_VALUES,
+    mean_square,
+    slices,
+    summed,
+    triangle,
+    triangle_from_gram,
+)
 from regjax.problem import Problem
 
 _WELL_CONDITIONED = 20  # up to which the normal equations are right to 1e-13

@@ -6,7 +6,6 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupSquares, Indices, PerGroup
 from regjax.core.functions import Keyed
 from regjax.core.geometry import Function, Sample
 from regjax.core.lanes import Turns
@@ -14,13 +13,21 @@ from regjax.core.singular import guard_singularities
 from regjax.core.stacked import Functions
 from regjax.errors import InputError
 from regjax.models.basis import GroupBases
-from regjax.models.formula import FormulaFunction
+from regjax.models.formula_function import FormulaFunction
 from regjax.models.functions import features
 from regjax.models.user import FlatModel
+from regjax.numerics.arrays import (
+    Flags,
+    GroupFeatures,
+    GroupParams,
+    GroupSquares,
+    Indices,
+    PerGroup,
+)
+from regjax.numerics.stacks import Sizes, orthonormal, sizes_of
 from regjax.prepare import surface
 from regjax.prepare.stack import Stack
 from regjax.problem import Problem
-from regjax.stacks import Sizes, orthonormal, sizes_of
 
 HasOptimum = Callable[[Indices, GroupParams], Flags]  # whether one lies near these groups' points
 

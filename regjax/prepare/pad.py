@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from regjax.arrays import Floats, PerRow
-from regjax.blocks import aligned_empty, each_of
 from regjax.core.geometry import Sample
 from regjax.core.rows import Rows
+from regjax.numerics.arrays import Floats, PerRow
+from regjax.numerics.blocks import aligned_empty, each_of
 from regjax.prepare.whiten import Coordinates
 
 _LEAST_BLOCK = 16  # rows

@@ -7,14 +7,14 @@ from typing import Annotated, NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Floats, Params, PerRow, Square
-from regjax.blocks import slices
 from regjax.config.options import Scaling
 from regjax.core.geometry import Function
 from regjax.core.penalties import PenaltyTerms
 from regjax.core.rows import Rows
 from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
+from regjax.numerics.arrays import Floats, Params, PerRow, Square
+from regjax.numerics.blocks import slices
 from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection, factor
 from regjax.prepare.surface import Surface, make_surface, refuse_mini_batches

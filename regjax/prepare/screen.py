@@ -12,10 +12,10 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, Indices, Params, Square
-from regjax.blocks import aligned_empty, each_of
 from regjax.core.losses import Slope
 from regjax.core.rows import Place, Rows, Screen
+from regjax.numerics.arrays import Flags, Floats, Indices, Params, Square
+from regjax.numerics.blocks import aligned_empty, each_of
 
 ByBlock = Annotated[Floats, "blocks rows"]
 Blocks = Annotated[Floats, "blocks features rows"]

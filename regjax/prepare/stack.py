@@ -5,11 +5,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Floats, GroupRows, Indices, PerGroup
 from regjax.core.lanes import Turns
 from regjax.data.groups import Grouped
+from regjax.numerics.arrays import Floats, GroupRows, Indices, PerGroup
+from regjax.numerics.spacing import power_of_two_below
 from regjax.prepare.pad import padded_length
-from regjax.spacing import power_of_two_below
 
 _BATCH_NUMBERS = 2**18  # in a batch's Jacobians. Its work holds some twenty arrays of that size
 _CALL_ROWS = 4096  # of all the lanes of a turn together, which then stay in the cache

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Floats, Jacobian, LaneParams, Params, PerRow
 from regjax.core import geometry
 from regjax.core.geometry import Function, Geometry, Sample, Sizes
 from regjax.errors import InputError, Undetermined, first_line
+from regjax.numerics.arrays import Floats, Jacobian, LaneParams, Params, PerRow
+from regjax.numerics.spread import spread_of
 from regjax.prepare.pad import padded
 from regjax.prepare.trace import Traced, trace_loss, trace_model
 from regjax.prepare.whiten import Coordinates
 from regjax.problem import Problem
-from regjax.spread import spread_of
 
 _SAME = 1e-12  # how closely padding must leave the predictions and the loss as they were
 # The flat lines that a default start is chosen from, beside y's mean and median.

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats, Params, PerRow
 from regjax.config.groups import function_name
 from regjax.core.functions import Keyed, differentiable_fingerprint, fingerprint
 from regjax.core.geometry import Function
@@ -17,8 +16,9 @@ from regjax.core.losses import Loss
 from regjax.core.singular import guard_singularities
 from regjax.errors import InputError, first_line
 from regjax.models.families import Model
-from regjax.models.formula import FormulaFunction
+from regjax.models.formula_function import FormulaFunction
 from regjax.models.user import FlatModel
+from regjax.numerics.arrays import Floats, Params, PerRow
 from regjax.prepare.whiten import Coordinates
 from regjax.problem import Problem
 

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from regjax.arrays import PerRow
 from regjax.core.compiled import FOR_BRIEF_WORK, compiled
 from regjax.core.geometry import Function
 from regjax.core.losses import Link, Loss
 from regjax.errors import InputError
+from regjax.numerics.arrays import PerRow
 from regjax.prepare.trace import trace_loss
 
 _SAMPLE_ROWS = 64  # a fixed count, so that all fits under one loss share a compile

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regjax.arrays import Features, Floats, Inputs, Params, Square
-from regjax.blocks import mean_square
 from regjax.config.options import Scaling
 from regjax.core.penalties import PenaltyTerms
+from regjax.numerics.arrays import Features, Floats, Inputs, Params, Square
+from regjax.numerics.blocks import mean_square
+from regjax.numerics.spread import typical_size
 from regjax.prepare.factor import Factor, column_moments, feature_moments
-from regjax.spread import typical_size
 
 # Outliers may inflate the spread that steps are measured in to this many typical distances.
 _MOST_INFLATION = 1e4

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regjax.arrays import Flags, Square
 from regjax.data.kinds import Kind
-from regjax.records import Estimates, FitRecord, Inversion
+from regjax.numerics.arrays import Flags, Square
+from regjax.records.fit import Estimates, FitRecord, Inversion
 from regjax.report.errors_text import interval_text, percent
 from regjax.report.layout import Block, Grid, counted, digits_for, number
 

@@ -2,12 +2,12 @@
 
 import math
 
-from regjax.arrays import Floats
 from regjax.errors import listed
 from regjax.inference.intervals import draws_needed
 from regjax.inference.serial import Along
 from regjax.inference.uncertainty import ChiSquare, ErrorKind, Uncertainty
-from regjax.records import NOT_LEAST_SQUARES, FitRecord
+from regjax.numerics.arrays import Floats
+from regjax.records.fit import NOT_LEAST_SQUARES, FitRecord
 from regjax.report.layout import counted, digits_for, number
 
 KIND_NAMES = {

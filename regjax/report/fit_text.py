@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regjax.arrays import Params
 from regjax.config.options import checked
 from regjax.data.join_report import JoinReport
 from regjax.errors import listed
-from regjax.group_records import AnyRecord
-from regjax.records import Estimate, FitRecord, Hold, Metrics
+from regjax.numerics.arrays import Params
+from regjax.records.fit import Estimate, FitRecord, Hold, Metrics
+from regjax.records.groups import AnyRecord
 from regjax.report.errors_text import column, error_columns, error_lines
 from regjax.report.layout import Block, Code, Grid, counted, digits_for, number
 from regjax.status import Cause, Check, Status

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from regjax.arrays import Params
 from regjax.errors import listed
+from regjax.numerics.arrays import Params
 from regjax.report.layout import Block, Grid, number
 
 _SAME_FACTOR = 1e-4  # looser than the comparison, which float32 arithmetic can just pass

@@ -5,11 +5,11 @@ from typing import SupportsFloat
 
 import numpy as np
 
-from regjax.arrays import Indices
 from regjax.errors import listed
-from regjax.group_records import GroupsRecord
 from regjax.inference.uncertainty import ErrorKind
-from regjax.records import Predictions
+from regjax.numerics.arrays import Indices
+from regjax.records.fit import Predictions
+from regjax.records.groups import GroupsRecord
 from regjax.report.errors_text import KIND_NAMES, follows_table_note
 from regjax.report.fit_text import (
     checks_line,

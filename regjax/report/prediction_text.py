@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from regjax.arrays import PerRow
 from regjax.data.variables import Variable
 from regjax.inference.uncertainty import ErrorKind
-from regjax.records import FitRecord, Predictions
+from regjax.numerics.arrays import PerRow
+from regjax.records.fit import FitRecord, Predictions
 from regjax.report.errors_text import percent
 from regjax.report.layout import Block, Grid, digits_for, number
 from regjax.status import Status

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from regjax.records import (
+from regjax.records.fit import (
     ConvergenceRate,
     FitRecord,
     RankingEntry,

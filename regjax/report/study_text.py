@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from regjax.records import FitRecord, RunRow, RunTable, SweepRecord
+from regjax.records.fit import FitRecord, RunRow, RunTable, SweepRecord
 from regjax.report.fit_text import data_blocks, equation_with_values, verdict_line
 from regjax.report.layout import Block, Grid, counted, number
 from regjax.report.tuning import Line, Role, Setting, Tuning, effort, value_text

@@ -13,7 +13,7 @@ from functools import cached_property
 from statistics import median_high
 from typing import NamedTuple, TypeVar
 
-from regjax.records import Options, RunRow
+from regjax.records.fit import Options, RunRow
 from regjax.report.layout import number
 from regjax.status import Status
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Floats, Inputs
 from regjax.config.options import checked
 from regjax.config.settings import Source
 from regjax.data.kinds import Kind
 from regjax.data.table import Column, Table
 from regjax.data.weights import GivenAt
 from regjax.errors import InputError
-from regjax.group_records import AnyRecord
-from regjax.names import distinct
-from regjax.records import FitRecord
+from regjax.models.names import distinct
+from regjax.numerics.arrays import Floats, Inputs
+from regjax.records.fit import FitRecord
+from regjax.records.groups import AnyRecord
 from regjax.report.answers_text import (
     covariance_blocks,
     derived_blocks,
@@ -23,7 +23,6 @@ from regjax.report.answers_text import (
 )
 from regjax.report.layout import Block
 from regjax.report.prediction_text import prediction_blocks, prediction_warnings
-from regjax.results.csv_format import Cells, NamedCells
 from regjax.results.derive import derive
 from regjax.results.errors import (
     coefficient_root,
@@ -32,6 +31,7 @@ from regjax.results.errors import (
     why_no_percentiles,
     why_no_spread,
 )
+from regjax.results.formats.csv_file import Cells, NamedCells
 from regjax.results.invert import invert
 from regjax.results.prediction import predict_at, prediction_columns, refuse_unloaded
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from regjax.config.options import checked
 from regjax.errors import InputError, unknown
-from regjax.group_records import GroupsRecord
-from regjax.records import FitRecord, RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
+from regjax.records.fit import FitRecord, RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
+from regjax.records.groups import GroupsRecord
 from regjax.report.layout import Block, as_html, as_page, as_text
 from regjax.results import files
-from regjax.results.json_format import Json, write_record
-from regjax.results.migrations import FORMAT
+from regjax.results.formats.json_file import Json, write_record
+from regjax.results.formats.migrations import FORMAT
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regjax.arrays import Floats, Params
 from regjax.errors import InputError, listed, unknown
-from regjax.formula import Formula, parse
 from regjax.inference.intervals import percentile_ends
-from regjax.records import Estimates, FitRecord
+from regjax.models.formula import Formula, parse
+from regjax.numerics.arrays import Floats, Params
+from regjax.records.fit import Estimates, FitRecord
 from regjax.results.errors import coefficient_root, trusted_kind
 
 _NAME_CHARACTER = r"[\w.\]`]"

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from regjax.arrays import Floats, Inputs, PerRow, Square
-from regjax.blocks import slices
 from regjax.config.options import checked
 from regjax.errors import InputError
 from regjax.inference.intervals import percentile_ends, prediction_margin
 from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind, Uncertainty
-from regjax.records import NOT_LEAST_SQUARES, FitRecord
+from regjax.numerics.arrays import Floats, Inputs, PerRow, Square
+from regjax.numerics.blocks import slices
+from regjax.records.fit import NOT_LEAST_SQUARES, FitRecord
 from regjax.report.errors_text import few_draws_line
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regjax.arrays import Inputs, Params, PerRow
 from regjax.config.groups import plain
 from regjax.config.kinds import whole
 from regjax.config.options import checked
@@ -18,22 +17,23 @@ from regjax.config.settings import Source, source
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.errors import InputError
-from regjax.exact.leverage import held_out
+from regjax.exact.linear.leverage import held_out
 from regjax.exact.losses import ExactLoss
-from regjax.names import distinct
-from regjax.records import FitRecord, History
+from regjax.models.names import distinct
+from regjax.numerics.arrays import Inputs, Params, PerRow
+from regjax.records.fit import FitRecord, History
 from regjax.report.fit_text import fit_blocks
 from regjax.report.layout import Block
 from regjax.results import answers
 from regjax.results.animation import Animation
 from regjax.results.answers import Answer, Asking
 from regjax.results.base import Plots, Result, frame
-from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.errors import coefficient_root, level_of
-from regjax.results.fit_format import fit_to_json, reference_to_json
+from regjax.results.formats.csv_file import Cells, NamedCells, write_csv
+from regjax.results.formats.fit import fit_to_json, reference_to_json
+from regjax.results.formats.json_file import Json
 from regjax.results.history import history_columns
 from regjax.results.invert import read_measured
-from regjax.results.json_format import Json
 from regjax.results.points import encode, match_columns, named_table, row_labels
 from regjax.results.prediction import (
     finite_or_nan,

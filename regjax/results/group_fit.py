@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from regjax.data.groups import from_origins
 from regjax.errors import InputError, listed
-from regjax.group_records import GroupsRecord
 from regjax.inference.serial import Along, Autocorrelations
 from regjax.inference.uncertainty import (
     USUAL_LEVEL,
@@ -15,7 +14,7 @@ from regjax.inference.uncertainty import (
     make_errors,
     t_multiplier,
 )
-from regjax.records import (
+from regjax.records.fit import (
     ALL_ON_BOUNDS,
     NO_SPARE_ROWS,
     NOT_LEAST_SQUARES,
@@ -28,6 +27,7 @@ from regjax.records import (
     RowCounts,
     Verdict,
 )
+from regjax.records.groups import GroupsRecord
 from regjax.report.errors_text import follows_table_note
 from regjax.report.groups_text import advice, cause_text, remarks
 from regjax.status import Cause, Check, Status

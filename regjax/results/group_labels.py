@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from regjax.arrays import Indices
 from regjax.config.settings import Source
 from regjax.data.kinds import NULLS
 from regjax.data.labels import NO_GROUP, Names, read_groups
 from regjax.data.load import as_columns, is_named, make_table
 from regjax.data.table import Column, fold
 from regjax.errors import InputError, listed
-from regjax.group_records import GroupsRecord
+from regjax.numerics.arrays import Indices
+from regjax.records.groups import GroupsRecord
 
 
 def _is_label(column: Column, names: Names) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regjax.arrays import Floats, Indices, Inputs, PerRow
-from regjax.blocks import slices
 from regjax.data.labels import NO_GROUP
-from regjax.group_records import GroupsRecord
 from regjax.inference.intervals import prediction_margin
-from regjax.records import Predictions
+from regjax.numerics.arrays import Floats, Indices, Inputs, PerRow
+from regjax.numerics.blocks import slices
+from regjax.records.fit import Predictions
+from regjax.records.groups import GroupsRecord
 from regjax.report.groups_text import group_prediction_warnings
 from regjax.report.prediction_text import prediction_grid
 from regjax.results.answers import Answer, Asking
-from regjax.results.csv_format import NamedCells
+from regjax.results.formats.csv_file import NamedCells
 from regjax.results.prediction import prediction_columns, refuse_unloaded
 
 

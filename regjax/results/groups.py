@@ -14,20 +14,20 @@ from regjax.data.labels import NO_GROUP
 from regjax.data.split import Split
 from regjax.errors import InputError
 from regjax.exact.losses import ExactLoss
-from regjax.group_records import GroupsRecord
-from regjax.names import distinct
+from regjax.models.names import distinct
+from regjax.records.groups import GroupsRecord
 from regjax.report.groups_text import cause_text, groups_blocks, remarks
 from regjax.report.layout import Block
 from regjax.results.answers import Answer, Asking, new_weights
 from regjax.results.base import Plots, Result, frame
-from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.fit import Fit, Training
+from regjax.results.formats.csv_file import Cells, NamedCells, write_csv
+from regjax.results.formats.groups import ARRAYS_FILE, groups_to_json, write_fits
+from regjax.results.formats.json_file import Json
 from regjax.results.group_fit import group_record
-from regjax.results.group_format import ARRAYS_FILE, groups_to_json, write_fits
 from regjax.results.group_labels import find_groups, given_labels, without_labels
 from regjax.results.group_prediction import predicted_by_group, predicted_for_all, values_at
 from regjax.results.history import no_history
-from regjax.results.json_format import Json
 from regjax.results.points import encode, match_columns, named_table, row_labels
 from regjax.results.prediction import interval_kind
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from regjax.arrays import Floats
-from regjax.names import distinct
-from regjax.records import History, Options
+from regjax.models.names import distinct
+from regjax.numerics.arrays import Floats
+from regjax.records.fit import History, Options
 from regjax.results import files
-from regjax.results.csv_format import Cells, NamedCells
+from regjax.results.formats.csv_file import Cells, NamedCells
 
 _LEADING = ("step", "loss", "gap")
 _TRAILING = ("rate", "gradient_norm", "test_loss")  # those that a history has

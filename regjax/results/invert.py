@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, Indices
 from regjax.config.settings import Source, source
 from regjax.data.kinds import Kind
 from regjax.data.load import as_columns
 from regjax.data.table import Column
 from regjax.data.variables import Variable
 from regjax.errors import InputError, listed
-from regjax.records import Estimates, FitRecord, FittedModel, Inversion
+from regjax.numerics.arrays import Flags, Floats, Indices
+from regjax.records.fit import Estimates, FitRecord, FittedModel, Inversion
 from regjax.results.errors import Spread
 
 Function = Callable[[Floats], Floats]

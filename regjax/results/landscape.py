@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from regjax.arrays import Inputs, Params, Path, PerRow, Square
-from regjax.blocks import triangle
 from regjax.exact.losses import ExactLoss, monomials
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
-from regjax.records import FitRecord
+from regjax.numerics.arrays import Inputs, Params, Path, PerRow, Square
+from regjax.numerics.blocks import triangle
+from regjax.records.fit import FitRecord
 from regjax.report.figures.ground import Costs, Landscape, View
 from regjax.report.figures.style import short
 from regjax.report.layout import number

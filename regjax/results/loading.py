@@ -6,18 +6,18 @@ from pathlib import Path
 
 from regjax.config.groups import import_function
 from regjax.errors import InputError
-from regjax.records import History
+from regjax.records.fit import History
 from regjax.results import files
 from regjax.results.fit import Fit
-from regjax.results.fit_format import fit_from_json
-from regjax.results.group_format import groups_from_json
+from regjax.results.formats.fit import fit_from_json
+from regjax.results.formats.groups import groups_from_json
+from regjax.results.formats.json_file import read_record
+from regjax.results.formats.studies import ranking_from_json, suite_from_json, sweep_from_json
+from regjax.results.formats.summary import summary_from_json
 from regjax.results.groups import Groups
 from regjax.results.history import no_history, read_histories, read_history
-from regjax.results.json_format import read_record
 from regjax.results.studies import Ranking, Suite, Sweep
-from regjax.results.study_format import ranking_from_json, suite_from_json, sweep_from_json
 from regjax.results.summary import Summary
-from regjax.results.summary_format import summary_from_json
 
 Saved = Fit | Groups | Sweep | Ranking | Suite | Summary
 

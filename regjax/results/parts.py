@@ -11,13 +11,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
-from regjax.group_records import GroupFits
-from regjax.records import RunResult, SuiteProblem
+from regjax.records.fit import RunResult, SuiteProblem
+from regjax.records.groups import GroupFits
 from regjax.results.files import check_out, damaged, make_folder, saving, write
-from regjax.results.group_format import read_fits, write_fits
-from regjax.results.json_format import Json
-from regjax.results.part_format import run_results_from_json, run_results_to_json
-from regjax.results.study_format import problem_from_json, problem_to_json
+from regjax.results.formats.groups import read_fits, write_fits
+from regjax.results.formats.json_file import Json
+from regjax.results.formats.parts import run_results_from_json, run_results_to_json
+from regjax.results.formats.studies import problem_from_json, problem_to_json
 
 _CHANGES = {
     "version": "another version of regjax",

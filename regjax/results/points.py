@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
-from regjax.arrays import Inputs
 from regjax.config.settings import Source
 from regjax.data.kinds import Kind
 from regjax.data.load import as_columns, is_named, make_table
 from regjax.data.table import Column, Table, whole_matrix
 from regjax.data.variables import Variable
 from regjax.errors import InputError, listed
+from regjax.numerics.arrays import Inputs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from regjax.arrays import Floats, Inputs, PerRow
 from regjax.errors import InputError
-from regjax.group_records import AnyRecord
-from regjax.names import distinct
-from regjax.records import FitRecord, Predictions
-from regjax.results.csv_format import Cells, NamedCells
+from regjax.models.names import distinct
+from regjax.numerics.arrays import Floats, Inputs, PerRow
+from regjax.records.fit import FitRecord, Predictions
+from regjax.records.groups import AnyRecord
 from regjax.results.errors import level_of, spread_of
+from regjax.results.formats.csv_file import Cells, NamedCells
 from regjax.status import Status
 
 

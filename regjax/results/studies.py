@@ -4,20 +4,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regjax import arrays
 from regjax.errors import InputError
-from regjax.records import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
+from regjax.numerics import arrays
+from regjax.records.fit import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
 from regjax.report.layout import Block
 from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks
 from regjax.report.study_text import sweep_blocks
 from regjax.report.tuning import Tuning, read_table, tuning_rows
 from regjax.results import files
 from regjax.results.base import Plots, Result, frame
-from regjax.results.csv_format import NamedCells, write_csv, write_rows
 from regjax.results.fit import Fit
+from regjax.results.formats.csv_file import NamedCells, write_csv, write_rows
+from regjax.results.formats.json_file import Json
+from regjax.results.formats.studies import (
+    entry_to_json,
+    ranking_to_json,
+    suite_to_json,
+    sweep_to_json,
+)
 from regjax.results.history import histories_columns
-from regjax.results.json_format import Json
-from regjax.results.study_format import entry_to_json, ranking_to_json, suite_to_json, sweep_to_json
 
 if TYPE_CHECKING:
     import pandas as pd

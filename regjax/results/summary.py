@@ -7,13 +7,13 @@ import numpy as np
 
 from regjax.data.statistics import Columns
 from regjax.errors import InputError
-from regjax.records import SummaryRecord
+from regjax.records.fit import SummaryRecord
 from regjax.report.layout import Block
 from regjax.report.summary_text import summary_blocks
 from regjax.results.base import Plots, Result, frame
-from regjax.results.csv_format import NamedCells, write_csv, write_rows
-from regjax.results.json_format import Json
-from regjax.results.summary_format import summary_to_json
+from regjax.results.formats.csv_file import NamedCells, write_csv, write_rows
+from regjax.results.formats.json_file import Json
+from regjax.results.formats.summary import summary_to_json
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import nan
 
-from regjax.records import Estimate, Hold, Options, RunResult, RunRow, RunTable, Trained
+from regjax.records.fit import Estimate, Hold, Options, RunResult, RunRow, RunTable, Trained
 from regjax.status import Status
 
 _NO_ESTIMATE = Estimate(nan, nan)

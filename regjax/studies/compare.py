@@ -6,18 +6,18 @@ import numpy as np
 
 from regjax.config.groups import defaults, plain
 from regjax.config.settings import Settings, as_options
-from regjax.records import ConvergenceRate, Options, RankingRecord, RunRow, RunTable
+from regjax.records.fit import ConvergenceRate, Options, RankingRecord, RunRow, RunTable
 from regjax.report.commands import versions
 from regjax.report.progress import progress
 from regjax.results import Ranking
+from regjax.running.plan import Cache
+from regjax.running.request import Request
 from regjax.status import Cause, Status
-from regjax.studies.contest import Contest, Showing, make_contest
 from regjax.studies.fit import make_fit, train
-from regjax.studies.plan import Cache
-from regjax.studies.ranking import theory
-from regjax.studies.request import Request
-from regjax.studies.rules import read_rules
-from regjax.training.race import Finish
+from regjax.tuning.comparison import Contest, Showing, make_contest
+from regjax.tuning.race import Finish
+from regjax.tuning.ranking import theory
+from regjax.tuning.rules import read_rules
 from regjax.verdict.causes import condition_number
 
 _ENDINGS: dict[Finish, tuple[Status, str | None]] = {

@@ -11,10 +11,10 @@ from regjax.data.load import load_table
 from regjax.data.statistics import correlations, summarize_column
 from regjax.data.table import Column, Table
 from regjax.errors import InputError, listed
-from regjax.records import SummaryRecord
+from regjax.records.fit import SummaryRecord
 from regjax.report.commands import versions
 from regjax.results import Summary
-from regjax.studies.request import Request
+from regjax.running.request import Request
 
 
 def describe(request: Request) -> Summary:

@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from regjax.config.groups import plain
-from regjax.config.settings import Settings, changed_options, usual
+from regjax.config.settings import Settings, usual
 from regjax.errors import InputError
 from regjax.exact.losses import exact_form
+from regjax.inference.misfit import misfit_notes
 from regjax.inference.uncertainty import USUAL_LEVEL
 from regjax.models.user import FlatModel
-from regjax.records import RunResult
-from regjax.report.commands import repeat, versions
+from regjax.records.fit import RunResult
+from regjax.report.commands import versions
 from regjax.report.progress import progress
 from regjax.results import Fit, Training
 from regjax.results.derive import read_formula
 from regjax.results.invert import read_measured, refuse_uninvertible
 from regjax.results.points import encode, match_columns
+from regjax.running.errors import refuse_idle_errors, with_errors
+from regjax.running.first_steps import first_steps
+from regjax.running.plan import Cache, Keep, Plan
+from regjax.running.rehearsal import rehearsed_advice
+from regjax.running.repeat import run_command
+from regjax.running.request import Request
+from regjax.running.runs import expand
 from regjax.status import Status
-from regjax.studies.errors import refuse_idle_errors, with_errors
-from regjax.studies.first_steps import first_steps
-from regjax.studies.misfit import misfit_notes
-from regjax.studies.plan import Cache, Keep, Plan
-from regjax.studies.rehearsal import rehearsed_advice
-from regjax.studies.request import Request
-from regjax.studies.runs import expand
 
 
 def fit(request: Request) -> Fit:
@@ -74,14 +74,6 @@ def train(
 def refuse_undetermined(results: Sequence[RunResult]) -> None:
     if not any(result.trained for result in results):
         raise InputError(results[0].refusal)
-
-
-def run_command(run: Settings, cache: Cache, **more: object) -> str:
-    """The command that repeats one run."""
-    options = changed_options(run)
-    if not cache.parts.always_defaults_to_sgd(run):
-        options["optimizer"] = plain(run.optimizer.given)
-    return repeat("train", options | more, with_table=cache.table is not None)
 
 
 def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:

@@ -7,22 +7,22 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Floats, Params
 from regjax.config.options import Scaling
 from regjax.config.settings import Settings
 from regjax.errors import InputError, first_line, listed
 from regjax.exact.optimum import refuse_extremes
+from regjax.numerics.arrays import Floats, Params
+from regjax.numerics.spread import spread_of
 from regjax.prepare.surface import Surface, make_surface
 from regjax.prepare.trace import penalty_gradient
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
 from regjax.report.gradient_text import GradientRecord
 from regjax.results.checked_gradient import CheckedGradient
-from regjax.spread import spread_of
-from regjax.studies.plan import Cache
-from regjax.studies.request import Request
-from regjax.studies.runs import expand
-from regjax.studies.shared import solve_and_factor
+from regjax.running.plan import Cache
+from regjax.running.request import Request
+from regjax.running.runs import expand
+from regjax.running.shared import solve_and_factor
 from regjax.verdict.slips import Evidence, find_slips
 
 # How far each point moves the predictions, in spreads of y. Near ones have residuals of both signs,

@@ -14,28 +14,28 @@ from regjax.config.options import checked
 from regjax.config.settings import Settings, as_options
 from regjax.data.load import load_table
 from regjax.exact.losses import exact_form
-from regjax.group_records import GroupFits, GroupsRecord, unfitted
 from regjax.models.basis import Basis
 from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
+from regjax.numerics.stacks import gathered
 from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
-from regjax.records import FittedModel, RowCounts
+from regjax.records.fit import FittedModel, RowCounts
+from regjax.records.groups import GroupFits, GroupsRecord, unfitted
 from regjax.report.commands import versions
 from regjax.report.progress import progress
 from regjax.results import Fit, Groups
 from regjax.results.parts import Parts, open_parts
 from regjax.results.points import encode, match_columns
-from regjax.stacks import gathered
+from regjax.running.group_data import several_ys
+from regjax.running.group_plan import GroupPlan, group_settings, plan_groups, refuse_single_options
+from regjax.running.models import namesake_notes
+from regjax.running.request import Request
+from regjax.running.resume import Launch, gather, identify
+from regjax.running.searched import group_twin_notes
+from regjax.running.threads import Done, on_all_cores
 from regjax.status import Cause
 from regjax.studies.fit import fit
-from regjax.studies.group_data import several_ys
-from regjax.studies.group_plan import GroupPlan, group_settings, plan_groups, refuse_single_options
-from regjax.studies.models import namesake_notes
-from regjax.studies.request import Request
-from regjax.studies.resume import Launch, gather, identify
-from regjax.studies.searched import group_twin_notes
-from regjax.studies.threads import Done, on_all_cores
 
 
 def asks_for_groups(options: Mapping[str, Any]) -> bool:

@@ -15,19 +15,19 @@ from regjax.data.table import Column, Table, fold
 from regjax.data.variables import Variable
 from regjax.data.weights import read_weights
 from regjax.errors import InputError, listed
-from regjax.group_records import AnyRecord, GroupsRecord
-from regjax.records import FitRecord
+from regjax.records.fit import FitRecord
+from regjax.records.groups import AnyRecord, GroupsRecord
 from regjax.report.layout import as_text
 from regjax.results import Fit, Groups, Suite, Summary, answers, files
 from regjax.results.answers import Answer, Asking
-from regjax.results.csv_format import Cells, NamedCells, write_csv
 from regjax.results.errors import level_of
+from regjax.results.formats.csv_file import Cells, NamedCells, write_csv
 from regjax.results.group_labels import find_groups
 from regjax.results.group_prediction import predicted_by_group, predicted_for_all
 from regjax.results.invert import read_measured
 from regjax.results.loading import load
 from regjax.results.points import encode, find_columns, match_columns
-from regjax.studies.request import Request
+from regjax.running.request import Request
 
 if TYPE_CHECKING:
     import pandas as pd

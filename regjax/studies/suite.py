@@ -9,19 +9,19 @@ from statistics import geometric_mean, linear_regression
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, with_inner
 from regjax.errors import InputError, Undetermined
-from regjax.records import SuiteLine, SuiteProblem, SuiteRecord
+from regjax.records.fit import SuiteLine, SuiteProblem, SuiteRecord
 from regjax.report.commands import versions
 from regjax.report.progress import progress
 from regjax.results import Suite
 from regjax.results.parts import Parts, open_parts
+from regjax.running.plan import Cache, Plan
+from regjax.running.repeat import grid_settings
+from regjax.running.request import Request
+from regjax.running.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
+from regjax.running.threads import Tick
 from regjax.studies.compare import in_theory, shared_settings
-from regjax.studies.contest import make_contest
-from regjax.studies.plan import Cache, Plan
-from regjax.studies.repeat import grid_settings
-from regjax.studies.request import Request
-from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
-from regjax.studies.rules import Rules, read_rules
-from regjax.studies.threads import Tick
+from regjax.tuning.comparison import make_contest
+from regjax.tuning.rules import Rules, read_rules
 
 _MOST_PROBLEMS = 10_000
 _LEAST_SPAN = 3  # the ratio of condition numbers over which a slope is worth fitting

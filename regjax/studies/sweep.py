@@ -6,20 +6,20 @@ from pathlib import Path
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, with_inner
 from regjax.config.settings import as_options
-from regjax.records import History, Options, RunFacts, RunResult, SweepRecord
+from regjax.records.fit import History, Options, RunFacts, RunResult, SweepRecord
 from regjax.report.commands import versions
 from regjax.report.tuning import read_table
 from regjax.results import Fit, Sweep
 from regjax.results.parts import Parts, open_parts
 from regjax.results.table import results_table
-from regjax.studies.choice import choose_best
+from regjax.running.history import Detail
+from regjax.running.plan import Cache, Plan
+from regjax.running.repeat import grid_settings
+from regjax.running.request import Request
+from regjax.running.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
+from regjax.running.runs import expand
 from regjax.studies.fit import make_fit, make_plan, refuse_undetermined, train
-from regjax.studies.history import Detail
-from regjax.studies.plan import Cache, Plan
-from regjax.studies.repeat import grid_settings
-from regjax.studies.request import Request
-from regjax.studies.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
-from regjax.studies.runs import expand
+from regjax.tuning.best_run import choose_best
 
 
 def sweep(

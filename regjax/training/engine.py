@@ -8,7 +8,6 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from regjax.arrays import Indices, LaneParams, Params, PerLane, PerStep
 from regjax.core.loop import (
     RECORDED,
     Advanced,
@@ -22,9 +21,10 @@ from regjax.core.loop import (
 )
 from regjax.core.rows import Bounds
 from regjax.core.schedules import CHUNK
-from regjax.cores import CORES
+from regjax.numerics.arrays import Indices, LaneParams, Params, PerLane, PerStep
+from regjax.numerics.cores import CORES
+from regjax.numerics.spacing import power_of_two_below
 from regjax.prepare.prepared import Prepared
-from regjax.spacing import power_of_two_below
 from regjax.training import frames
 from regjax.training.devices import HEAVY, Devices, computing_on, on_device
 from regjax.training.method import Method

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import numpy as np
 
-from regjax.arrays import Floats, LaneParams
 from regjax.config.options import Scaling
 from regjax.core.geometry import Geometry
 from regjax.core.loop import Frame, Lanes
 from regjax.core.rows import Bounds
+from regjax.numerics.arrays import Floats, LaneParams
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import Surface
 from regjax.training.method import Method

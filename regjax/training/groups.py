@@ -10,12 +10,12 @@ from typing import Annotated, NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Flags, GroupParams, Indices, Params, PerGroup
 from regjax.core.lanes import in_turns
-from regjax.core.lm import LMState
 from regjax.core.loop import Data, Lanes, Program, Stretch
+from regjax.core.optimizers.lm import LMState
 from regjax.core.rows import Rows
 from regjax.core.stacked import Outline, outline
+from regjax.numerics.arrays import Flags, GroupParams, Indices, Params, PerGroup
 from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.training.engine import first_lanes, select
 from regjax.training.frames import no_bounds

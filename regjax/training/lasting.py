@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from regjax.arrays import Flags, Indices, PerLane
+from regjax.numerics.arrays import Flags, Indices, PerLane
 from regjax.training.recorder import Scores
 from regjax.training.trace import NEVER
 

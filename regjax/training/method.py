@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regjax.arrays import Params
 from regjax.config.options import Scaling
-from regjax.core.optimizers import Optimizer
+from regjax.core.optimizers.factory import Optimizer
 from regjax.core.rows import Place, Rows
 from regjax.core.schedules import Schedule
+from regjax.numerics.arrays import Params
 from regjax.prepare.prepared import Prepared
 
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, Indices, PerLane
 from regjax.core.loop import Steps
-from regjax.spacing import is_evenly_spaced
+from regjax.numerics.arrays import Flags, Floats, Indices, PerLane
+from regjax.numerics.spacing import is_evenly_spaced
 from regjax.training.trace import NEVER, Kept, Moment, Probe, Trace
 
 Scores = Annotated[Floats, "steps lanes"]

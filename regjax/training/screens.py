@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Floats, Indices, Params, Path
 from regjax.core.loop import Advanced, Data, Lanes, Stretch
 from regjax.core.rows import Screen
+from regjax.numerics.arrays import Floats, Indices, Params, Path
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.screen import make_screener
 from regjax.training.devices import on_device

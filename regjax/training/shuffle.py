@@ -6,8 +6,8 @@ from itertools import chain
 import jax
 import numpy as np
 
-from regjax.arrays import Indices
 from regjax.core.rows import Rows
+from regjax.numerics.arrays import Indices
 from regjax.prepare.prepared import Pool
 
 _PADDING = -1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regjax.arrays import LaneParams, Params
+from regjax.numerics.arrays import LaneParams, Params
 from regjax.prepare.prepared import Prepared
 
 _REACH = 2.0  # the standard deviation of the logarithm of how far a linear model's starts go

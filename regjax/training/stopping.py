@@ -10,9 +10,9 @@ from copy import deepcopy
 
 import numpy as np
 
-from regjax.arrays import Flags, Indices, PerLane
 from regjax.core.geometry import Geometry
 from regjax.core.loop import Steps
+from regjax.numerics.arrays import Flags, Indices, PerLane
 from regjax.training.lasting import Lasting
 from regjax.training.method import Method, Yardstick
 from regjax.training.recorder import Recorder, Scores

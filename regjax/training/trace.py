@@ -6,8 +6,17 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats, Indices, LaneParams, Params, Path, PerLane, PerStep
 from regjax.core.rows import Rows
+from regjax.numerics.arrays import (
+    Flags,
+    Floats,
+    Indices,
+    LaneParams,
+    Params,
+    Path,
+    PerLane,
+    PerStep,
+)
 
 NEVER = -1  # in place of a step
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.arrays import Indices, LaneParams, Params
 from regjax.core.loop import Data, Lanes, Steps, Stretch
+from regjax.numerics.arrays import Indices, LaneParams, Params
 from regjax.prepare.prepared import Prepared
 from regjax.training import frames
 from regjax.training.devices import Devices, computing_on, find_devices

@@ -14,16 +14,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from regjax.arrays import Params
 from regjax.config.groups import Choice, Pending, choose
 from regjax.config.options import MAX_STEPS, Init, NamedBounds, Scaling
 from regjax.config.settings import Settings, as_options, changed_options, usual
-from regjax.core.behaviour import Behaviour
-from regjax.core.optimizers import make_optimizer
+from regjax.core.optimizers.behaviour import Behaviour
+from regjax.core.optimizers.factory import make_optimizer
 from regjax.errors import listed
 from regjax.exact.bounds import Box, Runaway
+from regjax.numerics.arrays import Params
 from regjax.problem import Problem
-from regjax.records import Options, Symptoms
+from regjax.records.fit import Options, Symptoms
 from regjax.report.commands import typed
 from regjax.status import Cause, Status
 from regjax.verdict.causes import condition_number, stable_rate

@@ -3,9 +3,9 @@
 import math
 
 from regjax.config.options import Scaling
-from regjax.core.behaviour import Behaviour
+from regjax.core.optimizers.behaviour import Behaviour
 from regjax.problem import Problem
-from regjax.records import Symptoms
+from regjax.records.fit import Symptoms
 from regjax.status import Cause, Status
 from regjax.training.method import Method
 

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, LaneParams, Params, PerLane, PerRow
-from regjax.blocks import slices
 from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
 from regjax.exact.losses import ExactLoss, analytic_form
 from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
+from regjax.numerics.arrays import Flags, LaneParams, Params, PerLane, PerRow
+from regjax.numerics.blocks import slices
+from regjax.numerics.spread import sample_of, typical_size
 from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection
 from regjax.prepare.prepared import Factored, Prepared
 from regjax.prepare.whiten import Coordinates
-from regjax.records import LocalOptimum
-from regjax.spread import sample_of, typical_size
+from regjax.records.fit import LocalOptimum
 from regjax.training.method import Yardstick
 from regjax.training.trace import Probe
 from regjax.verdict import penalized

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Params
 from regjax.exact.losses import ExactLoss
+from regjax.numerics.arrays import Params
 from regjax.training.trace import Probe
 
 ANALYTIC_TOLERANCE = 1e-9

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupParams, GroupRows, Indices, Params, PerGroup
 from regjax.core import stacked
 from regjax.core.lanes import in_lanes, in_turns
 from regjax.exact.bounds import Box
 from regjax.exact.groups.points import Expansion, Objectives, OwnLoss
 from regjax.exact.groups.solve import Optima, Solved, solve
 from regjax.exact.losses import ExactLoss, exact_form
-from regjax.group_records import Words
+from regjax.numerics.arrays import Flags, GroupParams, GroupRows, Indices, Params, PerGroup
 from regjax.prepare.groups import PreparedGroups
+from regjax.records.groups import Words
 from regjax.status import Cause, Status
 from regjax.training.groups import Ended
 from regjax.training.method import Method

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple, Protocol
 
-from regjax.arrays import LaneParams, Params, PerLane, PerRow, PerStep
 from regjax.data.dataset import Dataset
 from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
-from regjax.records import LocalOptimum
+from regjax.numerics.arrays import LaneParams, Params, PerLane, PerRow, PerStep
+from regjax.records.fit import LocalOptimum
 from regjax.training.method import Yardstick
 from regjax.training.trace import Probe
 from regjax.verdict.gradient import GradientCheck

@@ -5,21 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from regjax.arrays import LaneParams, Params, PerLane, PerRow
 from regjax.core.geometry import Sample, loss_of
 from regjax.core.rows import Place
 from regjax.data.dataset import Dataset
 from regjax.exact.bounds import Box, Runaway
-from regjax.exact.local import Minimum, as_optimum, escape_from, local_minimum
+from regjax.exact.local.minimum import Minimum, as_optimum, escape_from, local_minimum
+from regjax.exact.local.point import Derivatives, Objective, Point
+from regjax.exact.local.runaway import Escape
+from regjax.exact.local.separation import separation_from
 from regjax.exact.losses import exact_form
 from regjax.exact.optimum import Optimum
-from regjax.exact.point import Derivatives, Objective, Point
-from regjax.exact.runaway import Escape
-from regjax.exact.separation import separation_from
 from regjax.models.curve import Curve
+from regjax.numerics.arrays import LaneParams, Params, PerLane, PerRow
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import Surface
-from regjax.records import LocalOptimum
+from regjax.records.fit import LocalOptimum
 from regjax.training.method import Yardstick
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regjax.arrays import Flags, PerGroup
+from regjax.numerics.arrays import Flags, PerGroup
 from regjax.verdict.convex import KINKED_GAP, KINKED_SHARE, SQUARED_GAP
 
 PerFit = float | PerGroup

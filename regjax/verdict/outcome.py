@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.config.settings import Settings
+from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.prepare.prepared import Prepared
-from regjax.records import Hold, Symptoms, Verdict
+from regjax.records.fit import Hold, Symptoms, Verdict
 from regjax.status import Check, Status
 from regjax.training.method import Method
 from regjax.training.trace import NEVER, Course, Moment, Stop, Trace

@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Flags, LaneParams, Params, PerLane
 from regjax.core.rows import Place
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
+from regjax.numerics.arrays import Flags, LaneParams, Params, PerLane
 from regjax.prepare.compress import compress
 from regjax.prepare.factor import Factor, Projection
 from regjax.prepare.prepared import Prepared

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, Floats
+from regjax.numerics.arrays import Flags, Floats
 from regjax.report.gradient_text import Finding, Slip
 
 PerPoint = Annotated[Floats, "points"]

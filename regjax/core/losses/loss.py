@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from regjax.arrays import Floats
 from regjax.config.groups import import_function
 from regjax.core.reweighting import Shape
+from regjax.numerics.arrays import Floats
 
 
 class Slope(NamedTuple):

@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import GroupFeatures, GroupParams, GroupRows, GroupSquares, Indices, PerGroup
 from regjax.exact.bounds import Box
+from regjax.exact.local.point import EPS
 from regjax.exact.losses import ExactLoss
-from regjax.exact.point import EPS
-from regjax.stacks import Sizes, quantiles
+from regjax.numerics.arrays import (
+    GroupFeatures,
+    GroupParams,
+    GroupRows,
+    GroupSquares,
+    Indices,
+    PerGroup,
+)
+from regjax.numerics.stacks import Sizes, quantiles
 
 
 class OwnLoss(NamedTuple):

@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.arrays import (
+from regjax.exact.groups.points import Objectives, Points, measure
+from regjax.exact.groups.steps import ParamFlags, Steps, kinked_steps, newton_steps
+from regjax.exact.local.plateaus import CLEAR_OF_ROUNDING, NUDGE
+from regjax.exact.local.point import NO_RISE
+from regjax.numerics.arrays import (
     Flags,
     GroupFeatures,
     GroupParams,
@@ -13,11 +17,7 @@ from regjax.arrays import (
     Indices,
     PerGroup,
 )
-from regjax.exact.groups.points import Objectives, Points, measure
-from regjax.exact.groups.steps import ParamFlags, Steps, kinked_steps, newton_steps
-from regjax.exact.plateaus import CLEAR_OF_ROUNDING, NUDGE
-from regjax.exact.point import NO_RISE
-from regjax.stacks import gathered, take
+from regjax.numerics.stacks import gathered, take
 
 _MOST_STEPS = 30  # a fit that has an optimum nearby needs a few
 _SHARES = 0.25 ** np.arange(12)  # of a step, which are tried in turn

@@ -4,14 +4,14 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.arrays import Flags, GroupFeatures, GroupParams, GroupRows, PerGroup
-from regjax.exact import robust
 from regjax.exact.groups.points import Objectives, Points
-from regjax.exact.interior import interior_point
+from regjax.exact.kinked import robust
+from regjax.exact.kinked.interior import interior_point
+from regjax.exact.local.plateaus import FLAT
+from regjax.exact.local.point import KINKED_DONE, KINKED_SETTLED, SETTLED
 from regjax.exact.losses import ExactLoss
-from regjax.exact.plateaus import FLAT
-from regjax.exact.point import KINKED_DONE, KINKED_SETTLED, SETTLED
-from regjax.stacks import Orthonormal, orthonormal, solve_symmetric
+from regjax.numerics.arrays import Flags, GroupFeatures, GroupParams, GroupRows, PerGroup
+from regjax.numerics.stacks import Orthonormal, orthonormal, solve_symmetric
 
 ParamFlags = Annotated[Flags, "groups parameters"]
 

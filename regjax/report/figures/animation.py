@@ -13,9 +13,9 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from regjax.arrays import Indices, Inputs, Params, PerRow
 from regjax.exact.losses import monomials
-from regjax.records import FitRecord, History
+from regjax.numerics.arrays import Indices, Inputs, Params, PerRow
+from regjax.records.fit import FitRecord, History
 from regjax.report.figures import curves, fit
 from regjax.report.figures.fonts import show_as_written
 from regjax.report.figures.ground import survey

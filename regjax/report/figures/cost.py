@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 
-from regjax.arrays import Path
+from regjax.numerics.arrays import Path
 from regjax.report.figures.ground import BLOWN_UP, Landscape, box_about, survey
 from regjax.report.figures.style import (
     GREY,

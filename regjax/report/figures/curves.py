@@ -10,9 +10,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from regjax.arrays import Floats, Inputs, PerRow
 from regjax.data.kinds import Kind
-from regjax.records import FitRecord
+from regjax.numerics.arrays import Floats, Inputs, PerRow
+from regjax.records.fit import FitRecord
 from regjax.report.figures.scales import Scale, scale_of, scale_of_response
 from regjax.report.figures.scene import Band, Level, Scene, draw_rows, has_converged
 from regjax.report.figures.style import (

@@ -9,8 +9,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regjax.arrays import Floats
-from regjax.records import Options, RunRow
+from regjax.numerics.arrays import Floats
+from regjax.records.fit import Options, RunRow
 from regjax.report.figures.held_out import deciding_loss
 from regjax.report.figures.panels import (
     Across,

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from regjax.arrays import PerRow
 from regjax.data.kinds import Kind
-from regjax.records import FitRecord, History
+from regjax.numerics.arrays import PerRow
+from regjax.records.fit import FitRecord, History
 from regjax.report.figures import cost
 from regjax.report.figures.curves import draw_fit, response_scale
 from regjax.report.figures.scales import scale_of

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
 
-from regjax.arrays import Floats, Params, Path, Square
+from regjax.numerics.arrays import Floats, Params, Path, Square
 from regjax.report.figures.style import (
     BLUE,
     GREY,

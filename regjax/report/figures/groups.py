@@ -12,11 +12,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from regjax.arrays import Floats, Indices, Inputs, PerRow
 from regjax.data.dataset import Dataset
 from regjax.data.groups import Grouped
 from regjax.data.kinds import Kind
-from regjax.group_records import GroupsRecord
+from regjax.numerics.arrays import Floats, Indices, Inputs, PerRow
+from regjax.records.groups import GroupsRecord
 from regjax.report.errors_text import percent
 from regjax.report.figures.fit import PREDICTION_AXIS
 from regjax.report.figures.scales import Scale, scale_of

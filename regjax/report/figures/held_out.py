@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regjax.arrays import Floats
+from regjax.numerics.arrays import Floats
 from regjax.report.figures.panels import Across, Shape, by_values, draw_seeds, panels, seed_remarks
 from regjax.report.figures.style import BLUE, GREEN, ORANGE, ink, logarithmic, short
 from regjax.report.tuning import Line, Role, Setting, Tuning, grouped, merit_of, value_text

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regjax.arrays import Floats
-from regjax.records import Options
+from regjax.numerics.arrays import Floats
+from regjax.records.fit import Options
 from regjax.report.figures.style import GREY, Picture, borrow, short
 from regjax.report.layout import number
 from regjax.report.tuning import Tuning, describe, grouped, value_text, values_of

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regjax.arrays import Path
-from regjax.records import History, RankingEntry, RankingRecord, SuiteProblem, SuiteRecord
+from regjax.numerics.arrays import Path
+from regjax.records.fit import History, RankingEntry, RankingRecord, SuiteProblem, SuiteRecord
 from regjax.report.figures import cost
 from regjax.report.figures.ground import Landscape
 from regjax.report.figures.style import (

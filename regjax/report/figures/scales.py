@@ -9,9 +9,9 @@ from matplotlib.ticker import SymmetricalLogLocator
 from matplotlib.transforms import IdentityTransform, Transform
 from numpy.typing import ArrayLike
 
-from regjax.arrays import Floats
+from regjax.numerics.arrays import Floats
+from regjax.numerics.spread import sample_of
 from regjax.report.figures.style import logarithmic
-from regjax.spread import sample_of
 
 _TWO_DECADES = 100  # the least ratio of the largest value to the smallest
 _CROWDED = 0.15  # of a plain axis: half the values would be squeezed into this much of it

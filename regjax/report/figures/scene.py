@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from regjax.arrays import Flags, Indices, Inputs, PerRow
 from regjax.data.dataset import Dataset
 from regjax.data.kinds import Kind
 from regjax.data.split import Split
 from regjax.data.variables import Variable
-from regjax.records import FitRecord
+from regjax.numerics.arrays import Flags, Indices, Inputs, PerRow
+from regjax.records.fit import FitRecord
 from regjax.report.figures.ground import Landscape
 from regjax.report.figures.style import BLUE, GREEN, PINK, cloud
 from regjax.status import Status

@@ -18,8 +18,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from regjax.arrays import Floats, Indices
 from regjax.errors import InputError
+from regjax.numerics.arrays import Floats, Indices
 from regjax.report.figures.fonts import show_as_written
 from regjax.report.layout import digits_for, number
 

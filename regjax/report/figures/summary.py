@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regjax.arrays import PerRow
 from regjax.data.statistics import Columns, ColumnSummary
+from regjax.numerics.arrays import PerRow
 from regjax.report.figures.style import (
     BLUE,
     ORANGE,

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regjax.arrays import Floats, Indices, Path
-from regjax.records import History, Options, SweepRecord
+from regjax.numerics.arrays import Floats, Indices, Path
+from regjax.records.fit import History, Options, SweepRecord
 from regjax.report.figures import cost, effort, held_out
 from regjax.report.figures.panels import seed_remarks
 from regjax.report.figures.style import (

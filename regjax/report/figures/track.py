@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 
-from regjax.arrays import Flags, Floats
+from regjax.numerics.arrays import Flags, Floats
 from regjax.report.figures.style import ink
 
 Points = Annotated[Floats, "points axes"]

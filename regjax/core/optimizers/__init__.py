@@ -1,0 +1,1 @@
+"""Builds an optimizer from its config, and holds regjax's own optimizers."""

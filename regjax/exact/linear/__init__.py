@@ -1,0 +1,1 @@
+"""Least squares for a linear model, with or without a penalty."""

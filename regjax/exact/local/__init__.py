@@ -1,0 +1,1 @@
+"""Local optima, for a model or a loss that has no exact solver."""

@@ -1,0 +1,65 @@
+"""Finds out whether a user's loss has no minimum because the model separates the rows.
+
+Under a logistic loss, each row's loss falls for ever as its prediction moves to the side of its
+label. So does that of a count of 0 under a Poisson loss. If some direction of the parameters moves
+such rows that way and leaves the others as they are, the loss falls for ever along it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.exact.local.point import Objective, Point, measure
+from regjax.numerics.arrays import Params
+from regjax.numerics.stacks import DEPENDENT
+
+_SATURATED = 1e-6  # a row's curvature, beside the mean curvature where all parameters are 0
+# Multiples of the direction, from next to nothing to far beyond the solver's end.
+_MULTIPLES = 2.0 ** np.concatenate([np.arange(-60, 4, 1 / 4), np.arange(4, 20, 4)])
+_ROUNDING = 1e-13  # of the losses on the ray
+_LEVELLED = 1e-7  # the share of its whole fall that is left where the loss has levelled off
+
+
+class Separation(NamedTuple):
+    direction: Params
+    fall: float  # of the loss, from no move in this direction to an endless one
+
+
+def _idle_part(objective: Objective, point: Point) -> Params:
+    """The part of the parameters that moves only rows whose loss has flattened out."""
+    usual = np.mean(objective.derivatives(np.zeros_like(point.params)).curvatures)
+    sizes = np.abs(point.jacobian).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    live_rows = point.jacobian[point.curvatures > _SATURATED * usual * objective.weights] / sizes
+    if not len(live_rows):
+        return point.params
+    _, effects, axes = np.linalg.svd(np.linalg.qr(live_rows, mode="r"))
+    idle = axes[np.sum(effects > DEPENDENT * effects[0]) :]
+    return (point.params * sizes) @ idle.T @ idle / sizes
+
+
+@np.errstate(all="ignore")
+def separation_from(objective: Objective, params: Params) -> Separation | None:
+    """Test the ray through the point at which a solver gave up.
+
+    The loss must never rise along it, and must level off gradually. A hinge loss does not: it
+    drops to its minimum, and so has one.
+    """
+    if objective.loss:
+        return None
+    point = measure(objective, params)
+    if not np.isfinite(point.jacobian).all():
+        return None
+    direction = _idle_part(objective, point)
+    if not direction.any() or np.isfinite(objective.box.ahead(direction)[direction != 0]).any():
+        return None
+    base = point.params - direction
+    if not objective.value(params + direction) <= point.loss + _LEVELLED * point.unit + _ROUNDING:
+        return None  # as for nearly every fit, which is spared the whole ray
+    losses = np.array([objective.value(base + each * direction) for each in _MULTIPLES])
+    excess, rounding = losses - losses[-1], _ROUNDING * np.abs(losses).max()
+    never_rises = (excess - np.minimum.accumulate(excess) <= rounding).all()
+    levels_off = ((excess > rounding) & (excess < _LEVELLED * excess[0] + 1e3 * rounding)).any()
+    if not (never_rises and levels_off and excess[0] > 1e6 * rounding):
+        return None
+    return Separation(direction, float(excess[0]))

@@ -1,0 +1,256 @@
+"""What is known of many groups' fits. There may be millions, so each fact is an array."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regjax.config.options import checked
+from regjax.data.join_report import JoinReport
+from regjax.data.labels import Names
+from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind, t_multiplier
+from regjax.models.basis import GroupBases
+from regjax.numerics.arrays import Flags, Floats, GroupParams, GroupSquares, Indices, PerGroup
+from regjax.records.fit import FitRecord, FittedModel, Options, RowCounts
+from regjax.status import Cause, Status
+
+Words = NDArray[np.str_]
+PerInput = Annotated[Floats, "groups columns"]
+
+_APART, _TIED_GAP = 1e-5, 1e-11  # fits so far apart, with losses so close, tie
+_LOOSE = 10  # times the median error
+
+
+class GroupFits(NamedTuple):
+    """Each array's first axis is the group. What a group lacks is NaN."""
+
+    status: Words
+    cause: Words  # empty if it converged
+    involved: Annotated[Flags, "groups parameters"]  # in that cause
+    rows: Indices
+    steps: Indices
+    loss: PerGroup
+    exact_loss: PerGroup
+    gap: PerGroup
+    threshold: PerGroup  # the gap that counts as converged
+    apart: PerGroup  # how far the fitted values are from the optimum's, beside their spread
+    is_confirmed: Flags  # whether the reference found an optimum
+    is_consistent: Flags  # whether it and the loop agree about the loss
+    gradient_error: PerGroup
+    gradient_passed: Flags
+    mse: PerGroup
+    mae: PerGroup
+    r2: PerGroup
+    # As in a `Curve`. A linear model's are in each group's own basis.
+    weights: GroupParams
+    exact: GroupParams
+    level: PerGroup
+    centres: PerInput
+    scales: PerInput
+    origins: PerInput  # what is taken from each input first: a date starts at the group's first
+    low: PerInput  # the range of each input
+    high: PerInput
+    sides: GroupParams  # -1 for a parameter that its lower bound holds, and 1 for its upper one
+    twin: GroupParams  # other values that give the same curve, as the search found them
+    # Under least squares.
+    root: GroupSquares  # a point's leverage is |slopes @ root|²
+    error_root: GroupSquares  # of the covariance of the weights, by the group's kind of errors
+    sigma: PerGroup  # the noise's standard deviation, on a row of the mean weight
+    mean_weight: PerGroup
+    errors: Words  # the ErrorKind; empty for a group that has none
+    lacks_error: Annotated[Flags, "groups parameters"]  # under HC3, since it rests on a single row
+    follows_table: Flags  # whether its residuals follow the table's order, which its errors ignore
+    # Why it has that kind, as in an `Uncertainty`.
+    uneven_p: PerGroup
+    is_uneven: Flags
+    autocorrelation: PerGroup
+    autocorrelation_p: PerGroup
+    lags: Indices
+    along: Words
+
+
+def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> GroupFits:
+    """For groups that did not train."""
+    count, nothing = len(rows), np.full(len(rows), np.nan)
+    by_parameter, by_column = (np.full((count, size), np.nan) for size in (parameters, columns))
+    square = np.full((count, parameters, parameters), np.nan)
+    return GroupFits(*[nothing] * len(GroupFits._fields))._replace(
+        status=np.full(count, str(Status.UNDETERMINED)),
+        cause=np.full(count, str(cause)),
+        involved=np.zeros((count, parameters), bool),
+        rows=rows,
+        steps=np.zeros(count, int),
+        is_confirmed=np.zeros(count, bool),
+        is_consistent=np.ones(count, bool),
+        gradient_passed=np.ones(count, bool),
+        weights=by_parameter,
+        exact=by_parameter,
+        twin=by_parameter,
+        centres=by_column,
+        scales=by_column,
+        origins=by_column,
+        low=by_column,
+        high=by_column,
+        sides=np.zeros((count, parameters)),
+        root=square,
+        error_root=square,
+        errors=np.full(count, ""),
+        lacks_error=np.zeros((count, parameters), bool),
+        follows_table=np.zeros(count, bool),
+        is_uneven=np.zeros(count, bool),
+        lags=np.ones(count, int),
+        along=np.full(count, ""),
+    )
+
+
+@dataclass(frozen=True)
+class GroupsRecord:
+    names: Names
+    terms: tuple[str, ...]
+    fits: GroupFits
+    model: FittedModel  # with what the groups share; its curve's numbers are nobody's
+    is_local: bool  # whether the optima are local ones
+    is_least_squares: bool
+    is_rowwise: bool  # whether each prediction depends on its own row alone
+    rows: RowCounts
+    schedule: str
+    notes: tuple[str, ...]
+    join: JoinReport | None
+    settings: Options
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
+
+    @cached_property
+    def bases(self) -> GroupBases | None:
+        basis = self.model.curve.basis
+        return GroupBases(basis.terms, self.fits.centres, self.fits.scales) if basis else None
+
+    @cached_property
+    def _to_user(self) -> GroupSquares | None:
+        return self.bases.to_user if self.bases else None
+
+    def _in_user_units(self, weights: GroupParams) -> GroupParams:
+        if self._to_user is None:
+            return weights
+        with np.errstate(all="ignore"):  # a diverged run has weights that are not finite
+            coefficients = np.matvec(self._to_user, weights)
+        coefficients[:, 0] += self.fits.level
+        return coefficients
+
+    @cached_property
+    def coefficients(self) -> GroupParams:
+        return self._in_user_units(self.fits.weights)
+
+    @cached_property
+    def exact_coefficients(self) -> GroupParams:
+        return self._in_user_units(self.fits.exact)
+
+    def errors_from(self, roots: GroupSquares, groups: int | slice = slice(None)) -> GroupParams:
+        """The coefficients' standard errors, from roots of the covariance of the weights."""
+        roots = roots if self._to_user is None else self._to_user[groups] @ roots
+        lengths = np.hypot.reduce(roots, axis=-1, initial=0)  # whose squares may overflow
+        return np.where(self.fits.sides[groups] == 0, lengths, np.nan)
+
+    @cached_property
+    def stderr(self) -> GroupParams:
+        """By each group's own kind of errors."""
+        return np.where(self.fits.lacks_error, np.nan, self.errors_from(self.fits.error_root))
+
+    @cached_property
+    def classical_stderr(self) -> GroupParams:
+        return self.errors_from(self.fits.sigma[:, None, None] * self.fits.root)
+
+    @cached_property
+    def is_robust(self) -> Flags:
+        """Whether a group's errors are of another kind than the classical."""
+        return (self.fits.errors != "") & (self.fits.errors != ErrorKind.CLASSICAL)
+
+    @property
+    def level(self) -> float:
+        return self.level_or(None)
+
+    def level_or(self, asked: object) -> float:
+        """The one that was asked for, or else the result's own."""
+        levels = (
+            checked("level", each) for each in (asked, self.settings["level"]) if each is not None
+        )
+        return next((level for level in levels if level != "auto"), USUAL_LEVEL)
+
+    def multipliers(self, level: float, classical: bool = False) -> PerGroup:
+        """Of each group's own or its `classical` errors, for the half-widths of intervals."""
+        is_normal = self.has_known_noise & (classical | ~self.is_robust)
+        dofs, own = np.unique(np.where(is_normal, np.inf, self.dof), return_inverse=True)
+        return np.array([t_multiplier(dof, level) for dof in dofs.tolist()])[own]
+
+    @cached_property
+    def intervals(self) -> Annotated[Floats, "2 groups parameters"]:
+        """The lower and the upper ends for the exact coefficients, within their bounds."""
+        margins = self.stderr * self.multipliers(self.level)[:, None]
+        return self.model.curve.bounded(self.exact_coefficients + np.array([-margins, margins]))
+
+    @cached_property
+    def chi_squares(self) -> PerGroup:
+        return self.fits.mse * self.fits.rows * self.fits.mean_weight
+
+    @cached_property
+    def dof(self) -> Indices:
+        return self.fits.rows - np.count_nonzero(self.fits.sides == 0, axis=1)
+
+    @property
+    def has_known_noise(self) -> bool:
+        return bool(self.model.weighting and self.model.weighting.is_absolute)
+
+    @cached_property
+    def is_checked(self) -> Flags:
+        """Whether both checks passed."""
+        return self.fits.is_consistent & self.fits.gradient_passed
+
+    @cached_property
+    def has_converged(self) -> Flags:
+        return self.fits.status == Status.CONVERGED
+
+    @cached_property
+    def is_tied(self) -> Flags:
+        """Whether the run and the reference found different fits of the same loss."""
+        return self.has_converged & (self.fits.apart > _APART) & (self.fits.gap < _TIED_GAP)
+
+    @cached_property
+    def is_interpolated(self) -> Flags:
+        return self.has_converged & (self.dof == 0) & (not self.has_known_noise)
+
+    @cached_property
+    def is_loose(self) -> Annotated[Flags, "groups parameters"]:
+        """Errors that dwarf both their own value and the errors of most groups."""
+        is_known = self.has_converged[:, None] & np.isfinite(self.stderr)
+        is_large = is_known & (self.stderr > np.abs(self.coefficients))
+        for errors, known, large in zip(self.stderr.T, is_known.T, is_large.T):
+            if large.any():
+                large &= errors > _LOOSE * np.median(errors[known])
+        return is_large
+
+    @cached_property
+    def has_remarks(self) -> Flags:
+        has_odd_parameter = (self.is_loose | (self.fits.sides != 0)).any(axis=1)
+        return ~self.is_checked | has_odd_parameter | self.is_tied | self.is_interpolated
+
+    @cached_property
+    def worst_first(self) -> Indices:
+        """Those that did not converge, then those with a remark, and in each kind by R²."""
+        r2 = np.nan_to_num(self.fits.r2, nan=-np.inf)
+        return np.lexsort([r2, ~self.has_remarks & self.has_converged, self.has_converged])
+
+    @cached_property
+    def stamp(self) -> int:
+        """A checksum, which ties the saved names to the saved numbers."""
+        of_names = zlib.crc32(
+            repr([list(each) for each in self.names.labels]).encode(errors="replace")
+        )
+        return zlib.crc32(self.fits.weights.astype("<f8").tobytes(), of_names)
+
+
+AnyRecord = FitRecord | GroupsRecord  # both have a model, its terms, rows, notes and settings

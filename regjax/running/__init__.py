@@ -1,0 +1,1 @@
+"""From settings to finished runs: plans, batches, threads and resuming."""

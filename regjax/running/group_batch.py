@@ -1,0 +1,150 @@
+"""Starts, trains and judges one batch of groups."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.config.settings import Settings
+from regjax.core.optimizers.factory import numeric_settings
+from regjax.exact.groups.solve import solve
+from regjax.numerics.arrays import Flags, GroupParams, Indices, Params
+from regjax.numerics.stacks import gathered, take
+from regjax.prepare.groups import HasOptimum, PreparedGroups, Traced, prepare_groups
+from regjax.prepare.stack import GroupBatch, Stack
+from regjax.prepare.surface import LEVELS
+from regjax.problem import Problem
+from regjax.records.groups import GroupFits, unfitted
+from regjax.running.group_errors import with_group_errors
+from regjax.starts.groups import search_groups
+from regjax.status import Cause
+from regjax.training.groups import Ended, probe_group, train_groups
+from regjax.training.method import Method
+from regjax.verdict.groups import Judged, check_gradient, judge_groups, make_objectives
+
+_ROUNDED_ZERO = 1e-9  # of the largest parameter
+
+
+class Recipe(NamedTuple):
+    """What all the groups share."""
+
+    run: Settings
+    problem: Problem  # of all their rows
+    method: Method
+    errors: str  # the option
+
+
+def _flat_starts(prepared: PreparedGroups) -> GroupParams:
+    """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
+    objectives, shares = make_objectives(prepared), prepared.stack.shares
+    everyone, ones = np.arange(len(shares)), np.matvec(prepared.sample.x, shares)
+    starts = [prepared.sizes.centre[:, None] * ones, *(level * ones for level in LEVELS)]
+    losses = [objectives.evaluate(everyone, prepared.weights(everyone, at))[1] for at in starts]
+    return np.array(starts)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0), everyone]
+
+
+def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | None) -> GroupParams:
+    assert prepared.bases and prepared.whitened
+    count, size = prepared.whitened.is_dependent.shape
+    if given is None:
+        return np.zeros((count, size)) if recipe.problem.is_analytic else _flat_starts(prepared)
+    coefficients = given - np.outer(prepared.levels, np.eye(size)[0])
+    to_user = prepared.bases.to_user @ prepared.whitened.mix
+    to_user[prepared.whitened.is_dependent.any(axis=1)] = np.eye(size)
+    return np.asarray(np.linalg.solve(to_user, coefficients[..., None]))[..., 0]
+
+
+def _starts(
+    recipe: Recipe, prepared: PreparedGroups, traced: Traced, has_optimum: HasOptimum
+) -> tuple[GroupParams, GroupParams]:
+    """Each group's start, and any twin of it that the search found."""
+    given = recipe.problem.model.start(recipe.run.init)
+    if prepared.whitened or given is None:
+        starts = _linear_starts(recipe, prepared, given)
+        # lm moves a parameter by its own size, so a rounded zero would hardly move.
+        largest = np.abs(starts).max(axis=1, keepdims=True)
+        starts = np.where(np.abs(starts) > _ROUNDED_ZERO * largest, starts, 0.0)
+    elif np.isnan(given).any():
+        return search_groups(prepared, traced.is_rowwise, recipe.run.seed, has_optimum)
+    else:
+        starts = np.tile(given, (len(prepared.scale), 1))
+    return starts, np.full(starts.shape, np.nan)
+
+
+def _account(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFits:
+    stack, optima, bases = prepared.stack, judged.optima, prepared.bases
+    fits = unfitted(stack.counts, ended.params.shape[1], stack.x.shape[1], Cause.FEW_ROWS)
+    y = np.asarray(prepared.sample.y)
+    r, about_first = y - judged.fitted, y - y[:, :1]
+    mse = np.vecdot(stack.shares, r * r)
+    variance = np.vecdot(stack.shares, about_first**2) - np.vecdot(stack.shares, about_first) ** 2
+    return fits._replace(
+        status=judged.status,
+        cause=judged.cause,
+        involved=judged.involved,
+        steps=ended.steps,
+        loss=judged.loss,
+        exact_loss=optima.loss,
+        gap=judged.gap,
+        threshold=judged.threshold,
+        apart=judged.apart,
+        is_confirmed=optima.is_confirmed,
+        is_consistent=judged.is_consistent,
+        mse=mse,
+        mae=np.vecdot(stack.shares, np.abs(r)),
+        r2=1 - mse / np.where(variance > 0, variance, np.nan),
+        weights=prepared.weights(slice(None), ended.params),
+        exact=optima.params,
+        level=prepared.levels,
+        centres=bases.centres if bases else fits.centres,
+        scales=bases.scales if bases else fits.scales,
+        low=stack.x.min(axis=2),
+        high=stack.x.max(axis=2),
+        sides=optima.sides,
+        mean_weight=stack.mean_weight,
+    )
+
+
+def _without_untrained(fits: GroupFits, prepared: PreparedGroups, ended: Ended) -> GroupFits:
+    """A single fit would be refused where these groups are, so they keep only their causes."""
+    involved = prepared.whitened.is_dependent if prepared.whitened else np.zeros_like(fits.involved)
+    is_dependent = np.asarray(involved.any(axis=1))
+    is_untrained = is_dependent | ~np.isfinite(ended.start_score)
+    if not is_untrained.any():
+        return fits
+    blank = unfitted(fits.rows, involved.shape[1], fits.low.shape[1], Cause.NO_START)
+    blank = blank._replace(
+        cause=np.where(is_dependent, str(Cause.WEAK), blank.cause), involved=involved
+    )
+    kept, replaced = np.flatnonzero(~is_untrained), np.flatnonzero(is_untrained)
+    return gathered([take(fits, kept), take(blank, replaced)], [kept, replaced])
+
+
+def fit_batch(
+    recipe: Recipe, batch: GroupBatch, stack: Stack, traced: Traced, tick: Callable[[float], None]
+) -> GroupFits:
+    """`tick` hears what share of the work is done."""
+    run, problem, method, _ = recipe
+    prepared = prepare_groups(problem, stack, traced, batch.turns)
+    objectives = make_objectives(prepared)
+    numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
+
+    def has_optimum(groups: Indices, params: GroupParams) -> Flags:
+        return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
+
+    starts, twins = _starts(recipe, prepared, traced, has_optimum)
+    ended = train_groups(
+        prepared, method, numbers, starts, None if problem.is_analytic else has_optimum, tick
+    )
+    judged = judge_groups(prepared, objectives, method, starts, ended)
+    fits = _account(prepared, ended, judged)
+    fits = with_group_errors(fits, prepared, objectives, judged.optima, recipe.errors)
+    fits = _without_untrained(fits._replace(twin=twins), prepared, ended)
+    if not batch.is_first:
+        return fits
+    probe = partial(probe_group, prepared, method, numbers)
+    error, passed = check_gradient(prepared, objectives, judged, ended.params, probe)
+    return fits._replace(
+        gradient_error=np.full(len(starts), error), gradient_passed=np.full(len(starts), passed)
+    )

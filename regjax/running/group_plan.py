@@ -1,0 +1,139 @@
+"""From options to a validated plan: the groups' rows, what they share, and their batches."""
+
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from regjax.config.groups import plain
+from regjax.config.kinds import is_list
+from regjax.config.options import MAX_GROUP_NUMBERS, checked
+from regjax.config.settings import Settings, usual
+from regjax.data.groups import Grouped
+from regjax.data.table import Table
+from regjax.errors import InputError
+from regjax.exact.optimum import refuse_extremes
+from regjax.prepare.groups import Traced, trace_functions
+from regjax.prepare.stack import GroupBatch, cut_batches, stack_rows
+from regjax.problem import Problem
+from regjax.records.groups import GroupFits
+from regjax.running.errors import refuse_idle_errors
+from regjax.running.group_batch import Recipe, fit_batch
+from regjax.running.group_data import read_grouped, several_ys
+from regjax.running.models import data_key, make_model
+from regjax.running.runs import Parts, expand
+from regjax.training.devices import Devices, computing_on, find_devices
+
+# What only a single fit does, and where to find it.
+_OF_ONE_RUN = (
+    "tol",
+    "target",
+    "scaling",
+    "starts",
+    "penalty",
+    "l2",
+    "batch_size",
+    "shuffle",
+    "outliers",
+    "test_size",
+    "split",
+    "folds",
+    "bootstrap",
+    "animate",
+    "screen",
+)
+_OF_ONE_RESULT = ("derive", "invert", "covariance", "diagnostics")
+
+
+@dataclass(frozen=True)
+class GroupPlan:
+    recipe: Recipe
+    grouped: Grouped
+    batches: list[GroupBatch]
+    traced: Mapping[int, Traced]  # by the batches' lengths
+    devices: Devices
+
+    def fit(self, number: int, tick: Callable[[float], None]) -> GroupFits:
+        batch = self.batches[number]
+        stack = stack_rows(self.grouped, batch.groups, batch.length)
+        with computing_on(self.devices.for_work(len(batch.groups) * batch.length)):
+            return fit_batch(self.recipe, batch, stack, self.traced[batch.length], tick)
+
+    def checksum(self) -> int:
+        """Of the data and of all that config files and functions say, for resuming."""
+        (run, _, method, _), data = self.recipe, self.grouped.data
+        described = (
+            [zlib.crc32(each.data) for each in (self.grouped.order, self.grouped.counts)],
+            (data.x_checksum, data.checksum),
+            [plain((each.target, each.settings)) for each in (run.model, run.loss, run.optimizer)],
+            [getattr(each, "key", None) for traced in self.traced.values() for each in traced],
+            (method.optimizer.build.key, zlib.crc32(method.schedule.chunk(0).tobytes())),
+        )
+        return zlib.crc32(re.sub(r" at 0x\w+", "", repr(described)).encode())
+
+
+def refuse_single_options(options: Mapping[str, Any]) -> None:
+    for key in (*_OF_ONE_RUN, *_OF_ONE_RESULT):
+        if key in options and checked(key, options[key]) != checked(key, usual(key)):
+            cure = "Leave it out, or fit that group alone."
+            if key in _OF_ONE_RESULT:
+                cure = f"In Python, each groups[name] is a Fit, and has {key}."
+            raise InputError(f"{key} is for a single fit, not for groups. {cure}")
+    if any(is_list(options.get(key)) for key in ("data.sigma", "data.weights")):
+        raise InputError(
+            "Groups share one column of sigma or weights. In Python, give an array like y."
+        )
+
+
+def group_settings(options: Mapping[str, Any]) -> Settings:
+    """Whoever sets a rate or the like is tuning plain descent. Otherwise lm is far the quickest."""
+    own = {key: value for key, value in options.items() if key != "by"}
+    if several_ys(options) is not None:
+        del own["data.y"]
+    (run,), _ = expand(own)
+    is_tuned = any(key.partition(".")[0] in ("optimizer", "schedule") for key in own)
+    if not (is_tuned or own.get("lr", "auto") != "auto" or run.optimizer.shrinks_steps):
+        (run,), _ = expand(own | {"optimizer": "lm"})
+    return run
+
+
+def _traced_batches(
+    problem: Problem, grouped: Grouped
+) -> tuple[list[GroupBatch], dict[int, Traced]]:
+    """A function that mixes rows takes no padding, and must suit each number of them."""
+
+    def trace_on(batch: GroupBatch) -> Traced:
+        rows = grouped.rows(batch.groups[grouped.counts[batch.groups].argmax()])
+        return trace_functions(replace(problem, data=problem.data.subset(rows)))
+
+    size = len(problem.model.names)
+    batches = cut_batches(grouped.counts, size, can_pad=True)
+    if not batches:
+        return [], {}
+    traced = trace_on(batches[-1])
+    if traced.is_rowwise:
+        return batches, {batch.length: traced for batch in batches}
+    batches = cut_batches(grouped.counts, size, can_pad=False)
+    one_of_each = {batch.length: batch for batch in batches}
+    return batches, {n: trace_on(one)._replace(is_rowwise=False) for n, one in one_of_each.items()}
+
+
+def plan_groups(options: Mapping[str, Any], table: Table | None, errors: str) -> GroupPlan:
+    run, parts, devices = group_settings(options), Parts(), find_devices()
+    family = parts.family(run.model)
+    grouped = read_grouped(options, data_key(run, family), table)
+    data = grouped.data
+    problem = Problem(make_model(run, family, data), parts.loss(run.loss), data)
+    size = len(problem.model.names)
+    if len(grouped.names) * size**2 > MAX_GROUP_NUMBERS:
+        raise InputError(
+            f"{len(grouped.names):,} groups × {size}² parameters are more than the limit of "
+            f"{MAX_GROUP_NUMBERS:,}. Fit them in parts."
+        )
+    problem.model.start(run.init)  # refuses one that does not fit
+    refuse_idle_errors(errors, 0, problem)
+    refuse_extremes(problem)
+    with computing_on(devices.light):
+        recipe = Recipe(run, problem, parts.method(run, len(data.y)), errors)
+        return GroupPlan(recipe, grouped, *_traced_batches(problem, grouped), devices)

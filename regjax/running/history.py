@@ -1,0 +1,85 @@
+"""A run's history, in the user's units: from what training recorded, and from the test rows."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+
+import numpy as np
+
+from regjax.core.schedules import Schedule
+from regjax.data.dataset import Dataset
+from regjax.models.curve import Curve
+from regjax.numerics.arrays import Path, PerStep
+from regjax.numerics.blocks import slices, triangle
+from regjax.prepare.prepared import Prepared
+from regjax.records.fit import MOST_HISTORIES, History
+from regjax.training.trace import Course
+from regjax.verdict.judge import Judge, Scale
+
+HeldOutLosses = Callable[[Path], PerStep]  # of each step's parameters
+
+_MOST_IN_FULL = 24  # runs
+
+
+class Detail(Enum):
+    """How much of its history each run of a plan keeps. The best of a batch always keeps all."""
+
+    FULL = auto()
+    OUTLINE = auto()  # a few steps in each doubling, and no coefficients
+    NONE = auto()
+
+
+def detail_for(runs: int) -> Detail:
+    if runs <= _MOST_IN_FULL:
+        return Detail.FULL
+    return Detail.OUTLINE if runs <= MOST_HISTORIES else Detail.NONE
+
+
+def _squared_losses(prepared: Prepared, rows: Dataset) -> HeldOutLosses:
+    """A compressed step never reads the training rows, so its score must not read all of these."""
+    assert prepared.coordinates
+    coordinates, count = prepared.coordinates, len(rows.y)
+    roots = np.ones(count) if rows.weights is None else np.sqrt(rows.weights / rows.weights.mean())
+
+    def block(part: slice) -> Path:
+        features = coordinates.features(rows.x[part])
+        return np.vstack([features, rows.y[part] - coordinates.offset]) * roots[part]
+
+    r = triangle(lambda: map(block, slices(count, len(coordinates.mix) + 1)))
+
+    def losses(path: Path) -> PerStep:
+        residuals = prepared.unpadded(path) @ r[:, :-1].T - r[:, -1]
+        return prepared.problem.loss.multiple * np.sum(residuals**2, axis=1) / count
+
+    return losses
+
+
+def held_out_losses(prepared: Prepared, judge: Judge, rows: Dataset) -> HeldOutLosses:
+    if prepared.is_compressed:
+        return _squared_losses(prepared, rows)
+
+    def losses(path: Path) -> PerStep:
+        curves: list[Curve] = [prepared.curve(params) for params in path]
+        return np.array([judge.loss_on(each, rows) for each in Curve.of_all(curves, rows.x)])
+
+    return losses
+
+
+def make_history(
+    course: Course,
+    scale: Scale,
+    prepared: Prepared,
+    lr: float,
+    schedule: Schedule,
+    on_test_rows: HeldOutLosses | None = None,
+) -> History:
+    """The course's scores must be gaps on this scale."""
+    gaps = np.maximum(course.scores, 0)
+    return History(
+        step=course.steps,
+        loss=scale.loss(gaps),
+        gap=gaps,
+        coefficients=prepared.coefficients(course.params),
+        rate=lr * schedule.at(course.steps),
+        gradient_norm=course.gradient_norms,
+        test_loss=on_test_rows(course.params) if on_test_rows else None,
+    )

@@ -1,0 +1,1 @@
+"""Tunes and ranks optimizers, and picks the best run of a sweep."""

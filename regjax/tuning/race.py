@@ -1,0 +1,249 @@
+"""Trains many lanes only until it is known when each holds a target, or that it cannot win.
+
+A lane holds the target from step t if its score stays under it from t to 2t + 8. That does not
+depend on the budget, and a run that only swings through the target does not pass.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.core.loop import Data, Lanes, Steps
+from regjax.core.schedules import halving, warmed_up
+from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
+from regjax.prepare.prepared import Prepared
+from regjax.training import frames
+from regjax.training.devices import Devices
+from regjax.training.engine import Engine, first_lanes, select
+from regjax.training.lasting import held_until
+from regjax.training.method import Method, Yardstick
+from regjax.training.stopping import BLOWN_UP
+from regjax.training.trace import NEVER
+
+_FIRST_STRETCH = 64  # steps; later ones double, since most races are over early
+# A lane is stuck if at its pace its score would change by less than this share in the whole
+# budget. It is given this many steps first, since some optimizers find their own rate.
+_STUCK, _STUCK_FROM = 0.1, 128
+_PATIENCE = 2  # times the steps in which the leading trial has held, after which the rest are out
+
+
+class Finish(IntEnum):
+    NOT_YET = 0
+    HELD = 1
+    BLOWN_UP = 2
+    OUT_OF_STEPS = 3
+    STUCK = 4
+    OUTRUN = 5
+
+
+class Entrants(NamedTuple):
+    """The lanes of a race."""
+
+    trials: Indices  # numbered from 0
+    starts: LaneParams
+    numbers: Mapping[str, PerLane]  # learning_rate, and the optimizer's other numeric settings
+    shuffles: Indices  # the seed of each lane's mini-batches
+    half_lives: PerLane | None  # of the rate, in place of the method's schedule
+
+
+@dataclass
+class Standings:
+    """Where each lane stands, and at the end of the race how it finished."""
+
+    finish: Indices
+    first_hit: Indices
+    since: Indices  # the step from which it has been under the target
+    cost: PerLane  # the gradients that it had evaluated by then
+    searched: PerLane  # those of its line searches, so far
+    start: PerLane  # the first score
+    worst: PerLane  # score in the last quarter of the latest stretch
+    pace: PerLane  # the share by which its score varied in the stretch, for each step
+    gap: PerLane  # the last score
+    params: LaneParams
+    steps: Indices
+    seconds: float = 0.0
+
+    def note(self, lanes: Indices, steps: Indices, taken: Steps, target: float) -> None:
+        """Take in a stretch of these lanes. A step that has no score is NEVER in `steps`."""
+        searched = self.searched[lanes] + np.cumsum(taken.searched, axis=0)
+        self.searched[lanes] = searched[-1]
+        scored = np.flatnonzero(steps != NEVER)
+        if not len(scored):
+            return
+        scores, steps = taken.scores[scored], steps[scored]
+        costs = steps[:, None] + (searched - taken.searched)[scored]
+        if steps[0] == 0:
+            self.start[lanes] = scores[0]
+        self.steps[lanes] = steps[-1]
+        self.gap[lanes] = scores[-1]
+        self.params[lanes] = taken.params[scored[-1]]
+        worst = scores.max(axis=0)
+        self.worst[lanes] = scores[3 * len(scores) // 4 :].max(axis=0)
+        if len(steps) > 1:
+            self.pace[lanes] = (1 - scores.min(axis=0) / worst) / (steps[-1] - steps[0])
+
+        under = scores <= target
+        has_hit = under.any(axis=0)
+        self.since[lanes[~has_hit]] = NEVER
+        if has_hit.any():
+            self._note_stays(lanes[has_hit], steps, under[:, has_hit], costs[:, has_hit])
+        is_sane = worst < BLOWN_UP * np.maximum(self.start[lanes], 1)
+        self.end(lanes[~is_sane], Finish.BLOWN_UP)
+
+    def _note_stays(self, lanes: Indices, steps: Indices, under: Flags, costs: PerLane) -> None:
+        rows, columns = np.arange(len(steps))[:, None], np.arange(len(lanes))
+        is_first = self.first_hit[lanes] == NEVER
+        self.first_hit[lanes[is_first]] = steps[under.argmax(axis=0)[is_first]]
+
+        # At each step, the row at which the stay that it belongs to began.
+        began = np.maximum.accumulate(np.where(under, 0, rows + 1), axis=0)
+        began = np.minimum(began, len(steps) - 1)
+        is_carried = (began == 0) & (self.since[lanes] != NEVER)
+        since = np.where(is_carried, self.since[lanes], steps[began])
+        has_held = under & (steps[:, None] >= held_until(since))
+        is_held = has_held.any(axis=0)
+        at = np.where(is_held, has_held.argmax(axis=0), len(steps) - 1), columns
+        self.cost[lanes] = np.where(is_carried[at], self.cost[lanes], costs[began[at], columns])
+        self.since[lanes] = np.where(under[at], since[at], NEVER)
+        self.end(lanes[is_held], Finish.HELD)
+
+    def review(self, step: int, budget: int, cutoff: float) -> None:
+        """End the lanes that have not arrived in time, or never will."""
+        is_out = self.since == NEVER
+        arrival = np.where(is_out, step, self.since)
+        self.finish[(self.finish == Finish.HELD) & (arrival > budget)] = Finish.OUT_OF_STEPS
+        self.end(np.flatnonzero(arrival > budget), Finish.OUT_OF_STEPS)
+        if step >= _STUCK_FROM:
+            self.end(np.flatnonzero(is_out & (self.pace * budget < _STUCK)), Finish.STUCK)
+        self.end(np.flatnonzero(arrival > cutoff), Finish.OUTRUN)
+
+    def end(self, lanes: Indices, finish: Finish) -> None:
+        self.finish[lanes[self.finish[lanes] == Finish.NOT_YET]] = finish
+
+
+def _at_the_start(starts: LaneParams) -> Standings:
+    count = len(starts)
+    return Standings(
+        finish=np.full(count, Finish.NOT_YET),
+        first_hit=np.full(count, NEVER),
+        since=np.full(count, NEVER),
+        cost=np.zeros(count),
+        searched=np.zeros(count),
+        start=np.zeros(count),
+        worst=np.zeros(count),
+        pace=np.ones(count),
+        gap=np.zeros(count),
+        params=starts.copy(),
+        steps=np.zeros(count, int),
+    )
+
+
+@dataclass
+class _Field:
+    """The lanes still running that share a shuffle."""
+
+    engine: Engine
+    lanes: Lanes
+    positions: Indices
+
+
+@dataclass(frozen=True)
+class Track:
+    """One optimizer on one problem."""
+
+    prepared: Prepared
+    yardstick: Yardstick
+    method: Method
+    devices: Devices
+
+    def _fields(self, entrants: Entrants) -> list[_Field]:
+        method, yardstick = self.method, self.yardstick
+        rows = None if method.batch_size else self.prepared.rows
+        data = Data(rows, yardstick.rows, yardstick.baseline, -np.inf)
+        bounds = self.prepared.problem.model.bounds
+        lanes = first_lanes(method, entrants.starts, entrants.numbers, bounds)
+        schedule = method.schedule.continued_to(held_until(method.budget))
+        fields = []
+        for seed in np.unique(entrants.shuffles).tolist():
+            positions = np.flatnonzero(entrants.shuffles == seed)
+            own = replace(method, seed=None if method.seed is None else seed, schedule=schedule)
+            engine = Engine(self.prepared, data, own, self.devices, len(positions))
+            fields.append(_Field(engine, select(lanes, positions), positions))
+        return fields
+
+    def _reframe(self, field: _Field, step: int, standings: Standings) -> bool:
+        surface, method = self.prepared.surface, self.method
+        if not surface or step % frames.interval(method) or not frames.is_due(method, step):
+            return False
+        points = standings.params[field.positions]
+        geometry = frames.survey(surface, points, len(standings.finish))
+        field.lanes = frames.reframe(field.lanes, self.prepared, method.scaling, points, geometry)
+        return True
+
+    def _advance(self, field: _Field, step: int, entrants: Entrants, standings: Standings) -> int:
+        """Take a stretch of steps, and say how many."""
+        engine, positions = field.engine, field.positions
+        is_fresh = self._reframe(field, step, standings) or step == 0
+        stretch = engine.stretch(step, is_fresh, _FIRST_STRETCH)
+        steps = step + np.arange(len(stretch.scored))
+        if entrants.half_lives is not None:
+            decay = halving(entrants.half_lives[positions])
+            shares = warmed_up(decay, self.method.schedule.warmup)(steps[:, None])
+            stretch = stretch._replace(shares=shares)
+        scored_steps = np.where(stretch.scored, steps, NEVER)
+        groups = []
+        for group, advanced in engine.advance(field.lanes, stretch):
+            lanes = positions[group]
+            target = self.method.target or 0.0
+            standings.note(
+                lanes, scored_steps[: advanced.taken], advanced.steps(len(lanes)), target
+            )
+            groups.append(advanced)
+        field.lanes = engine.joined(field.lanes, groups)
+        return stretch.steps
+
+    def race(self, entrants: Entrants, cutoff: float, places: int | None = None) -> Standings:
+        """A lane that is not under the target by the cutoff is out.
+
+        With `places`, the cutoff comes forward once it is known which trials take them.
+        """
+        standings, fields = _at_the_start(entrants.starts), self._fields(entrants)
+        step = 0
+        while running := [field for field in fields if len(field.positions)]:
+            taken = [self._advance(field, step, entrants, standings) for field in running]
+            step += taken[0]
+
+            if places:
+                cutoff = min(cutoff, _placed_by(entrants.trials, standings, places))
+            standings.review(step, self.method.budget, cutoff)
+            for field in running:
+                going = np.flatnonzero(standings.finish[field.positions] == Finish.NOT_YET)
+                if len(going) < len(field.positions):
+                    field.lanes, field.positions = (
+                        select(field.lanes, going),
+                        field.positions[going],
+                    )
+        standings.seconds = sum(field.engine.seconds for field in fields)
+        return standings
+
+    def compile(self, entrants: Entrants) -> float:
+        """Apart, so that its seconds are not counted as the steps'."""
+        field = self._fields(entrants)[0]
+        self._reframe(field, 0, _at_the_start(entrants.starts))
+        field.engine.compile(field.lanes, field.engine.stretch(0, fresh=True))
+        return field.engine.compile_seconds
+
+
+def _placed_by(trials: Indices, standings: Standings, places: int) -> int:
+    """The step after which a lane's arrival can no longer earn its trial a place."""
+    never = np.iinfo(np.int32).max
+    slowest = np.zeros(trials.max() + 1, int)
+    np.maximum.at(
+        slowest, trials, np.where(standings.finish == Finish.HELD, standings.since, never)
+    )
+    first, *others = np.sort(slowest)[:places].tolist()
+    # One slow start does not settle a duel, but it does keep a trial out of a crowd of leaders.
+    return min(max(others), _PATIENCE * held_until(first)) if others else held_until(first)

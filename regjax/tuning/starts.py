@@ -1,0 +1,67 @@
+"""The seeded starts that every trial of a comparison is run from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regjax.config.options import Init
+from regjax.config.settings import Settings
+from regjax.numerics.arrays import Params
+from regjax.prepare.prepared import Prepared
+from regjax.tuning.candidates import rounded
+
+FACTORS = (1.0, 1.05, 0.95)  # on the rate, in turn: any three starts show one on a knife's edge
+_MOST_MOVED = 0.05  # the share by which a start moves the parameters of a user's model
+_ROUNDING = 0.01  # the share of its distance from the optimum by which rounding may move a start
+
+
+class Start(NamedTuple):
+    init: Init
+    params: Params
+    factor: float  # on the rate
+    seed: int  # of its mini-batches
+
+    def rate(self, lr: float) -> float:
+        return lr if self.factor == 1 else rounded(lr * self.factor, 4)
+
+    def applied_to(self, trial: Settings) -> Settings:
+        return trial._replace(lr=self.rate(trial.lr), init=self.init, seed=self.seed)
+
+
+def _equally_far(prepared: Prepared, own: Params, exact: Params, draw: Params) -> Params:
+    """Coefficients, in few digits, whose fit is as far from the exact one as that of `own`."""
+    coordinates = prepared.coordinates
+    assert coordinates
+    to_fit = coordinates.factor.r @ coordinates.mix
+    optimum = coordinates.params(exact)
+    distance = np.linalg.norm(to_fit @ (own - optimum))
+    params = optimum + np.linalg.solve(to_fit, distance * draw / np.linalg.norm(draw))
+    coefficients = coordinates.coefficients(params)
+    for digits in range(3, 17):
+        short = np.array([rounded(value, digits) for value in coefficients])
+        if np.linalg.norm(to_fit @ (coordinates.params(short) - params)) <= _ROUNDING * distance:
+            return short
+    return coefficients
+
+
+def make_starts(run: Settings, prepared: Prepared, exact: Params, count: int) -> list[Start]:
+    """The run's own start first. `exact` are the optimum's coefficients."""
+    model = prepared.problem.model
+    own = prepared.start(model.start(run.init))
+    starts = [Start(run.init, own, 1.0, run.seed)]
+    draws = np.random.default_rng([run.seed, 3]).standard_normal((count - 1, len(own)))
+    # The seed also splits the rows, and all starts must train on the same ones.
+    shuffles = run.shuffles and not run.test_size
+    for index, draw in enumerate(draws, 1):
+        factor = FACTORS[index % len(FACTORS)]
+        if prepared.coordinates:
+            coefficients = _equally_far(prepared, own, exact, draw)
+            init: Init = tuple(coefficients.tolist())
+            params = prepared.coordinates.params(coefficients)
+        else:  # a far start may lead to another optimum
+            moved = own * (1 + _MOST_MOVED * np.tanh(draw))
+            params = np.array([rounded(value, 12) for value in moved])
+            params = np.clip(params, *model.bounds) if model.bounds else params
+            init = model.as_init(params)
+        starts.append(Start(init, params, factor, run.seed + index * shuffles))
+    return starts
