@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, is_axis, spread_out
 from regjax.config.groups import OPEN_GROUPS, choose, is_config_file, open_settings
-from regjax.config.kinds import Kind, is_list, kind_like
+from regjax.config.kinds import ValueKind, is_list, kind_like
 from regjax.config.options import FITTING, GROUPS, KINDS, MAX_RUNS
 from regjax.config.settings import full_key, setting_kind
 from regjax.data.group_arrays import is_wide, label_columns, lengthen, names_columns
@@ -37,7 +37,7 @@ from regjax.running.request import Request
 _PER_ROW = ("weights", "sigma", *GIVEN_AS_ARRAYS)  # keywords that may hold arrays
 
 
-class _Data(NamedTuple):
+class _GivenData(NamedTuple):
     """The table that was given in Python, if one was, and what names the x and y columns."""
 
     table: Table | None
@@ -48,7 +48,7 @@ class _Data(NamedTuple):
 class _Call(NamedTuple):
     request: Request
     names: Mapping[str, str]  # for each key, the keyword that gave it
-    kinds: Mapping[str, Kind]  # of the keys, with those of the user's own config files
+    kinds: Mapping[str, ValueKind]  # of the keys, with those of the user's own config files
     experiment: object
 
 
@@ -56,36 +56,36 @@ def _is_name(value: object) -> bool:
     return isinstance(value, str | Integral | None) or is_config_file(value)
 
 
-def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool) -> _Data:
+def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool) -> _GivenData:
     """Tell tables from names. A table given as `data` is taken out of the options."""
     if is_named(x) and _is_name(y) and "data" not in options:  # fit(frame, "price")
         uses_other_columns = y is not None and "data.x" not in options
-        return _Data(as_table(x), "all" if uses_other_columns else None, y)
+        return _GivenData(as_table(x), "all" if uses_other_columns else None, y)
 
     data = options.get("data")
     is_swept = sweeping and isinstance(data, list)
     if not _is_name(data) and not is_swept:  # fit("size", "price", data=frame)
-        return _Data(as_table(options.pop("data")), x, y)
+        return _GivenData(as_table(options.pop("data")), x, y)
 
     has_source = "data" in options or "data.path" in options
     x_names_columns = _is_name(x) or (has_source and isinstance(x, list | tuple))
     if x_names_columns and _is_name(y):
-        return _Data(None, x, y)
+        return _GivenData(None, x, y)
     if _is_name(x) or _is_name(y):
         raise InputError("x and y must both be arrays, or both name columns of `data` or `path`.")
 
     table = pair_table(x, y)
     x_positions = tuple(range(-len(table.columns), -1))  # from the end, so that no name can clash
-    return _Data(table, x_positions, -1)
+    return _GivenData(table, x_positions, -1)
 
 
-def _with_columns(data: _Data, table: Table, added: list[Column]) -> _Data:
+def _with_columns(data: _GivenData, table: Table, added: list[Column]) -> _GivenData:
     """The positions of arrays count from the end, and those of a table from the start."""
     columns = [*added, *table.columns] if data.y == -1 else [*table.columns, *added]
     return data._replace(table=make_table(columns))
 
 
-def _take_weights(data: _Data, options: dict[str, object]) -> _Data:
+def _take_weights(data: _GivenData, options: dict[str, object]) -> _GivenData:
     """An array of weights or errors becomes a column of the table, which its option then names."""
     for key, name in GIVEN_AS_ARRAYS.items():
         values = options.get(key)
@@ -100,7 +100,7 @@ def _take_weights(data: _Data, options: dict[str, object]) -> _Data:
     return data
 
 
-def _take_labels(data: _Data, options: dict[str, object]) -> _Data:
+def _take_labels(data: _GivenData, options: dict[str, object]) -> _GivenData:
     """Arrays of labels become columns of the table, which `by` then names."""
     if data.table is None:
         raise InputError("by can be an array only if the data are given in Python too.")
@@ -116,7 +116,7 @@ def _members(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _own_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
+def _own_settings(keywords: Mapping[str, object]) -> dict[str, ValueKind]:
     """The settings of the config files that a call names, by their full keys."""
     found = {}
     for keyword, value in keywords.items():
@@ -130,7 +130,7 @@ def _own_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
     return found
 
 
-def _factory_settings(keywords: Mapping[str, object]) -> dict[str, Kind]:
+def _factory_settings(keywords: Mapping[str, object]) -> dict[str, ValueKind]:
     """What the factories of a call's optimizers and schedules take, by their full keys."""
     found = {}
     for keyword, value in keywords.items():
@@ -186,7 +186,7 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
     return _Call(Request(options, data.table, repeated), names, KINDS | own, experiment)
 
 
-def _is_swept(key: str, value: object, kind: Kind | None) -> bool:
+def _is_swept(key: str, value: object, kind: ValueKind | None) -> bool:
     if key == "at":  # a list of lists is points with several x
         return False
     if key == "bounds" and is_list(value):  # a list of pairs is one value

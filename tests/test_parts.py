@@ -54,7 +54,7 @@ def test_a_model_fits_what_its_terms_say(name, plane):
 
 @pytest.mark.parametrize("name", complete("schedule"))
 def test_a_schedule_is_a_share_of_the_rate(name):
-    shares = make_schedule(choose("schedule", name), 1000).chunk(0)[:1000]
+    shares = make_schedule(choose("schedule", name), 1000).window(0)[:1000]
     assert shares[0] == shares.max() == 1 and shares.min() >= 0
 
 

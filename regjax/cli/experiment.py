@@ -8,7 +8,7 @@ from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
 from regjax.cli.joining import Experiment, join
-from regjax.cli.saved import Grid
+from regjax.cli.saved import SavedGrid
 from regjax.cli.sweeper import read_grid, refuse_other_sweeper, settle_grid
 from regjax.config.compose import compose, config_loader, readable_errors
 from regjax.config.grid import Axis, Derived
@@ -48,7 +48,7 @@ def _read(experiment: object, command: str, given: Set[str]) -> tuple[dict[str, 
     with readable_errors():
         loader, config = _compose(experiment, command)
         refuse_other_sweeper(config, experiment)
-        options, axes = read_grid(loader, config, command, Grid())
+        options, axes = read_grid(loader, config, command, SavedGrid())
     kept = {key: value for key, value in options.items() if key not in replaced}
     return kept, [axis for axis in axes if axis.key not in replaced]
 
@@ -69,4 +69,4 @@ def with_experiment(
     else:
         own_options, own_axes = _read(experiment, command, given)
     with readable_errors():
-        return settle_grid(own_options | options, own_axes + axes, command, Grid())
+        return settle_grid(own_options | options, own_axes + axes, command, SavedGrid())

@@ -7,7 +7,7 @@ from omegaconf import DictConfig
 
 from regjax.cli import folders
 from regjax.cli.arguments import Arguments, Mode, parse, rewrite
-from regjax.cli.saved import Grid, with_saved
+from regjax.cli.saved import SavedGrid, with_saved
 from regjax.config.compose import compose, config_folders, config_loader
 from regjax.config.options import FITTING
 from regjax.errors import InputError
@@ -19,7 +19,7 @@ class Invocation:
     mode: Mode
     overrides: list[str]
     names_folder: bool = False  # whether hydra.run.dir or hydra.sweep.dir is set
-    grid: Grid = field(default_factory=Grid)
+    grid: SavedGrid = field(default_factory=SavedGrid)
 
     def config(self) -> DictConfig:
         return _compose(self.arguments, self.overrides)

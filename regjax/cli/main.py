@@ -121,11 +121,13 @@ def _task(command: str, config: "DictConfig", objective: str | None) -> float | 
     if command in FITTING:  # here, since a launcher's worker may have another processor
         keep_compiles()
     if "part" in config:  # a launcher's job
-        from regjax.results.parts import Parts
+        from regjax.results.parts import SavedParts
 
         sys.path.append(config.part.cwd)  # where the user's own modules are
         folder = Path(config.part.folder)
-        pkgutil.resolve_name(_WORKERS[Parts(folder).plan()["command"]])(folder, config.part.number)
+        pkgutil.resolve_name(_WORKERS[SavedParts(folder).plan()["command"]])(
+            folder, config.part.number
+        )
         return None
     options = to_options(config, HydraConfig.get(), command)
     job = pkgutil.resolve_name(_JOBS[command])

@@ -19,19 +19,19 @@ from regjax.status import Status
 _UNCONVERGED = 2.0 * MAX_STEPS
 
 
-class Objective(StrEnum):
+class SweeperObjective(StrEnum):
     STEPS = "steps"  # to tune how one model trains
     HELD_OUT = "held_out"  # to choose between models
 
 
-def named_objective(name: str | None) -> Objective:
+def named_objective(name: str | None) -> SweeperObjective:
     try:
-        return Objective(name or Objective.STEPS)
+        return SweeperObjective(name or SweeperObjective.STEPS)
     except ValueError:
-        raise unknown("objective", name, list(Objective)) from None
+        raise unknown("objective", name, list(SweeperObjective)) from None
 
 
-def fitting_objective(swept: Collection[str]) -> Objective:
+def fitting_objective(swept: Collection[str]) -> SweeperObjective:
     """The one that ranks runs which differ in these keys."""
     for key in sorted(swept):
         if role_of(key) in (Role.PROBLEM, Role.SEED):
@@ -39,7 +39,9 @@ def fitting_objective(swept: Collection[str]) -> Objective:
                 f"The best {key} would only be the easiest. "
                 "To search it all the same, give objective=steps or objective=held_out."
             )
-    return Objective.HELD_OUT if Role.MODEL in map(role_of, swept) else Objective.STEPS
+    return (
+        SweeperObjective.HELD_OUT if Role.MODEL in map(role_of, swept) else SweeperObjective.STEPS
+    )
 
 
 def _steps(record: FitRecord, history: History) -> float:
@@ -61,11 +63,13 @@ def _held_out_loss(record: FitRecord) -> float:
     return held_out.loo.mean if record.verdict.status is Status.CONVERGED else math.inf
 
 
-def _fit_objective(record: FitRecord, history: History, objective: Objective) -> float:
+def _fit_objective(record: FitRecord, history: History, objective: SweeperObjective) -> float:
     """Never NaN, which would end a study."""
     if record.verdict.status is Status.DIVERGED or record.verdict.failed_checks:
         return math.inf
-    value = _steps(record, history) if objective is Objective.STEPS else _held_out_loss(record)
+    value = (
+        _steps(record, history) if objective is SweeperObjective.STEPS else _held_out_loss(record)
+    )
     return float(value) if math.isfinite(value) else math.inf
 
 

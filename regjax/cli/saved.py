@@ -23,7 +23,7 @@ _STORED_AS = "regjax_saved"
 _OTHER_BUDGET = {"steps": "epochs", "epochs": "steps"}
 
 
-class Grid(NamedTuple):
+class SavedGrid(NamedTuple):
     """What a saved sweep or suite swept."""
 
     axes: tuple[Axis, ...] = ()
@@ -72,7 +72,7 @@ def _is_replaced(key: str, typed: Mapping[str, str | None], saved: Mapping[str, 
     return group in GROUPS and group in typed and typed[group] != saved.get(group)
 
 
-def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]) -> Grid:
+def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]) -> SavedGrid:
     def kept(options: Mapping[str, Any]) -> dict[str, Any]:
         return {key: defer(value) for key, value in options.items() if key not in replaced}
 
@@ -94,14 +94,14 @@ def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]
 
     derived = [kept(each) for each in swept.get("derived", ())]
     if not any(derived):
-        return Grid(tuple(axes))
+        return SavedGrid(tuple(axes))
     names = [axis.name for axis in axes]
     for name in swept["derived_from"]:
         if name not in names:
             raise InputError(
                 f"In the saved sweep, {', '.join(derived[0])} followed {name}. Give that too."
             )
-    return Grid(tuple(axes), Derived(list(map(names.index, swept["derived_from"])), derived))
+    return SavedGrid(tuple(axes), Derived(list(map(names.index, swept["derived_from"])), derived))
 
 
 def _store(options: Mapping[str, Any], hydra: Mapping[str, Any], command: str) -> None:
@@ -118,11 +118,11 @@ def _store(options: Mapping[str, Any], hydra: Mapping[str, Any], command: str) -
     ConfigStore.instance().store(_STORED_AS, node | {"hydra": dict(hydra)})
 
 
-def with_saved(arguments: Arguments) -> tuple[Arguments, Grid]:
+def with_saved(arguments: Arguments) -> tuple[Arguments, SavedGrid]:
     """The arguments that run such a file, if they name one, and the grid that it holds."""
     tree = _read(arguments)
     if tree is None:
-        return arguments, Grid()
+        return arguments, SavedGrid()
     command = arguments.command
     typed = arguments.values
     if tree.pop("from_python", False) and not {"data", "data.path"} & set(typed):

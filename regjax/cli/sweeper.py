@@ -21,7 +21,7 @@ from regjax.cli.interpolation import defer, derive
 from regjax.cli.joining import Experiment, as_tuned, join
 from regjax.cli.main import conclude, current, make_request, quiet_failure
 from regjax.cli.quoting import quoted
-from regjax.cli.saved import Grid
+from regjax.cli.saved import SavedGrid
 from regjax.config.compose import compose
 from regjax.config.grid import Axis, Derived, check_size, is_log_range, spread_out
 from regjax.config.groups import literal, plain
@@ -106,7 +106,7 @@ def _needs_composing(name: str, loader: ConfigLoader) -> bool:
 
 
 def _read_options(
-    loader: ConfigLoader, config: DictConfig, command: str, saved: Grid
+    loader: ConfigLoader, config: DictConfig, command: str, saved: SavedGrid
 ) -> tuple[dict[str, object], list[Axis]]:
     """The options that all runs share, and those that are swept: the config's, then the typed."""
     options = _options(config, command)
@@ -175,7 +175,7 @@ def read_grid(
     loader: ConfigLoader,
     config: DictConfig,
     command: str,
-    saved: Grid,
+    saved: SavedGrid,
     done: Set[str] = frozenset(),
 ) -> tuple[dict[str, object], list[Axis]]:
     """The options that all runs share, and the axes.
@@ -206,7 +206,7 @@ def read_grid(
         composed = compose(loader, config.hydra.job.config_name, [*overrides.hydra, *fixed, *lines])
         label = dict(zip(sweeps, values))
         refuse_other_sweeper(composed, " ".join(lines))
-        own_options, own_axes = read_grid(loader, composed, command, Grid(), {*done, *sweeps})
+        own_options, own_axes = read_grid(loader, composed, command, SavedGrid(), {*done, *sweeps})
         own_axes = [axis for axis in own_axes if axis.key is None or axis.key not in crossed_keys]
         experiments.append(Experiment(label, own_options, own_axes))
     shared, joined = join(experiments, command)
@@ -221,7 +221,7 @@ def read_grid(
 
 
 def settle_grid(
-    options: dict[str, object], axes: list[Axis], command: str, saved: Grid
+    options: dict[str, object], axes: list[Axis], command: str, saved: SavedGrid
 ) -> tuple[dict[str, object], list[Axis], Derived]:
     """Resolve its interpolations. A suite tunes the optimizers' axes within each problem."""
     if command == "compare":

@@ -42,7 +42,7 @@ class Derived(NamedTuple):
 NOTHING_DERIVED = Derived((), ({},))
 
 
-class Point(NamedTuple):
+class GridPoint(NamedTuple):
     """One combination of the axes' values."""
 
     options: Options
@@ -126,7 +126,7 @@ def _file_label(axis: Axis, file: object) -> str:
 
 def grid_point(
     options: Options, axes: Sequence[Axis], indices: Sequence[int], derived: Options
-) -> Point:
+) -> GridPoint:
     bundled: dict[str, object] = {}
     swept = {}
     label: Label = {}
@@ -141,7 +141,7 @@ def grid_point(
         label[axis.name] = _function_label(axis, index) if callable(value) else plain(value)
         if axis.key in GROUPS and is_config_file(value):
             label[axis.name] = _file_label(axis, value)
-    return Point({**options, **bundled, **swept, **derived}, label)
+    return GridPoint({**options, **bundled, **swept, **derived}, label)
 
 
 def _inner_label(key: str, options: Options, run: Settings) -> object:

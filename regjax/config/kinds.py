@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import NamedTuple, SupportsFloat, SupportsInt, TypeGuard, cast
 
 
-class Kind(NamedTuple):
+class ValueKind(NamedTuple):
     """A set of values. `convert` gives the plain Python form, or raises ValueError or TypeError."""
 
     says: str  # completes "KEY must be ..."
@@ -51,39 +51,39 @@ def _finite(value: object) -> float:
     return float(value)
 
 
-def number(says: str, allowed: Callable[[float], bool]) -> Kind:
+def number(says: str, allowed: Callable[[float], bool]) -> ValueKind:
     def convert(value: object) -> float:
         found = _finite(value)
         _require(allowed(found))
         return found
 
-    return Kind(says, convert)
+    return ValueKind(says, convert)
 
 
-def whole(low: int, high: int) -> Kind:
+def whole(low: int, high: int) -> ValueKind:
     def convert(value: object) -> int:
         found = _finite(value)
         _require(found.is_integer() and low <= found <= high)
         return int(found)
 
-    return Kind(f"a whole number from {low} to {high:,}", convert)
+    return ValueKind(f"a whole number from {low} to {high:,}", convert)
 
 
-def one_of(*words: object, is_text: bool = False) -> Kind:
+def one_of(*words: object, is_text: bool = False) -> ValueKind:
     typed = [str(word).lower() if isinstance(word, bool) else repr(word) for word in words]
-    return Kind(" or ".join(typed), lambda value: words[words.index(value)], is_text=is_text)
+    return ValueKind(" or ".join(typed), lambda value: words[words.index(value)], is_text=is_text)
 
 
-def member_of(enum: type[StrEnum]) -> Kind:
+def member_of(enum: type[StrEnum]) -> ValueKind:
     says = " or ".join(repr(member.value) for member in enum)
-    return Kind(says, lambda value: enum(str(value)))
+    return ValueKind(says, lambda value: enum(str(value)))
 
 
-def optional(kind: Kind) -> Kind:
+def optional(kind: ValueKind) -> ValueKind:
     return kind._replace(convert=lambda value: None if value is None else kind.convert(value))
 
 
-def or_auto(kind: Kind) -> Kind:
+def or_auto(kind: ValueKind) -> ValueKind:
     def convert(value: object) -> object:
         is_auto = isinstance(value, str) and value == "auto"
         return value if is_auto else kind.convert(value)
@@ -97,13 +97,13 @@ def _items(value: object) -> Iterable[object]:
     return value if is_list(value) else [value]
 
 
-def many(kind: Kind) -> Kind:
+def many(kind: ValueKind) -> ValueKind:
     """One value or a list of them, as a tuple. Null is the empty tuple."""
 
     def convert(value: object) -> tuple[object, ...]:
         return tuple(map(kind.convert, _items(value)))
 
-    return Kind(f"{kind.says}, or a list of them", convert, is_list=True, is_text=kind.is_text)
+    return ValueKind(f"{kind.says}, or a list of them", convert, is_list=True, is_text=kind.is_text)
 
 
 def _text(value: object) -> str:
@@ -136,7 +136,7 @@ def _untyped(value: object) -> object:
         raise ValueError from None
 
 
-def _by_name(value: object, kind: Kind) -> tuple[object, ...]:
+def _by_name(value: object, kind: ValueKind) -> tuple[object, ...]:
     """A dict as (name, one value or several) pairs."""
     if not isinstance(value, Mapping):
         raise TypeError
@@ -200,7 +200,7 @@ def _whole_if_possible(value: object) -> float:
     return int(cast(SupportsInt, value)) if found.is_integer() else found
 
 
-NUMBER = Kind("a finite number", _finite)
+NUMBER = ValueKind("a finite number", _finite)
 NUMBERS = many(NUMBER)
 POSITIVE = number("a number above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("a number, 0 or more", lambda value: value >= 0)
@@ -208,23 +208,25 @@ BELOW_ONE = number("a number from 0 to under 1", lambda value: 0 <= value < 1)
 FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
 PERCENT = number("a number from 0 to 100", lambda value: 0 <= value <= 100)
 FLAG = one_of(True, False)
-TEXT = Kind("text", _text, is_text=True)
-NAME = Kind("a name or a position", _name, is_text=True)
-FORMULA = Kind("a column, a formula of columns, or a number", _formula, is_text=True)
-MARKER = Kind("a marker", str, is_text=True)
-POINT = Kind("a number, a date or a label", _point, is_text=True)
-LINE_RANGE = Kind("FROM:TO", _line_range, is_text=True)
-DECIMAL_MARKS = Kind("'.', ',' or COLUMN:MARK", _decimal_marks, is_text=True)
-COEFFICIENTS = Kind("a list of finite numbers, or a dict of them", _coefficients, is_list=True)
-NAMED_VALUES = Kind("a dict of finite numbers, such as {c:0}", _named_values)
-BOUNDS = Kind("a dict or a list of [low,high] pairs, such as {k:[0,null]}", _bounds, is_list=True)
-FUNCTION = Kind("a function, as module.name", _function)
+TEXT = ValueKind("text", _text, is_text=True)
+NAME = ValueKind("a name or a position", _name, is_text=True)
+FORMULA = ValueKind("a column, a formula of columns, or a number", _formula, is_text=True)
+MARKER = ValueKind("a marker", str, is_text=True)
+POINT = ValueKind("a number, a date or a label", _point, is_text=True)
+LINE_RANGE = ValueKind("FROM:TO", _line_range, is_text=True)
+DECIMAL_MARKS = ValueKind("'.', ',' or COLUMN:MARK", _decimal_marks, is_text=True)
+COEFFICIENTS = ValueKind("a list of finite numbers, or a dict of them", _coefficients, is_list=True)
+NAMED_VALUES = ValueKind("a dict of finite numbers, such as {c:0}", _named_values)
+BOUNDS = ValueKind(
+    "a dict or a list of [low,high] pairs, such as {k:[0,null]}", _bounds, is_list=True
+)
+FUNCTION = ValueKind("a function, as module.name", _function)
 # These two are checked where they are chosen, against the files of their group.
-MEMBER = Kind("a member of its config group", lambda value: value, is_text=True)
-MEMBERS = Kind("members of a config group", lambda value: value, is_list=True, is_text=True)
+MEMBER = ValueKind("a member of its config group", lambda value: value, is_text=True)
+MEMBERS = ValueKind("members of a config group", lambda value: value, is_list=True, is_text=True)
 
 
-def kind_like(default: object) -> Kind:
+def kind_like(default: object) -> ValueKind:
     """The kind of a setting that is known only by the default in its file."""
     if isinstance(default, bool):
         return FLAG
@@ -232,4 +234,4 @@ def kind_like(default: object) -> Kind:
         return NUMBER
     if isinstance(default, int):
         return NUMBER._replace(convert=_whole_if_possible)
-    return Kind("anything", hashable, is_list=isinstance(default, tuple))
+    return ValueKind("anything", hashable, is_list=isinstance(default, tuple))

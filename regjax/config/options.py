@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from regjax.config import kinds
-from regjax.config.kinds import Kind, many, one_of, optional, or_auto, whole
+from regjax.config.kinds import ValueKind, many, one_of, optional, or_auto, whole
 from regjax.config.kinds import is_list as is_list
 from regjax.errors import InputError
 
@@ -47,7 +47,7 @@ EVERY_COMMAND = FITTING + PREDICT + DESCRIBE
 
 
 class Option(NamedTuple):
-    kind: Kind
+    kind: ValueKind
     commands: tuple[str, ...]
     help: str
     is_output: bool = False  # it says what to report, and changes no run
@@ -333,7 +333,7 @@ GROUPS = tuple(key for key, option in OPTIONS.items() if option.kind is kinds.ME
 OUTPUT_KEYS = tuple(key for key, option in OPTIONS.items() if option.is_output)
 
 
-def checked(key: str, value: object, kind: Kind | None = None) -> Any:
+def checked(key: str, value: object, kind: ValueKind | None = None) -> Any:
     """The value in plain Python form, or an error that says what the key takes.
 
     `kind` is for a key that is not declared here: a setting in a user's own config file.

@@ -14,7 +14,7 @@ from regjax.config.groups import (
     plain,
     shipped_choices,
 )
-from regjax.config.kinds import Kind, kind_like
+from regjax.config.kinds import ValueKind, kind_like
 from regjax.config.options import (
     COMMANDS,
     GROUPS,
@@ -191,7 +191,7 @@ def group_keys(options: Options) -> set[str]:
     return {key for key in typed if "." in key and key not in TABLE_KEYS}
 
 
-def setting_kind(group: str, choice: Choice, name: str) -> Kind:
+def setting_kind(group: str, choice: Choice, name: str) -> ValueKind:
     """The declared limits are those of the shipped code. A user's own may mean something else."""
     key = f"{group}.{name}"
     is_shipped_code = any(choice.target == each.target for each in shipped_choices(group))

@@ -13,7 +13,7 @@ from jax import Array
 
 from regjax.core.compiled import brief_if_small, compiled
 from regjax.core.loop import mean_loss
-from regjax.core.reweighting import Shape, reweighted, row_derivatives
+from regjax.core.reweighting import LossShape, reweighted, row_derivatives
 from regjax.core.rows import Numbers
 from regjax.numerics.arrays import Floats, Indices, LaneParams, Params, PerLane, PerRow
 
@@ -94,7 +94,7 @@ def derivatives(
     )
 
 
-class Sizes(NamedTuple):
+class LossSizes(NamedTuple):
     spread: float  # of the predictions
     unit: float  # the loss of moving the fit by that much
 
@@ -111,7 +111,7 @@ class Geometry(NamedTuple):
 
 @compiled(static=2)
 def survey(
-    model: Function, loss: Function, points: LaneParams, sample: Sample, sizes: Sizes | None
+    model: Function, loss: Function, points: LaneParams, sample: Sample, sizes: LossSizes | None
 ) -> Geometry:
     """A loss of the residual has its `sizes` from y. Any other has them afresh at each point."""
 
@@ -130,7 +130,9 @@ def survey(
         if sizes:
             return gradient, gram(shares), shares @ (sample.y - prediction) ** 2, *sizes
         slopes_at = partial(row_slopes, loss, sample)
-        slopes, curvatures = reweighted(Shape.UNKNOWN, slopes_at, prediction, jnp.asarray(sample.y))
+        slopes, curvatures = reweighted(
+            LossShape.UNKNOWN, slopes_at, prediction, jnp.asarray(sample.y)
+        )
         curvature = shares @ curvatures
         misfit = shares @ (slopes / curvature) ** 2
         shares = shares * curvatures / curvature

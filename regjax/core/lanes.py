@@ -32,10 +32,10 @@ def in_lanes(call: Callable[[Lanes], Any], lanes: Lanes, width: int, fills_up: b
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
 
 
-class Turns(NamedTuple):
-    """A program that holds `most` turns of `width` lanes, and takes only those that it needs.
+class Tiles(NamedTuple):
+    """A program that holds `most` tiles of `width` lanes, and takes only those that it needs.
 
-    One turn's arrays stay in the cache. One call for them all keeps Python out of the way.
+    One tile's arrays stay in the cache. One call for them all keeps Python out of the way.
     """
 
     width: int
@@ -43,32 +43,32 @@ class Turns(NamedTuple):
     is_brief: bool  # whether there is too little work to pay for optimizing it
 
 
-def _options(function: object, fixed: object, turns: Turns, *arrays: object) -> Options | None:
-    return FOR_BRIEF_WORK if turns.is_brief else None
+def _options(function: object, fixed: object, tiles: Tiles, *arrays: object) -> Options | None:
+    return FOR_BRIEF_WORK if tiles.is_brief else None
 
 
 @compiled(static=3, options=_options)
-def _take_turns(
-    function: Callable[..., Any], fixed: object, turns: Turns, lanes: Any, shared: Any, needed: int
+def _take_tiles(
+    function: Callable[..., Any], fixed: object, tiles: Tiles, lanes: Any, shared: Any, needed: int
 ) -> Any:
-    one_turn = jax.jit(partial(function, fixed))  # so that it is traced once
+    one_tile = jax.jit(partial(function, fixed))  # so that it is traced once
 
-    def at(turn: Array | int) -> Any:
-        return one_turn(jax.tree.map(lambda leaf: leaf[turn], lanes), shared)
+    def at(tile: Array | int) -> Any:
+        return one_tile(jax.tree.map(lambda leaf: leaf[tile], lanes), shared)
 
-    def take(turn: Array, found: Any) -> Any:
-        return jax.tree.map(lambda leaf, new: leaf.at[turn].set(new), found, at(turn))
+    def take(tile: Array, found: Any) -> Any:
+        return jax.tree.map(lambda leaf, new: leaf.at[tile].set(new), found, at(tile))
 
     shapes = jax.eval_shape(at, 0)
-    blank = jax.tree.map(lambda leaf: jnp.zeros((turns.most, *leaf.shape), leaf.dtype), shapes)
+    blank = jax.tree.map(lambda leaf: jnp.zeros((tiles.most, *leaf.shape), leaf.dtype), shapes)
     return jax.lax.fori_loop(0, needed, take, blank)
 
 
-def in_turns(
-    function: Callable[..., Any], fixed: object, turns: Turns, lanes: Any, shared: Any
+def in_tiles(
+    function: Callable[..., Any], fixed: object, tiles: Tiles, lanes: Any, shared: Any
 ) -> Any:
     """Of function(fixed, some lanes, shared). `fixed` is compiled in, and must be hashable."""
-    count, (width, most, _) = len(jax.tree.leaves(lanes)[0]), turns
+    count, (width, most, _) = len(jax.tree.leaves(lanes)[0]), tiles
     needed = -(-count // width)
 
     def laid_out(leaf: np.ndarray) -> np.ndarray:
@@ -76,7 +76,7 @@ def in_turns(
         room[:count], room[count : needed * width] = leaf, leaf[-1]
         return room.reshape(most, width, *leaf.shape[1:])
 
-    found = _take_turns(function, fixed, turns, jax.tree.map(laid_out, lanes), shared, needed)
+    found = _take_tiles(function, fixed, tiles, jax.tree.map(laid_out, lanes), shared, needed)
     return jax.tree.map(
         lambda leaf: np.asarray(leaf).reshape(most * width, *leaf.shape[2:])[:count], found
     )

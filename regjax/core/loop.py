@@ -1,4 +1,4 @@
-"""The one training loop: a stretch of steps for a batch of lanes, under `jit`.
+"""The one training loop: a chunk of steps for a batch of lanes, under `jit`.
 
 The loop only steps and records. Its caller reads the record, retires finished lanes and calls
 again. Keeping the bookkeeping outside makes the loop quick to compile, and makes the schedule, the
@@ -16,8 +16,8 @@ import optax
 from jax import Array
 
 from regjax.core.compiled import FOR_BRIEF_WORK, Options, compiled
-from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
-from regjax.core.rows import Bounds, Numbers, Place, Rows, sum_over_blocks
+from regjax.core.reweighting import GaussNewton, LossShape, gauss_newton, linearize
+from regjax.core.rows import Anchor, Bounds, Numbers, Rows, sum_over_blocks
 from regjax.numerics.arrays import Flags, Floats
 
 OptimizerState = Any
@@ -32,7 +32,7 @@ class Program(NamedTuple):
 
     model: Callable[..., Array]
     loss: Callable[..., Array]
-    shape: Shape  # of the loss
+    shape: LossShape  # of the loss
     optimizer: Factory
     judged_at: Judged | None  # where the optimizer is scored, if not where it steps
     span: int  # the most steps in one call
@@ -42,18 +42,18 @@ class Program(NamedTuple):
     penalty: Callable[[Array], Array] | None = None  # any that is more than a ridge
 
 
-class Data(NamedTuple):
+class LaneData(NamedTuple):
     """What a lane trains on, and is scored on."""
 
     rows: Rows | None  # None with mini-batches
     scoring: Rows | None  # the score is the loss on these, or else on `rows`, less the baseline
     baseline: float | Floats
     goal: float | Floats  # a score at which the lane needs no more steps
-    optimum: Place | None = None
+    optimum: Anchor | None = None
     arrival: float | Floats = 0.0  # a distance from that, within which it needs none either
 
 
-class Frame(NamedTuple):
+class Preconditioner(NamedTuple):
     """A lane's own coordinates: the model sees origin + matrix @ params."""
 
     origin: Annotated[Floats, "lanes parameters"]
@@ -67,15 +67,15 @@ class Lanes(NamedTuple):
     params: Annotated[Floats, "lanes parameters"]
     state: OptimizerState
     numbers: Mapping[str, Floats]  # learning_rate, and the optimizer's other numeric settings
-    frame: Frame | None = None
+    preconditioner: Preconditioner | None = None
     bounds: Bounds | None = None  # in the lane's coordinates
-    data: Data | None = None  # where the lanes have rows of their own
+    data: LaneData | None = None  # where the lanes have rows of their own
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """What the lanes share."""
 
-    data: Data | None
+    data: LaneData | None
     batches: Rows | None  # with a first axis more: a mini-batch for each step
     loss_settings: Mapping[str, float]
     shares: Annotated[Floats, "span"]  # of the learning rate; with a second axis, each lane's own
@@ -86,7 +86,7 @@ class Stretch(NamedTuple):
     allowance: int = 0  # the blocks of screened rows to read, before the call ends early
 
 
-class Steps(NamedTuple):
+class RecordedSteps(NamedTuple):
     """Where each lane stood before each step."""
 
     scores: Annotated[Floats, "steps lanes"]
@@ -96,7 +96,7 @@ class Steps(NamedTuple):
     params: Annotated[Floats, "steps lanes parameters"]
 
 
-RECORDED = len(Steps._fields) - 1  # the numbers that a step records before its parameters
+RECORDED = len(RecordedSteps._fields) - 1  # the numbers that a step records before its parameters
 
 
 class Advanced(NamedTuple):
@@ -108,10 +108,10 @@ class Advanced(NamedTuple):
     # One array, since each one more that the loop writes to slows a small step by a tenth.
     record: Annotated[Floats, "span lanes RECORDED+parameters"]
 
-    def steps(self, lanes: int) -> Steps:
+    def steps(self, lanes: int) -> RecordedSteps:
         record = self.record[: self.taken, :lanes]
         numbers = record[:, :, :RECORDED].transpose(2, 0, 1)
-        return Steps._make([*numbers, record[:, :, RECORDED:]])
+        return RecordedSteps._make([*numbers, record[:, :, RECORDED:]])
 
 
 def mean_loss(
@@ -128,20 +128,24 @@ def mean_loss(
     return jnp.mean(weights * of_each_row)
 
 
-class _Objective(NamedTuple):
+class _LaneLoss(NamedTuple):
     """One lane's loss on some rows, as a function of its parameters."""
 
     program: Program
-    stretch: Stretch
-    frame: Frame | None
+    chunk: Chunk
+    preconditioner: Preconditioner | None
     rows: Rows
 
     def placed(self, params: Numbers) -> Numbers:
-        return params if self.frame is None else self.frame.origin + self.frame.matrix @ params
+        return (
+            params
+            if self.preconditioner is None
+            else self.preconditioner.origin + self.preconditioner.matrix @ params
+        )
 
     def of_block(self, params: Numbers, x: Array, y: Array, weights: Array | None) -> Array:
         prediction = self.program.model(self.placed(params), x)
-        loss = mean_loss(self.program.loss, prediction, y, weights, self.stretch.loss_settings)
+        loss = mean_loss(self.program.loss, prediction, y, weights, self.chunk.loss_settings)
         if self.rows.penalty is None:
             return loss * self.rows.scale
         return loss * self.rows.scale + self.rows.penalty.value(self.program.penalty, params)
@@ -155,7 +159,7 @@ class _Objective(NamedTuple):
 
     def expansion(self, params: Numbers) -> tuple[Array, Array, GaussNewton]:
         """The value, the gradient and the Gauss-Newton matrix, from one pass through the model."""
-        program, rows, settings = self.program, self.rows, self.stretch.loss_settings
+        program, rows, settings = self.program, self.rows, self.chunk.loss_settings
 
         def of_block(
             at: Array, x: Array, y: Array, weights: Array | None
@@ -187,7 +191,7 @@ class _Objective(NamedTuple):
         """
 
         def rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-            always = self.stretch.steps > 0
+            always = self.chunk.steps > 0
             value, gradient = jax.lax.cond(
                 always, self.value_and_grad, lambda at: (at[0], at), primals[0]
             )
@@ -231,7 +235,7 @@ def _within(bounds: Bounds | None, value_fn: Callable[[Array], Array]) -> Callab
 
 
 def _offers(
-    objective: _Objective, params: Numbers
+    objective: _LaneLoss, params: Numbers
 ) -> tuple[Array, Array, Callable[[Array], Array], Callable[[Array], GaussNewton]]:
     """The value and the gradient here, and the functions that an optimizer may call."""
 
@@ -244,27 +248,27 @@ def _offers(
     return value, gradient, objective.value, lambda at: here if at is params else anywhere(at)
 
 
-def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: Array) -> _Stepped:
+def _step(program: Program, chunk: Chunk, index: Array, lane: Lanes, share: Array) -> _Stepped:
     """One step of one lane."""
-    data = lane.data or stretch.data
+    data = lane.data or chunk.data
     assert data is not None
-    rows = data.rows or jax.tree.map(lambda array: array[index], stretch.batches)
-    if lane.frame is not None:
-        rows = rows._replace(scale=rows.scale * lane.frame.scale)
-    objective = _Objective(program, stretch, lane.frame, rows)
+    rows = data.rows or jax.tree.map(lambda array: array[index], chunk.batches)
+    if lane.preconditioner is not None:
+        rows = rows._replace(scale=rows.scale * lane.preconditioner.scale)
+    objective = _LaneLoss(program, chunk, lane.preconditioner, rows)
 
     value, gradient, value_fn, gauss_newton_fn = _offers(objective, lane.params)
     if lane.bounds:
         gradient = jnp.where(lane.bounds.holds_back(lane.params, gradient), 0.0, gradient)
-    if stretch.rest is not None:  # or a finished lane's rounding holds up its batch's line search
-        gradient = jnp.where(gradient @ gradient <= stretch.rest, 0.0, gradient)
+    if chunk.rest is not None:  # or a finished lane's rounding holds up its batch's line search
+        gradient = jnp.where(gradient @ gradient <= chunk.rest, 0.0, gradient)
     optimizer = optax.with_extra_args_support(program.optimizer(**lane.numbers))
     offered = {
         "value": value,
         "grad": gradient,
         "value_fn": ignoring_extras(_within(lane.bounds, value_fn)),
         "gauss_newton_fn": gauss_newton_fn,
-        "is_smooth": program.shape is not Shape.KINKED,
+        "is_smooth": program.shape is not LossShape.KINKED,
         "bounds": lane.bounds,
     }
     updates, state = optimizer.update(gradient, lane.state, lane.params, **offered)
@@ -279,7 +283,7 @@ def _step(program: Program, stretch: Stretch, index: Array, lane: Lanes, share: 
             return value - data.baseline
         return objective._replace(rows=data.scoring or rows).value(judged) - data.baseline
 
-    is_scored = stretch.scored[index]
+    is_scored = chunk.scored[index]
     if program.scores_every_step:
         score = score_now()
     else:
@@ -339,23 +343,23 @@ def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> Opti
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
-def take_steps(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
-    """Take `stretch.steps` steps, or fewer if every lane is over or the allowance is spent."""
+def take_steps(program: Program, lanes: Lanes, chunk: Chunk) -> Advanced:
+    """Take `chunk.steps` steps, or fewer if every lane is over or the allowance is spent."""
 
     def fresh_or_stored(fresh: Array, stored: Array) -> Array:
         resumed = jax.random.wrap_key_data(stored) if _is_key(fresh) else stored
-        return jnp.where(stretch.fresh, fresh, resumed)
+        return jnp.where(chunk.fresh, fresh, resumed)
 
     def has_steps_left(carry: tuple[Array, _Stepped]) -> Array:
         index, so_far = carry
-        may_read = True if so_far.read is None else so_far.read.sum() <= stretch.allowance
-        return (index < stretch.steps) & so_far.is_going.any() & may_read
+        may_read = True if so_far.read is None else so_far.read.sum() <= chunk.allowance
+        return (index < chunk.steps) & so_far.is_going.any() & may_read
 
     def step_all(carry: tuple[Array, _Stepped]) -> tuple[Array, _Stepped]:
         index, so_far = carry
         current = lanes._replace(params=so_far.params, state=so_far.state)  # type: ignore[arg-type]
-        shares = jnp.broadcast_to(stretch.shares[index], (width,))
-        stepped = _each_lane(partial(_step, program, stretch, index), current, shares)
+        shares = jnp.broadcast_to(chunk.shares[index], (width,))
+        stepped = _each_lane(partial(_step, program, chunk, index), current, shares)
         record = jax.lax.dynamic_update_index_in_dim(so_far.record, stepped.record, index, 0)
         is_going = so_far.is_going & stepped.is_going
         read = jax.tree.map(jnp.add, so_far.read, stepped.read)
@@ -363,7 +367,7 @@ def take_steps(program: Program, lanes: Lanes, stretch: Stretch) -> Advanced:
 
     width, size = lanes.params.shape
     fresh = jax.vmap(partial(_first_state, program.optimizer))(lanes.params, lanes.numbers)
-    scoring = stretch.data and stretch.data.scoring
+    scoring = chunk.data and chunk.data.scoring
     start = _Stepped(
         params=jnp.asarray(lanes.params),
         state=jax.tree.map(fresh_or_stored, fresh, lanes.state),

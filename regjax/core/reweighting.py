@@ -19,7 +19,7 @@ _NEAREST = 1e-3  # the first distance, as a share of the least likely unit of th
 _TOUCHING = 1e-13  # a residual counts as at least this share of their mean size
 
 
-class Shape(Enum):
+class LossShape(Enum):
     """What is known of a loss."""
 
     QUADRATIC = auto()
@@ -60,16 +60,18 @@ def _secants(slopes_at: Slopes, prediction: Array, y: Array, slopes: Array) -> A
     return jnp.abs(slopes) / (2 * halved_at)
 
 
-def reweighted(shape: Shape, slopes_at: Slopes, prediction: Array, y: Array) -> tuple[Array, Array]:
+def reweighted(
+    shape: LossShape, slopes_at: Slopes, prediction: Array, y: Array
+) -> tuple[Array, Array]:
     """Each row's slope, and the curvature of a parabola that may stand for its loss."""
-    if shape is Shape.KINKED:  # the parabola with its vertex at a residual of 0
+    if shape is LossShape.KINKED:  # the parabola with its vertex at a residual of 0
         sizes = jnp.abs(y - prediction)
         least = _TOUCHING * sizes.mean() + jnp.finfo(float).tiny
         slopes, beside = slopes_at(prediction), slopes_at(y + least)
         at_zero = jnp.abs(beside) / least
         return slopes, jnp.where(sizes > least, jnp.abs(slopes) / sizes, at_zero)
     slopes, curvatures = row_derivatives(slopes_at, prediction)
-    if shape is Shape.QUADRATIC:
+    if shape is LossShape.QUADRATIC:
         return slopes, curvatures
     return slopes, jnp.fmax(curvatures, _secants(slopes_at, prediction, y, slopes))
 
@@ -95,7 +97,7 @@ def linearize(
 
 
 def gauss_newton(
-    shape: Shape,
+    shape: LossShape,
     prediction: Array,
     by_parameter: Array,
     loss_of: Callable[[Array], Array],

@@ -14,7 +14,7 @@ Numbers = Floats | Array  # NumPy arrays go in and come out, and are JAX's own i
 Tree = TypeVar("Tree")
 
 
-class Place(NamedTuple):
+class Anchor(NamedTuple):
     """Parameters, with a way to measure the distance from them."""
 
     centre: Params
@@ -45,7 +45,7 @@ class Screen(NamedTuple):
     Those are the k-th of `x`, `y` and `weights`. The last stand for no block, and weigh nothing.
     """
 
-    place: Place
+    place: Anchor
     radii: Annotated[Floats, "blocks"]  # rising
     x: Annotated[Floats, "blocks+1 features few"]
     y: Annotated[Floats, "blocks+1 few"]

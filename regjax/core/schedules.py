@@ -21,7 +21,7 @@ from regjax.errors import InputError, first_line, listed
 from regjax.numerics.arrays import Floats, Indices, PerStep
 
 # Optax's schedules compile for each shape, so they are always asked for this many steps.
-CHUNK = 4096
+WINDOW = 4096
 
 _FEW = 5  # steps
 FIRST_CYCLE = 500  # steps
@@ -71,30 +71,30 @@ class Schedule:
     budget: int  # the steps that it is spread over
     warmup: int = 0  # the first of those steps, which `share` has in it
 
-    def chunk(self, first: int) -> PerStep:
-        """The shares of `CHUNK` steps from this one on."""
+    def window(self, first: int) -> PerStep:
+        """The shares of `WINDOW` steps from this one on."""
         if first == 0:
-            return self._first_chunk
-        return self._of_chunk(np.arange(first, first + CHUNK))
+            return self._first_window
+        return self._of_window(np.arange(first, first + WINDOW))
 
     def at(self, steps: Indices) -> PerStep:
-        if steps.max(initial=0) < CHUNK:
-            return self._first_chunk[steps]
-        chunks = np.pad(steps, (0, -len(steps) % CHUNK)).reshape(-1, CHUNK)
-        return np.concatenate([self._of_chunk(chunk) for chunk in chunks])[: len(steps)]
+        if steps.max(initial=0) < WINDOW:
+            return self._first_window[steps]
+        windows = np.pad(steps, (0, -len(steps) % WINDOW)).reshape(-1, WINDOW)
+        return np.concatenate([self._of_window(window) for window in windows])[: len(steps)]
 
-    def _of_chunk(self, steps: Indices) -> PerStep:
+    def _of_window(self, steps: Indices) -> PerStep:
         return np.asarray(self.share(np.minimum(steps, self.budget)), float)
 
     @cached_property
-    def _first_chunk(self) -> PerStep:
-        return self._of_chunk(np.arange(CHUNK))
+    def _first_window(self) -> PerStep:
+        return self._of_window(np.arange(WINDOW))
 
     @cached_property
     def sample(self) -> PerStep:
         """The shares of the first steps, and of some from all over the budget."""
-        spread_out = self.at(np.linspace(0, self.budget, CHUNK).astype(int))
-        return np.append(self._first_chunk, spread_out)
+        spread_out = self.at(np.linspace(0, self.budget, WINDOW).astype(int))
+        return np.append(self._first_window, spread_out)
 
     def continued_to(self, budget: int) -> "Schedule":
         """For more steps, which keep its last share."""
@@ -109,8 +109,8 @@ class Schedule:
     @cached_property
     def is_spent_early(self) -> bool:
         """Whether all its steps together go less far than a few at the whole rate."""
-        later = self.sample[CHUNK + 1 :].mean() * max(self.budget - CHUNK, 0)
-        return bool(self.sample[: min(self.budget, CHUNK)].sum() + later < _FEW < self.budget / 10)
+        later = self.sample[WINDOW + 1 :].mean() * max(self.budget - WINDOW, 0)
+        return bool(self.sample[: min(self.budget, WINDOW)].sum() + later < _FEW < self.budget / 10)
 
 
 def _over_steps(schedule: Callable[..., object]) -> Shares:

@@ -1,4 +1,4 @@
-"""What `in_turns` runs on many small fits at once. Each lane has rows of its own."""
+"""What `in_tiles` runs on many small fits at once. Each lane has rows of its own."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -10,21 +10,21 @@ import numpy as np
 from jax import Array
 
 from regjax.core.geometry import Function, Sample, row_slopes, weighted_loss
-from regjax.core.loop import Lanes, OptimizerState, Program, Stretch, take_steps
-from regjax.core.reweighting import Shape, linearize, row_derivatives
+from regjax.core.loop import Chunk, Lanes, OptimizerState, Program, take_steps
+from regjax.core.reweighting import LossShape, linearize, row_derivatives
 from regjax.numerics.arrays import Indices, LaneParams, PerLane
 
 Points = tuple[Array, Array, Array, Array | None]  # each lane's parameters, x, y and weights
 
 
-class Functions(NamedTuple):
+class StackedFunctions(NamedTuple):
     model: Function
     loss: Function
-    shape: Shape
+    shape: LossShape
 
 
 def evaluate(
-    functions: Functions, points: Points, settings: Mapping[str, float]
+    functions: StackedFunctions, points: Points, settings: Mapping[str, float]
 ) -> tuple[Array, Array]:
     """The predictions, and their losses."""
 
@@ -37,7 +37,7 @@ def evaluate(
 
 
 def expand(
-    functions: Functions, points: Points, settings: Mapping[str, float]
+    functions: StackedFunctions, points: Points, settings: Mapping[str, float]
 ) -> tuple[object, ...]:
     """The predictions and the Jacobian; a smooth loss's Hessian; and what a user's loss does."""
     model, loss, shape = functions
@@ -50,9 +50,9 @@ def expand(
 
         prediction, jacobian = linearize(predict, params, np.eye(len(params)))
         hessian = of_rows = None
-        if shape is not Shape.KINKED:
+        if shape is not LossShape.KINKED:
             hessian = jax.hessian(lambda moved: weighted_loss(loss, own, predict(moved)))(params)
-        if shape is Shape.UNKNOWN:
+        if shape is LossShape.UNKNOWN:
             derivatives = row_derivatives(partial(row_slopes, loss, own), prediction)
             of_rows = weighted_loss(loss, own, prediction), *derivatives
         return prediction, jacobian, hessian, of_rows
@@ -60,8 +60,8 @@ def expand(
     return jax.vmap(at)(*points)  # type: ignore[arg-type]
 
 
-class Outline(NamedTuple):
-    """A stretch of steps. A score is that of where a lane stood before a step."""
+class Summary(NamedTuple):
+    """A chunk of steps. A score is that of where a lane stood before a step."""
 
     params: LaneParams  # after them all
     state: OptimizerState
@@ -74,17 +74,17 @@ class Outline(NamedTuple):
     best_step: Indices
 
 
-def outline(program: Program, lanes: Lanes, stretch: Stretch) -> Outline:
+def summary(program: Program, lanes: Lanes, chunk: Chunk) -> Summary:
     """The loop, with only as much of its record as stopping needs."""
-    found = take_steps(program, lanes, stretch)
+    found = take_steps(program, lanes, chunk)
     taken = found._replace(taken=program.span).steps(len(lanes.params))
     # The loop leaves off early only once no lane is finite.
     is_known = (jnp.arange(program.span) < found.taken)[:, None] & ~jnp.isnan(taken.scores)
-    scores, last = jnp.where(is_known, taken.scores, jnp.inf), stretch.steps - 1
+    scores, last = jnp.where(is_known, taken.scores, jnp.inf), chunk.steps - 1
     best = scores.argmin(axis=0)
     best_params = jnp.take_along_axis(taken.params, best[None, :, None], axis=0)[0]
     last_params = taken.params[found.taken - 1]
-    return Outline._make(
+    return Summary._make(
         [
             found.params,
             found.state,

@@ -28,7 +28,7 @@ class _Indexed(Protocol):
     def reset_index(self, *, drop: bool) -> Cells: ...
 
 
-class _Frame(Protocol):
+class _NamedColumns(Protocol):
     """A table of any library that gives its columns by name."""
 
     columns: Iterable[object]
@@ -102,7 +102,7 @@ def _named_columns(values: object) -> list[Column]:
     if hasattr(values, "items"):
         pairs = values.items()
     else:
-        frame = cast(_Frame, values)
+        frame = cast(_NamedColumns, values)
         pairs = ((key, frame[key]) for key in frame.columns)
     return [Column(str(key), _cells(cells, str(key))) for key, cells in pairs]
 

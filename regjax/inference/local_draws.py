@@ -23,7 +23,7 @@ from regjax.numerics.arrays import Flags, Floats, LaneParams, Params, PerLane, S
 from regjax.numerics.spread import typical_size
 from regjax.numerics.stacks import DEPENDENT
 from regjax.prepare.factor import factor
-from regjax.prepare.surface import Surface, make_surface
+from regjax.prepare.surface import LossSurface, make_surface
 from regjax.prepare.whiten import coordinates
 from regjax.problem import Problem
 
@@ -88,7 +88,7 @@ def _finite_or_zero(matrices: Annotated[Floats, "draws m n"]) -> Floats:
     return np.where(np.isfinite(matrices).all(axis=(1, 2), keepdims=True), matrices, 0.0)
 
 
-def _linearized(surface: Surface, points: LaneParams, chosen: Flags) -> _Linearized:
+def _linearized(surface: LossSurface, points: LaneParams, chosen: Flags) -> _Linearized:
     """At the chosen points. All are evaluated, so that one compile serves."""
     model, _, sample = surface.fast
     found = _linearize(model, sample.x, points)
@@ -102,7 +102,9 @@ def _linearized(surface: Surface, points: LaneParams, chosen: Flags) -> _Lineari
     return _Linearized(fitted, root * q.mT, root * frame)
 
 
-def _stepped(surface: Surface, points: LaneParams, steps: LaneParams, chosen: Flags) -> LaneParams:
+def _stepped(
+    surface: LossSurface, points: LaneParams, steps: LaneParams, chosen: Flags
+) -> LaneParams:
     """The chosen points take their steps, bent so that the predictions move in a straight line.
 
     A straight step would climb out of a curved valley, and have to be far shorter.
@@ -120,7 +122,7 @@ def _stepped(surface: Surface, points: LaneParams, steps: LaneParams, chosen: Fl
 
 @dataclass(frozen=True)
 class _Descent:
-    surface: Surface  # whose `init` is the optimum
+    surface: LossSurface  # whose `init` is the optimum
     loss: ExactLoss | None  # if it is one of the residual
     frame: Square  # there, a step of 1 in it moves the predictions by a root mean square of 1
     noise: float  # how far a typical row pulls its prediction
@@ -197,7 +199,7 @@ class _Descent:
         return _Proposal(np.vecmat(steps, frame), is_last)
 
 
-def _descent(problem: Problem, surface: Surface) -> _Descent:
+def _descent(problem: Problem, surface: LossSurface) -> _Descent:
     optimum: Params = surface.init
     fitted, jacobian = surface.predict(optimum), surface.jacobian(optimum)
     rounding = _ROUNDING * float(np.mean(np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum)))

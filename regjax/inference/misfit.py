@@ -40,7 +40,7 @@ _RARE_LEVEL = 2  # rows, which cannot help deciding their level's coefficient
 _FITTED = "the fitted values"
 
 
-class _Sample(NamedTuple):
+class _Residuals(NamedTuple):
     """Some of the rows, under the exact fit."""
 
     rows: Indices
@@ -82,7 +82,7 @@ def _chosen_rows(data: Dataset) -> tuple[Indices, PerRow]:
     return rows, np.where(is_extreme, 1.0, others_each)
 
 
-def _sample(problem: Problem, exact: Curve) -> _Sample | None:
+def _sample(problem: Problem, exact: Curve) -> _Residuals | None:
     """None for a perfect fit."""
     rows, stands_for = _chosen_rows(problem.data)
     x, y = problem.data.take(rows)
@@ -91,7 +91,7 @@ def _sample(problem: Problem, exact: Curve) -> _Sample | None:
     unit = np.abs(residuals).max()
     if not _SOLVER_ERROR * np.ptp(y) + _ROUNDING * np.abs(y).max() < unit < np.inf:
         return None
-    return _Sample(rows, stands_for, x, y / unit, weights, residuals / unit, unit)
+    return _Residuals(rows, stands_for, x, y / unit, weights, residuals / unit, unit)
 
 
 def _p_value(t: float, dof: int) -> float:
@@ -101,7 +101,7 @@ def _p_value(t: float, dof: int) -> float:
     return float(2 * stdtr(dof, -abs(t)))
 
 
-def _is_rounding(sample: _Sample) -> bool:
+def _is_rounding(sample: _Residuals) -> bool:
     """Whether no residual exceeds the last decimal place that y is given to."""
     place = 10 ** np.ceil(np.log10(sample.unit))
     counts = sample.y * (sample.unit / place)
@@ -125,7 +125,7 @@ def _next_polynomials(values: PerRow, degree: int) -> Features:
     return np.cos(np.concatenate([(degree + 1) * angles, (degree + 2) * angles]))
 
 
-def _bends(problem: Problem, sample: _Sample) -> tuple[list[str], Features]:
+def _bends(problem: Problem, sample: _Residuals) -> tuple[list[str], Features]:
     """Shapes that the model lacks, each with the name of what it runs along.
 
     That is each numeric x, and the fitted values, which show what several x do together.
@@ -140,7 +140,7 @@ def _bends(problem: Problem, sample: _Sample) -> tuple[list[str], Features]:
     return [name for (name, _, _), own in zip(along, bends) for _ in own], np.concatenate(bends)
 
 
-def _pulls(problem: Problem, sample: _Sample) -> PerRow:
+def _pulls(problem: Problem, sample: _Residuals) -> PerRow:
     """How hard each row pulls on the fit: its residual, or under a kinked loss a bounded form."""
     residuals = sample.residuals
     if problem.loss.is_quadratic:
@@ -163,7 +163,7 @@ def _features(curve: Curve, x: Inputs) -> Features:
     return evaluate(curve.function, curve.shapes, curve.exact, x, jacobian=True).T
 
 
-def _spanned(problem: Problem, curve: Curve, sample: _Sample) -> Features:
+def _spanned(problem: Problem, curve: Curve, sample: _Residuals) -> Features:
     """Orthonormal rows that span what the weighted model can do, and an offset that is no bend."""
     features = _features(curve, sample.x)
     is_offset_free = problem.model.terms is None and problem.loss.is_quadratic
@@ -195,7 +195,7 @@ def _is_sure(bend: PerRow, pulls: PerRow, q: Features, tries: int) -> bool:
     return _p_value(coefficient / robust, dof) < _CONFIRMED
 
 
-def _curvature(problem: Problem, curve: Curve, sample: _Sample) -> str | None:
+def _curvature(problem: Problem, curve: Curve, sample: _Residuals) -> str | None:
     if all(variable.kind == Kind.LABEL for variable in problem.data.inputs):
         return None
     names, bends = _bends(problem, sample)
@@ -239,7 +239,9 @@ def _scatter(y: PerRow, weights: PerRow) -> float:
     return float(weights @ (y - weights @ y / weights.sum()) ** 2)
 
 
-def _how_it_decides(problem: Problem, sample: _Sample, leverage: float, index: int) -> str | None:
+def _how_it_decides(
+    problem: Problem, sample: _Residuals, leverage: float, index: int
+) -> str | None:
     """All from the formulas for leaving one row out of least squares."""
     if leverage > 1 - NEGLIGIBLE:
         return "without it the data do not determine the model. Check it, and measure more near it"
@@ -266,7 +268,7 @@ def _how_it_decides(problem: Problem, sample: _Sample, leverage: float, index: i
     return None
 
 
-def _deciding_row(problem: Problem, curve: Curve, sample: _Sample) -> str | None:
+def _deciding_row(problem: Problem, curve: Curve, sample: _Residuals) -> str | None:
     if (
         curve.root is None or problem.penalty.is_active
     ):  # only plain least squares has these formulas

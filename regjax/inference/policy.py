@@ -48,7 +48,7 @@ def ordering_of(data: Dataset, is_ordered: bool = False) -> Ordering:
     return Ordering(Along.X, 0) if kinds == [Kind.NUMBER] else Ordering(None)
 
 
-class Evidence(NamedTuple):
+class ResidualEvidence(NamedTuple):
     """What the choice of errors rests on."""
 
     residuals: GroupRows  # times √weight, in the table's order; 0 for padding and for a perfect fit
@@ -70,7 +70,7 @@ def _is_correlated(serial: Autocorrelations, significant: float) -> Flags:
     return (serial.p < significant) & (serial.correlation > _LEAST_CORRELATION)
 
 
-def _series(evidence: Evidence, ordering: Ordering) -> tuple[Series, Flags]:
+def _series(evidence: ResidualEvidence, ordering: Ordering) -> tuple[Series, Flags]:
     """Each fit's rows along the ordering, and whether that gives the fit an order to test."""
     counts = evidence.counts
     if ordering.column is None:
@@ -89,7 +89,10 @@ def _newey_west_roots(
 
 
 def choose_errors(
-    asked: str, evidence: Evidence, ordering: Ordering, features: Callable[[Flags], GroupFeatures]
+    asked: str,
+    evidence: ResidualEvidence,
+    ordering: Ordering,
+    features: Callable[[Flags], GroupFeatures],
 ) -> ErrorChoice:
     """Choose each fit's kind of errors, and work out those that are Newey and West's.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from regjax.numerics.arrays import Flags, Indices
 
-_OUTLINED_PER_DOUBLING = 4
+_KEPT_PER_DOUBLING = 4
 
 
 def is_evenly_spaced(steps: Indices, per_doubling: int) -> Flags:
@@ -13,8 +13,8 @@ def is_evenly_spaced(steps: Indices, per_doubling: int) -> Flags:
     return steps % stride == 0
 
 
-def in_outline(steps: Indices) -> Flags:
-    return is_evenly_spaced(steps, _OUTLINED_PER_DOUBLING) | (steps == steps[-1])
+def thinned_steps(steps: Indices) -> Flags:
+    return is_evenly_spaced(steps, _KEPT_PER_DOUBLING) | (steps == steps[-1])
 
 
 def power_of_two_below(value: float, least: int = 1, most: int = 2**62) -> int:

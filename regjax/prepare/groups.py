@@ -8,9 +8,9 @@ import numpy as np
 
 from regjax.core.functions import Keyed
 from regjax.core.geometry import Function, Sample
-from regjax.core.lanes import Turns
+from regjax.core.lanes import Tiles
 from regjax.core.singular import guard_singularities
-from regjax.core.stacked import Functions
+from regjax.core.stacked import StackedFunctions
 from regjax.errors import InputError
 from regjax.models.basis import GroupBases
 from regjax.models.formula_function import FormulaFunction
@@ -32,7 +32,7 @@ from regjax.problem import Problem
 HasOptimum = Callable[[Indices, GroupParams], Flags]  # whether one lies near these groups' points
 
 
-class Traced(NamedTuple):
+class TracedFunctions(NamedTuple):
     model: Function
     loss: Function
     is_rowwise: bool  # whether rows can be padded, and weighted
@@ -42,17 +42,17 @@ def _guarded(model: FlatModel, key: object) -> Function:
     return Keyed(guard_singularities(model, quick_powers=True), ("for groups", key))
 
 
-def trace_functions(example: Problem) -> Traced:
+def trace_functions(example: Problem) -> TracedFunctions:
     """On one group, so that a mistake in a user's function is explained before any training."""
     model, loss, predict = example.model, example.loss, example.model.predict
     if loss.is_analytic and not isinstance(predict, FlatModel):
-        return Traced(predict, loss.function, True)
+        return TracedFunctions(predict, loss.function, True)
     if (
         loss.is_analytic
         and isinstance(predict, FlatModel)
         and isinstance(predict.function, FormulaFunction)
     ):
-        return Traced(_guarded(predict, repr(predict)), loss.function, True)
+        return TracedFunctions(_guarded(predict, repr(predict)), loss.function, True)
     if model.terms:  # only the loss is the user's, so any features serve
         example = replace(
             example, data=replace(example.data, x=features(example.data.x, model.terms).T)
@@ -63,8 +63,8 @@ def trace_functions(example: Problem) -> Traced:
     if example.data.weights is not None and not (is_rowwise or loss.is_analytic):
         raise InputError("A loss must be a mean of one loss a row, for rows to have weights.")
     if isinstance(predict, FlatModel) and isinstance(fast.model, Keyed):
-        return Traced(_guarded(predict, fast.model.key), fast.loss, is_rowwise)
-    return Traced(predict, fast.loss, is_rowwise)
+        return TracedFunctions(_guarded(predict, fast.model.key), fast.loss, is_rowwise)
+    return TracedFunctions(predict, fast.loss, is_rowwise)
 
 
 class Whitened(NamedTuple):
@@ -79,8 +79,8 @@ class Whitened(NamedTuple):
 class PreparedGroups:
     problem: Problem  # of all the groups' rows
     stack: Stack
-    functions: Functions
-    turns: Turns
+    functions: StackedFunctions
+    tiles: Tiles
     sample: Sample  # what trains: a linear model's whitened features, and y less the levels
     sizes: Sizes
     levels: PerGroup
@@ -102,7 +102,9 @@ def group_bases(problem: Problem, stack: Stack) -> GroupBases | None:
     return GroupBases(problem.model.terms, centres, np.where(reach > 0, reach, 1.0))
 
 
-def prepare_groups(problem: Problem, stack: Stack, traced: Traced, turns: Turns) -> PreparedGroups:
+def prepare_groups(
+    problem: Problem, stack: Stack, traced: TracedFunctions, tiles: Tiles
+) -> PreparedGroups:
     loss, (count, length) = problem.loss, stack.y.shape
     sizes = sizes_of(stack.y, stack.shares, robust=loss.is_kinked)
     # A user's loss may want logarithms, or odds, so y's sizes say nothing of its predictions.
@@ -118,7 +120,7 @@ def prepare_groups(problem: Problem, stack: Stack, traced: Traced, turns: Turns)
     has_weights = traced.is_rowwise or problem.data.weights is not None
     weights = stack.shares * length if has_weights else None
     sample = Sample(x, stack.y - levels[:, None], weights, loss.traced_settings)
-    functions = Functions(traced.model, traced.loss, loss.shape)
+    functions = StackedFunctions(traced.model, traced.loss, loss.shape)
     return PreparedGroups(
-        problem, stack, functions, turns, sample, sizes, levels, scale, bases, whitened
+        problem, stack, functions, tiles, sample, sizes, levels, scale, bases, whitened
     )

@@ -17,7 +17,7 @@ from regjax.numerics.arrays import Floats, Params, PerRow, Square
 from regjax.numerics.blocks import slices
 from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection, factor
-from regjax.prepare.surface import Surface, make_surface, refuse_mini_batches
+from regjax.prepare.surface import LossSurface, make_surface, refuse_mini_batches
 from regjax.prepare.trace import trace_penalty
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
@@ -51,7 +51,7 @@ class Prepared:
     rows: Rows
     pool: Pool | None  # with mini-batches
     coordinates: Coordinates | None  # of a linear model
-    surface: Surface | None = None  # of a problem that is not analytic
+    surface: LossSurface | None = None  # of a problem that is not analytic
     curvature: tuple[float, float] | None = None  # least and largest, if the loss is a quadratic
     penalty: Function | None = None  # any that is more than a ridge, as a function of β
 
@@ -171,7 +171,7 @@ def _general(
     model, loss, sample = surface.fast
     x, y = np.asarray(sample.x), np.asarray(sample.y)
     weights = None if sample.weights is None else np.asarray(sample.weights)[None]
-    # Its frames scale the loss to about 1. Half the squared error must still have half the slope.
+    # Preconditioning scales the loss to about 1. Half the squared error must keep half the slope.
     scale = 1.0 if scaling is Scaling.NONE else problem.loss.multiple
     rows, pool = Rows(x[None], y[None], scale * len(y) / problem.count, weights), None
     if batch_size:

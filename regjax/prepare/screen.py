@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.core.losses import Slope
-from regjax.core.rows import Place, Rows, Screen
+from regjax.core.rows import Anchor, Rows, Screen
 from regjax.numerics.arrays import Flags, Floats, Indices, Params, Square
 from regjax.numerics.blocks import aligned_empty, each_of
 
@@ -55,7 +55,7 @@ def _mean_row(rows: Rows, chosen: Flags) -> _Few:
     return _Few(x / divisor[:, None], y / divisor, total)
 
 
-def _factor_rows(rows: Rows, residuals: ByBlock, chosen: Flags, place: Place) -> _Few:
+def _factor_rows(rows: Rows, residuals: ByBlock, chosen: Flags, place: Anchor) -> _Few:
     """Found in whitened features and residuals, where the Gram matrix loses no digits."""
     to_white, roots = np.linalg.inv(place.metric).T, np.sqrt(_weighted(rows, chosen))
     size = np.sqrt(np.mean((roots * residuals) ** 2)) or 1.0
@@ -101,7 +101,7 @@ class Screener:
         each_of(move, range(x.shape[1]), x.size)
         return in_order
 
-    def _screen(self, rows: Rows, residuals: ByBlock, place: Place, radii: Floats) -> Screen:
+    def _screen(self, rows: Rows, residuals: ByBlock, place: Anchor, radii: Floats) -> Screen:
         pieces = [_mean_row(rows, residuals > self._kink), _mean_row(rows, residuals < -self._kink)]
         if self.slope.bend:
             pieces.append(_factor_rows(rows, residuals, np.abs(residuals) <= self._kink, place))
@@ -114,7 +114,7 @@ class Screener:
 
         Sorting `in_place` spares a copy, and spoils every screen made before.
         """
-        first, place = self.all_rows[0], Place(centre, self.metric)
+        first, place = self.all_rows[0], Anchor(centre, self.metric)
         ys = {id(rows.y): rows.y for rows in self.all_rows}
         fitted = centre @ first.x
         distances = self._distances(list(ys.values()), fitted, self.reach)

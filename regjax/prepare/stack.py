@@ -5,14 +5,14 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from regjax.core.lanes import Turns
+from regjax.core.lanes import Tiles
 from regjax.data.groups import Grouped
 from regjax.numerics.arrays import Floats, GroupRows, Indices, PerGroup
 from regjax.numerics.spacing import power_of_two_below
 from regjax.prepare.pad import padded_length
 
 _BATCH_NUMBERS = 2**18  # in a batch's Jacobians. Its work holds some twenty arrays of that size
-_CALL_ROWS = 4096  # of all the lanes of a turn together, which then stay in the cache
+_CALL_ROWS = 4096  # of all the lanes of a tile together, which then stay in the cache
 _WIDEST, _NARROWEST = 128, 16  # lanes
 _FREE_PADDING = 100_000  # rows, whose work takes less time than another length's compile
 _BRIEF_ROWS = 20_000  # which take less time than optimizing their programs would
@@ -23,7 +23,7 @@ class GroupBatch(NamedTuple):
 
     groups: Indices
     length: int
-    turns: Turns
+    tiles: Tiles
     is_first: bool  # of its length
 
 
@@ -53,9 +53,9 @@ def cut_batches(counts: Indices, parameters: int, can_pad: bool) -> list[GroupBa
         count = -(-needed // most)
         count = min(count + count % 2, needed) if count > 1 else 1  # so that two cores share them
         most = min(most, 2 * power_of_two_below(needed - 1)) if needed > 1 else 1
-        turns = Turns(width, most, is_brief=len(positions) * length <= _BRIEF_ROWS)
+        tiles = Tiles(width, most, is_brief=len(positions) * length <= _BRIEF_ROWS)
         for number, part in enumerate(np.array_split(enough[positions], count)):
-            batches.append(GroupBatch(part, length, turns, is_first=number == 0))
+            batches.append(GroupBatch(part, length, tiles, is_first=number == 0))
     return batches
 
 

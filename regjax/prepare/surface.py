@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from regjax.core import geometry
-from regjax.core.geometry import Function, Geometry, Sample, Sizes
+from regjax.core.geometry import Function, Geometry, LossSizes, Sample
 from regjax.errors import InputError, Undetermined, first_line
 from regjax.numerics.arrays import Floats, Jacobian, LaneParams, Params, PerRow
 from regjax.numerics.spread import spread_of
@@ -35,12 +35,12 @@ class Functions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Surface:
+class LossSurface:
     written: Functions  # as the user wrote them, on the rows as they are
     fast: Functions  # with guarded derivatives, and on padded rows if `is_rowwise`
     is_rowwise: bool  # whether the loss is a mean of terms that each depend on one row
     is_linear: bool  # whether the predictions are linear in the parameters
-    sizes: Sizes | None  # of a loss of the residual
+    sizes: LossSizes | None  # of a loss of the residual
     init: Params
 
     @property
@@ -119,7 +119,7 @@ def _flat_start(written: Functions, has_intercept: bool) -> Params:
     return levels[np.argmin(np.where(np.isfinite(losses), losses, np.inf))] * ones
 
 
-def _refuse_bad_start(surface: Surface, model: str, loss: str) -> None:
+def _refuse_bad_start(surface: LossSurface, model: str, loss: str) -> None:
     def not_finite(name: str, where: str = "") -> InputError:
         return InputError(
             f"{name} is NaN or infinite at the start{where}. Give an init where it is finite."
@@ -140,7 +140,7 @@ def _refuse_bad_start(surface: Surface, model: str, loss: str) -> None:
         ) from error
 
 
-def refuse_mini_batches(surface: Surface, size: int) -> None:
+def refuse_mini_batches(surface: LossSurface, size: int) -> None:
     """If a function holds arrays as long as the data."""
     model, loss, sample = surface.written
     x, y = sample.x[:, :size], sample.y[:size]
@@ -153,11 +153,11 @@ def refuse_mini_batches(surface: Surface, size: int) -> None:
         ) from error
 
 
-def _sizes(problem: Problem) -> Sizes | None:
+def _sizes(problem: Problem) -> LossSizes | None:
     if not problem.loss.is_analytic:
         return None
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked)
-    return Sizes(spread, float(problem.loss.of_size(np.array(spread))))
+    return LossSizes(spread, float(problem.loss.of_size(np.array(spread))))
 
 
 def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:
@@ -192,7 +192,7 @@ def ignores_other_rows(fast: Functions, near: Params, count: int) -> bool:
 
 def make_surface(
     problem: Problem, coordinates: Coordinates | None, start: Params | None, from_zeros: bool
-) -> Surface:
+) -> LossSurface:
     """Without a `start`, a linear model begins flat; or at zeros if asked, where it can."""
     plain = _plain_rows(problem, coordinates)
     init = np.zeros(len(problem.model.names)) if start is None else start
@@ -204,7 +204,7 @@ def make_surface(
     fast = _padded_if_rowwise(model, loss, init, plain)
     if fast is None and plain.weights is not None and not problem.loss.is_analytic:
         raise InputError(f"{loss.name} must be a mean of one loss a row, for rows to have weights.")
-    surface = Surface(
+    surface = LossSurface(
         written=written,
         fast=fast or _guarded(model, loss, init, plain),
         is_rowwise=fast is not None,

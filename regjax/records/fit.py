@@ -17,7 +17,7 @@ from regjax.exact.bounds import Runaway
 from regjax.inference.uncertainty import Uncertainty
 from regjax.models.curve import Curve
 from regjax.numerics.arrays import Flags, Floats, Indices, Params, Path, PerRow, PerStep
-from regjax.numerics.spacing import in_outline
+from regjax.numerics.spacing import thinned_steps
 from regjax.status import Cause, Check, Status
 
 Options = Mapping[str, object]  # by their full keys, with values that JSON can hold
@@ -82,15 +82,15 @@ class History:
     step: Indices
     loss: PerStep
     gap: PerStep
-    coefficients: Path  # with no columns in an outline
+    coefficients: Path  # with no columns in an thinned
     # Results of format 1 have none of these.
     rate: PerStep | None = None
     gradient_norm: PerStep | None = None  # as the optimizer saw it: in the training basis
     test_loss: PerStep | None = None
 
-    def outline(self) -> "History":
+    def thinned(self) -> "History":
         """The same curves in a few steps."""
-        kept = in_outline(self.step)
+        kept = thinned_steps(self.step)
         curves = {name: each[kept] for name, each in vars(self).items() if each is not None}
         return History(**curves | {"coefficients": curves["coefficients"][:, :0]})
 

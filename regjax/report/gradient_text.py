@@ -12,7 +12,7 @@ _SAME_FACTOR = 1e-4  # looser than the comparison, which float32 arithmetic can 
 _MOST_SENTENCES = 8
 
 
-class Slip(Enum):
+class Mistake(Enum):
     """How a term differs from the true one, at every point that was tried."""
 
     NONE = auto()
@@ -29,7 +29,7 @@ class Slip(Enum):
 @dataclass(frozen=True)
 class Finding:
     term: str
-    slip: Slip
+    mistake: Mistake
     factor: float = math.nan  # of the derivative that it is a multiple of
     other: str = ""  # the term whose derivative that is, if not its own
     right_at: int = 0  # how many points, if the formula is wrong
@@ -47,15 +47,15 @@ class GradientRecord:
 
     @property
     def wrong(self) -> list[Finding]:
-        return [each for each in self.findings if each.slip is not Slip.NONE]
+        return [each for each in self.findings if each.mistake is not Mistake.NONE]
 
 
 def _is(factor: float, value: float) -> bool:
     return math.isclose(factor, value, rel_tol=_SAME_FACTOR)
 
 
-def _size_slips(size: float, record: GradientRecord) -> list[str]:
-    """Each classic slip that gives this factor. With 2 or 4 rows, several do."""
+def _size_mistakes(size: float, record: GradientRecord) -> list[str]:
+    """Each classic mistake that gives this factor. With 2 or 4 rows, several do."""
     rows = record.rows
     summed = f"a sum over the {rows:,} rows in place of their mean"
     no_two, extra_two = "a missing 2", "a missing 1/2, or a 2 too many"
@@ -63,7 +63,7 @@ def _size_slips(size: float, record: GradientRecord) -> list[str]:
         no_two = "a missing 2, which the square's derivative brings"
     elif record.loss == "half_mse":
         extra_two = "a missing 1/2, which cancels the square's 2"
-    slips = [
+    mistakes = [
         (1 / 2, no_two),
         (2, extra_two),
         (rows, summed),
@@ -72,12 +72,12 @@ def _size_slips(size: float, record: GradientRecord) -> list[str]:
         (1 / rows, f"dividing by the {rows:,} rows twice"),
         (rows / max(rows - 1, 1), f"dividing by {rows - 1:,} in place of {rows:,}"),
     ]
-    return [words for value, words in slips if _is(size, value) and value != 1]
+    return [words for value, words in mistakes if _is(size, value) and value != 1]
 
 
 def _factor_words(factor: float, record: GradientRecord) -> str:
     """The likely cause of a constant factor."""
-    sizes = "; or ".join(_size_slips(abs(factor), record))
+    sizes = "; or ".join(_size_mistakes(abs(factor), record))
     sign = " The sign is reversed: check the order of each subtraction." if factor < 0 else ""
     return sign + (f" That fits {sizes}." if sizes else "")
 
@@ -88,7 +88,7 @@ def _other_term_words(finding: Finding, record: GradientRecord) -> str:
     words = f"{times}the derivative by {other.term}."
     if other.other == finding.term:
         words += " The two are swapped."
-    elif other.slip is Slip.OTHER_TERM:
+    elif other.mistake is Mistake.OTHER_TERM:
         words += f" The order must be {listed(each.term for each in record.findings)}."
     elif other.term == "intercept":
         words += " That formula is repeated, without multiplying each row's error by this term."
@@ -99,23 +99,23 @@ def _other_term_words(finding: Finding, record: GradientRecord) -> str:
 
 def _explanation(finding: Finding, record: GradientRecord) -> str:
     factor = finding.factor
-    match finding.slip:
-        case Slip.FACTOR:
+    match finding.mistake:
+        case Mistake.FACTOR:
             return f"{number(factor, 4)} times the true derivative.{_factor_words(factor, record)}"
-        case Slip.OTHER_TERM:
+        case Mistake.OTHER_TERM:
             return _other_term_words(finding, record)
-        case Slip.NOT_FINITE:
+        case Mistake.NOT_FINITE:
             return "NaN or infinite, where the true derivative is finite."
-        case Slip.ZERO:
+        case Mistake.ZERO:
             return "always 0."
-        case Slip.NO_PENALTY:
+        case Mistake.NO_PENALTY:
             return "the derivative of the loss alone, without that of the l2 penalty."
-        case Slip.UPDATE:
+        case Mistake.UPDATE:
             return (
                 f"the parameter after a step at the rate {number(-factor, 4)}. "
                 "Return the gradient itself."
             )
-        case Slip.UNCHANGING:
+        case Mistake.UNCHANGING:
             return "the same at every point. Does it use params?"
     words = "not off by any constant factor, so the formula itself differs."
     if finding.right_at:
@@ -127,7 +127,7 @@ def _explanation(finding: Finding, record: GradientRecord) -> str:
 
 
 def _explanations(record: GradientRecord) -> list[str]:
-    """Terms with the same slip share a sentence."""
+    """Terms with the same mistake share a sentence."""
     terms: dict[str, list[str]] = {}
     for finding in record.wrong:
         terms.setdefault(_explanation(finding, record), []).append(finding.term)
@@ -137,20 +137,22 @@ def _explanations(record: GradientRecord) -> list[str]:
 def _other_convention(record: GradientRecord) -> list[str]:
     """Textbooks differ on the ½ in the cost, so a gradient may be right for the other one."""
     factor, other = {"mse": (0.5, "half_mse"), "half_mse": (2, "mse")}.get(record.loss, (0, ""))
-    fits = all(each.slip is Slip.FACTOR and _is(each.factor, factor) for each in record.findings)
+    fits = all(
+        each.mistake is Mistake.FACTOR and _is(each.factor, factor) for each in record.findings
+    )
     return [f'It is right for loss="{other}". If that is your cost, pass it.'] if fits else []
 
 
 def gradient_columns(record: GradientRecord) -> dict[str, list[object]]:
-    is_multiple = (Slip.NONE, Slip.FACTOR, Slip.ZERO)
+    is_multiple = (Mistake.NONE, Mistake.FACTOR, Mistake.ZERO)
     findings = record.findings
     return {
         "term": [each.term for each in findings],
         "at": record.point.tolist(),
         "yours": record.given.tolist(),
         "jax.grad": record.expected.tolist(),
-        "factor": [each.factor if each.slip in is_multiple else math.nan for each in findings],
-        "verdict": ["right" if each.slip is Slip.NONE else "wrong" for each in findings],
+        "factor": [each.factor if each.mistake in is_multiple else math.nan for each in findings],
+        "verdict": ["right" if each.mistake is Mistake.NONE else "wrong" for each in findings],
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from regjax.records.fit import FitRecord, RunRow, RunTable, SweepRecord
 from regjax.report.fit_text import data_blocks, equation_with_values, verdict_line
 from regjax.report.layout import Block, Grid, counted, number
-from regjax.report.tuning import Line, Role, Setting, Tuning, effort, value_text
+from regjax.report.tuning import RateLine, Role, Setting, Tuning, effort, value_text
 from regjax.status import Status
 
 _SHOWN = 16  # rows, on a terminal
@@ -47,7 +47,7 @@ def rate_text(lr: float) -> str:
     return number(lr, _RATE_DIGITS)
 
 
-def working_range(line: Line) -> str:
+def working_range(line: RateLine) -> str:
     """An end of the grid is marked, since the range may go on beyond it."""
     if not line.working:
         return "none"

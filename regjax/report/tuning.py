@@ -129,7 +129,7 @@ def _setting(positions: list[int], table: Sequence[RunRow]) -> Setting:
 
 
 @dataclass(frozen=True)
-class Line:
+class RateLine:
     settings: Sequence[Setting]  # by rising rate
     rates: Sequence[float]
 
@@ -163,7 +163,7 @@ class Line:
 @dataclass(frozen=True)
 class Tuning:
     roles: Mapping[str, Role]  # of the swept keys, as they were typed
-    lines: Sequence[Line]
+    lines: Sequence[RateLine]
 
     def names(self, *roles: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
@@ -195,7 +195,7 @@ def read_table(table: Sequence[RunRow], keys: Mapping[str, str], rates: Sequence
     for positions in by_line.values():
         by_rate = grouped(positions, rates.__getitem__)
         rising = sorted(by_rate)
-        lines.append(Line([_setting(by_rate[lr], table) for lr in rising], rising))
+        lines.append(RateLine([_setting(by_rate[lr], table) for lr in rising], rising))
     return Tuning(roles, lines)
 
 

@@ -45,13 +45,13 @@ from regjax.status import Status
 if TYPE_CHECKING:
     import pandas as pd
 
-    from regjax.report.figures.ground import Landscape
+    from regjax.report.figures.ground import CostLandscape
     from regjax.report.figures.scene import Scene
     from regjax.report.figures.style import Drawings
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingRows:
     """What a run was trained on. Diagnostics and some figures need it, and it is never saved."""
 
     data: Dataset
@@ -75,7 +75,7 @@ class Fit(Result):
     typed: FitRecord
 
     def __init__(
-        self, record: FitRecord, history: History, training: Training | None = None
+        self, record: FitRecord, history: History, training: TrainingRows | None = None
     ) -> None:
         self.typed = record
         self.coefficients: Params = finite_or_nan(record.coefficients)
@@ -319,7 +319,7 @@ class Fit(Result):
             block for each in self._answers for block in each.blocks
         ]
 
-    def _landscape(self) -> "Landscape | None":
+    def _landscape(self) -> "CostLandscape | None":
         from regjax.results.landscape import landscape
 
         training = self._training

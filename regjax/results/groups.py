@@ -20,7 +20,7 @@ from regjax.report.groups_text import cause_text, groups_blocks, remarks
 from regjax.report.layout import Block
 from regjax.results.answers import Answer, Asking, new_weights
 from regjax.results.base import Plots, Result, frame
-from regjax.results.fit import Fit, Training
+from regjax.results.fit import Fit, TrainingRows
 from regjax.results.formats.csv_file import Cells, NamedCells, write_csv
 from regjax.results.formats.groups import ARRAYS_FILE, groups_to_json, write_fits
 from regjax.results.formats.json_file import Json
@@ -70,7 +70,7 @@ class Groups(Result):
         if self._grouped:
             data = self._grouped.dataset(group)
             rows = np.arange(len(data.y))
-            training = Training(data, Split(rows, rows[:0], rows[:0]), self._loss)
+            training = TrainingRows(data, Split(rows, rows[:0], rows[:0]), self._loss)
         return Fit(record, no_history(len(record.terms)), training)
 
     @property

@@ -11,7 +11,7 @@ from regjax.models.curve import Curve
 from regjax.numerics.arrays import Inputs, Params, Path, PerRow, Square
 from regjax.numerics.blocks import triangle
 from regjax.records.fit import FitRecord
-from regjax.report.figures.ground import Costs, Landscape, View
+from regjax.report.figures.ground import CostLandscape, Costs, View
 from regjax.report.figures.style import short
 from regjax.report.layout import number
 
@@ -21,7 +21,7 @@ _DIFFERENCE_STEP = 1e-6  # relative. The slopes only aim a grid, so may be rough
 
 def landscape(
     record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow | None = None
-) -> Landscape | None:
+) -> CostLandscape | None:
     if len(record.terms) > 2 or record.is_penalized:
         return None
     weights = np.ones(len(y)) if weights is None else weights
@@ -55,7 +55,7 @@ def _local_factor(curve: Curve, best: Params, x: Inputs, weights: PerRow) -> Squ
 
 def _of_function(
     record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
-) -> Landscape:
+) -> CostLandscape:
     curve = record.model.curve
     best = record.reference.coefficients
 
@@ -68,9 +68,9 @@ def _of_function(
 
 def _landscape(
     record: FitRecord, cost: Callable[[Path], Costs], view: View, factor: Square
-) -> Landscape:
+) -> CostLandscape:
     best, loss = record.reference, str(record.settings["loss"])
-    return Landscape(cost, best.coefficients, best.is_local, loss, view, factor)
+    return CostLandscape(cost, best.coefficients, best.is_local, loss, view, factor)
 
 
 def _is_scaled(record: FitRecord) -> bool:
@@ -103,7 +103,7 @@ def _centred_view(x: PerRow, weights: PerRow, name: str) -> View:
 
 def _of_features(
     record: FitRecord, basis: Basis, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
-) -> Landscape:
+) -> CostLandscape:
     best = record.reference.coefficients
     features = monomials(x, basis.terms)
     factor = triangle(lambda: [features * _row_scales(weights)])

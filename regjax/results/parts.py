@@ -30,7 +30,7 @@ _CHANGES = {
 }
 
 
-class Parts:
+class SavedParts:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.plan_file = folder / "parts" / "plan.json"
@@ -105,10 +105,10 @@ class Parts:
         (self.folder / "config.yaml").unlink(missing_ok=True)
 
 
-def resumable(out: str | None, plan: Json) -> Parts | None:
+def resumable(out: str | None, plan: Json) -> SavedParts | None:
     """The parts of this same sweep in `out`, if it holds them. Anything else there is refused."""
     if out:
-        parts = Parts(Path(out).expanduser())
+        parts = SavedParts(Path(out).expanduser())
         if parts.plan_file.exists():
             parts.refuse_changed(plan)
             return parts
@@ -117,11 +117,11 @@ def resumable(out: str | None, plan: Json) -> Parts | None:
 
 
 @contextmanager
-def open_parts(out: str | None, plan: Json) -> Iterator[Parts]:
+def open_parts(out: str | None, plan: Json) -> Iterator[SavedParts]:
     parts = resumable(out, plan)
     if parts is None:
         with saving(out) as folder:  # once the plan is there, a retry resumes
-            parts = Parts(folder)
+            parts = SavedParts(folder)
             make_folder(parts.plan_file.parent)
             write(parts.plan_file, json.dumps(plan))
     try:

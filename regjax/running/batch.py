@@ -13,11 +13,11 @@ from regjax.exact.optimum import Optimum
 from regjax.inference.uncertainty import leave_one_out, mean_and_error
 from regjax.numerics.arrays import Floats, Indices, Params
 from regjax.numerics.blocks import passes_over
-from regjax.numerics.spacing import in_outline
+from regjax.numerics.spacing import thinned_steps
 from regjax.prepare.prepared import Prepared
 from regjax.records.fit import Estimate, HeldOut, History, RunResult, Trained
 from regjax.report.tuning import merit
-from regjax.running.account import account
+from regjax.running.fit_record import fit_record
 from regjax.running.history import Detail, held_out_losses, make_history
 from regjax.running.shared import SharedWork
 from regjax.training.devices import Devices, computing_on
@@ -25,7 +25,7 @@ from regjax.training.method import Method
 from regjax.training.starts import lane_starts
 from regjax.training.trace import Stop
 from regjax.training.train import Run, train
-from regjax.verdict.judge import Judge, Scale
+from regjax.verdict.judge import Judge, ScoreScale
 from regjax.verdict.outcome import Outcome, TrainedBatch, best_lanes, reported_steps
 
 # Compressed folds train as lanes of one call when there are enough to pay for another compile.
@@ -53,7 +53,7 @@ def _runs_on(batch: Batch, split: int, stage: Stage) -> list[Run]:
         searched = batch.shared.further_starts(split, run)
         starts = lane_starts(prepared, first, searched, run.starts, run.seed)
         numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
-        runs.append(Run(prepared, starts, numbers, judge.yardstick))
+        runs.append(Run(prepared, starts, numbers, judge.criterion))
     return runs
 
 
@@ -142,7 +142,7 @@ def _held_out(
 
 
 def _historian(batch: Batch, trained: TrainedBatch) -> Callable[[Settings, Outcome, bool], History]:
-    """Gives a run's history: whole, or in outline."""
+    """Gives a run's history: whole, or in thinned."""
     test, on_test_rows = batch.shared.splits.test, None
     if len(test):
         rows = batch.shared.whole.data.subset(test)
@@ -151,10 +151,10 @@ def _historian(batch: Batch, trained: TrainedBatch) -> Callable[[Settings, Outco
     def history(run: Settings, outcome: Outcome, is_whole: bool) -> History:
         course, optimum = trained.course(outcome), outcome.measurement.optimum
         if not is_whole:  # so that the test rows are not scored at steps that are then dropped
-            course = course.at(in_outline(course.steps))
-        scale, schedule = Scale(optimum.loss, optimum.unit), batch.method.schedule
+            course = course.at(thinned_steps(course.steps))
+        scale, schedule = ScoreScale(optimum.loss, optimum.unit), batch.method.schedule
         found = make_history(course, scale, trained.prepared, run.lr, schedule, on_test_rows)
-        return found if is_whole else found.outline()
+        return found if is_whole else found.thinned()
 
     return history
 
@@ -195,7 +195,7 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
     ]
     # The batch's best run may be the best of all, so it gets its history and its full record.
     best = min(range(len(runs)), key=lambda index: _merit(runs[index]))
-    record = account(batch.runs[best], shared, trained, outcomes[best], runs[best], notes)
+    record = fit_record(batch.runs[best], shared, trained, outcomes[best], runs[best], notes)
     runs[best] = replace(runs[best], record=record)
     history = _historian(batch, trained)
     for index in [best] if batch.detail is Detail.NONE else range(len(runs)):

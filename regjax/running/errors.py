@@ -6,7 +6,7 @@ import numpy as np
 
 from regjax.errors import InputError, listed
 from regjax.inference.intervals import percentile_ends
-from regjax.inference.policy import Evidence, choose_errors, ordering_of
+from regjax.inference.policy import ResidualEvidence, choose_errors, ordering_of
 from regjax.inference.serial import Along
 from regjax.inference.uncertainty import (
     ErrorKind,
@@ -98,7 +98,7 @@ def _trusting(
     return replace(record, model=model, reference=reference)
 
 
-def _evidence(problem: Problem, curve: Curve, uncertainty: Uncertainty) -> Evidence:
+def _evidence(problem: Problem, curve: Curve, uncertainty: Uncertainty) -> ResidualEvidence:
     """The fit as a stack of one."""
     data, weights = problem.data, problem.weights
     residuals = data.y - curve.exact_curve()(data.x)
@@ -108,7 +108,7 @@ def _evidence(problem: Problem, curve: Curve, uncertainty: Uncertainty) -> Evide
         residuals[:] = 0.0
     if problem.root_weights is not None:
         residuals *= problem.root_weights
-    return Evidence(
+    return ResidualEvidence(
         residuals=residuals[None],
         counts=np.array([problem.count]),
         x=data.x.T[None],

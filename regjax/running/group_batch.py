@@ -11,7 +11,7 @@ from regjax.core.optimizers.factory import numeric_settings
 from regjax.exact.groups.solve import solve
 from regjax.numerics.arrays import Flags, GroupParams, Indices, Params
 from regjax.numerics.stacks import gathered, take
-from regjax.prepare.groups import HasOptimum, PreparedGroups, Traced, prepare_groups
+from regjax.prepare.groups import HasOptimum, PreparedGroups, TracedFunctions, prepare_groups
 from regjax.prepare.stack import GroupBatch, Stack
 from regjax.prepare.surface import LEVELS
 from regjax.problem import Problem
@@ -56,7 +56,7 @@ def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | Non
 
 
 def _starts(
-    recipe: Recipe, prepared: PreparedGroups, traced: Traced, has_optimum: HasOptimum
+    recipe: Recipe, prepared: PreparedGroups, traced: TracedFunctions, has_optimum: HasOptimum
 ) -> tuple[GroupParams, GroupParams]:
     """Each group's start, and any twin of it that the search found."""
     given = recipe.problem.model.start(recipe.run.init)
@@ -72,7 +72,7 @@ def _starts(
     return starts, np.full(starts.shape, np.nan)
 
 
-def _account(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFits:
+def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFits:
     stack, optima, bases = prepared.stack, judged.optima, prepared.bases
     fits = unfitted(stack.counts, ended.params.shape[1], stack.x.shape[1], Cause.FEW_ROWS)
     y = np.asarray(prepared.sample.y)
@@ -122,11 +122,15 @@ def _without_untrained(fits: GroupFits, prepared: PreparedGroups, ended: Ended) 
 
 
 def fit_batch(
-    recipe: Recipe, batch: GroupBatch, stack: Stack, traced: Traced, tick: Callable[[float], None]
+    recipe: Recipe,
+    batch: GroupBatch,
+    stack: Stack,
+    traced: TracedFunctions,
+    tick: Callable[[float], None],
 ) -> GroupFits:
     """`tick` hears what share of the work is done."""
     run, problem, method, _ = recipe
-    prepared = prepare_groups(problem, stack, traced, batch.turns)
+    prepared = prepare_groups(problem, stack, traced, batch.tiles)
     objectives = make_objectives(prepared)
     numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
 
@@ -138,7 +142,7 @@ def fit_batch(
         prepared, method, numbers, starts, None if problem.is_analytic else has_optimum, tick
     )
     judged = judge_groups(prepared, objectives, method, starts, ended)
-    fits = _account(prepared, ended, judged)
+    fits = _group_fits(prepared, ended, judged)
     fits = with_group_errors(fits, prepared, objectives, judged.optima, recipe.errors)
     fits = _without_untrained(fits._replace(twin=twins), prepared, ended)
     if not batch.is_first:

@@ -5,7 +5,7 @@ import numpy as np
 from regjax.exact.groups.points import Objectives
 from regjax.exact.groups.solve import Optima
 from regjax.exact.linear.leverage import InfluenceSums
-from regjax.inference.policy import Evidence, choose_errors, ordering_of
+from regjax.inference.policy import ResidualEvidence, choose_errors, ordering_of
 from regjax.inference.uncertainty import ErrorKind, breusch_pagan_p, fits_perfectly, is_uneven
 from regjax.numerics.arrays import Flags, GroupFeatures
 from regjax.numerics.stacks import take
@@ -49,7 +49,7 @@ def with_group_errors(
         return np.where(has_errors[groups, None, None], optima.q[groups], 0.0)
 
     residuals[~is_noisy] = 0.0
-    evidence = Evidence(residuals, counts, stack.x, uneven, data.is_absolute)
+    evidence = ResidualEvidence(residuals, counts, stack.x, uneven, data.is_absolute)
     choice = choose_errors(asked, evidence, ordering_of(data), features)
     is_hc3, is_newey_west = choice.kinds == ErrorKind.HC3, choice.kinds == ErrorKind.NEWEY_WEST
     error_root = sigma[:, None, None] * root

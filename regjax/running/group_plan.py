@@ -14,7 +14,7 @@ from regjax.data.groups import Grouped
 from regjax.data.table import Table
 from regjax.errors import InputError
 from regjax.exact.optimum import refuse_extremes
-from regjax.prepare.groups import Traced, trace_functions
+from regjax.prepare.groups import TracedFunctions, trace_functions
 from regjax.prepare.stack import GroupBatch, cut_batches, stack_rows
 from regjax.problem import Problem
 from regjax.records.groups import GroupFits
@@ -51,7 +51,7 @@ class GroupPlan:
     recipe: Recipe
     grouped: Grouped
     batches: list[GroupBatch]
-    traced: Mapping[int, Traced]  # by the batches' lengths
+    traced: Mapping[int, TracedFunctions]  # by the batches' lengths
     devices: Devices
 
     def fit(self, number: int, tick: Callable[[float], None]) -> GroupFits:
@@ -68,7 +68,7 @@ class GroupPlan:
             (data.x_checksum, data.checksum),
             [plain((each.target, each.settings)) for each in (run.model, run.loss, run.optimizer)],
             [getattr(each, "key", None) for traced in self.traced.values() for each in traced],
-            (method.optimizer.build.key, zlib.crc32(method.schedule.chunk(0).tobytes())),
+            (method.optimizer.build.key, zlib.crc32(method.schedule.window(0).tobytes())),
         )
         return zlib.crc32(re.sub(r" at 0x\w+", "", repr(described)).encode())
 
@@ -100,10 +100,10 @@ def group_settings(options: Mapping[str, Any]) -> Settings:
 
 def _traced_batches(
     problem: Problem, grouped: Grouped
-) -> tuple[list[GroupBatch], dict[int, Traced]]:
+) -> tuple[list[GroupBatch], dict[int, TracedFunctions]]:
     """A function that mixes rows takes no padding, and must suit each number of them."""
 
-    def trace_on(batch: GroupBatch) -> Traced:
+    def trace_on(batch: GroupBatch) -> TracedFunctions:
         rows = grouped.rows(batch.groups[grouped.counts[batch.groups].argmax()])
         return trace_functions(replace(problem, data=problem.data.subset(rows)))
 

@@ -13,7 +13,7 @@ from regjax.numerics.blocks import slices, triangle
 from regjax.prepare.prepared import Prepared
 from regjax.records.fit import MOST_HISTORIES, History
 from regjax.training.trace import Course
-from regjax.verdict.judge import Judge, Scale
+from regjax.verdict.judge import Judge, ScoreScale
 
 HeldOutLosses = Callable[[Path], PerStep]  # of each step's parameters
 
@@ -24,14 +24,14 @@ class Detail(Enum):
     """How much of its history each run of a plan keeps. The best of a batch always keeps all."""
 
     FULL = auto()
-    OUTLINE = auto()  # a few steps in each doubling, and no coefficients
+    THINNED = auto()  # a few steps in each doubling, and no coefficients
     NONE = auto()
 
 
 def detail_for(runs: int) -> Detail:
     if runs <= _MOST_IN_FULL:
         return Detail.FULL
-    return Detail.OUTLINE if runs <= MOST_HISTORIES else Detail.NONE
+    return Detail.THINNED if runs <= MOST_HISTORIES else Detail.NONE
 
 
 def _squared_losses(prepared: Prepared, rows: Dataset) -> HeldOutLosses:
@@ -66,7 +66,7 @@ def held_out_losses(prepared: Prepared, judge: Judge, rows: Dataset) -> HeldOutL
 
 def make_history(
     course: Course,
-    scale: Scale,
+    scale: ScoreScale,
     prepared: Prepared,
     lr: float,
     schedule: Schedule,

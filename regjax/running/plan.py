@@ -131,7 +131,7 @@ class Plan:
         method = self.cache.parts.method(run, rows)
         judged_at = method.optimizer.judged_at and method.optimizer.judged_at.key
         self._code += [method.optimizer.build.key, judged_at, shared.refuse_bad_input(method)]
-        self._code.append(zlib.crc32(method.schedule.chunk(0).tobytes()))
+        self._code.append(zlib.crc32(method.schedule.window(0).tobytes()))
         count = -(-len(positions) // self._runs_per_batch(run, shared))
         for part in np.array_split(positions, count):
             self.batches.append(Planned(shared, method, part.tolist()))

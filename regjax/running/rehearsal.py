@@ -46,7 +46,7 @@ def _train(run: Settings, data: Dataset) -> RunResult:
 
 
 @dataclass(frozen=True)
-class _Rehearsal:
+class _TrainedRehearsal:
     shared: SharedWork
     reference: Params  # the coefficients at which the failed run's reference ended
 
@@ -114,4 +114,4 @@ def rehearsed_advice(trained: Trained, position: int, plan: Plan) -> Advice:
             loss=verdict.loss,
             is_flat=not problem.is_analytic and _is_flat(shared.problem(0), trained.exact_loss),
         )
-        return advise(failure, _Rehearsal(shared, trained.record.reference.coefficients))
+        return advise(failure, _TrainedRehearsal(shared, trained.record.reference.coefficients))

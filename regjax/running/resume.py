@@ -9,7 +9,7 @@ from regjax.config.groups import plain
 from regjax.errors import InputError
 from regjax.report.commands import versions
 from regjax.results.formats.json_file import Json
-from regjax.results.parts import Parts, resumable
+from regjax.results.parts import SavedParts, resumable
 from regjax.running.request import Request
 
 Part = TypeVar("Part")
@@ -40,7 +40,7 @@ def saved_grid(saved: Json) -> tuple[Json, list[Axis], Derived]:
 
 
 def gather(
-    parts: Parts,
+    parts: SavedParts,
     count: int,
     load: Callable[[int], Part | None],
     make: Callable[[list[int]], dict[int, Part]],

@@ -9,13 +9,13 @@ from regjax.models.families import Model
 from regjax.numerics.arrays import Params
 from regjax.records.fit import LocalOptimum
 from regjax.records.groups import GroupFits
-from regjax.starts.search import Found
+from regjax.starts.search import FoundStarts
 from regjax.verdict.judge import Judge
 
 _SAME_FIT = 1e-6  # in spreads: optima whose predictions are closer than this are one
 
 
-def search_note(model: Model, found: Found) -> str:
+def search_note(model: Model, found: FoundStarts) -> str:
     assert model.init is not None
     starts = zip(model.names, found.starts[0], np.isnan(model.init))
     searched = [f"{name}={value:.15g}" for name, value, is_missing in starts if is_missing]
@@ -30,7 +30,7 @@ def _twin_note(model: Model, twin: Params, whose: str) -> str:
     )
 
 
-def twin_notes(model: Model, found: Found, optimum: Optimum) -> list[str]:
+def twin_notes(model: Model, found: FoundStarts, optimum: Optimum) -> list[str]:
     """Says that other values give the same curve, if the search found any for an optimum."""
     has_twin = optimum.is_confirmed and np.isfinite(found.twin).all()
     return [_twin_note(model, found.twin, "")] if has_twin else []
@@ -45,7 +45,9 @@ def group_twin_notes(model: Model, names: Names, fits: GroupFits) -> list[str]:
     return [_twin_note(model, fits.twin[groups[0]], whose)]
 
 
-def rival_optima(found: Found, judge: Judge, best: Optimum) -> tuple[LocalOptimum, ...] | None:
+def rival_optima(
+    found: FoundStarts, judge: Judge, best: Optimum
+) -> tuple[LocalOptimum, ...] | None:
     """The optima that fit about as well as the best, with it, if the reference confirms any."""
     from regjax.exact.local.minimum import local_minimum  # SciPy's solvers are slow to import
     from regjax.verdict.local import LocalJudge

@@ -16,7 +16,7 @@ from regjax.exact.solvers import solve
 from regjax.numerics.arrays import LaneParams, Params
 from regjax.prepare.prepared import Factored, Prepared, factor_rows, prepare
 from regjax.problem import Problem
-from regjax.starts.search import Found, NoStart, search
+from regjax.starts.search import FoundStarts, NoStart, search
 from regjax.training.method import Method
 from regjax.verdict.convex import ExactFit, convex_judge, express
 from regjax.verdict.judge import Judge
@@ -28,7 +28,7 @@ _HELD_NUMBERS = 5_000_000
 _ARRAYS_PER_ROW = 8  # about how many a solved problem holds, beside x
 
 
-class Solved(NamedTuple):
+class SolvedProblem(NamedTuple):
     """The passes over a problem's rows that every way of training it needs."""
 
     problem: Problem
@@ -36,17 +36,17 @@ class Solved(NamedTuple):
     exact: ExactFit | None  # of a convex problem
 
 
-def solve_and_factor(problem: Problem) -> Solved:
+def solve_and_factor(problem: Problem) -> SolvedProblem:
     """The reference goes first, since it is what finds that the data do not determine a model."""
     if not problem.count:
         raise Undetermined("Too few rows: none is left after dropping outliers.")
     if problem.is_analytic:
         optimum, factored = solve(problem), factor_rows(problem)
         assert factored
-        return Solved(problem, factored, express(factored, optimum))
+        return SolvedProblem(problem, factored, express(factored, optimum))
     if problem.model.terms:
         design_of(problem)
-    return Solved(problem, factor_rows(problem), None)
+    return SolvedProblem(problem, factor_rows(problem), None)
 
 
 def sharing_key(run: Settings) -> Hashable:
@@ -104,14 +104,14 @@ class SharedWork:
         """On a split's training rows."""
         return replace(self.whole, data=self.whole.data.subset(self.splits[split].train))
 
-    def _solved(self, split: int) -> Solved:
+    def _solved(self, split: int) -> SolvedProblem:
         return self._once("solved", lambda: solve_and_factor(self.problem(split)), split)
 
-    def _search(self, split: int, given: Params, seed: int) -> Found:
+    def _search(self, split: int, given: Params, seed: int) -> FoundStarts:
         key = ("search", given.tobytes(), seed)
         return self._once(key, lambda: search(self._solved(split).problem, given, seed), split)
 
-    def searched(self, split: int) -> Found | None:
+    def searched(self, split: int) -> FoundStarts | None:
         """What the search found on a split's training rows, if any parameter has no start."""
         given = self.whole.model.init
         if given is None or not np.isnan(given).any():
@@ -134,7 +134,7 @@ class SharedWork:
             return None
         return found.starts[1:] if found is self.searched(split) else found.starts
 
-    def _prepared(self, solved: Solved, split: int, method: Method, size: int) -> Prepared:
+    def _prepared(self, solved: SolvedProblem, split: int, method: Method, size: int) -> Prepared:
         def make() -> Prepared:
             start = self.start(split)
             scaling, batch_size = method.scaling, method.batch_size

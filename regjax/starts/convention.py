@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.numerics.arrays import Flags, Floats, Indices, LaneParams, PerLane
-from regjax.starts.descent import Landscape
+from regjax.starts.descent import SearchSpace
 
 _SAME = 1e-10  # a mean squared difference of predictions, as a share of their variance
 _ROUNDINGS = 10  # times their rounding, by which they may differ as well
@@ -99,13 +99,13 @@ def _folded(points: LaneParams, movable: list[int], column: Floats) -> Iterator[
                 yield _with(alias, other, first + (phase - first) * radians / lowest)
 
 
-def _same(landscape: Landscape, points: LaneParams) -> PerLane:
+def _same(landscape: SearchSpace, points: LaneParams) -> PerLane:
     """The mean squared difference within which other predictions are those of these points."""
     of_rounding = (_ROUNDINGS * landscape.rounding(points)) ** 2
     return landscape.predict(points).var(axis=-1) * (_SAME + of_rounding)
 
 
-def _phases(landscape: Landscape, between_rows: Landscape, points: LaneParams) -> Flags:
+def _phases(landscape: SearchSpace, between_rows: SearchSpace, points: LaneParams) -> Flags:
     """Which parameters repeat after 2π, and not just on these rows as a frequency may.
 
     One radian must make a difference, since 2π is also lost on a parameter that is huge.
@@ -119,7 +119,7 @@ def _phases(landscape: Landscape, between_rows: Landscape, points: LaneParams) -
     return (changes[:, :size] <= same) & (changes[:, size:] > _CLEARLY * same)
 
 
-def _places(landscape: Landscape, points: LaneParams) -> list[PerLane]:
+def _places(landscape: SearchSpace, points: LaneParams) -> list[PerLane]:
     """For each parameter that is not linear, where it acts, as a share of the rows along x."""
     x, weights = np.asarray(landscape.sample.x)[..., 0, :], landscape.sample.weights
     is_row = np.ones(x.shape, bool) if weights is None else np.asarray(weights) > 0
@@ -133,7 +133,7 @@ def _places(landscape: Landscape, points: LaneParams) -> list[PerLane]:
     return [np.nan_to_num(place) for place in places]
 
 
-def most_usual(landscape: Landscape, points: LaneParams, owners: Indices) -> Indices:
+def most_usual(landscape: SearchSpace, points: LaneParams, owners: Indices) -> Indices:
     """For each owner, in their order, the position of its point that a person would write.
 
     That is the lowest alias, then the fewest minus signs, then the smallest phases, then the terms
@@ -163,7 +163,7 @@ def most_usual(landscape: Landscape, points: LaneParams, owners: Indices) -> Ind
 
 
 def _imitations(
-    squares: Landscape, points: LaneParams, tried: Floats, is_held: Flags | None = None
+    squares: SearchSpace, points: LaneParams, tried: Floats, is_held: Flags | None = None
 ) -> Floats:
     """The variants (points, variants, parameters) that predict as their point does; others are NaN.
 
@@ -184,20 +184,20 @@ def _imitations(
     return found
 
 
-def _swapped(squares: Landscape, points: LaneParams, swaps: Indices, refits: bool) -> Floats:
+def _swapped(squares: SearchSpace, points: LaneParams, swaps: Indices, refits: bool) -> Floats:
     """(points, swaps, parameters): the points that predict the same after each swap, or NaN."""
     factors, is_swapped = squares.units.factors, swaps != np.arange(points.shape[1])
     tried = (points / factors)[:, swaps] * factors
     return _imitations(squares, points, tried, is_swapped if refits else None)
 
 
-def _has_other_values(squares: Landscape, points: LaneParams, variants: Floats) -> Flags:
+def _has_other_values(squares: SearchSpace, points: LaneParams, variants: Floats) -> Flags:
     """Which variants are more than their point's values in another order or with other signs."""
     own, other = (np.sort(np.abs(each / squares.units.factors)) for each in (points, variants))
     return (np.abs(other - own[:, None]) > _OTHER_VALUE * own[:, None]).any(axis=2)
 
 
-def _twin_swaps(squares: Landscape, points: LaneParams, swaps: Indices) -> Indices:
+def _twin_swaps(squares: SearchSpace, points: LaneParams, swaps: Indices) -> Indices:
     """The swaps that give the same curve once other parameters take new values.
 
     Such a symmetry belongs to the model, so a few groups show it for all.
@@ -215,7 +215,7 @@ def _twin_swaps(squares: Landscape, points: LaneParams, swaps: Indices) -> Indic
 
 
 def _equivalents(
-    squares: Landscape, points: LaneParams, movable: list[int], twin_swaps: Indices
+    squares: SearchSpace, points: LaneParams, movable: list[int], twin_swaps: Indices
 ) -> tuple[LaneParams, Indices]:
     """Other points with the same predictions, and whose each one is."""
     factors = squares.units.factors
@@ -234,7 +234,7 @@ def _equivalents(
     return found[owners, which], owners
 
 
-def _most_usual_tie(squares: Landscape, tied: Floats) -> LaneParams:
+def _most_usual_tie(squares: SearchSpace, tied: Floats) -> LaneParams:
     """For each group, the most usual of its tied points that are not NaN."""
     is_offered = np.isfinite(tied.sum(axis=2))
     is_offered[:, 0] = True
@@ -247,7 +247,7 @@ def _most_usual_tie(squares: Landscape, tied: Floats) -> LaneParams:
 
 
 def conventional(
-    squares: Landscape, tied: Floats, is_given: Flags, seeks_twins: bool = True
+    squares: SearchSpace, tied: Floats, is_given: Flags, seeks_twins: bool = True
 ) -> Conventional:
     """Each group's fit in its usual form, from its points of equal loss, the best first.
 

@@ -16,11 +16,11 @@ from jax import Array
 
 from regjax.core.compiled import FOR_BRIEF_WORK, compiled
 from regjax.core.geometry import Function, Sample
-from regjax.core.lanes import Turns, in_lanes, in_turns
+from regjax.core.lanes import Tiles, in_lanes, in_tiles
 from regjax.core.loop import mean_loss
 from regjax.core.losses.squared import mse
 from regjax.core.optimizers.lm import LMState, lm, solve
-from regjax.core.reweighting import GaussNewton, Shape, gauss_newton, linearize
+from regjax.core.reweighting import GaussNewton, LossShape, gauss_newton, linearize
 from regjax.core.rows import Bounds
 from regjax.numerics.arrays import Flags, Floats, Indices
 from regjax.starts.units import Units
@@ -32,12 +32,12 @@ _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the
 _PROGRESS, _PATIENCE = 1e-9, 5
 
 
-class Program(NamedTuple):
+class SearchProgram(NamedTuple):
     """What a compile depends on."""
 
     model: Function
     loss: Function
-    shape: Shape
+    shape: LossShape
     linear: tuple[int, ...] = ()  # the parameters to solve for, under a squared loss
 
 
@@ -54,16 +54,18 @@ class _State(NamedTuple):
     last_gain: Array  # the step at which the least loss last fell
 
 
-def _loss(program: Program, sample: Sample, prediction: Array) -> Array:
+def _loss(program: SearchProgram, sample: Sample, prediction: Array) -> Array:
     return mean_loss(program.loss, prediction, sample.y, sample.weights, sample.loss_settings)
 
 
-def _linearized(program: Program, x: Floats, params: Array, along: Floats) -> tuple[Array, Array]:
+def _linearized(
+    program: SearchProgram, x: Floats, params: Array, along: Floats
+) -> tuple[Array, Array]:
     return linearize(lambda at: program.model(at, x), params, along)
 
 
 def _projected(
-    program: Program, sample: Sample, bounds: Bounds | None, params: Array
+    program: SearchProgram, sample: Sample, bounds: Bounds | None, params: Array
 ) -> tuple[Array, Array]:
     """The point with its linear parameters solved for, and its loss."""
     if not program.linear:
@@ -87,7 +89,7 @@ def _projected(
 
 
 def _step(
-    program: Program,
+    program: SearchProgram,
     sample: Sample,
     bounds: Bounds | None,
     params: Array,
@@ -125,7 +127,7 @@ def _lane_axes(sample: Sample) -> Any:
 
 
 def _descend(
-    program: Program, lanes: tuple[Floats, Flags], sample: Sample, limits: _Limits
+    program: SearchProgram, lanes: tuple[Floats, Flags], sample: Sample, limits: _Limits
 ) -> tuple[Array, Array]:
     (points, is_held), (bounds, steps) = lanes, limits
     axes = _lane_axes(sample)
@@ -160,7 +162,7 @@ def _descend(
     return last.points, last.losses
 
 
-def _predict(program: Program, points: Floats, sample: Sample, limits: None) -> Array:
+def _predict(program: SearchProgram, points: Floats, sample: Sample, limits: None) -> Array:
     return jax.vmap(lambda at, own: program.model(at, own.x), (0, _lane_axes(sample)))(
         points, sample
     )
@@ -169,46 +171,50 @@ def _predict(program: Program, points: Floats, sample: Sample, limits: None) -> 
 @compiled(
     static=2, options=lambda function, *others: FOR_BRIEF_WORK if function is _descend else None
 )
-def _on_shared_rows(function: Callable[..., Any], program: Program, *arrays: object) -> Any:
+def _on_shared_rows(function: Callable[..., Any], program: SearchProgram, *arrays: object) -> Any:
     return function(program, *arrays)
 
 
-def _on_own_rows(fixed: tuple[Callable[..., Any], Program], lanes: Any, shared: Any) -> Any:
+def _on_own_rows(fixed: tuple[Callable[..., Any], SearchProgram], lanes: Any, shared: Any) -> Any:
     (function, program), (points, x, y, weights), (settings, limits) = fixed, lanes, shared
     return function(program, points, Sample(x, y, weights, settings), limits)
 
 
 @dataclass(frozen=True)
-class Landscape:
+class SearchSpace:
     """A loss over the parameters, on the rows that the search reads.
 
     If the sample is a stack of groups, the first axis of any points goes with that of the groups.
     """
 
-    program: Program
+    program: SearchProgram
     sample: Sample
     bounds: Bounds | None
     units: Units
-    turns: Turns | None = None  # for a stack
+    tiles: Tiles | None = None  # for a stack
 
     @property
     def is_stacked(self) -> bool:
         return self.sample.y.ndim > 1
 
-    def of(self, groups: Indices) -> "Landscape":
+    def of(self, groups: Indices) -> "SearchSpace":
         return replace(self, sample=self.sample.of(groups)) if self.is_stacked else self
 
-    def on(self, **rows: Any) -> "Landscape":
+    def on(self, **rows: Any) -> "SearchSpace":
         """With another x or y."""
         return replace(self, sample=self.sample._replace(**rows))
 
     def _each(
-        self, function: Callable[..., Any], program: Program, lanes: Any, limits: _Limits | None
+        self,
+        function: Callable[..., Any],
+        program: SearchProgram,
+        lanes: Any,
+        limits: _Limits | None,
     ) -> Any:
         """Calls `function` on `lanes`: points, or several arrays that are shaped like points."""
         *shape, size = jax.tree.leaves(lanes)[0].shape
         flat, count = jax.tree.map(lambda each: each.reshape(-1, size), lanes), int(np.prod(shape))
-        if self.turns is None:
+        if self.tiles is None:
             found = in_lanes(
                 lambda some: _on_shared_rows(function, program, some, self.sample, limits),
                 flat,
@@ -216,15 +222,15 @@ class Landscape:
             )
         else:
             owners = np.arange(count) * len(self.sample.y) // count
-            turns = self.turns
+            tiles = self.tiles
 
             def call(some: tuple[Any, Indices]) -> Any:
                 *rows, settings = self.sample.of(some[1])
-                return in_turns(
-                    _on_own_rows, (function, program), turns, (some[0], *rows), (settings, limits)
+                return in_tiles(
+                    _on_own_rows, (function, program), tiles, (some[0], *rows), (settings, limits)
                 )
 
-            found = in_lanes(call, (flat, owners), turns.width * turns.most, fills_up=False)
+            found = in_lanes(call, (flat, owners), tiles.width * tiles.most, fills_up=False)
         return jax.tree.map(lambda each: each.reshape(*shape, *each.shape[1:]), found)
 
     def descend(
@@ -236,8 +242,8 @@ class Landscape:
 
     def predict(self, points: Floats) -> Floats:
         """With the rows in place of the parameters."""
-        only_the_model = Program(
-            self.program.model, mse, Shape.QUADRATIC
+        only_the_model = SearchProgram(
+            self.program.model, mse, LossShape.QUADRATIC
         )  # so that it compiles once
         return self.on(loss_settings={})._each(_predict, only_the_model, points, None)
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.core.losses.squared import mse
-from regjax.core.reweighting import Shape
+from regjax.core.reweighting import LossShape
 from regjax.numerics.arrays import Flags, Floats, Indices
-from regjax.starts.descent import LANES, Landscape, Program
+from regjax.starts.descent import LANES, SearchProgram, SearchSpace
 from regjax.starts.draws import Guesser
 from regjax.starts.linear import linear_parameters
 
@@ -46,7 +46,7 @@ class Ends(NamedTuple):
             np.concatenate([self.kinds, other.kinds], axis=-2),
         )
 
-    def descended(self, landscape: Landscape, steps: int) -> "Ends":
+    def descended(self, landscape: SearchSpace, steps: int) -> "Ends":
         points, losses = landscape.descend(self.points, steps)
         doubt = _DOUBT * landscape.rounding(points)
         doubted = np.where(np.isinf(doubt), np.inf, losses * (1 + np.sign(losses) * doubt))
@@ -68,11 +68,11 @@ def begins_tie(rising: Floats) -> Flags:
     return np.insert(is_apart, 0, True, axis=-1)
 
 
-def scored(landscape: Landscape, points: Floats, kinds: Indices) -> Ends:
+def scored(landscape: SearchSpace, points: Floats, kinds: Indices) -> Ends:
     return Ends(*landscape.descend(points, steps=0), np.broadcast_to(kinds, points.shape))
 
 
-def _varied(landscape: Landscape, guesser: Guesser, parents: Ends, drawn: Indices) -> Ends:
+def _varied(landscape: SearchSpace, guesser: Guesser, parents: Ends, drawn: Indices) -> Ends:
     """Each lane guesses some parameters of one parent anew, several times, and keeps its best.
 
     If all guesses competed, those that change the least would win, and lead back to their parents.
@@ -90,18 +90,18 @@ def _varied(landscape: Landscape, guesser: Guesser, parents: Ends, drawn: Indice
     return tried.at(by_lane.argmin(axis=-1) + tries * np.arange(LANES))
 
 
-def _drawn(landscape: Landscape, guesser: Guesser) -> Indices:
+def _drawn(landscape: SearchSpace, guesser: Guesser) -> Indices:
     """The parameters that are neither given nor solved for."""
     return np.setdiff1d(np.flatnonzero(np.isnan(guesser.given)), landscape.program.linear)
 
 
-def first_ends(landscape: Landscape, guesser: Guesser, guesses: int = _GUESSES) -> Ends:
+def first_ends(landscape: SearchSpace, guesser: Guesser, guesses: int = _GUESSES) -> Ends:
     """The best of a first round of guesses, some way down their basins."""
     kinds = guesser.kinds(guesses * len(_drawn(landscape, guesser)) or 1)
     return scored(landscape, guesser.points(kinds), kinds).best(LANES).descended(landscape, SHORT)
 
 
-def explore(landscape: Landscape, guesser: Guesser, known: Ends | None = None) -> Ends:
+def explore(landscape: SearchSpace, guesser: Guesser, known: Ends | None = None) -> Ends:
     """Ends that are some way down their basins."""
     drawn, ends = _drawn(landscape, guesser), first_ends(landscape, guesser)
     if known:
@@ -113,16 +113,16 @@ def explore(landscape: Landscape, guesser: Guesser, known: Ends | None = None) -
     return ends
 
 
-def guesser_for(landscape: Landscape, given: Floats, rng: np.random.Generator) -> Guesser:
+def guesser_for(landscape: SearchSpace, given: Floats, rng: np.random.Generator) -> Guesser:
     x, y = np.asarray(landscape.sample.x), np.asarray(landscape.sample.y)
     return Guesser(rng, x, y, landscape.bounds, landscape.units, given)
 
 
-def least_squares(own: Landscape, size: int, rng: np.random.Generator) -> Landscape:
+def least_squares(own: SearchSpace, size: int, rng: np.random.Generator) -> SearchSpace:
     """The same rows under a squared loss, where the linear parameters can be solved for."""
     some = own.of(np.argsort(-np.ptp(own.sample.x, axis=-1).min(axis=-1), axis=None)[:1])
     anywhere = guesser_for(some, np.full(size, np.nan), rng)
     guesses = anywhere.points(anywhere.kinds(8 * LANES)).reshape(-1, size)
     linear = linear_parameters(some, guesses, rng)
-    program = Program(own.program.model, mse, Shape.QUADRATIC, linear)
+    program = SearchProgram(own.program.model, mse, LossShape.QUADRATIC, linear)
     return replace(own, program=program, sample=own.sample._replace(loss_settings={}))

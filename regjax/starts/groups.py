@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from regjax.core.lanes import Turns
+from regjax.core.lanes import Tiles
 from regjax.numerics.arrays import Flags, Floats, Indices, Params, PerGroup
 from regjax.numerics.spacing import power_of_two_below
 from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.starts.convention import Conventional, conventional
-from regjax.starts.descent import Landscape, Program
+from regjax.starts.descent import SearchProgram, SearchSpace
 from regjax.starts.explore import SHORT, TIED, Ends, explore, guesser_for, least_squares, scored
 from regjax.starts.sample import MOST_ROWS, on_searched_rows
 from regjax.starts.units import units_of
@@ -17,7 +17,7 @@ _TOGETHER = 64  # groups in a full search at once, since each holds a thousand g
 _FINALISTS, _LONG = 4, 32  # the ends of a full search that go on, and for how many steps
 _TIES = 8  # points that a group keeps of those with its least loss
 _BORROWED = 2  # of the others' answers, which a group follows downhill
-_TURN_ROWS, _WIDEST, _TURNS = 4096, 128, 32  # rows of all lanes together; lanes; turns in a call
+_TILE_ROWS, _WIDEST, _TILES = 4096, 128, 32  # rows of all lanes together; lanes; tiles in a call
 # A misfit is unusual beyond Tukey's fence on the logarithms, or this many medians.
 _FENCE, _MOST_MEDIANS = 1.5, 3.0
 _POOR_FIT = 0.2  # of a flat line's loss: so much may hide a better optimum
@@ -25,13 +25,13 @@ _POOR_FIT = 0.2  # of a flat line's loss: so much may hide a better optimum
 
 def _landscape(
     prepared: PreparedGroups, given: Params, is_rowwise: bool, rng: np.random.Generator
-) -> Landscape:
+) -> SearchSpace:
     (model, loss, shape), sample = prepared.functions, prepared.sample
     rows = min(sample.y.shape[1], MOST_ROWS) if is_rowwise else sample.y.shape[1]
-    width = power_of_two_below(_TURN_ROWS / rows, most=_WIDEST)
-    turns = Turns(width, _TURNS, prepared.turns.is_brief)
+    width = power_of_two_below(_TILE_ROWS / rows, most=_WIDEST)
+    tiles = Tiles(width, _TILES, prepared.tiles.is_brief)
     bounds, units = prepared.problem.model.bounds, units_of(model, len(given), sample.x[0])
-    whole = Landscape(Program(model, loss, shape), sample, bounds, units, turns)
+    whole = SearchSpace(SearchProgram(model, loss, shape), sample, bounds, units, tiles)
     return on_searched_rows(whole, given, rng) if is_rowwise else whole
 
 
@@ -50,7 +50,7 @@ def _least_ties(ends: Ends) -> tuple[Floats, PerGroup]:
 class _Search:
     """Keeps the best points that each group has been offered."""
 
-    def __init__(self, own: Landscape, given: Params, is_quadratic: bool, seed: int) -> None:
+    def __init__(self, own: SearchSpace, given: Params, is_quadratic: bool, seed: int) -> None:
         self.given, self.seed, count = given, seed, len(own.sample.y)
         self.squares = least_squares(own, len(given), np.random.default_rng([seed, 4]))
         self.own = None if is_quadratic else own

@@ -3,14 +3,14 @@
 import numpy as np
 
 from regjax.numerics.arrays import LaneParams
-from regjax.starts.descent import LANES, Landscape
+from regjax.starts.descent import LANES, SearchSpace
 
 _STRAIGHT = 1e-11  # a second difference under this share of the predictions is rounding
 _CANCELLED = 1e-14  # and so is this share of a parameter, as in low + (high - low)
 
 
 def linear_parameters(
-    landscape: Landscape, guesses: LaneParams, rng: np.random.Generator
+    landscape: SearchSpace, guesses: LaneParams, rng: np.random.Generator
 ) -> tuple[int, ...]:
     """A set that is linear together: of a and b in a × b × x, only the first."""
     middle = landscape.predict(guesses)

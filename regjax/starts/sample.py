@@ -9,15 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from regjax.core.geometry import Sample
-from regjax.core.lanes import Turns
-from regjax.core.reweighting import Shape
+from regjax.core.lanes import Tiles
+from regjax.core.reweighting import LossShape
 from regjax.numerics.arrays import Floats, Indices, Params, PerRow
-from regjax.starts.descent import Landscape
+from regjax.starts.descent import SearchSpace
 from regjax.starts.explore import first_ends, guesser_for, least_squares
 
 MOST_ROWS = 512  # show the shape of a curve; training reads them all
 _PILOT_GUESSES = 128  # for each parameter
-_ONE_AT_A_TIME = Turns(1, 1, is_brief=True)
+_ONE_AT_A_TIME = Tiles(1, 1, is_brief=True)
 
 
 def _sorted(stack: Sample) -> Sample:
@@ -82,7 +82,7 @@ def _sampled(stack: Sample, fitted: Floats, draws: Floats, averages: bool) -> Sa
     return Sample(np.take_along_axis(stack.x, rows[:, None], 2), y, weights, stack.loss_settings)
 
 
-def _on(landscape: Landscape, stack: Sample) -> Landscape:
+def _on(landscape: SearchSpace, stack: Sample) -> SearchSpace:
     """With these rows, under weights of mean 1, and as a stack only if the landscape is one."""
     assert stack.weights is not None
     x, y, weights = stack.x, stack.y, stack.weights / stack.weights.mean(axis=1, keepdims=True)
@@ -91,7 +91,7 @@ def _on(landscape: Landscape, stack: Sample) -> Landscape:
     return landscape.on(x=x[0], y=y[0], weights=weights[0])
 
 
-def on_searched_rows(whole: Landscape, given: Params, rng: np.random.Generator) -> Landscape:
+def on_searched_rows(whole: SearchSpace, given: Params, rng: np.random.Generator) -> SearchSpace:
     """For a model and a loss that treat each row alone. `given` is NaN where a start is missing."""
     x, y, weights, settings = stack = whole.sample
     if not whole.is_stacked:
@@ -100,11 +100,11 @@ def on_searched_rows(whole: Landscape, given: Params, rng: np.random.Generator) 
     if stack.y.shape[1] <= MOST_ROWS:
         return _on(whole, stack)
     # Rows are neighbours only along a single x, and only a squared loss is decided by their mean.
-    averages = stack.x.shape[1] == 1 and whole.program.shape is Shape.QUADRATIC
+    averages = stack.x.shape[1] == 1 and whole.program.shape is LossShape.QUADRATIC
     draws = rng.random(MOST_ROWS)
     flat = np.zeros(stack.y.shape)
     pilot = least_squares(_on(whole, _sampled(stack, flat, draws, averages)), len(given), rng)
     ends = first_ends(pilot, guesser_for(pilot, given, rng), _PILOT_GUESSES)
     best = ends.best(1).points.reshape(-1, len(given))
-    fitted = replace(whole, sample=stack, turns=_ONE_AT_A_TIME).predict(best)
+    fitted = replace(whole, sample=stack, tiles=_ONE_AT_A_TIME).predict(best)
     return _on(whole, _sampled(stack, fitted, draws, averages))

@@ -12,7 +12,7 @@ from regjax.numerics.arrays import Indices, LaneParams, Params, PerLane
 from regjax.prepare.surface import ignores_other_rows, trial_functions
 from regjax.problem import Problem
 from regjax.starts.convention import conventional
-from regjax.starts.descent import LANES, Landscape, Program
+from regjax.starts.descent import LANES, SearchProgram, SearchSpace
 from regjax.starts.explore import SHORT, Ends, begins_tie, explore, guesser_for, least_squares
 from regjax.starts.sample import on_searched_rows
 from regjax.starts.units import units_of
@@ -28,7 +28,7 @@ class NoStart(Undetermined):
     """No guess gave a finite loss."""
 
 
-class Found(NamedTuple):
+class FoundStarts(NamedTuple):
     """Distinct basins, the best first."""
 
     starts: LaneParams
@@ -43,7 +43,7 @@ def _ties(losses: PerLane) -> list[Indices]:
     return np.split(order, np.flatnonzero(begins_tie(losses[order]))[1:])
 
 
-def _rounded(landscape: Landscape, points: LaneParams) -> LaneParams:
+def _rounded(landscape: SearchSpace, points: LaneParams) -> LaneParams:
     """In the fewest digits that keep each fit in its basin. The rest is for training to find."""
     fitted, rounded = landscape.predict(points), points.copy()
     is_left = np.ones(len(points), bool)
@@ -59,13 +59,16 @@ def _rounded(landscape: Landscape, points: LaneParams) -> LaneParams:
     return rounded
 
 
-def _landscape(problem: Problem, given: Params, rng: np.random.Generator) -> Landscape:
+def _landscape(problem: Problem, given: Params, rng: np.random.Generator) -> SearchSpace:
     near = np.where(np.isnan(given), 1.0, given)
     functions, is_rowwise = trial_functions(problem, near)
     model, loss, sample = functions
     sample = jax.tree.map(np.asarray, sample)
-    program, units = Program(model, loss, problem.loss.shape), units_of(model, len(given), sample.x)
-    landscape = Landscape(program, sample, problem.model.bounds, units)
+    program, units = (
+        SearchProgram(model, loss, problem.loss.shape),
+        units_of(model, len(given), sample.x),
+    )
+    landscape = SearchSpace(program, sample, problem.model.bounds, units)
     is_formula = isinstance(getattr(problem.model.predict, "function", None), FormulaFunction)
     if is_rowwise and (is_formula or ignores_other_rows(functions, near, problem.count)):
         landscape = on_searched_rows(landscape, given, rng)
@@ -74,7 +77,7 @@ def _landscape(problem: Problem, given: Params, rng: np.random.Generator) -> Lan
     return replace(landscape, sample=jax.device_put(landscape.sample))
 
 
-def _search(problem: Problem, given: Params, rng: np.random.Generator) -> Found:
+def _search(problem: Problem, given: Params, rng: np.random.Generator) -> FoundStarts:
     own = _landscape(problem, given, rng)
     guesser, squares = guesser_for(own, given, rng), least_squares(own, len(given), rng)
     ends = explore(squares, guesser).best(LANES).descended(squares, _LONG)
@@ -85,7 +88,7 @@ def _search(problem: Problem, given: Params, rng: np.random.Generator) -> Found:
     return _found(own, squares, ends, given)
 
 
-def _found(final: Landscape, squares: Landscape, ends: Ends, given: Params) -> Found:
+def _found(final: SearchSpace, squares: SearchSpace, ends: Ends, given: Params) -> FoundStarts:
     """The distinct ends on the `final` landscape, the best in their conventional form."""
     groups = [group for group in _ties(ends.losses) if np.isfinite(ends.losses[group[0]])]
     if not groups:
@@ -108,10 +111,10 @@ def _found(final: Landscape, squares: Landscape, ends: Ends, given: Params) -> F
     rows = len(y) if weights is None else np.count_nonzero(np.asarray(weights))
     margin = abs(least) * _RIVAL_ROWS / max(rows - len(given), 1)
     rivals = sum(bool(loss <= least + margin) for loss in others)
-    return Found(_rounded(squares, floors), floors, rivals, twins[0])
+    return FoundStarts(_rounded(squares, floors), floors, rivals, twins[0])
 
 
-def search(problem: Problem, given: Params, seed: int) -> Found:
+def search(problem: Problem, given: Params, seed: int) -> FoundStarts:
     """`given` has NaN for each parameter to guess. The others begin as given, and move too."""
     with jax.enable_x64(True), np.errstate(all="ignore"):
         return _search(problem, given, np.random.default_rng([seed, 4]))

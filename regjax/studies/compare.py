@@ -14,7 +14,7 @@ from regjax.running.plan import Cache
 from regjax.running.request import Request
 from regjax.status import Cause, Status
 from regjax.studies.fit import make_fit, train
-from regjax.tuning.comparison import Contest, Showing, make_contest
+from regjax.tuning.comparison import Comparison, Showing, make_comparison
 from regjax.tuning.race import Finish
 from regjax.tuning.ranking import theory
 from regjax.tuning.rules import read_rules
@@ -34,21 +34,21 @@ _COLUMNS_OF_HOLDING = ("first_hit", "settled_step", "evaluations", "cause")
 def compare(request: Request) -> Ranking:
     rules = read_rules(request.run_options)
     request.check()
-    contest = make_contest(rules, rules.problems[0], Cache(request.table, keeps_work=True))
-    with progress(dict.fromkeys(range(len(rules.contestants)), 1), "optimizer") as tick:
-        showings = contest.run(tick)
+    comparison = make_comparison(rules, rules.problems[0], Cache(request.table, keeps_work=True))
+    with progress(dict.fromkeys(range(len(rules.entrants)), 1), "optimizer") as tick:
+        showings = comparison.run(tick)
 
-    plan = contest.winning_run(showings[0])
+    plan = comparison.winning_run(showings[0])
     best = make_fit(train(plan)[0], plan, request)
     record = RankingRecord(
-        target=contest.problem.target or 0.0,
-        steps=contest.budget,
+        target=comparison.problem.target or 0.0,
+        steps=comparison.budget,
         seeds=rules.seeds,
-        tuned=tuple(contest.tuned_keys),
-        theory=in_theory(contest, showings[0]),
+        tuned=tuple(comparison.tuned_keys),
+        theory=in_theory(comparison, showings[0]),
         entries=tuple(showing.entry for showing in showings),
-        runs=_trials_table(contest, showings),
-        settings=shared_settings(contest.problem, request.options),
+        runs=_trials_table(comparison, showings),
+        settings=shared_settings(comparison.problem, request.options),
         command=request.command,
         versions=versions(),
     )
@@ -57,11 +57,11 @@ def compare(request: Request) -> Ranking:
     return request.finish(Ranking(record, best, curves, paths))
 
 
-def in_theory(contest: Contest, showing: Showing) -> dict[str, ConvergenceRate] | None:
-    condition = condition_number(contest.prepared.curvature)
-    if not condition or contest.problem.batch_size:
+def in_theory(comparison: Comparison, showing: Showing) -> dict[str, ConvergenceRate] | None:
+    condition = condition_number(comparison.prepared.curvature)
+    if not condition or comparison.problem.batch_size:
         return None
-    return theory(condition, showing.followed.first.gap[0], contest.problem.target or 0.0)
+    return theory(condition, showing.followed.first.gap[0], comparison.problem.target or 0.0)
 
 
 def shared_settings(problem: Settings, given: Options) -> Options:
@@ -73,17 +73,21 @@ def shared_settings(problem: Settings, given: Options) -> Options:
     return settings
 
 
-def _trials_table(contest: Contest, showings: Sequence[Showing]) -> RunTable:
+def _trials_table(comparison: Comparison, showings: Sequence[Showing]) -> RunTable:
     """A row for each trial, with its median run."""
-    keys, scale, rows = contest.tuned_keys, contest.judge.scale, []
+    keys, scale, rows = comparison.tuned_keys, comparison.judge.scale, []
     for showing in showings:
         name, trials = showing.entry.optimizer, showing.tuned.trials + showing.tuned.scan
-        is_counted = contest.cache.parts.optimizer(showing.typical.optimizer).is_counted
+        is_counted = comparison.cache.parts.optimizer(showing.typical.optimizer).is_counted
         laps = [trial.laps[trial.typical] for trial in trials]
         with np.errstate(all="ignore"):
-            coefficients = contest.prepared.coefficients(np.array([lap.params for lap in laps]))
+            coefficients = comparison.prepared.coefficients(np.array([lap.params for lap in laps]))
         for trial, lap, values in zip(trials, laps, coefficients.tolist()):
-            label = {"optimizer": name, "lr": trial.run.lr, **contest.tuned_values(trial.run, keys)}
+            label = {
+                "optimizer": name,
+                "lr": trial.run.lr,
+                **comparison.tuned_values(trial.run, keys),
+            }
             label |= {"round": trial.stage, "starts": len(trial.laps), "misses": trial.misses}
             status, cause = _ENDINGS[lap.finish]
             gap = max(lap.gap, 0.0)

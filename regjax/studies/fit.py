@@ -12,7 +12,7 @@ from regjax.models.user import FlatModel
 from regjax.records.fit import RunResult
 from regjax.report.commands import versions
 from regjax.report.progress import progress
-from regjax.results import Fit, Training
+from regjax.results import Fit, TrainingRows
 from regjax.results.derive import read_formula
 from regjax.results.invert import read_measured, refuse_uninvertible
 from regjax.results.points import encode, match_columns
@@ -109,5 +109,5 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
         versions=versions(),
     )
 
-    training = Training(shared.whole.data, shared.splits[0], exact_form(shared.whole.loss))
+    training = TrainingRows(shared.whole.data, shared.splits[0], exact_form(shared.whole.loss))
     return Fit(record, trained.history, training)

@@ -13,7 +13,7 @@ from regjax.errors import InputError, first_line, listed
 from regjax.exact.optimum import refuse_extremes
 from regjax.numerics.arrays import Floats, Params
 from regjax.numerics.spread import spread_of
-from regjax.prepare.surface import Surface, make_surface
+from regjax.prepare.surface import LossSurface, make_surface
 from regjax.prepare.trace import penalty_gradient
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
@@ -23,7 +23,7 @@ from regjax.running.plan import Cache
 from regjax.running.request import Request
 from regjax.running.runs import expand
 from regjax.running.shared import solve_and_factor
-from regjax.verdict.slips import Evidence, find_slips
+from regjax.verdict.mistakes import GradientEvidence, find_mistakes
 
 # How far each point moves the predictions, in spreads of y. Near ones have residuals of both signs,
 # and far ones reach the straight part of a robust loss. Being random, none lies on a kink.
@@ -41,11 +41,11 @@ class Truth(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Objective:
+class UserCost:
     """The cost over the coefficients as the user writes them."""
 
     problem: Problem
-    surface: Surface
+    surface: LossSurface
     raw: Coordinates | None  # of a linear model, which may have a penalty
     centre: Params  # the optimum if it is known, and otherwise the start
 
@@ -59,7 +59,7 @@ class Objective:
         return bool(np.isfinite(self.surface.value(point)) and np.isfinite(self.truth(point)).all())
 
 
-def _objective(run: Settings, cache: Cache) -> Objective:
+def _objective(run: Settings, cache: Cache) -> UserCost:
     shared = cache.shared(run)
     problem = shared.problem(0)
     if run.bounds or run.fixed:
@@ -74,10 +74,10 @@ def _objective(run: Settings, cache: Cache) -> Objective:
     _, factored, exact = solve_and_factor(problem)
     raw = coordinates(factored.factor, Scaling.NONE) if factored else None
     surface = make_surface(problem, raw, shared.start(0), from_zeros=True)
-    return Objective(problem, surface, raw, exact.optimum.coefficients if exact else surface.init)
+    return UserCost(problem, surface, raw, exact.optimum.coefficients if exact else surface.init)
 
 
-def _scales(objective: Objective) -> Params:
+def _scales(objective: UserCost) -> Params:
     """For each parameter, a move that changes the predictions by about y's spread."""
     problem, centre = objective.problem, objective.centre
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked) or 1.0
@@ -88,7 +88,7 @@ def _scales(objective: Objective) -> Params:
     return np.where(centre == 0, scales, np.minimum(scales, _OWN_SHARE * np.abs(centre)))
 
 
-def _points(objective: Objective, seed: int) -> Floats:
+def _points(objective: UserCost, seed: int) -> Floats:
     scales = _scales(objective)
     directions = np.random.default_rng(seed).normal(size=(len(_DISTANCES), len(scales)))
     points = []
@@ -159,10 +159,10 @@ def check_gradient(gradient: Callable[..., object], request: Request) -> Checked
         problem, points = objective.problem, _points(objective, run.seed)
         given = np.array([_call(gradient, point, problem) for point in points])
         expected, of_penalty, sizes = np.stack(list(map(objective.truth, points)), axis=1)
-    evidence = Evidence(points, given, expected, of_penalty, sizes)
+    evidence = GradientEvidence(points, given, expected, of_penalty, sizes)
     shown = evidence.clearest
     record = GradientRecord(
-        findings=find_slips(evidence, problem.model.names),
+        findings=find_mistakes(evidence, problem.model.names),
         loss=run.loss.name,
         rows=problem.count,
         points=len(points),

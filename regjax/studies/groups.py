@@ -25,7 +25,7 @@ from regjax.records.groups import GroupFits, GroupsRecord, unfitted
 from regjax.report.commands import versions
 from regjax.report.progress import progress
 from regjax.results import Fit, Groups
-from regjax.results.parts import Parts, open_parts
+from regjax.results.parts import SavedParts, open_parts
 from regjax.results.points import encode, match_columns
 from regjax.running.group_data import several_ys
 from regjax.running.group_plan import GroupPlan, group_settings, plan_groups, refuse_single_options
@@ -164,7 +164,7 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
 
 @lru_cache(maxsize=1)
 def _saved_plan(folder: Path) -> GroupPlan:
-    parts = Parts(folder)
+    parts = SavedParts(folder)
     saved = parts.plan()
     plan = plan_groups(saved["options"], None, saved["errors"])
     parts.refuse_changed({"version": versions()["regjax"], "checksum": plan.checksum()})
@@ -173,4 +173,4 @@ def _saved_plan(folder: Path) -> GroupPlan:
 
 def work(folder: Path, number: int) -> None:
     """A launcher's job: fit one batch of the plan in `folder`, and save it there."""
-    _fit(_saved_plan(folder), [number], Parts(folder).save_groups)
+    _fit(_saved_plan(folder), [number], SavedParts(folder).save_groups)

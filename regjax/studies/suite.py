@@ -13,14 +13,14 @@ from regjax.records.fit import SuiteLine, SuiteProblem, SuiteRecord
 from regjax.report.commands import versions
 from regjax.report.progress import progress
 from regjax.results import Suite
-from regjax.results.parts import Parts, open_parts
+from regjax.results.parts import SavedParts, open_parts
 from regjax.running.plan import Cache, Plan
 from regjax.running.repeat import grid_settings
 from regjax.running.request import Request
 from regjax.running.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
 from regjax.running.threads import Tick
 from regjax.studies.compare import in_theory, shared_settings
-from regjax.tuning.comparison import make_contest
+from regjax.tuning.comparison import make_comparison
 from regjax.tuning.rules import Rules, read_rules
 
 _MOST_PROBLEMS = 10_000
@@ -57,16 +57,16 @@ def suite(
 
 def _checked(rules: Rules, cache: Cache) -> tuple[Cache, int]:
     """Read all the data and refuse any bad input. Gives a checksum of the data and the code."""
-    choices = (choice for contestant in rules.contestants for choice in contestant.choices)
+    choices = (choice for entrant in rules.entrants for choice in entrant.choices)
     entrants = [rules.problems[0]._replace(optimizer=choice) for choice in choices]
     checksum = Plan([*rules.problems, *entrants], cache).checksum()
     return replace(cache, work={}, keeps_work=True), checksum
 
 
 def _compare_on(
-    rules: Rules, cache: Cache, parts: Parts | None, numbers: list[int]
+    rules: Rules, cache: Cache, parts: SavedParts | None, numbers: list[int]
 ) -> dict[int, SuiteProblem]:
-    count, problems = len(rules.contestants), {}
+    count, problems = len(rules.entrants), {}
     with progress(dict.fromkeys(range(len(numbers) * count), 1), "tuning") as tick:
         for place, number in enumerate(numbers):
 
@@ -82,19 +82,19 @@ def _compare_on(
 def _problem(rules: Rules, number: int, cache: Cache, tick: Tick) -> SuiteProblem:
     label = rules.labels[number]
     try:
-        contest = make_contest(rules, rules.problems[number], cache)
+        comparison = make_comparison(rules, rules.problems[number], cache)
     except Undetermined as error:
         return SuiteProblem(label, refusal=str(error))
-    showings = contest.run(tick)
-    winner = contest.winning_run(showings[0]).train(0, lambda done: None)[0].trained
+    showings = comparison.run(tick)
+    winner = comparison.winning_run(showings[0]).train(0, lambda done: None)[0].trained
     assert winner and winner.record
     return SuiteProblem(
         label=label,
         entries=tuple(showing.entry for showing in showings),
-        target=contest.problem.target,
-        steps=contest.budget,
+        target=comparison.problem.target,
+        steps=comparison.budget,
         condition=winner.record.condition_number,
-        theory=in_theory(contest, showings[0]),
+        theory=in_theory(comparison, showings[0]),
         failed_checks=winner.verdict.failed_checks,
         notes=winner.record.notes,
     )
@@ -130,7 +130,7 @@ def _conclude(
     compared = [problem for problem in problems if problem.entries]
     if not compared:
         raise InputError(problems[0].refusal)
-    lines = [_line(contestant.name, compared) for contestant in rules.contestants]
+    lines = [_line(entrant.name, compared) for entrant in rules.entrants]
     lines.sort(key=lambda line: (-line.solved, line.cost_against_best or math.inf))
     settings = shared_settings(rules.problems[0], request.options)
     record = SuiteRecord(
@@ -149,7 +149,7 @@ def _conclude(
 
 @lru_cache(maxsize=1)
 def _saved_rules(folder: Path) -> tuple[Rules, Cache]:
-    parts = Parts(folder)
+    parts = SavedParts(folder)
     rules = read_rules(*saved_grid(parts.plan()))
     cache, checksum = _checked(rules, Cache())
     parts.refuse_changed({"version": versions()["regjax"], "checksum": checksum})
@@ -158,4 +158,4 @@ def _saved_rules(folder: Path) -> tuple[Rules, Cache]:
 
 def work(folder: Path, number: int) -> None:
     """A launcher's job: compare on one problem of the plan in `folder`, and save that there."""
-    _compare_on(*_saved_rules(folder), Parts(folder), [number])
+    _compare_on(*_saved_rules(folder), SavedParts(folder), [number])

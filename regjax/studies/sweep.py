@@ -10,7 +10,7 @@ from regjax.records.fit import History, Options, RunFacts, RunResult, SweepRecor
 from regjax.report.commands import versions
 from regjax.report.tuning import read_table
 from regjax.results import Fit, Sweep
-from regjax.results.parts import Parts, open_parts
+from regjax.results.parts import SavedParts, open_parts
 from regjax.results.table import results_table
 from regjax.running.history import Detail
 from regjax.running.plan import Cache, Plan
@@ -48,7 +48,7 @@ def sweep(
     return result
 
 
-def _resume(plan: Plan, parts: Parts, launch: Launch | None) -> list[RunResult]:
+def _resume(plan: Plan, parts: SavedParts, launch: Launch | None) -> list[RunResult]:
     """Every run's result: from its saved batch, or from training that batch now."""
 
     def make(numbers: list[int]) -> dict[int, list[RunResult]]:
@@ -90,7 +90,7 @@ def _histories(results: Sequence[RunResult], detail: Detail) -> dict[int, Histor
         return {}
     found = {each.run: each.trained.history for each in results if each.trained}
     is_whole = detail is Detail.FULL
-    return {run: each if is_whole else each.outline() for run, each in found.items() if each}
+    return {run: each if is_whole else each.thinned() for run, each in found.items() if each}
 
 
 def _conclude(
@@ -127,7 +127,7 @@ def _conclude(
 
 @lru_cache(maxsize=1)
 def _saved_plan(folder: Path) -> Plan:
-    parts = Parts(folder)
+    parts = SavedParts(folder)
     saved = parts.plan()
     runs, _ = expand(*saved_grid(saved))
     plan = Plan(runs, Cache())
@@ -139,4 +139,4 @@ def _saved_plan(folder: Path) -> Plan:
 def work(folder: Path, number: int) -> None:
     """A launcher's job: train one batch of the plan in `folder`, and save it there."""
     plan = _saved_plan(folder)
-    train(plan, [number], Parts(folder).save)
+    train(plan, [number], SavedParts(folder).save)

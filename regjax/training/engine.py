@@ -11,21 +11,21 @@ import numpy as np
 from regjax.core.loop import (
     RECORDED,
     Advanced,
-    Data,
-    Frame,
+    Chunk,
+    LaneData,
     Lanes,
+    Preconditioner,
     Program,
-    Stretch,
     advance,
     blank_state,
 )
 from regjax.core.rows import Bounds
-from regjax.core.schedules import CHUNK
+from regjax.core.schedules import WINDOW
 from regjax.numerics.arrays import Indices, LaneParams, Params, PerLane, PerStep
 from regjax.numerics.cores import CORES
 from regjax.numerics.spacing import power_of_two_below
 from regjax.prepare.prepared import Prepared
-from regjax.training import frames
+from regjax.training import preconditioning
 from regjax.training.devices import HEAVY, Devices, computing_on, on_device
 from regjax.training.method import Method
 from regjax.training.screens import Screens, pays_to_screen
@@ -39,7 +39,7 @@ _FEWEST_TOGETHER = 4  # fewer heavy lanes are quicker one by one than filled up 
 _CACHED = 2**15  # numbers that a step of all lanes can hold in the cache
 _NARROWED_FROM = 4096  # steps, by when the few lanes left make a narrower call worth its compile
 
-_FIRST_STRETCH, _LONGEST_STRETCH = 512, 2048  # they double, as the stopping rules look less often
+_FIRST_CHUNK, _LONGEST_CHUNK = 512, 2048  # they double, as the stopping rules look less often
 _ROOM = 700_000  # numbers that a call may record, or be handed as mini-batches
 _ROOM_IN_A_RACE = 175_000  # most of whose calls are short, and yet pay for the whole record
 _WORK_PER_CALL = 2e9  # multiplications: few enough for Ctrl-C and the progress bar
@@ -76,7 +76,12 @@ class Engine:
     """`prepared` stands for all the lanes' problems, and `data` is theirs if they share one."""
 
     def __init__(
-        self, prepared: Prepared, data: Data | None, method: Method, devices: Devices, lanes: int
+        self,
+        prepared: Prepared,
+        data: LaneData | None,
+        method: Method,
+        devices: Devices,
+        lanes: int,
     ) -> None:
         self.prepared, self.method = prepared, method
         self.scored_every = _score_interval(prepared, method)
@@ -94,7 +99,7 @@ class Engine:
         self.width = self._width(lanes)
         self.seconds = self.compile_seconds = 0.0
         self._compiled_width = 0
-        self._chunk: tuple[int, PerStep] = (0, method.schedule.chunk(0))
+        self._window: tuple[int, PerStep] = (0, method.schedule.window(0))
 
     def _width(self, lanes: int) -> int:
         if self.screens:  # each lane reads its own number of blocks
@@ -128,18 +133,18 @@ class Engine:
     def continue_to(self, budget: int) -> None:
         """Allow steps beyond the method's own budget."""
         self.method = replace(self.method, schedule=self.method.schedule.continued_to(budget))
-        self._chunk = (0, self.method.schedule.chunk(0))
+        self._window = (0, self.method.schedule.window(0))
 
     def _shares(self, step: int, span: int) -> PerStep:
-        first, shares = self._chunk
-        if step + span > first + CHUNK:
-            first, shares = self._chunk = step, self.method.schedule.chunk(step)
+        first, shares = self._window
+        if step + span > first + WINDOW:
+            first, shares = self._window = step, self.method.schedule.window(step)
         return shares[step - first : step - first + span]
 
-    def stretch(self, step: int, fresh: bool, first: int = _FIRST_STRETCH) -> Stretch:
+    def chunk(self, step: int, fresh: bool, first: int = _FIRST_CHUNK) -> Chunk:
         """The next steps. They end at a multiple of a power of two, or with the budget."""
         method, size = self.method, self.prepared.size
-        longest = frames.interval(method) if self.prepared.surface else _LONGEST_STRETCH
+        longest = preconditioning.interval(method) if self.prepared.surface else _LONGEST_CHUNK
         per_step = max(self.width * (size + RECORDED), size * (method.batch_size or 0))
         room = _ROOM_IN_A_RACE if method.target else _ROOM
         span = power_of_two_below(room / per_step, 1, longest)
@@ -150,7 +155,7 @@ class Engine:
         count = min(length - step % length, method.budget + 1 - step)
         steps = step + np.arange(span)
         at_doubling = (steps >= _SCORED_AT_DOUBLINGS_FROM) & (np.bitwise_count(steps) == 1)
-        return Stretch(
+        return Chunk(
             data=self.screens.first if self.screens else self._data,
             batches=self.shuffler.take(count, span) if self.shuffler else None,
             loss_settings=self.prepared.loss_settings,
@@ -158,10 +163,10 @@ class Engine:
             scored=(steps % self.scored_every == 0) | (steps == method.budget) | at_doubling,
             steps=count,
             fresh=fresh,
-            rest=frames.resting_gradient(method) if self.prepared.surface else None,
+            rest=preconditioning.resting_gradient(method) if self.prepared.surface else None,
         )
 
-    def _call(self, lanes: Lanes, first: int, stretch: Stretch) -> tuple[Advanced, float]:
+    def _call(self, lanes: Lanes, first: int, chunk: Chunk) -> tuple[Advanced, float]:
         """`width` lanes from the first on, with the last repeated to fill up; and the seconds."""
         program = Program(
             self.prepared.model,
@@ -169,63 +174,63 @@ class Engine:
             self.prepared.problem.loss.shape,
             self.method.optimizer.build,
             self.method.optimizer.judged_at,
-            span=len(stretch.shares),
+            span=len(chunk.shares),
             scores_every_step=self.scored_every == 1,
             uses_curvature=self.method.optimizer.uses_curvature,
             is_brief=self.method.optimizer.uses_curvature and self.width == 1 and self.work < HEAVY,
             penalty=self.prepared.penalty,
         )
         indices = np.minimum(np.arange(first, first + self.width), len(lanes.params) - 1)
-        if stretch.shares.ndim > 1:
-            stretch = stretch._replace(shares=stretch.shares[:, indices])
+        if chunk.shares.ndim > 1:
+            chunk = chunk._replace(shares=chunk.shares[:, indices])
         elif self.method.target:  # so that it has the program of a race, and repeats that
-            stretch = stretch._replace(shares=np.repeat(stretch.shares[:, None], self.width, 1))
+            chunk = chunk._replace(shares=np.repeat(chunk.shares[:, None], self.width, 1))
         with computing_on(self.device):
             group, began = select(lanes, indices), time.perf_counter()
-            advanced = jax.tree.map(np.asarray, advance(program, group, stretch))
+            advanced = jax.tree.map(np.asarray, advance(program, group, chunk))
         return advanced, time.perf_counter() - began
 
-    def _group(self, lanes: Lanes, first: int, stretch: Stretch) -> tuple[Advanced, float]:
+    def _group(self, lanes: Lanes, first: int, chunk: Chunk) -> tuple[Advanced, float]:
         if not self.screens:
-            return self._call(lanes, first, stretch)
+            return self._call(lanes, first, chunk)
         lane, began = select(lanes, np.array([first])), time.perf_counter()
-        advanced = self.screens.advance(lane, stretch, lambda at, part: self._call(at, 0, part)[0])
+        advanced = self.screens.advance(lane, chunk, lambda at, part: self._call(at, 0, part)[0])
         return advanced, time.perf_counter() - began
 
-    def compile(self, lanes: Lanes, stretch: Stretch) -> None:
+    def compile(self, lanes: Lanes, chunk: Chunk) -> None:
         """Apart, so that its time is not counted as the steps'."""
         if self._compiled_width != self.width:
             self._compiled_width = self.width
-            self.compile_seconds += self._call(lanes, 0, stretch._replace(steps=0))[1]
+            self.compile_seconds += self._call(lanes, 0, chunk._replace(steps=0))[1]
 
-    def probe(self, lanes: Lanes, stretch: Stretch, params: Params) -> Probe:
+    def probe(self, lanes: Lanes, chunk: Chunk, params: Params) -> Probe:
         """The gradient of one step from this point, by the very program that trains."""
         lane = select(lanes, np.zeros(1, int))._replace(params=params[None])
-        lane = lane._replace(bounds=lane.bounds and frames.no_bounds(lane.params))
-        if lane.frame:
-            plain = Frame(params[None], np.eye(len(params))[None], np.ones(1))
-            lane = lane._replace(params=np.zeros_like(lane.params), frame=plain)
-        never_rests = None if stretch.rest is None else 0.0
-        advanced, _ = self._call(lane, 0, stretch._replace(steps=1, rest=never_rests))
+        lane = lane._replace(bounds=lane.bounds and preconditioning.no_bounds(lane.params))
+        if lane.preconditioner:
+            plain = Preconditioner(params[None], np.eye(len(params))[None], np.ones(1))
+            lane = lane._replace(params=np.zeros_like(lane.params), preconditioner=plain)
+        never_rests = None if chunk.rest is None else 0.0
+        advanced, _ = self._call(lane, 0, chunk._replace(steps=1, rest=never_rests))
         rows = self.prepared.rows
-        if stretch.batches:
-            rows = jax.tree.map(lambda array: array[0], stretch.batches)
+        if chunk.batches:
+            rows = jax.tree.map(lambda array: array[0], chunk.batches)
         return Probe(params, advanced.gradient[0], rows)
 
     def joined(self, lanes: Lanes, groups: Sequence[Advanced]) -> Lanes:
-        """The lanes after a stretch, without those that filled up the last group."""
+        """The lanes after a chunk, without those that filled up the last group."""
         moved = [(group.params, group.state) for group in groups]
         params, state = jax.tree.map(lambda *all: np.concatenate(all)[: len(lanes.params)], *moved)
         return lanes._replace(params=params, state=state)
 
-    def advance(self, lanes: Lanes, stretch: Stretch) -> Iterator[tuple[slice, Advanced]]:
-        """Take the lanes through a stretch, a group of `width` at a time."""
+    def advance(self, lanes: Lanes, chunk: Chunk) -> Iterator[tuple[slice, Advanced]]:
+        """Take the lanes through a chunk, a group of `width` at a time."""
         firsts = range(0, len(lanes.params), self.width)
         # The starts of one run are one batch. Other runs are spread over the cores by batch.
         in_threads = self.method.starts > 1 and len(firsts) > 1
         with ThreadPoolExecutor(CORES) as pool:
             each = pool.map if in_threads else map
-            calls = each(lambda first: self._group(lanes, first, stretch), firsts)
+            calls = each(lambda first: self._group(lanes, first, chunk), firsts)
             for first, (advanced, seconds) in zip(firsts, calls):
                 self.seconds += seconds
                 yield slice(first, first + self.width), advanced

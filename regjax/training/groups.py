@@ -10,16 +10,16 @@ from typing import Annotated, NamedTuple
 import jax
 import numpy as np
 
-from regjax.core.lanes import in_turns
-from regjax.core.loop import Data, Lanes, Program, Stretch
+from regjax.core.lanes import in_tiles
+from regjax.core.loop import Chunk, LaneData, Lanes, Program
 from regjax.core.optimizers.lm import LMState
 from regjax.core.rows import Rows
-from regjax.core.stacked import Outline, outline
+from regjax.core.stacked import Summary, summary
 from regjax.numerics.arrays import Flags, GroupParams, Indices, Params, PerGroup
 from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.training.engine import first_lanes, select
-from regjax.training.frames import no_bounds
 from regjax.training.method import Method
+from regjax.training.preconditioning import no_bounds
 from regjax.training.stopping import BLOWN_UP, NO_FALL, is_power_of_two
 from regjax.training.trace import Probe, Stop
 
@@ -64,9 +64,9 @@ class _Training(NamedTuple):
         zeros = np.zeros(len(groups))
         numbers = {name: zeros + value for name, value in self.numbers.items()}
         lanes = first_lanes(self.method, starts, numbers, self.prepared.problem.model.bounds)
-        return lanes._replace(data=Data(rows, None, zeros, zeros - np.inf, None, zeros))
+        return lanes._replace(data=LaneData(rows, None, zeros, zeros - np.inf, None, zeros))
 
-    def advance(self, lanes: Lanes, step: int, count: int) -> Outline:
+    def advance(self, lanes: Lanes, step: int, count: int) -> Summary:
         (model, loss, shape), optimizer = self.prepared.functions, self.method.optimizer
         program = Program(
             model,
@@ -80,17 +80,17 @@ class _Training(NamedTuple):
         )
         shares = self.method.schedule.at(step + np.arange(self.span))
         settings, scored = self.prepared.sample.loss_settings, np.ones(self.span, bool)
-        stretch = Stretch(None, None, settings, shares, scored, count, fresh=step == 0)
-        return in_turns(outline, program, self.prepared.turns, lanes, stretch)
+        chunk = Chunk(None, None, settings, shares, scored, count, fresh=step == 0)
+        return in_tiles(summary, program, self.prepared.tiles, lanes, chunk)
 
-    def stretch_length(self, step: int) -> int:
-        """Stretches end at each power of two, where `_Watch.drift` looks."""
+    def chunk_length(self, step: int) -> int:
+        """Chunks end at each power of two, where `_Watch.drift` looks."""
         length = self.span
         if self.method.optimizer.uses_curvature and step < self.span:
             length = _THEN if step else _FIRST_STEPS
         return min(length, self.method.budget + 1 - step)
 
-    def is_level(self, found: Outline) -> Flags:
+    def is_level(self, found: Summary) -> Flags:
         problem = self.prepared.problem
         if isinstance(found.state, LMState) and not problem.loss.is_kinked:
             unit = 1.0 if problem.loss.is_analytic else np.minimum(np.abs(found.last_score), 1.0)
@@ -128,7 +128,7 @@ class _Watch:
         stop = self.last.stop
         stop[lanes] = np.where(stop[lanes] == Stop.NOT_YET, reason, stop[lanes])
 
-    def record(self, lanes: Indices, first: int, count: int, found: Outline) -> None:
+    def record(self, lanes: Indices, first: int, count: int, found: Summary) -> None:
         last, least = self.last, found.best_score
         if first == 0:
             last.start_score[lanes] = found.first_score
@@ -187,7 +187,7 @@ def train_groups(
     active, step = np.arange(len(starts)), 0
     lanes = training.lanes(active, starts)
     while len(active) and step <= method.budget:
-        count = training.stretch_length(step)
+        count = training.chunk_length(step)
         found = training.advance(lanes, step, count)
         watch.record(active, step, count, found)
         step, is_level = step + count, training.is_level(found)

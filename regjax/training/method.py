@@ -7,7 +7,7 @@ import numpy as np
 
 from regjax.config.options import Scaling
 from regjax.core.optimizers.factory import Optimizer
-from regjax.core.rows import Place, Rows
+from regjax.core.rows import Anchor, Rows
 from regjax.core.schedules import Schedule
 from regjax.numerics.arrays import Params
 from regjax.prepare.prepared import Prepared
@@ -37,7 +37,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Criterion:
     """How a lane is scored. It may tell a run when to stop, but never where to step."""
 
     rows: Rows  # the score is the loss on these, less the baseline
@@ -45,11 +45,11 @@ class Yardstick:
     threshold: float = -np.inf  # the score that counts as converged
     goal: float = -np.inf  # at which a lane stops; -inf where a better optimum may exist
     # Under a kinked loss, the last digits of a fit are lost in the rounding of its score.
-    optimum: Place | None = None
+    optimum: Anchor | None = None
     arrival: float = 0.0  # the distance from that at which a lane stops
     runs_away: Callable[[Params], bool] | None = None  # whether a point's valley has no optimum
 
 
-def own_loss(prepared: Prepared) -> Yardstick:
+def own_loss(prepared: Prepared) -> Criterion:
     """With no reference, the score is the training loss, and no score is known to be enough."""
-    return Yardstick(prepared.rows)
+    return Criterion(prepared.rows)

@@ -1,10 +1,10 @@
-"""Sums up the loop's records, stretch by stretch, into a trace."""
+"""Sums up the loop's records, chunk by chunk, into a trace."""
 
 from typing import Annotated
 
 import numpy as np
 
-from regjax.core.loop import Steps
+from regjax.core.loop import RecordedSteps
 from regjax.numerics.arrays import Flags, Floats, Indices, PerLane
 from regjax.numerics.spacing import is_evenly_spaced
 from regjax.training.trace import NEVER, Kept, Moment, Probe, Trace
@@ -24,7 +24,7 @@ def _no_moment(lanes: int, size: int) -> Moment:
     )
 
 
-def _move(moment: Moment, lanes: Indices, steps: Indices, taken: Steps, at: At) -> None:
+def _move(moment: Moment, lanes: Indices, steps: Indices, taken: RecordedSteps, at: At) -> None:
     moment.step[lanes] = steps[at[0]]
     moment.score[lanes] = taken.scores[at]
     moment.gradient_norm[lanes] = taken.gradient_norms[at]
@@ -105,7 +105,7 @@ class Recorder:
         self.kept: list[Kept] = []
 
     def record(
-        self, lanes: Indices, steps: Indices, taken: Steps, ends: Indices, counted: Scores
+        self, lanes: Indices, steps: Indices, taken: RecordedSteps, ends: Indices, counted: Scores
     ) -> None:
         """Take in scored steps. `ends` is the position among them of each lane's last.
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.core.loop import Advanced, Data, Lanes, Stretch
+from regjax.core.loop import Advanced, Chunk, LaneData, Lanes
 from regjax.core.rows import Screen
 from regjax.numerics.arrays import Floats, Indices, Params, Path
 from regjax.prepare.prepared import Prepared
@@ -44,14 +44,14 @@ def pays_to_screen(prepared: Prepared, method: Method, lanes: int) -> bool:
 
 class _Held(NamedTuple):
     screen: Screen  # in NumPy
-    data: Data  # on the device
+    data: LaneData  # on the device
 
     def blocks_within(self, distances: Floats) -> Indices:
         return self.screen.radii.searchsorted(distances, "right")
 
 
 class Screens:
-    def __init__(self, prepared: Prepared, data: Data, device: jax.Device) -> None:
+    def __init__(self, prepared: Prepared, data: LaneData, device: jax.Device) -> None:
         """The first screen lies about the optimum, if that is known, and stays if there is room."""
         assert data.rows and prepared.problem.loss.slope
         metric = prepared.metric
@@ -68,7 +68,7 @@ class Screens:
         self._wasted = 0.0  # blocks read, that a nearer screen would have saved
 
     @property
-    def first(self) -> Data:
+    def first(self) -> LaneData:
         return self._held[0].data
 
     def _make(self, centre: Params) -> _Held:
@@ -103,18 +103,18 @@ class Screens:
             self._held.append(self._make(here + (here - path[0])))
 
     def advance(
-        self, lane: Lanes, stretch: Stretch, call: Callable[[Lanes, Stretch], Advanced]
+        self, lane: Lanes, chunk: Chunk, call: Callable[[Lanes, Chunk], Advanced]
     ) -> Advanced:
-        """Take one lane through a stretch, from screen to screen."""
+        """Take one lane through a chunk, from screen to screen."""
         records, taken = [], 0
         while True:
             nearest, _ = self._nearest(lane.params[0])
-            part = stretch._replace(
+            part = chunk._replace(
                 data=nearest.data,
-                shares=np.roll(stretch.shares, -taken),
-                scored=np.roll(stretch.scored, -taken),
-                steps=stretch.steps - taken,
-                fresh=stretch.fresh and not taken,
+                shares=np.roll(chunk.shares, -taken),
+                scored=np.roll(chunk.scored, -taken),
+                steps=chunk.steps - taken,
+                fresh=chunk.fresh and not taken,
                 allowance=self._allowance,
             )
             advanced = call(lane, part)
@@ -123,5 +123,5 @@ class Screens:
             lane = lane._replace(params=advanced.params, state=advanced.state)
             if advanced.is_going.any():
                 self._review(advanced.steps(1).params[:, 0])
-            if taken == stretch.steps or not advanced.is_going.any():
+            if taken == chunk.steps or not advanced.is_going.any():
                 return advanced._replace(taken=taken, record=np.concatenate(records))

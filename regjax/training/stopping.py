@@ -1,7 +1,7 @@
 """Decides when each lane of a fit or a sweep ends. A race of optimizers has its rules in `race`.
 
 A lane ends at the very step at which its score meets its goal or blows up; or, with mini-batches,
-at which its stay under the threshold has lasted. The other rules look at it between stretches.
+at which its stay under the threshold has lasted. The other rules look at it between chunks.
 Those end at multiples of powers of two, so a run meets the rules at the same steps whether it
 trains alone or in a batch.
 """
@@ -11,10 +11,10 @@ from copy import deepcopy
 import numpy as np
 
 from regjax.core.geometry import Geometry
-from regjax.core.loop import Steps
+from regjax.core.loop import RecordedSteps
 from regjax.numerics.arrays import Flags, Indices, PerLane
 from regjax.training.lasting import Lasting
-from regjax.training.method import Method, Yardstick
+from regjax.training.method import Criterion, Method
 from regjax.training.recorder import Recorder, Scores
 from regjax.training.trace import NEVER, Stop
 
@@ -59,17 +59,17 @@ def promised_gain(geometry: Geometry) -> PerLane:
 
 
 class Stopping:
-    def __init__(self, method: Method, yardsticks: list[Yardstick], recorder: Recorder) -> None:
-        """`yardsticks` has one for each lane."""
+    def __init__(self, method: Method, criteria: list[Criterion], recorder: Recorder) -> None:
+        """`criteria` has one for each lane."""
         self.method, self.recorder = method, recorder
-        self.baseline = np.array([each.baseline for each in yardsticks])
-        self.threshold = np.array([each.threshold for each in yardsticks])
-        self.goal = np.array([each.goal for each in yardsticks])
-        self.arrival = np.array([each.arrival for each in yardsticks])
-        self.reason = np.full(len(yardsticks), Stop.NOT_YET)
+        self.baseline = np.array([each.baseline for each in criteria])
+        self.threshold = np.array([each.threshold for each in criteria])
+        self.goal = np.array([each.goal for each in criteria])
+        self.arrival = np.array([each.arrival for each in criteria])
+        self.reason = np.full(len(criteria), Stop.NOT_YET)
         # What each lane promised and scored at the last review, and when its steps last doubled.
-        self._promised, self._score, self._at_doubling = np.full((3, len(yardsticks)), np.inf)
-        self._runs_away = [each.runs_away for each in yardsticks]
+        self._promised, self._score, self._at_doubling = np.full((3, len(criteria)), np.inf)
+        self._runs_away = [each.runs_away for each in criteria]
         self._halfway = deepcopy(recorder.last)  # where each lane was at half its steps
         self.lasting = Lasting(self.threshold) if method.batch_size else None
         # A lane on mini-batches ends once it has lasted, unless it is to go on to rounding.
@@ -81,8 +81,8 @@ class Stopping:
     def _end(self, lanes: Indices, where: Flags, reason: Stop) -> None:
         self.reason[lanes[where & self.is_going(lanes)]] = reason
 
-    def within_stretch(
-        self, lanes: Indices, steps: Indices, taken: Steps
+    def within_chunk(
+        self, lanes: Indices, steps: Indices, taken: RecordedSteps
     ) -> tuple[Indices, Scores]:
         """The position of each lane's last step among these, and the scores that count."""
         scores = taken.scores
@@ -138,7 +138,7 @@ class Stopping:
         self._score[lanes] = score
 
     def review_drift(self, lanes: Indices, step: int) -> None:
-        """A long valley looks like an endless one, so the yardstick is asked which it is.
+        """A long valley looks like an endless one, so the criterion is asked which it is.
 
         That is dear, so of a run's starts the best answers for all that drift as it does.
         """

@@ -1,4 +1,4 @@
-"""Trains a batch: stretch after stretch, with finished lanes dropped in between."""
+"""Trains a batch: chunk after chunk, with finished lanes dropped in between."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,14 +7,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regjax.core.loop import Data, Lanes, Steps, Stretch
+from regjax.core.loop import Chunk, LaneData, Lanes, RecordedSteps
 from regjax.numerics.arrays import Indices, LaneParams, Params
 from regjax.prepare.prepared import Prepared
-from regjax.training import frames
+from regjax.training import preconditioning
 from regjax.training.devices import Devices, computing_on, find_devices
 from regjax.training.engine import Engine, first_lanes, select
 from regjax.training.lasting import held_until
-from regjax.training.method import Method, Yardstick, own_loss
+from regjax.training.method import Criterion, Method, own_loss
 from regjax.training.recorder import Recorder
 from regjax.training.stopping import Stopping
 from regjax.training.trace import Trace
@@ -26,22 +26,22 @@ class Run(NamedTuple):
     prepared: Prepared
     starts: LaneParams
     numbers: Mapping[str, float]  # learning_rate, and the optimizer's other numeric settings
-    yardstick: Yardstick | None = None  # by default its own loss
+    criterion: Criterion | None = None  # by default its own loss
 
 
-def _yardstick(run: Run, method: Method) -> Yardstick:
-    yardstick = run.yardstick or own_loss(run.prepared)
+def _criterion(run: Run, method: Method) -> Criterion:
+    criterion = run.criterion or own_loss(run.prepared)
     must_last = method.batch_size and method.tol  # one lucky mini-batch can meet a loose goal
     if must_last or not method.stops_early:
-        return replace(yardstick, goal=-np.inf, arrival=0.0)
-    return yardstick
+        return replace(criterion, goal=-np.inf, arrival=0.0)
+    return criterion
 
 
-def _data(run: Run, method: Method) -> Data:
-    yardstick = _yardstick(run, method)
+def _data(run: Run, method: Method) -> LaneData:
+    criterion = _criterion(run, method)
     rows = None if method.batch_size else run.prepared.rows
-    scoring, baseline, goal = yardstick.rows, yardstick.baseline, yardstick.goal
-    return Data(rows, scoring, baseline, goal, yardstick.optimum, yardstick.arrival)
+    scoring, baseline, goal = criterion.rows, criterion.baseline, criterion.goal
+    return LaneData(rows, scoring, baseline, goal, criterion.optimum, criterion.arrival)
 
 
 def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes:
@@ -60,8 +60,8 @@ def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes
 def _review(
     prepared: Prepared, lanes: Lanes, active: Indices, step: int, stopping: Stopping
 ) -> Lanes | None:
-    """Let the stopping rules see the surface. Gives the lanes in new frames, if those are due."""
-    method, interval = stopping.method, frames.interval(stopping.method)
+    """Lets the stopping rules see the surface. Gives the lanes preconditioned anew, if due."""
+    method, interval = stopping.method, preconditioning.interval(stopping.method)
     surface, is_kinked = prepared.surface, prepared.problem.loss.is_kinked
     assert surface
     if step % interval:
@@ -75,40 +75,42 @@ def _review(
         return None
     # A lane that stops here reports its last recorded point, so that is the one to survey.
     points = stopping.recorder.last.params[active] if step else lanes.params
-    geometry = frames.survey(surface, points, len(stopping.reason))
+    geometry = preconditioning.survey(surface, points, len(stopping.reason))
     if step and method.stops_early and not method.batch_size:
         if is_kinked or lanes.bounds:
             stopping.review_by_score(active, step, is_kinked)
         else:
             stopping.review_by_gradient(active, geometry)
             stopping.review_starts(active, step, step // interval)
-    if frames.is_due(method, step):
-        return frames.reframe(lanes, prepared, method.scaling, points, geometry)
+    if preconditioning.is_due(method, step):
+        return preconditioning.precondition(lanes, prepared, method.scaling, points, geometry)
     return None
 
 
-def _record(taken: Steps, lanes: Indices, first: int, stretch: Stretch, stopping: Stopping) -> None:
-    recorder, scored = stopping.recorder, stretch.scored[: len(taken.scores)]
+def _record(
+    taken: RecordedSteps, lanes: Indices, first: int, chunk: Chunk, stopping: Stopping
+) -> None:
+    recorder, scored = stopping.recorder, chunk.scored[: len(taken.scores)]
     if recorder.has_target:
         taken = taken._replace(searched=recorder.holding.count_searches(lanes, taken.searched))
     if not scored.any():
         return
     if not scored.all():
-        taken = Steps(*(array[scored] for array in taken))
+        taken = RecordedSteps(*(array[scored] for array in taken))
     taken = taken._replace(scores=np.ascontiguousarray(taken.scores))
     if first == 0:
         recorder.start[lanes] = taken.scores[0]
     steps = first + np.flatnonzero(scored)
-    ends, counted = stopping.within_stretch(lanes, steps, taken)
+    ends, counted = stopping.within_chunk(lanes, steps, taken)
     recorder.record(lanes, steps, taken, ends, counted)
 
 
 def _advance(
-    engine: Engine, lanes: Lanes, active: Indices, step: int, stretch: Stretch, stopping: Stopping
+    engine: Engine, lanes: Lanes, active: Indices, step: int, chunk: Chunk, stopping: Stopping
 ) -> Lanes:
     groups = []
-    for group, advanced in engine.advance(lanes, stretch):
-        _record(advanced.steps(len(active[group])), active[group], step, stretch, stopping)
+    for group, advanced in engine.advance(lanes, chunk):
+        _record(advanced.steps(len(active[group])), active[group], step, chunk, stopping)
         groups.append(advanced)
     return engine.joined(lanes, groups)
 
@@ -124,14 +126,14 @@ def _see_stays_out(engine: Engine, lanes: Lanes, active: Indices, stopping: Stop
     step, is_going = budget + 1, stopping.is_going(active)
     while len(going := np.flatnonzero(is_going & lasting.is_in_doubt(active, budget))):
         active, lanes, is_going = active[going], select(lanes, going), is_going[going]
-        stretch, groups = engine.stretch(step, fresh=False), []
-        for group, advanced in engine.advance(lanes, stretch):
+        chunk, groups = engine.chunk(step, fresh=False), []
+        for group, advanced in engine.advance(lanes, chunk):
             scores = advanced.steps(len(active[group])).scores
-            scored = np.flatnonzero(stretch.scored[: len(scores)])
+            scored = np.flatnonzero(chunk.scored[: len(scores)])
             if len(scored):
                 lasting.note(active[group], step + scored, scores[scored])
             groups.append(advanced)
-        lanes, step = engine.joined(lanes, groups), step + stretch.steps
+        lanes, step = engine.joined(lanes, groups), step + chunk.steps
 
 
 def _descend(
@@ -144,22 +146,22 @@ def _descend(
     prepared = runs[0].prepared
     share_data = all(run.prepared is prepared for run in runs)
     lanes = _first_lanes(runs, method, share_data)
-    yardsticks = [_yardstick(run, method) for run in runs for _ in run.starts]
-    level = np.array([method.target or each.threshold for each in yardsticks])
+    criteria = [_criterion(run, method) for run in runs for _ in run.starts]
+    level = np.array([method.target or each.threshold for each in criteria])
     recorder = Recorder(
         prepared.size, method.budget, level, bool(method.target), bool(method.batch_size)
     )
-    stopping = Stopping(method, yardsticks, recorder)
+    stopping = Stopping(method, criteria, recorder)
     data = _data(runs[0], method) if share_data else None
     engine = Engine(prepared, data, method, devices, len(level))
 
     is_kinked = prepared.problem.loss.is_kinked
     active, step, probe = np.arange(len(level)), 0, None
     while step <= method.budget:
-        reframed = None
+        preconditioned = None
         if prepared.surface:
-            reframed = _review(prepared, lanes, active, step, stopping)
-            lanes = reframed or lanes
+            preconditioned = _review(prepared, lanes, active, step, stopping)
+            lanes = preconditioned or lanes
         else:
             stopping.review_idle(active, step, is_kinked)
         going = np.flatnonzero(stopping.is_going(active))
@@ -169,12 +171,12 @@ def _descend(
             active, lanes = active[going], select(lanes, going)
 
         engine.narrow(len(active), step)
-        stretch = engine.stretch(step, fresh=step == 0 or reframed is not None)
-        engine.compile(lanes, stretch)
+        chunk = engine.chunk(step, fresh=step == 0 or preconditioned is not None)
+        engine.compile(lanes, chunk)
         if step == 0 and probe_at is not None:
-            probe = engine.probe(lanes, stretch, probe_at)
-        lanes = _advance(engine, lanes, active, step, stretch, stopping)
-        step += stretch.steps
+            probe = engine.probe(lanes, chunk, probe_at)
+        lanes = _advance(engine, lanes, active, step, chunk, stopping)
+        step += chunk.steps
         tick(1 - len(active) / len(level) * (1 - step / (method.budget + 1)))
     seconds = engine.seconds
     if method.batch_size:

@@ -10,7 +10,16 @@ from regjax.config.options import GROUPS
 from regjax.config.settings import Settings
 from regjax.errors import listed
 from regjax.records.fit import Estimate, Options, RunResult
-from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
+from regjax.report.tuning import (
+    RateLine,
+    Role,
+    Setting,
+    Tuning,
+    describe,
+    effort,
+    grouped,
+    merit_of,
+)
 from regjax.status import Status
 
 # Nothing lies below these, nor below 0 for any other key, so they are no edge.
@@ -23,7 +32,7 @@ _MOST_LEADERS = 100  # that a page lists
 class Entry(NamedTuple):
     """A line of the sweep, at its best rate. Its scores are medians over the seeds."""
 
-    line: Line
+    line: RateLine
     run: Settings  # of its first seed, so that entries can be compared
     rows_checksum: int
     terms: int
@@ -54,7 +63,7 @@ class Entry(NamedTuple):
         return found.mean if found and math.isfinite(found.mean) else math.inf
 
 
-class Choice(NamedTuple):
+class BestRun(NamedTuple):
     leaders: list[int]  # the positions of the leading runs, best first
     notes: list[str]  # on how the best was chosen
 
@@ -68,7 +77,7 @@ def _median(estimates: Sequence[Estimate | None]) -> Estimate | None:
     return found[means.index(median_high(means))]
 
 
-def _entry(line: Line, results: Sequence[RunResult], runs: Sequence[Settings]) -> Entry:
+def _entry(line: RateLine, results: Sequence[RunResult], runs: Sequence[Settings]) -> Entry:
     own = [results[position] for position in line.best.positions]
     held_out = [result.trained.held_out for result in own if result.trained]
     first = next(result for result in own if result.trained)
@@ -158,7 +167,7 @@ def _edges(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[st
     return notes
 
 
-def _contest(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winner, list[Entry]]:
+def _comparison(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winner, list[Entry]]:
     """Of entries with one loss and one set of rows: the winner, and all in the order to show."""
     by_merit = sorted(entries, key=lambda entry: entry.merit)
     leaders = [own[0] for own in grouped(by_merit, lambda entry: entry.model).values()]
@@ -174,12 +183,12 @@ def _contest(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winner,
 
 def choose_best(
     tuning: Tuning, results: Sequence[RunResult], runs: Sequence[Settings], axes: list[Axis]
-) -> Choice:
+) -> BestRun:
     entries = [
         _entry(line, results, runs) for line in tuning.lines if results[line.best.position].trained
     ]
-    contests = grouped(entries, lambda entry: (entry.run.loss, entry.rows_checksum))
-    judged = [_contest(own, tuning.names(Role.MODEL)) for own in contests.values()]
+    comparisons = grouped(entries, lambda entry: (entry.run.loss, entry.rows_checksum))
+    judged = [_comparison(own, tuning.names(Role.MODEL)) for own in comparisons.values()]
     best = judged[0][0]
 
     leaders = [winner.entry.position for winner, _ in judged]
@@ -204,4 +213,4 @@ def choose_best(
             "ranked together. The table opens with the best run of each, and the first of those "
             "is kept as the best."
         )
-    return Choice(list(dict.fromkeys(leaders))[:_MOST_LEADERS], notes)
+    return BestRun(list(dict.fromkeys(leaders))[:_MOST_LEADERS], notes)

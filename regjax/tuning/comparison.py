@@ -18,10 +18,10 @@ from regjax.training.devices import Devices, computing_on
 from regjax.training.lasting import held_until
 from regjax.training.train import Run, train
 from regjax.tuning.candidates import HALF_LIFE, Space
-from regjax.tuning.race import Finish, Track
+from regjax.tuning.race import Finish, RaceTrack
 from regjax.tuning.ranking import ranked, spread
 from regjax.tuning.rounds import Effort, Trial, Tuned, Tuner
-from regjax.tuning.rules import Contestant, Rules
+from regjax.tuning.rules import Entrant, Rules
 from regjax.tuning.starts import Start, make_starts
 from regjax.verdict.judge import Judge
 
@@ -55,7 +55,7 @@ class Showing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     rules: Rules
     cache: Cache
     problem: Settings
@@ -80,13 +80,13 @@ class Contest:
     @property
     def effort(self) -> Effort:
         """The same for every optimizer. A half-life is one more dimension to search."""
-        per_rate = max(_PER_RATE, *(len(each.choices) for each in self.rules.contestants))
+        per_rate = max(_PER_RATE, *(len(each.choices) for each in self.rules.entrants))
         times = 2 if self.tunes_decay else 1
         return Effort(times * per_rate * len(self.rules.rates), times * _PER_ROUND)
 
     @property
     def tuned_keys(self) -> list[str]:
-        free = (each for contestant in self.rules.contestants for each in contestant.ranges)
+        free = (each for entrant in self.rules.entrants for each in entrant.ranges)
         keys = [*self.rules.listed, *(f"optimizer.{each.setting}" for each in free)]
         return list(dict.fromkeys([*keys, _HALF_LIFE_KEY] if self.tunes_decay else keys))
 
@@ -94,18 +94,18 @@ class Contest:
         values = run.optimizer.options("optimizer") | run.schedule.options("schedule")
         return {key: plain(values.get(key)) for key in keys}
 
-    def _space(self, contestant: Contestant) -> Space:
-        run, first = self.problem, contestant.choices[0]
+    def _space(self, entrant: Entrant) -> Space:
+        run, first = self.problem, entrant.choices[0]
         sizes_own_steps = first.shrinks_steps or self.cache.parts.optimizer(first).searches
         decays = self.tunes_decay and (bool(run.batch_size) or not sizes_own_steps)
         if run.schedule.target is None:
             schedule = choose("schedule", "halving" if decays else "constant")
             run = run._replace(schedule=schedule.with_settings(dict(run.schedule.settings)))
-        return Space(run, self.rules.rates, contestant.choices, contestant.ranges, decays)
+        return Space(run, self.rules.rates, entrant.choices, entrant.ranges, decays)
 
-    def _track(self, run: Settings) -> Track:
+    def _track(self, run: Settings) -> RaceTrack:
         method = self.cache.parts.method(run, self.prepared.problem.count)
-        return Track(self.prepared, self.judge.yardstick, method, self.devices)
+        return RaceTrack(self.prepared, self.judge.criterion, method, self.devices)
 
     def _until_held(self, run: Settings, step: int | None) -> Settings:
         """With no more steps than holding takes, unless its schedule is spread over them."""
@@ -128,7 +128,7 @@ class Contest:
             runs = []
             for start in (self.starts[position] for position in group):
                 numbers = {"learning_rate": start.rate(run.lr), **numeric_settings(run.optimizer)}
-                runs.append(Run(self.prepared, start.params[None], numbers, self.judge.yardstick))
+                runs.append(Run(self.prepared, start.params[None], numbers, self.judge.criterion))
             seed = self.starts[group[0]].seed if run.shuffle else None
             trace = train(runs, replace(method, seed=seed), self.devices)
             for lane, position in enumerate(group):
@@ -143,8 +143,8 @@ class Contest:
                     )
         return Followed(histories[best.typical], histories[0], leaves_again)
 
-    def _show(self, contestant: Contestant, done: Done) -> Showing:
-        tuner = Tuner(self._space(contestant), self.starts, self._track)
+    def _show(self, entrant: Entrant, done: Done) -> Showing:
+        tuner = Tuner(self._space(entrant), self.starts, self._track)
         tuned = tuner.tune(self.effort, done)
         best, followed = tuned.best, self._follow(tuned.best)
         lap, typical = best.laps[best.typical], self.starts[best.typical].applied_to(best.run)
@@ -156,7 +156,7 @@ class Contest:
         rates = self.rules.rates
         entry = RankingEntry(
             rank=None,
-            optimizer=contestant.name,
+            optimizer=entrant.name,
             lr=best.run.lr,
             steps=lap.held_from,
             solved=lap.held_from is not None,
@@ -186,18 +186,18 @@ class Contest:
 
     def run(self, tick: Tick) -> list[Showing]:
         """Best first. `tick` hears how far each optimizer has come, by its position."""
-        contestants, showings = self.rules.contestants, {}
+        entrants, showings = self.rules.entrants, {}
 
         def show(number: int, done: Done) -> None:
             with computing_on(self.devices.light):
-                showings[contestants[number].name] = self._show(contestants[number], done)
+                showings[entrants[number].name] = self._show(entrants[number], done)
 
         def is_quick(number: int) -> bool:
-            return not self.cache.parts.optimizer(contestants[number].choices[0]).searches
+            return not self.cache.parts.optimizer(entrants[number].choices[0]).searches
 
         # The slowest go first, or one core would be left with them.
-        on_all_cores(sorted(range(len(contestants)), key=is_quick), show, tick)
-        in_order = [showings[contestant.name] for contestant in contestants]
+        on_all_cores(sorted(range(len(entrants)), key=is_quick), show, tick)
+        in_order = [showings[entrant.name] for entrant in entrants]
         first_steps = {each.entry.optimizer: each.first_steps for each in in_order}
         entries = ranked([each.entry for each in in_order], first_steps)
         return [showings[entry.optimizer]._replace(entry=entry) for entry in entries]
@@ -208,7 +208,7 @@ class Contest:
         return Plan([winner.typical._replace(tol=tol or "auto")], self.cache)
 
 
-def make_contest(rules: Rules, problem: Settings, cache: Cache) -> Contest:
+def make_comparison(rules: Rules, problem: Settings, cache: Cache) -> Comparison:
     """Raises Undetermined if the data do not determine the model."""
     plan = Plan([problem], cache)
     run, (shared, method, _) = plan.runs[0], plan.batches[0]
@@ -216,4 +216,4 @@ def make_contest(rules: Rules, problem: Settings, cache: Cache) -> Contest:
     with computing_on(plan.devices.light):
         prepared, judge = shared.stage(0, method, 0)
         starts = make_starts(run, prepared, judge.exact_coefficients, rules.seeds)
-    return Contest(rules, cache, run, prepared, judge, starts, plan.devices)
+    return Comparison(rules, cache, run, prepared, judge, starts, plan.devices)

@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.core.loop import Data, Lanes, Steps
+from regjax.core.loop import LaneData, Lanes, RecordedSteps
 from regjax.core.schedules import halving, warmed_up
 from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.prepare.prepared import Prepared
-from regjax.training import frames
+from regjax.training import preconditioning
 from regjax.training.devices import Devices
 from regjax.training.engine import Engine, first_lanes, select
 from regjax.training.lasting import held_until
-from regjax.training.method import Method, Yardstick
+from regjax.training.method import Criterion, Method
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import NEVER
 
-_FIRST_STRETCH = 64  # steps; later ones double, since most races are over early
+_FIRST_CHUNK = 64  # steps; later ones double, since most races are over early
 # A lane is stuck if at its pace its score would change by less than this share in the whole
 # budget. It is given this many steps first, since some optimizers find their own rate.
 _STUCK, _STUCK_FROM = 0.1, 128
@@ -59,15 +59,15 @@ class Standings:
     cost: PerLane  # the gradients that it had evaluated by then
     searched: PerLane  # those of its line searches, so far
     start: PerLane  # the first score
-    worst: PerLane  # score in the last quarter of the latest stretch
-    pace: PerLane  # the share by which its score varied in the stretch, for each step
+    worst: PerLane  # score in the last quarter of the latest chunk
+    pace: PerLane  # the share by which its score varied in the chunk, for each step
     gap: PerLane  # the last score
     params: LaneParams
     steps: Indices
     seconds: float = 0.0
 
-    def note(self, lanes: Indices, steps: Indices, taken: Steps, target: float) -> None:
-        """Take in a stretch of these lanes. A step that has no score is NEVER in `steps`."""
+    def note(self, lanes: Indices, steps: Indices, taken: RecordedSteps, target: float) -> None:
+        """Take in a chunk of these lanes. A step that has no score is NEVER in `steps`."""
         searched = self.searched[lanes] + np.cumsum(taken.searched, axis=0)
         self.searched[lanes] = searched[-1]
         scored = np.flatnonzero(steps != NEVER)
@@ -151,18 +151,18 @@ class _Field:
 
 
 @dataclass(frozen=True)
-class Track:
+class RaceTrack:
     """One optimizer on one problem."""
 
     prepared: Prepared
-    yardstick: Yardstick
+    criterion: Criterion
     method: Method
     devices: Devices
 
     def _fields(self, entrants: Entrants) -> list[_Field]:
-        method, yardstick = self.method, self.yardstick
+        method, criterion = self.method, self.criterion
         rows = None if method.batch_size else self.prepared.rows
-        data = Data(rows, yardstick.rows, yardstick.baseline, -np.inf)
+        data = LaneData(rows, criterion.rows, criterion.baseline, -np.inf)
         bounds = self.prepared.problem.model.bounds
         lanes = first_lanes(method, entrants.starts, entrants.numbers, bounds)
         schedule = method.schedule.continued_to(held_until(method.budget))
@@ -174,28 +174,34 @@ class Track:
             fields.append(_Field(engine, select(lanes, positions), positions))
         return fields
 
-    def _reframe(self, field: _Field, step: int, standings: Standings) -> bool:
+    def _precondition(self, field: _Field, step: int, standings: Standings) -> bool:
         surface, method = self.prepared.surface, self.method
-        if not surface or step % frames.interval(method) or not frames.is_due(method, step):
+        if (
+            not surface
+            or step % preconditioning.interval(method)
+            or not preconditioning.is_due(method, step)
+        ):
             return False
         points = standings.params[field.positions]
-        geometry = frames.survey(surface, points, len(standings.finish))
-        field.lanes = frames.reframe(field.lanes, self.prepared, method.scaling, points, geometry)
+        geometry = preconditioning.survey(surface, points, len(standings.finish))
+        field.lanes = preconditioning.precondition(
+            field.lanes, self.prepared, method.scaling, points, geometry
+        )
         return True
 
     def _advance(self, field: _Field, step: int, entrants: Entrants, standings: Standings) -> int:
-        """Take a stretch of steps, and say how many."""
+        """Take a chunk of steps, and say how many."""
         engine, positions = field.engine, field.positions
-        is_fresh = self._reframe(field, step, standings) or step == 0
-        stretch = engine.stretch(step, is_fresh, _FIRST_STRETCH)
-        steps = step + np.arange(len(stretch.scored))
+        is_fresh = self._precondition(field, step, standings) or step == 0
+        chunk = engine.chunk(step, is_fresh, _FIRST_CHUNK)
+        steps = step + np.arange(len(chunk.scored))
         if entrants.half_lives is not None:
             decay = halving(entrants.half_lives[positions])
             shares = warmed_up(decay, self.method.schedule.warmup)(steps[:, None])
-            stretch = stretch._replace(shares=shares)
-        scored_steps = np.where(stretch.scored, steps, NEVER)
+            chunk = chunk._replace(shares=shares)
+        scored_steps = np.where(chunk.scored, steps, NEVER)
         groups = []
-        for group, advanced in engine.advance(field.lanes, stretch):
+        for group, advanced in engine.advance(field.lanes, chunk):
             lanes = positions[group]
             target = self.method.target or 0.0
             standings.note(
@@ -203,7 +209,7 @@ class Track:
             )
             groups.append(advanced)
         field.lanes = engine.joined(field.lanes, groups)
-        return stretch.steps
+        return chunk.steps
 
     def race(self, entrants: Entrants, cutoff: float, places: int | None = None) -> Standings:
         """A lane that is not under the target by the cutoff is out.
@@ -232,8 +238,8 @@ class Track:
     def compile(self, entrants: Entrants) -> float:
         """Apart, so that its seconds are not counted as the steps'."""
         field = self._fields(entrants)[0]
-        self._reframe(field, 0, _at_the_start(entrants.starts))
-        field.engine.compile(field.lanes, field.engine.stretch(0, fresh=True))
+        self._precondition(field, 0, _at_the_start(entrants.starts))
+        field.engine.compile(field.lanes, field.engine.chunk(0, fresh=True))
         return field.engine.compile_seconds
 
 

@@ -20,7 +20,7 @@ from regjax.numerics.arrays import Params
 from regjax.running.threads import Done
 from regjax.training.trace import NEVER
 from regjax.tuning.candidates import HALF_LIFE, Space, rounded
-from regjax.tuning.race import Entrants, Finish, Standings, Track
+from regjax.tuning.race import Entrants, Finish, RaceTrack, Standings
 from regjax.tuning.starts import FACTORS, Start
 
 _REFINEMENTS = 6
@@ -111,7 +111,7 @@ def _laps(standings: Standings) -> list[Lap]:
 
 class Tuner:
     def __init__(
-        self, space: Space, starts: Sequence[Start], make_track: Callable[[Settings], Track]
+        self, space: Space, starts: Sequence[Start], make_track: Callable[[Settings], RaceTrack]
     ) -> None:
         self.space = space
         self.starts = starts
@@ -119,7 +119,7 @@ class Tuner:
         self._seconds = 0.0
         self._steps = 0
         self._make_track = make_track
-        self._tracks: dict[Choice, Track] = {}
+        self._tracks: dict[Choice, RaceTrack] = {}
 
     @property
     def step_seconds(self) -> float:

@@ -23,7 +23,7 @@ def is_about_optimizers(key: str | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Contestant:
+class Entrant:
     name: str
     choices: Sequence[Choice]  # at each combination of the values that were listed
     ranges: Sequence[Range]  # its settings that are free to be tuned
@@ -33,7 +33,7 @@ class Contestant:
 class Rules:
     problems: Sequence[Settings]  # whose optimizer and rate mean nothing
     labels: Sequence[Label]
-    contestants: Sequence[Contestant]
+    entrants: Sequence[Entrant]
     rates: Sequence[float]  # rising
     seeds: int
     listed: Sequence[str]  # the keys of the settings that were given as lists
@@ -78,20 +78,20 @@ def _listed_keys(optimizers: Sequence[Choice], settings: Options) -> list[str]:
     return [key for key, value in settings.items() if is_listed(key, value)]
 
 
-def _contestants(
+def _entrants(
     optimizers: Sequence[Choice], settings: Options, listed: Sequence[str]
-) -> list[Contestant]:
+) -> list[Entrant]:
     fixed = {key: value for key, value in settings.items() if key not in listed}
     axes = [Axis("optimizer", "optimizer", list(map(_with_usual_ranges, optimizers)))]
     axes += [Axis(key, key, spread_out(settings[key])) for key in listed]
     by_name: dict[str, list[Choice]] = {}
     for run in expand(fixed, axes)[0]:
         by_name.setdefault(run.optimizer.name, []).append(run.optimizer)
-    contestants = []
+    entrants = []
     for name, choices in by_name.items():
         free = [each for each in choices[0].tune if f"optimizer.{each.setting}" not in settings]
-        contestants.append(Contestant(name, choices, free))
-    return contestants
+        entrants.append(Entrant(name, choices, free))
+    return entrants
 
 
 def _rates(given: object) -> list[float]:
@@ -110,9 +110,9 @@ def read_rules(
     settings = {k: v for k, v in given.items() if k.startswith("optimizer.") and v is not None}
     optimizers = _optimizers(given.get("optimizers", usual["optimizers"]))
     listed = _listed_keys(optimizers, settings)
-    contestants = _contestants(optimizers, settings, listed)
+    entrants = _entrants(optimizers, settings, listed)
     rates = _rates(given.get("lr"))
-    if len(rates) * max(len(each.choices) for each in contestants) > _MOST_COARSE:
+    if len(rates) * max(len(each.choices) for each in entrants) > _MOST_COARSE:
         raise InputError(
             f"The rates and the listed settings make more than {_MOST_COARSE:,} trials for an "
             "optimizer. List fewer: the search closes in by itself."
@@ -126,4 +126,4 @@ def read_rules(
     if is_list(given.get("seeds")):
         raise InputError("seeds counts the starts, so it takes one value. Sweep seed instead.")
     seeds = checked("seeds", given.get("seeds", usual["seeds"]))
-    return Rules(problems, labels, contestants, rates, seeds, listed)
+    return Rules(problems, labels, entrants, rates, seeds, listed)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.core.rows import Place
+from regjax.core.rows import Anchor
 from regjax.data.dataset import Dataset
 from regjax.exact.losses import ExactLoss, analytic_form
 from regjax.exact.optimum import Optimum
@@ -20,11 +20,11 @@ from regjax.prepare.factor import Factor, Projection
 from regjax.prepare.prepared import Factored, Prepared
 from regjax.prepare.whiten import Coordinates
 from regjax.records.fit import LocalOptimum
-from regjax.training.method import Yardstick
+from regjax.training.method import Criterion
 from regjax.training.trace import Probe
 from regjax.verdict import penalized
 from regjax.verdict.gradient import GradientCheck, against_calculus
-from regjax.verdict.judge import BEYOND_CHECKING, Measurement, Scale
+from regjax.verdict.judge import BEYOND_CHECKING, Measurement, ScoreScale
 
 EPS = np.finfo(float).eps
 
@@ -84,13 +84,13 @@ class ConvexJudge:
     coordinates: Coordinates
     exact: ExactFit
     loss: ExactLoss
-    yardstick: Yardstick
+    criterion: Criterion
     gaps: Gaps
     spread: float  # that a difference of two fits is a share of
 
     @property
-    def scale(self) -> Scale:
-        return Scale(self.exact.optimum.loss, self.exact.optimum.unit)
+    def scale(self) -> ScoreScale:
+        return ScoreScale(self.exact.optimum.loss, self.exact.optimum.unit)
 
     @property
     def exact_coefficients(self) -> Params:
@@ -125,7 +125,7 @@ class ConvexJudge:
         apart = np.linalg.norm(shifts, axis=1) / self.spread
         is_sound = optimum.is_confirmed and self.exact.is_spanned
         consistent = is_sound & (agrees | ~(gaps < BEYOND_CHECKING))
-        threshold = self.yardstick.threshold
+        threshold = self.criterion.threshold
         return [
             Measurement(gap, optimum.loss + gap * optimum.unit, threshold, optimum, *others)
             for gap, *others in zip(gaps.tolist(), consistent.tolist(), apart.tolist())
@@ -211,9 +211,9 @@ def _kinked_spread(factor: Factor, exact: ExactFit, loss: ExactLoss) -> float:
     return max(of_fit, loss.spread(sample_of(factor.problem.data.y)))
 
 
-def _kinked_yardstick(
+def _kinked_criterion(
     prepared: Prepared, coordinates: Coordinates, exact: ExactFit, near: _NearRows, spread: float
-) -> Yardstick:
+) -> Criterion:
     factor, optimum, width = coordinates.factor, exact.optimum, prepared.rows.y.shape[1]
     y = pad.in_blocks(near.y + (factor.centre - coordinates.offset), width)
     y = prepared.rows.y if np.array_equal(y, prepared.rows.y) else y  # so that it is held once
@@ -222,12 +222,12 @@ def _kinked_yardstick(
     loss = analytic_form(factor.problem.loss)
     threshold = _kinked_threshold(factor, optimum, loss, near)
     centre = coordinates.of_weights(exact.projection.weights)
-    place = Place(np.pad(centre, (0, prepared.size - len(centre))), prepared.metric / spread)
+    place = Anchor(np.pad(centre, (0, prepared.size - len(centre))), prepared.metric / spread)
     goal = -np.inf if optimum.is_unique else min(_TIED_GAP * max(baseline, 1.0), threshold)
     if baseline <= threshold:  # the fit is perfect, and its threshold is rounding
         goal = threshold / 2
     near_enough = arrival(loss, threshold * optimum.unit, spread)
-    return Yardstick(rows, baseline, threshold, goal, place, near_enough)
+    return Criterion(rows, baseline, threshold, goal, place, near_enough)
 
 
 def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:
@@ -238,18 +238,18 @@ def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> Conv
     if not problem.penalty.is_quadratic:
         assert exact.of_y
         spread = float(np.sqrt(unit / problem.loss.multiple))
-        yardstick = penalized.yardstick(prepared, exact.of_y, exact.projection, exact.optimum)
+        criterion = penalized.criterion(prepared, exact.of_y, exact.projection, exact.optimum)
         gaps = partial(penalized.gaps, factor, exact.of_y, exact.projection, exact.optimum)
     elif loss.is_quadratic:  # the compressed rows of [X, exact fit] have the gap as their loss
         rows = compress.compress(coordinates, exact.projection, prepared.size, 1 / unit)
-        yardstick = Yardstick(rows, 0.0, SQUARED_GAP, SQUARED_GOAL)
+        criterion = Criterion(rows, 0.0, SQUARED_GAP, SQUARED_GOAL)
         gaps = partial(_squared_gaps, factor, exact)
         spread = float(np.sqrt(unit / prepared.problem.loss.multiple))
     else:
         near = _near_rows(factor, exact, loss)
         spread = _kinked_spread(factor, exact, loss)
-        yardstick = _kinked_yardstick(prepared, coordinates, exact, near, spread)
+        criterion = _kinked_criterion(prepared, coordinates, exact, near, spread)
         gaps = partial(_kinked_gaps, factor, loss, near, unit)
     if tol:
-        yardstick = replace(yardstick, threshold=tol, goal=_JUST_INSIDE * tol, arrival=0.0)
-    return ConvexJudge(prepared, coordinates, exact, loss, yardstick, gaps, spread)
+        criterion = replace(criterion, threshold=tol, goal=_JUST_INSIDE * tol, arrival=0.0)
+    return ConvexJudge(prepared, coordinates, exact, loss, criterion, gaps, spread)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regjax.core import stacked
-from regjax.core.lanes import in_lanes, in_turns
+from regjax.core.lanes import in_lanes, in_tiles
 from regjax.exact.bounds import Box
 from regjax.exact.groups.points import Expansion, Objectives, OwnLoss
 from regjax.exact.groups.solve import Optima, Solved, solve
@@ -39,9 +39,9 @@ def make_objectives(prepared: PreparedGroups) -> Objectives:
     def by_jax(program: Callable[..., object], groups: Indices, params: GroupParams) -> Any:
         def call(some: tuple[Indices, GroupParams]) -> Any:
             *rows, settings = sample.of(some[0])
-            return in_turns(program, functions, prepared.turns, (some[1], *rows), settings)
+            return in_tiles(program, functions, prepared.tiles, (some[1], *rows), settings)
 
-        most = prepared.turns.width * prepared.turns.most
+        most = prepared.tiles.width * prepared.tiles.most
         return in_lanes(call, (groups, params), most, fills_up=False)
 
     def evaluate(groups: Indices, params: GroupParams) -> tuple[GroupRows, PerGroup]:

@@ -7,7 +7,7 @@ from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
 from regjax.numerics.arrays import LaneParams, Params, PerLane, PerRow, PerStep
 from regjax.records.fit import LocalOptimum
-from regjax.training.method import Yardstick
+from regjax.training.method import Criterion
 from regjax.training.trace import Probe
 from regjax.verdict.gradient import GradientCheck
 
@@ -30,7 +30,7 @@ class Measurement(NamedTuple):
     apart: float  # the root mean square difference of the two fits, as a share of their spread
 
 
-class Scale(NamedTuple):
+class ScoreScale(NamedTuple):
     """What the loop's scores mean."""
 
     least_loss: float  # which is a score of 0
@@ -45,14 +45,14 @@ class Judge(Protocol):
     """Made for one prepared problem and one `tol`."""
 
     @property
-    def yardstick(self) -> Yardstick: ...
+    def criterion(self) -> Criterion: ...
 
     @property
-    def scale(self) -> Scale: ...
+    def scale(self) -> ScoreScale: ...
 
     @property
     def exact_coefficients(self) -> Params:
-        """Of the optimum that the yardstick measures from."""
+        """Of the optimum that the criterion measures from."""
 
     def probe_point(self) -> Params:
         """Seeded parameters away from the optimum, at which to check the gradient."""

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from regjax.core.geometry import Sample, loss_of
-from regjax.core.rows import Place
+from regjax.core.rows import Anchor
 from regjax.data.dataset import Dataset
 from regjax.exact.bounds import Box, Runaway
 from regjax.exact.local.minimum import Minimum, as_optimum, escape_from, local_minimum
@@ -18,14 +18,14 @@ from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
 from regjax.numerics.arrays import LaneParams, Params, PerLane, PerRow
 from regjax.prepare.prepared import Prepared
-from regjax.prepare.surface import Surface
+from regjax.prepare.surface import LossSurface
 from regjax.records.fit import LocalOptimum
-from regjax.training.method import Yardstick
+from regjax.training.method import Criterion
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe
 from regjax.verdict.convex import EPS, arrival
 from regjax.verdict.gradient import GradientCheck, against_differences
-from regjax.verdict.judge import AGREEMENT, PROBED, Measurement, Scale
+from regjax.verdict.judge import AGREEMENT, PROBED, Measurement, ScoreScale
 from regjax.verdict.local_gap import (
     CANCELLING,
     CANCELLING_GAP,
@@ -44,7 +44,7 @@ _MOST_OPTIMA = 10
 _NO_GROWTH = 1e-9  # of a coefficient, beside that of the fastest
 
 
-def make_objective(prepared: Prepared, surface: Surface) -> Objective:
+def make_objective(prepared: Prepared, surface: LossSurface) -> Objective:
     problem, bounds = prepared.problem, prepared.problem.model.bounds
     return Objective(
         y=problem.data.y,
@@ -62,7 +62,7 @@ def make_objective(prepared: Prepared, surface: Surface) -> Objective:
 @dataclass(frozen=True)
 class LocalJudge:
     prepared: Prepared
-    surface: Surface
+    surface: LossSurface
     objective: Objective
     first: Minimum  # the reference from the start
     tol: float | None
@@ -80,25 +80,25 @@ class LocalJudge:
         return escape_from(self.objective, self.objective.box.clip(params))
 
     @cached_property
-    def yardstick(self) -> Yardstick:
+    def criterion(self) -> Criterion:
         rows, best = self.prepared.rows, self.first.point
         scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
-        yardstick = Yardstick(scoring, best.loss / best.unit, self._threshold(best))
+        criterion = Criterion(scoring, best.loss / best.unit, self._threshold(best))
         if not self.surface.is_linear:
-            yardstick = replace(yardstick, runs_away=lambda at: self._escape(at) is not None)
+            criterion = replace(criterion, runs_away=lambda at: self._escape(at) is not None)
         if not self.first.is_confirmed or not np.isfinite(best.jacobian).all():
-            return yardstick
+            return criterion
         metric = np.linalg.qr(best.jacobian, mode="r") / np.sqrt(self.surface.count) / best.spread
         loss, near_enough = self.objective.loss, _SMOOTH_ARRIVAL
         if loss and not loss.is_quadratic:
-            near_enough = arrival(loss, yardstick.threshold * best.unit, best.spread)
-        return replace(yardstick, optimum=Place(best.params, metric), arrival=near_enough)
+            near_enough = arrival(loss, criterion.threshold * best.unit, best.spread)
+        return replace(criterion, optimum=Anchor(best.params, metric), arrival=near_enough)
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> ScoreScale:
         best = self.first.point
         rounding = CANCELLING_GAP + CANCELLING * best.loss_rounding / best.unit
-        return Scale(best.loss, best.unit, rounding)
+        return ScoreScale(best.loss, best.unit, rounding)
 
     @property
     def exact_coefficients(self) -> Params:
@@ -141,7 +141,7 @@ class LocalJudge:
     def best_start(self, params: LaneParams, scores: PerLane) -> int:
         """Of those with the least loss, the one nearest to `init`: a wave has aliases."""
         init, scores = self.surface.init, np.nan_to_num(scores, nan=np.inf)
-        tie = _SAME_START_LOSS * abs(scores.min() + self.yardstick.baseline) + _TIED_GAP
+        tie = _SAME_START_LOSS * abs(scores.min() + self.criterion.baseline) + _TIED_GAP
         tied = np.flatnonzero(scores <= scores.min() + tie)
         distances = np.abs(params[tied] - init) / np.where(init == 0, 1, np.abs(init))
         return int(tied[np.nan_to_num(distances.sum(axis=1), nan=np.inf).argmin()])

@@ -35,7 +35,7 @@ class Reported(NamedTuple):
 def reported_steps(trace: Trace, method: Method, judge: Judge) -> Reported:
     """Adam can leave an optimum that it has reached, and a kinked loss can rise in a step."""
     has_left = ~(trace.last.score < trace.best.score + judge.scale.rounding)
-    has_reached = trace.best.score <= judge.yardstick.threshold
+    has_reached = trace.best.score <= judge.criterion.threshold
     is_best = has_reached & has_left & (method.tol is None)
     if method.keeps_best:
         is_best |= trace.stop != Stop.BLOWN_UP

@@ -9,14 +9,14 @@ from collections.abc import Callable
 import numpy as np
 from jax import Array
 
-from regjax.core.rows import Place
+from regjax.core.rows import Anchor
 from regjax.exact.losses import ExactLoss
 from regjax.exact.optimum import Optimum
 from regjax.numerics.arrays import Flags, LaneParams, Params, PerLane
 from regjax.prepare.compress import compress
 from regjax.prepare.factor import Factor, Projection
 from regjax.prepare.prepared import Prepared
-from regjax.training.method import Yardstick
+from regjax.training.method import Criterion
 from regjax.training.trace import Probe
 from regjax.verdict.gradient import GradientCheck, against_differences
 from regjax.verdict.judge import AGREEMENT, PROBED
@@ -25,18 +25,18 @@ _CONVERGED_GAP = 1e-12  # fitted values within 1e-6 of their spread
 _ARRIVAL = 1e-10  # the distance from the optimum at which a run stops, as a share of the spread
 
 
-def yardstick(
+def criterion(
     prepared: Prepared, least_squares: Projection, best: Projection, optimum: Optimum
-) -> Yardstick:
+) -> Criterion:
     """Scores a run by its objective less the optimum's. `best` is the optimum's fit."""
     coordinates = prepared.coordinates
     assert coordinates
     rows = compress(coordinates, least_squares, prepared.size, 1 / optimum.unit)
     centre = coordinates.of_weights(best.weights)
     spread = np.sqrt(optimum.unit / prepared.problem.loss.multiple)
-    place = Place(np.pad(centre, (0, prepared.size - len(centre))), prepared.metric / spread)
+    place = Anchor(np.pad(centre, (0, prepared.size - len(centre))), prepared.metric / spread)
     baseline = optimum.loss / optimum.unit
-    return Yardstick(rows, baseline, _CONVERGED_GAP, optimum=place, arrival=_ARRIVAL)
+    return Criterion(rows, baseline, _CONVERGED_GAP, optimum=place, arrival=_ARRIVAL)
 
 
 def gaps(

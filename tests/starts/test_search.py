@@ -13,10 +13,10 @@ import regjax
 from regjax.core.geometry import Sample
 from regjax.core.lanes import Turns
 from regjax.core.losses import mse
-from regjax.core.reweighting import Shape
+from regjax.core.reweighting import LossShape
 from regjax.errors import InputError
 from regjax.starts.convention import conventional
-from regjax.starts.descent import Landscape, Program
+from regjax.starts.descent import SearchProgram, SearchSpace
 from regjax.starts.units import units_of
 from tests.helpers.paths import INPUTS
 
@@ -82,12 +82,12 @@ def test_an_alias_is_folded_however_many_turns_away():
     x, turns = np.arange(40.0), np.array([1, 2, 5, 8, 13, 34])
     aliases = np.column_stack([np.full(6, 2.0), 2 + 2 * np.pi * turns, np.ones(6), np.zeros(6)])
     sample = Sample(np.tile(x, (6, 1, 1)), np.zeros((6, 40)), None, {})
-    program = Program(
-        lambda p, x: p[0] * jnp.sin(p[1] * x[0] + p[2]) + p[3], mse, Shape.QUADRATIC, (0, 3)
+    program = SearchProgram(
+        lambda p, x: p[0] * jnp.sin(p[1] * x[0] + p[2]) + p[3], mse, LossShape.QUADRATIC, (0, 3)
     )
     with jax.enable_x64(True), np.errstate(all="ignore"):
         units = units_of(program.model, 4, sample.x[0])
-        landscape = Landscape(program, sample, None, units, Turns(32, 4, True))
+        landscape = SearchSpace(program, sample, None, units, Turns(32, 4, True))
         found = conventional(landscape, aliases[:, None], np.zeros(4, bool))
     assert_allclose(found.points, np.tile([2, 2, 1, 0], (6, 1)), atol=1e-9)
 

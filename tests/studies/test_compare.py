@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import regjax
-from regjax.core.loop import Steps
+from regjax.core.loop import RecordedSteps
 from regjax.data.builtin import spectrum
 from regjax.running.runs import expand
 from regjax.studies import suite as suite_study
@@ -51,7 +51,7 @@ def test_holding_is_found_however_the_steps_are_cut(seed):
     for steps in np.split(np.arange(200), np.sort(rng.choice(range(1, 200), 6, replace=False))):
         lanes = np.flatnonzero(standings.finish == race.Finish.NOT_YET)
         scores = np.where(under[steps][:, lanes], 0.5, 2.0)
-        taken = Steps(scores, searched[steps][:, lanes], scores, scores, scores[..., None])
+        taken = RecordedSteps(scores, searched[steps][:, lanes], scores, scores, scores[..., None])
         standings.note(lanes, steps, taken, 1.0)
     for lane in range(30):
         held = [t for t in range(96) if under[t : 2 * t + 9, lane].all()]
@@ -67,7 +67,7 @@ def test_staying_differs_from_touching(cuts):
     recorder, lanes = Recorder(1, 6, np.ones(3), has_target=True, is_random=False), np.arange(3)
     for steps in np.split(np.arange(7), cuts):
         searched = recorder.holding.count_searches(lanes, np.full((len(steps), 3), 2.0))
-        taken = Steps(gaps[steps], searched, gaps[steps], gaps[steps], gaps[steps, :, None])
+        taken = RecordedSteps(gaps[steps], searched, gaps[steps], gaps[steps], gaps[steps, :, None])
         recorder.record(lanes, steps, taken, np.full(3, len(steps) - 1), gaps[steps])
     holding = recorder.holding
     assert list(holding.first_hit) == [1, 1, 0]

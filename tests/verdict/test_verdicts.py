@@ -19,7 +19,7 @@ from verdicts import cauchy, decay, hill, log_cosh, logistic, peak, poisson, rel
 import regjax
 from regjax.core import loop
 from regjax.running import shared
-from regjax.starts.search import Found
+from regjax.starts.search import FoundStarts
 
 X = np.linspace(0, 10, 40)
 COUNTS = np.arange(6), np.array([20, 26, 39, 47, 70, 88])
@@ -314,7 +314,9 @@ def test_redundant_parameters_get_a_consistent_verdict_and_no_untried_advice():
 
 def test_a_failed_search_is_not_blamed_on_the_data(monkeypatch):
     on_a_plateau = np.array([[0.0, 1e300]])
-    monkeypatch.setattr(shared, "search", lambda *_, **__: Found(on_a_plateau, on_a_plateau, 0))
+    monkeypatch.setattr(
+        shared, "search", lambda *_, **__: FoundStarts(on_a_plateau, on_a_plateau, 0)
+    )
     fit = regjax.fit(X + 1, 3 * np.exp(-X), formula="a*exp(-k*x)")
     assert fit.advice[0].startswith("The search for a start found no fit")
     assert "data do not" not in str(fit)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from regjax.config.groups import import_function
-from regjax.core.reweighting import Shape
+from regjax.core.reweighting import LossShape
 from regjax.numerics.arrays import Floats
 
 
@@ -90,10 +90,10 @@ class Loss:
         return self.slope is not None and not self.slope.bend
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> LossShape:
         if self.slope is None:
-            return Shape.UNKNOWN
-        return Shape.QUADRATIC if self.is_quadratic else Shape.KINKED
+            return LossShape.UNKNOWN
+        return LossShape.QUADRATIC if self.is_quadratic else LossShape.KINKED
 
     @property
     def multiple(self) -> float:

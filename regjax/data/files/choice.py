@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from regjax.data.files.header import REACH, HeaderSearch, cell_names, numbers_the_columns
-from regjax.data.files.hints import Hints, Place
+from regjax.data.files.hints import FilePlace, Hints
 from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, within_columns
-from regjax.data.files.runs import Run, find_runs
+from regjax.data.files.runs import RowRun, find_runs
 from regjax.data.files.well_formed import well_formed_table
 from regjax.errors import InputError
 
@@ -42,7 +42,7 @@ class Merit(NamedTuple):
 @dataclass(frozen=True)
 class Candidate:
     separator: str
-    run: Run
+    run: RowRun
     wanted: int  # how many of the names asked for it has, and one more if it is under data.header
 
     @property
@@ -85,7 +85,9 @@ class Candidate:
         return first <= other_last and other_first <= last
 
 
-def _with_outside_header(run: Run, lines: list[Line], given: Line | None, hints: Hints) -> Run:
+def _with_outside_header(
+    run: RowRun, lines: list[Line], given: Line | None, hints: Hints
+) -> RowRun:
     """The run under the header that data.header gives, or that data.lines starts just under."""
     search = HeaderSearch(run.rows[0], run.shape, hints)
     if given:
@@ -115,7 +117,7 @@ def _own_columns(lines: list[Line], hints: Hints) -> range | None:
     return None
 
 
-def _runs_in(lines: list[Line], hints: Hints) -> list[Run]:
+def _runs_in(lines: list[Line], hints: Hints) -> list[RowRun]:
     lines = [line for line in lines[:REACH] if not numbers_the_columns(line)] + lines[REACH:]
     if not lines:
         return []
@@ -171,7 +173,7 @@ def _is_rival(other: Candidate, main: Candidate) -> bool:
     return is_longer and (other.run.shape.count(VALUE) > 1 or not main.run.header)
 
 
-def choose(candidates: list[Candidate], place: Place) -> tuple[Candidate, list[Candidate]]:
+def choose(candidates: list[Candidate], place: FilePlace) -> tuple[Candidate, list[Candidate]]:
     """The main table, and the others. Where nothing tells two tables apart, the user must."""
     best = max(candidates, key=lambda candidate: candidate.merit)
     names = best.run.names

@@ -6,7 +6,7 @@ from itertools import islice, zip_longest
 import numpy as np
 import pandas as pd
 
-from regjax.data.files.hints import Place
+from regjax.data.files.hints import FilePlace
 from regjax.data.files.layout import Layout
 from regjax.data.numerals import numeral, plain_numbers
 from regjax.data.table import Column, Origin, Table
@@ -61,7 +61,7 @@ def _inside_margins(columns: list[pd.Series], names: list[str]) -> range:
 def name_columns(
     columns: list[pd.Series],
     layout: Layout,
-    place: Place,
+    place: FilePlace,
     line_of: Callable[[int], int],
     by_hand: bool = False,
 ) -> Table:

@@ -75,7 +75,7 @@ def hints_from(source: Source) -> Hints:
     )
 
 
-class Place(NamedTuple):
+class FilePlace(NamedTuple):
     """How to speak of a file or a sheet."""
 
     label: str

@@ -6,10 +6,10 @@ from itertools import islice
 
 from regjax.data.files.choice import Candidate, choose, find_candidates
 from regjax.data.files.header import looks_numbered
-from regjax.data.files.hints import Hints, Place, Span
+from regjax.data.files.hints import FilePlace, Hints, Span
 from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, Quote
 from regjax.data.files.rows import ends_in_words, is_labelled
-from regjax.data.files.runs import Run
+from regjax.data.files.runs import RowRun
 from regjax.data.files.summaries import labelled_as_summary
 from regjax.data.numerals import marks_shown, numeral
 from regjax.errors import InputError
@@ -41,14 +41,14 @@ class Layout:
         return len(self.names or self.shape)
 
 
-def _surplus_error(row: Line, place: Place, further_cure: str = "") -> InputError:
+def _surplus_error(row: Line, place: FilePlace, further_cure: str = "") -> InputError:
     return InputError(
         f"{place.at(row.number)} has more fields than the header. Quote any cell that holds the "
         f"separator, or set data.separator, data.header or data.lines.{further_cure}"
     )
 
 
-def refuse_ragged(layout: Layout, place: Place) -> None:
+def refuse_ragged(layout: Layout, place: FilePlace) -> None:
     """Refuse a row whose cells cannot be matched with the columns."""
     width = layout.width
     for row in layout.rows:
@@ -65,7 +65,7 @@ def refuse_ragged(layout: Layout, place: Place) -> None:
             )
 
 
-def _refuse_doubtful_header(run: Run, separator: str, place: Place) -> None:
+def _refuse_doubtful_header(run: RowRun, separator: str, place: FilePlace) -> None:
     """A run with no header may have one that is all numbers, or one with too few names."""
     row = run.rows[0]
     if looks_numbered(row) or (is_labelled(row, run.shape) and len(row.shape) == len(run.shape)):
@@ -93,7 +93,7 @@ def _spans(lines: list[Line], chosen: list[Line]) -> list[Span]:
     return spans
 
 
-def _omission(lines: list[Line], left_out: list[Line], place: Place) -> str:
+def _omission(lines: list[Line], left_out: list[Line], place: FilePlace) -> str:
     return (
         f"Left out {place.spans(_spans(lines, left_out))} of {place.label}, "
         "as not rows of the table. data.lines=FROM:TO picks the rows."
@@ -101,7 +101,7 @@ def _omission(lines: list[Line], left_out: list[Line], place: Place) -> str:
 
 
 def _notes(
-    lines: list[Line], run: Run, left_out: list[Line], others: list[Candidate], place: Place
+    lines: list[Line], run: RowRun, left_out: list[Line], others: list[Candidate], place: FilePlace
 ) -> list[str]:
     notes = []
     if not run.header:
@@ -132,7 +132,9 @@ def _notes(
     return notes
 
 
-def _without_flags(lines: list[Line], run: Run, place: Place) -> tuple[list[Line], list[str]]:
+def _without_flags(
+    lines: list[Line], run: RowRun, place: FilePlace
+) -> tuple[list[Line], list[str]]:
     """The rows less any words after their last column, and a note if there were some."""
     width = len(run.shape)
     rows = []
@@ -170,7 +172,9 @@ def _decimal_mark(rows: list[Line]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def _all_candidates(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> list[Candidate]:
+def _all_candidates(
+    ways: Mapping[str, list[Line]], hints: Hints, place: FilePlace
+) -> list[Candidate]:
     """At least one, or else an error."""
     if not any(ways.values()):
         raise InputError(f"{place.label} is empty.")
@@ -191,7 +195,7 @@ def _all_candidates(ways: Mapping[str, list[Line]], hints: Hints, place: Place) 
     raise InputError(f"{place.label} has no data rows.")
 
 
-def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: Place) -> Layout:
+def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: FilePlace) -> Layout:
     """`ways` holds the lines as each possible separator splits them. The first wins a tie."""
     main, others = choose(_all_candidates(ways, hints, place), place)
     run = main.run

@@ -18,7 +18,7 @@ import pandas as pd
 from regjax.config.options import MAX_UNPACKED
 from regjax.config.settings import Source
 from regjax.data.files.bulk import Content
-from regjax.data.files.hints import Place, hints_from
+from regjax.data.files.hints import FilePlace, hints_from
 from regjax.data.files.text import Reading, read_text
 from regjax.data.table import Column, Origin, Table
 from regjax.errors import InputError, listed, unknown
@@ -144,7 +144,7 @@ def _read_decoded(path: Path, content: Content, source: Source, as_text: bool) -
         return as_utf8(_unpack(path).content)[:]
 
     separator = _SEPARATORS_BY_NAME.get(source.separator or "", source.separator)
-    reading = Reading(Place(path.name, "line"), hints_from(source), separator, as_text)
+    reading = Reading(FilePlace(path.name, "line"), hints_from(source), separator, as_text)
     is_packed = path.suffix.lower() in (*_COMPRESSED, ".zip")
     plain_path = path if encoding in _UTF8 and not is_packed else None
     try:

@@ -29,7 +29,7 @@ _ROWS_COMPARED = 1000  # enough to show whether the first column ever repeats it
 
 
 @dataclass
-class Run:
+class RowRun:
     """Rows that belong together, and their header. It grows as the lines are read."""
 
     pattern: RowPattern
@@ -115,7 +115,7 @@ def _is_a_lone_header(first_rows: list[Line], hints: Hints) -> bool:
     return len(first_rows) == 1 and 0 < wanted == len(hints.wanted_names)
 
 
-def _start_run(above: list[Line], first_rows: list[Line], hints: Hints) -> Run:
+def _start_run(above: list[Line], first_rows: list[Line], hints: Hints) -> RowRun:
     """The run that starts with the first of these rows, or under it if that holds the names."""
     row = first_rows[0]
     shape = usual_shape(first_rows)
@@ -139,7 +139,7 @@ def _start_run(above: list[Line], first_rows: list[Line], hints: Hints) -> Run:
         rows = [*(line for line in damaged if is_long_row(line, shape)), row]
     names = search.names_in(header) if header else []
     pattern = RowPattern.of(shape, names, hints)
-    run = Run(pattern, rows, min(1, len(rows)), header, names, over_damaged[-REACH:])
+    run = RowRun(pattern, rows, min(1, len(rows)), header, names, over_damaged[-REACH:])
     if header and header is not row:  # the names show which columns matter in the lines under them
         under = [line for line in over_damaged if line.number > header.number]
         run.rows[:0] = [line for line in under if _is_row_of_unused_words(line, pattern)]
@@ -155,7 +155,7 @@ def _is_row_of_unused_words(line: Line, pattern: RowPattern) -> bool:
 # Whether a run goes on. `between` are the lines from its last row to `row`, the next plain one.
 
 
-def _starts_over(run: Run, row: Line) -> bool:
+def _starts_over(run: RowRun, row: Line) -> bool:
     """Whether a further table runs through the same times, doses or names again."""
     firsts = [each.cells[0] for each in run.rows[:_ROWS_COMPARED]]
     return len(set(firsts)) == len(firsts) > 2 and row.cells[0] == firsts[0]
@@ -173,7 +173,7 @@ def _is_title(line: Line, pattern: RowPattern, before_a_header: bool) -> bool:
     return TEXT in line.shape and not pattern.is_row_within(line)
 
 
-def _ends_before(run: Run, between: list[Line], row: Line, hints: Hints) -> bool:
+def _ends_before(run: RowRun, between: list[Line], row: Line, hints: Hints) -> bool:
     """Whether the lines between start another table."""
     search = HeaderSearch(row, run.shape, hints)
     spoken = [line for line in between if not line.comment or search.is_header(line)]
@@ -200,7 +200,7 @@ def _ends_before(run: Run, between: list[Line], row: Line, hints: Hints) -> bool
     return bool(titles) and (_starts_over(run, row) or (barely_begun and not run.header))
 
 
-def _take_interruptions(run: Run, between: list[Line]) -> None:
+def _take_interruptions(run: RowRun, between: list[Line]) -> None:
     others = [line for line in between if not line.comment and not run.repeats_header(line)]
     is_row = run.pattern.is_row_within if run.rows else run.pattern.is_row_at_edge
     run.rows += filter(is_row, others)
@@ -230,7 +230,7 @@ def _without_footnotes(rows: list[Line], pattern: RowPattern) -> list[Line]:
     return rows[:end] if len(set(words)) == len(words) else rows
 
 
-def _finish(run: Run, below: list[Line], hints: Hints) -> None:
+def _finish(run: RowRun, below: list[Line], hints: Hints) -> None:
     if hints.span:  # lines that were picked by hand are all rows
         run.rows += [line for line in below if VALUE in line.shape and not line.comment]
         return
@@ -250,7 +250,7 @@ def _finish(run: Run, below: list[Line], hints: Hints) -> None:
     run.plain_rows = min(run.plain_rows, len(run.rows))
 
 
-def _runs_of(lines: list[Line], width: int, hints: Hints) -> Iterator[Run]:
+def _runs_of(lines: list[Line], width: int, hints: Hints) -> Iterator[RowRun]:
     run = None
     unclaimed = 0  # the index of the first line that no run has passed
     for index, line in enumerate(lines):
@@ -281,7 +281,7 @@ def _runs_of(lines: list[Line], width: int, hints: Hints) -> Iterator[Run]:
         yield run
 
 
-def _run_of_words(lines: list[Line], hints: Hints) -> Run:
+def _run_of_words(lines: list[Line], hints: Hints) -> RowRun:
     """A table with no plain value, such as one of labels alone. Its header is its first line."""
     width = Counter(len(line.shape) for line in lines).most_common(1)[0][0]
     first = next(index for index, line in enumerate(lines) if len(line.shape) == width)
@@ -289,10 +289,10 @@ def _run_of_words(lines: list[Line], hints: Hints) -> Run:
     rows = lines[first + 1 :] if header else lines[first:]
     plain_rows = sum(len(line.shape) == width and VALUE not in line.shape for line in rows)
     names = cell_names(header) if header else []
-    return Run(RowPattern(TEXT * width, (), hints.spaced), rows, plain_rows, header, names)
+    return RowRun(RowPattern(TEXT * width, (), hints.spaced), rows, plain_rows, header, names)
 
 
-def find_runs(lines: list[Line], hints: Hints) -> list[Run]:
+def find_runs(lines: list[Line], hints: Hints) -> list[RowRun]:
     """Every run that may be the table. Runs of different widths may overlap."""
     widths = Counter(len(line.shape) for line in lines if VALUE in line.shape and not line.comment)
     runs = [

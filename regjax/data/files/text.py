@@ -17,7 +17,7 @@ import pandas as pd
 
 from regjax.data.files.bulk import Content, read_columns
 from regjax.data.files.columns import cells_by_column, name_columns
-from regjax.data.files.hints import Hints, Place
+from regjax.data.files.hints import FilePlace, Hints
 from regjax.data.files.layout import Layout, find_layout, refuse_ragged
 from regjax.data.files.lines import BLANKS, split_lines
 from regjax.data.table import Table
@@ -35,13 +35,13 @@ _NEIGHBOURS = 2  # the rows on each side of such a line, which show whether the 
 class Reading:
     """How a file is to be read."""
 
-    place: Place
+    place: FilePlace
     hints: Hints
     separator: str | None
     as_text: bool  # whether every cell stays as it was typed
 
 
-class _Sample(NamedTuple):
+class _SampledLines(NamedTuple):
     """The first lines of a file, its last, and perhaps some between."""
 
     lines: list[bytes]
@@ -50,7 +50,7 @@ class _Sample(NamedTuple):
     tail: int  # and from the bottom
 
 
-class _Found(NamedTuple):
+class _ReadColumns(NamedTuple):
     layout: Layout
     columns: list[pd.Series]
 
@@ -77,7 +77,7 @@ def _scan(content: Content, reading: Reading) -> Layout:
     return _layout_of(lines, range(1, len(lines) + 1), reading)
 
 
-def _sampled_layout(sample: _Sample, reading: Reading) -> Layout | None:
+def _sampled_layout(sample: _SampledLines, reading: Reading) -> Layout | None:
     """None unless the table runs from the sample's head into its tail."""
     if not 0 < sample.tail <= len(sample.numbers):
         return None
@@ -91,15 +91,15 @@ def _sampled_layout(sample: _Sample, reading: Reading) -> Layout | None:
     return layout if starts_in_head and ends_in_tail and not has_doubtful_quote else None
 
 
-def _two_ends(content: Content, size: int) -> _Sample:
+def _two_ends(content: Content, size: int) -> _SampledLines:
     """Whole lines, numbered as if nothing stood between the ends."""
     head = content[:size].splitlines()[:-1]
     tail = content[-size // 4 :].splitlines()[1:]
     lines = head + tail
-    return _Sample(lines, range(1, len(lines) + 1), len(head), len(tail))
+    return _SampledLines(lines, range(1, len(lines) + 1), len(head), len(tail))
 
 
-def _can_skip_to_rows(top: bytes, ends: _Sample, layout: Layout) -> bool:
+def _can_skip_to_rows(top: bytes, ends: _SampledLines, layout: Layout) -> bool:
     """Whether all but the rows is a preamble, whose lines pandas counts as a scan does."""
     first = layout.rows[0].number
     reaches_the_end = layout.rows[-1].number == len(ends.lines)
@@ -110,8 +110,8 @@ def _can_skip_to_rows(top: bytes, ends: _Sample, layout: Layout) -> bool:
 
 
 def _read_around_words(
-    content: Content, ends: _Sample, header_number: int | None, reading: Reading
-) -> _Found | None:
+    content: Content, ends: _SampledLines, header_number: int | None, reading: Reading
+) -> _ReadColumns | None:
     """The sample grows by each line of words between the two ends, with its neighbours."""
     lines = content[:].splitlines()
     header = lines[header_number - 1].removeprefix(codecs.BOM_UTF8) if header_number else None
@@ -131,10 +131,12 @@ def _read_around_words(
         lines[left_out.number - 1] = b""
     rows = b"\n".join(lines[layout.rows[0].number - 1 : layout.rows[-1].number])
     columns = read_columns(rows, layout, reading.as_text)
-    return _Found(layout, columns) if columns else None
+    return _ReadColumns(layout, columns) if columns else None
 
 
-def _read_from_samples(content: Content, path: Path | None, reading: Reading) -> _Found | None:
+def _read_from_samples(
+    content: Content, path: Path | None, reading: Reading
+) -> _ReadColumns | None:
     """None if the file is small, or if only a scan can tell what it holds."""
     for size in SAMPLES:
         if len(content) <= 2 * size:
@@ -148,7 +150,7 @@ def _read_from_samples(content: Content, path: Path | None, reading: Reading) ->
             preamble = layout.rows[0].number - 1
             columns = read_columns(content, layout, reading.as_text, path, skipped=preamble)
             if columns:
-                return _Found(layout, columns)
+                return _ReadColumns(layout, columns)
         settled = replace(reading, separator=layout.separator)
         return _read_around_words(content, ends, layout.header, settled)
     return None

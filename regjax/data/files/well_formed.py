@@ -8,7 +8,7 @@ from regjax.data.files.header import HeaderSearch, cell_names
 from regjax.data.files.hints import Hints
 from regjax.data.files.lines import EMPTY, TEXT, Line
 from regjax.data.files.rows import ROWS_JUDGED, RowPattern, first_column, usual_shape
-from regjax.data.files.runs import Run
+from regjax.data.files.runs import RowRun
 from regjax.data.files.summaries import start_of_footer, without_summary
 
 
@@ -42,7 +42,7 @@ def _ends_in_a_block(rows: list[Line], pattern: RowPattern) -> bool:
     )
 
 
-def well_formed_table(lines: list[Line], hints: Hints) -> Run | None:
+def well_formed_table(lines: list[Line], hints: Hints) -> RowRun | None:
     """The table that these lines are, or None if they hold anything else."""
     header, *rows = lines
     width = len(header.shape)
@@ -58,4 +58,4 @@ def well_formed_table(lines: list[Line], hints: Hints) -> Run | None:
     if _ends_in_a_block(rows, pattern) or any(_is_no_row(row, header, pattern) for row in rows):
         return None
     kept = rows if hints.span else without_summary(rows, pattern)
-    return Run(pattern, kept, len(kept), header, names, [header], is_well_formed=True)
+    return RowRun(pattern, kept, len(kept), header, names, [header], is_well_formed=True)

@@ -12,7 +12,7 @@ from python_calamine import (
 )
 
 from regjax.data.files.columns import cells_by_column, name_columns
-from regjax.data.files.hints import Hints, Place
+from regjax.data.files.hints import FilePlace, Hints
 from regjax.data.files.layout import find_layout
 from regjax.data.files.lines import VALUE, Line, sheet_lines
 from regjax.data.table import Table, pick
@@ -62,7 +62,7 @@ def read_sheet(content: bytes, name: str, sheet: str | int | None, hints: Hints)
     except CalamineError as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}") from None
 
-    place = Place(name if sheet is None else sheets[index], "row")
+    place = FilePlace(name if sheet is None else sheets[index], "row")
     layout = find_layout({"": lines}, hints, place)  # a sheet needs no separator
     if sheet is None and len(sheets) > 1:
         layout.notes.append(

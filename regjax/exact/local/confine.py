@@ -70,7 +70,7 @@ def _bounded_at(objective: Objective, params: Params, index: int) -> tuple[Objec
     return objective._replace(box=box), np.where(is_it, limit, params)
 
 
-class _Search:
+class _BoundSearch:
     """Tries one bound after another, depth first, within a budget of walks."""
 
     def __init__(self, least: Point, explained: float, leader: int | None) -> None:
@@ -109,7 +109,7 @@ def confinements(objective: Objective, params: Params, leader: int | None) -> It
     """
     with np.errstate(all="ignore"):
         least = measure(objective, params)
-        search = _Search(least, explained_by(objective, least), leader)
+        search = _BoundSearch(least, explained_by(objective, least), leader)
     found = search.bounds(objective, least, _MOST_BOUNDS)
     while True:
         with np.errstate(all="ignore"):  # which must not stay in force while the caller works

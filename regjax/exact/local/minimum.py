@@ -38,7 +38,7 @@ _ROUNDED_KINK = 0.01  # in spreads: where a kink is smoothed, for a start
 _TOUCHING = 1e-7  # in spreads: a fit this close to the one on a bound is put there
 
 
-class _Effort(NamedTuple):
+class _Limits(NamedTuple):
     evaluations: int  # of least squares
     trust_steps: int  # under a user's loss
     attempts: int  # a solver's coordinates suit its start, so from far away it must start anew
@@ -46,7 +46,7 @@ class _Effort(NamedTuple):
 
 
 # Most fits need no more than the first, and one that runs away would use up any.
-_BRIEF, _FULL = _Effort(150, 50, 2, 20), _Effort(3000, 200, 5, 200)
+_BRIEF, _FULL = _Limits(150, 50, 2, 20), _Limits(3000, 200, 5, 200)
 
 
 class Minimum(NamedTuple):
@@ -94,7 +94,7 @@ def _kinked_step(objective: Objective, loss: ExactLoss, point: Point) -> tuple[P
 
 
 def _linear_programs(
-    objective: Objective, loss: ExactLoss, params: Params, effort: _Effort
+    objective: Objective, loss: ExactLoss, params: Params, effort: _Limits
 ) -> tuple[Params, bool]:
     """Gauss-Newton for a kinked loss: solve the linearized fit, and halve until the loss falls."""
     for _ in range(effort.linear_programs):
@@ -115,7 +115,7 @@ def _linear_programs(
 
 
 def _descend_residuals(
-    objective: Objective, loss: ExactLoss, start: Params, effort: _Effort
+    objective: Objective, loss: ExactLoss, start: Params, effort: _Limits
 ) -> Params:
     """Trust-region least squares, with any kink smoothed."""
     spread = loss.spread(objective.y)
@@ -148,7 +148,7 @@ def _trust_frame(objective: Objective, params: Params) -> Square:
     return (fitted.std() or 1.0) * directions.T / np.maximum(sizes, DEPENDENT) / norms[:, None]
 
 
-def _trust_newton(objective: Objective, start: Params, effort: _Effort) -> Params:
+def _trust_newton(objective: Objective, start: Params, effort: _Limits) -> Params:
     """A parameter that steps beyond a bound counts as on it, and there the loss is flat in it."""
     frame, box = _trust_frame(objective, start), objective.box
 
@@ -165,7 +165,7 @@ def _trust_newton(objective: Objective, start: Params, effort: _Effort) -> Param
     return box.clip(start + frame @ step)
 
 
-def _descend_own_loss(objective: Objective, start: Params, effort: _Effort) -> Params:
+def _descend_own_loss(objective: Objective, start: Params, effort: _Limits) -> Params:
     """In the parameters that no bound holds back."""
     sides = objective.box.sides(start)
     is_held = sides * objective.derivatives(start).gradient < 0
@@ -175,7 +175,7 @@ def _descend_own_loss(objective: Objective, start: Params, effort: _Effort) -> P
     return free.placed(_trust_newton(free.objective, free.start, effort))
 
 
-def _descend(objective: Objective, start: Params, effort: _Effort) -> Params:
+def _descend(objective: Objective, start: Params, effort: _Limits) -> Params:
     try:
         if objective.loss:
             ended = _descend_residuals(objective, objective.loss, start, effort)
@@ -200,7 +200,7 @@ def _onto_bounds(objective: Objective, params: Params) -> Params:
     return params
 
 
-def _polish_free(objective: Objective, params: Params, effort: _Effort) -> Minimum:
+def _polish_free(objective: Objective, params: Params, effort: _Limits) -> Minimum:
     """It ends early, and unconfirmed, where a parameter meets a bound."""
     has_settled = False
     if not len(params):
@@ -237,7 +237,7 @@ def _pulls_inwards(objective: Objective, params: Params, is_free: Flags, index: 
     return bool(slope > 0 and promised > _negligible(point))
 
 
-def _polish(objective: Objective, params: Params, effort: _Effort) -> Minimum:
+def _polish(objective: Objective, params: Params, effort: _Limits) -> Minimum:
     """At an optimum the free parameters are level, and each of the others presses on its bound."""
     params = _onto_bounds(objective, params)
     is_free = ~objective.box.touches(params)
@@ -258,7 +258,7 @@ def _polish(objective: Objective, params: Params, effort: _Effort) -> Minimum:
     return Minimum(point, np.flatnonzero(free.is_free)[found.weak].tolist(), is_confirmed)
 
 
-def _search(objective: Objective, start: Params, effort: _Effort) -> Minimum:
+def _search(objective: Objective, start: Params, effort: _Limits) -> Minimum:
     for _ in range(effort.attempts):
         ended = _descend(objective, start, effort)
         minimum = _polish(objective, ended, effort)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 
 from regjax.numerics.arrays import Path
-from regjax.report.figures.ground import BLOWN_UP, Landscape, box_about, survey
+from regjax.report.figures.ground import BLOWN_UP, CostLandscape, box_about, survey
 from regjax.report.figures.style import (
     GREY,
     ORANGE,
@@ -40,7 +40,7 @@ _LEGEND_WIDTH, _PANEL_WIDTH = 30, 42  # in characters
 _HIGHER = 1.01  # times the first cost: a run that ends above it has visibly climbed
 
 
-def _fate(land: Landscape, path: Path, track: Track) -> str:
+def _fate(land: CostLandscape, path: Path, track: Track) -> str:
     """What is to be said of a path that goes wrong."""
     if land.ends_above(path, BLOWN_UP):
         return "diverges"
@@ -53,7 +53,7 @@ def _told(name: str, fate: str) -> str:
     return f"{name}: {fate}" if fate else name
 
 
-def _key(ax: Axes, land: Landscape, paths: Mapping[str, Path], tracks: list[Track]) -> None:
+def _key(ax: Axes, land: CostLandscape, paths: Mapping[str, Path], tracks: list[Track]) -> None:
     """The legend's entries for how paths end. Of a single one, it says where it went."""
     if not all(track.is_cut for track in tracks):
         ax.plot([], [], "o", color=GREY, mec=ink(), mew=0.6, ms=7, label="last step")
@@ -69,13 +69,13 @@ def _key(ax: Axes, land: Landscape, paths: Mapping[str, Path], tracks: list[Trac
     ax.plot([], [], ">", color=GREY, mec=ink(), mew=0.5, ms=9, label=label)
 
 
-def _title(land: Landscape, paths: Mapping[str, Path]) -> str:
+def _title(land: CostLandscape, paths: Mapping[str, Path]) -> str:
     taken = "each run's path" if len(paths) > 1 else "the path taken"
     shape = "The bowl" if len(land.optimum) == 1 else "Contours"
     return f"{shape} of the cost ({land.loss}), and {taken}"
 
 
-def overlaid(land: Landscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
+def overlaid(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
     """All the paths in one picture."""
     figure, ax = axes(into, _title(land, paths), *land.axis_names, legend_room=True)
     ground = survey(land, paths.values(), ax)
@@ -92,7 +92,7 @@ def overlaid(land: Landscape, paths: Mapping[str, Path], into: Axes | None = Non
     return figure
 
 
-def _panels(land: Landscape, paths: Mapping[str, Path], into: Axes | None) -> Figure:
+def _panels(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None) -> Figure:
     """A panel for each path, all on the same axes."""
     if into is not None:
         raise too_many_panels(len(paths))
@@ -123,18 +123,18 @@ def _panels(land: Landscape, paths: Mapping[str, Path], into: Axes | None) -> Fi
     return figure
 
 
-def contours(land: Landscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
+def contours(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
     draw = overlaid if len(paths) <= _MOST_OVERLAID else _panels
     return draw(land, paths, into)
 
 
-def bowl(land: Landscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
+def bowl(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
     """On one bowl, even two paths lie on top of one another."""
     draw = overlaid if len(paths) == 1 else _panels
     return draw(land, paths, into)
 
 
-def _draw_surface(ax: Axes3D, land: Landscape, path: Path) -> str:
+def _draw_surface(ax: Axes3D, land: CostLandscape, path: Path) -> str:
     """It returns the path's fate."""
     ax.computed_zorder = False
     box = box_about(land, [path])
@@ -160,7 +160,7 @@ def _draw_surface(ax: Axes3D, land: Landscape, path: Path) -> str:
     return fate
 
 
-def surface(land: Landscape, path: Path, into: Axes | None = None) -> Figure:
+def surface(land: CostLandscape, path: Path, into: Axes | None = None) -> Figure:
     if into is not None:
         figure = borrow(into, projection="3d")
         _draw_surface(into, land, path)

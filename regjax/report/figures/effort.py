@@ -14,7 +14,7 @@ from regjax.records.fit import Options, RunRow
 from regjax.report.figures.held_out import deciding_loss
 from regjax.report.figures.panels import (
     Across,
-    Shape,
+    PanelShape,
     by_values,
     decades,
     draw_seeds,
@@ -33,7 +33,16 @@ from regjax.report.figures.style import (
 )
 from regjax.report.layout import counted, number
 from regjax.report.study_text import rate_text, working_range
-from regjax.report.tuning import Line, Role, Setting, Tuning, describe, effort, grouped, merit_of
+from regjax.report.tuning import (
+    RateLine,
+    Role,
+    Setting,
+    Tuning,
+    describe,
+    effort,
+    grouped,
+    merit_of,
+)
 from regjax.status import Status
 
 _MOST_LINES = 6  # in a panel, which is as many as there are colours
@@ -147,7 +156,7 @@ def _ladder(tuning: Tuning) -> Ladder:
     return Ladder([row for setting in tuning.settings for row in setting.rows])
 
 
-class _Series(NamedTuple):
+class _StepsSeries(NamedTuple):
     """A line of a panel."""
 
     label: Options
@@ -161,7 +170,7 @@ def _steps_text(setting: Setting) -> str:
     return counted(effort(setting.row) or 0, "step")
 
 
-def _rate_finding(line: Line) -> str:
+def _rate_finding(line: RateLine) -> str:
     best = rate_text(line.best_rate)
     match line.best.row.status:
         case Status.CONVERGED:
@@ -173,7 +182,9 @@ def _rate_finding(line: Line) -> str:
     return f"no rate converges; the least gap is at {best}"
 
 
-def _series_along(name: str, role: Role, lines: Sequence[Line], score: str | None) -> _Series:
+def _series_along(
+    name: str, role: Role, lines: Sequence[RateLine], score: str | None
+) -> _StepsSeries:
     """The star goes to the fastest method, or to the model with the least of the column `score`.
 
     Few steps are no merit in a model, or in a problem, so those never get a star for them.
@@ -190,11 +201,11 @@ def _series_along(name: str, role: Role, lines: Sequence[Line], score: str | Non
             starred = min(scored, key=lambda setting: setting.median(score))
             finding = f"best by {score}: {describe(starred.row.label, [name])}"
     values = [line.label[name] for line in lines]
-    return _Series(lines[0].label, settings, values, finding, starred)
+    return _StepsSeries(lines[0].label, settings, values, finding, starred)
 
 
 def _draw(
-    ax: Axes, series: _Series, name: str, across: Across, ladder: Ladder, style: dict[str, Any]
+    ax: Axes, series: _StepsSeries, name: str, across: Across, ladder: Ladder, style: dict[str, Any]
 ) -> None:
     x = across.places(series.values) + style["shift"]
     order = np.argsort(x)
@@ -221,7 +232,7 @@ def _draw(
         ax.plot(x[best], y[best], "*", ms=13, color=colour, mec=ink(), mew=0.5)
 
 
-def _coloured_names(series: Sequence[_Series], names: list[str]) -> list[str]:
+def _coloured_names(series: Sequence[_StepsSeries], names: list[str]) -> list[str]:
     """The keys that lines tell apart: all of a few; or else the optimizer, or the longest."""
     if len(series) <= _MOST_LINES or not names:
         return names
@@ -231,7 +242,7 @@ def _coloured_names(series: Sequence[_Series], names: list[str]) -> list[str]:
 
 
 def _effort(
-    tuning: Tuning, series: list[_Series], along: str, names: list[str], into: Axes | None
+    tuning: Tuning, series: list[_StepsSeries], along: str, names: list[str], into: Axes | None
 ) -> Figure:
     coloured = _coloured_names(series, names)
     others = [name for name in names if name not in coloured]
@@ -251,7 +262,7 @@ def _effort(
         f"Steps to converge against {short(along)}, and the gap of runs that did not",
         remarks,
         [title for title, _ in parts],
-        Shape(4.1, 2.3, most * _KEY_LINE + 0.05),
+        PanelShape(4.1, 2.3, most * _KEY_LINE + 0.05),
     )
     ladder = _ladder(tuning)
     across = Across(along, (value for each in series for value in each.values))
@@ -272,7 +283,9 @@ def against_rate(tuning: Tuning, into: Axes | None = None) -> Figure:
     series = []
     for line in tuning.lines:
         starred = line.best if line.best.converges else None
-        series.append(_Series(line.label, line.settings, line.rates, _rate_finding(line), starred))
+        series.append(
+            _StepsSeries(line.label, line.settings, line.rates, _rate_finding(line), starred)
+        )
     return _effort(tuning, series, "learning rate", tuning.line_names, into)
 
 
@@ -331,7 +344,7 @@ def heat_map(
         "Steps to converge by rate and degree, and the gap of runs that did not",
         remarks,
         [title for title, _ in groups],
-        Shape(3.6, 2.1),
+        PanelShape(3.6, 2.1),
         margin=1.2,
     )
     ladder = _ladder(tuning)

@@ -17,7 +17,7 @@ from regjax.report.figures.style import (
     whole_tick_labels,
 )
 from regjax.report.figures.track import (
-    Box,
+    Extent,
     Points,
     Track,
     step_lengths,
@@ -52,7 +52,7 @@ class View(NamedTuple):
     note: str = ""  # what they are, if they are not the coefficients
 
 
-class Landscape(NamedTuple):
+class CostLandscape(NamedTuple):
     cost: Callable[[Path], Costs]
     optimum: Params
     is_local: bool
@@ -89,14 +89,14 @@ class Landscape(NamedTuple):
         first, last = self.cost(ends)
         return not (last <= multiple * first or np.allclose(ends[1], ends[0], _STILL, atol=0))
 
-    def grid(self, box: Box, size: int) -> CostGrid:
+    def grid(self, box: Extent, size: int) -> CostGrid:
         return self._costs_on(list(np.meshgrid(*np.linspace(box.low, box.high, size).T)))
 
     def _costs_on(self, mesh: Mesh) -> CostGrid:
         costs = self.cost_of_shown(np.reshape(mesh, (len(mesh), -1)).T)
         return mesh, np.ma.masked_invalid(costs.reshape(mesh[0].shape))
 
-    def valley_grid(self, box: Box, size: int) -> CostGrid | None:
+    def valley_grid(self, box: Extent, size: int) -> CostGrid | None:
         """The cost on a grid that covers the box and runs along the valley, if that is narrow.
 
         A narrow valley slips between the points of an upright grid, and shows as a string of pits.
@@ -114,7 +114,7 @@ class Landscape(NamedTuple):
         return self._costs_on([self.centre[i] + reach[i] * offsets[..., i] for i in range(2)])
 
 
-def _worth_showing(land: Landscape, path: Path, room: float) -> Points:
+def _worth_showing(land: CostLandscape, path: Path, room: float) -> Points:
     """All of a path, or a diverging one's first swings."""
     points = land.shown(path)
     if not land.ends_above(path, BLOWN_UP):
@@ -124,7 +124,7 @@ def _worth_showing(land: Landscape, path: Path, room: float) -> Points:
     return early[heights <= room * abs(heights[0])]
 
 
-def box_about(land: Landscape, paths: Iterable[Path]) -> Box:
+def box_about(land: CostLandscape, paths: Iterable[Path]) -> Extent:
     """It holds every start, the optimum with some ground beyond, and all but the wildest steps."""
     paths = list(paths)
     room = _ROOM_ALONE if len(paths) == 1 else _ROOM_AMONG_OTHERS
@@ -143,10 +143,10 @@ def box_about(land: Landscape, paths: Iterable[Path]) -> Box:
         reach = np.where(is_still, units * np.max(reach / units), reach)
     low = np.minimum(offsets.min(axis=0), -_BEYOND * reach) - _MARGIN * reach
     high = np.maximum(offsets.max(axis=0), _BEYOND * reach) + _MARGIN * reach
-    return Box(land.centre + low, land.centre + high)
+    return Extent(land.centre + low, land.centre + high)
 
 
-def _to_scale(box: Box, units: Params | None, ax: Axes) -> Box | None:
+def _to_scale(box: Extent, units: Params | None, ax: Axes) -> Extent | None:
     """The box, widened so that steps cross the contours at their true angles, if it stays clear."""
     if units is None:
         return None
@@ -155,10 +155,10 @@ def _to_scale(box: Box, units: Params | None, ax: Axes) -> Box | None:
     if stretch.max() > _MOST_STRETCH:
         return None
     added = box.size * (stretch - 1) / 2
-    return Box(box.low - added, box.high + added)
+    return Extent(box.low - added, box.high + added)
 
 
-def _show(ax: Axes, box: Box) -> None:
+def _show(ax: Axes, box: Extent) -> None:
     ax.set(xlim=(box.low[0], box.high[0]), ylim=(box.low[1], box.high[1]))
     ax.locator_params(axis="x", nbins=5)
     whole_tick_labels(ax.xaxis)
@@ -175,7 +175,7 @@ def _round_levels(costs: Costs, least: float) -> dict[float, str]:
 
 
 def _label_levels(
-    ax: Axes, box: Box, lines: ContourSet, texts: list[str], optimum: Params, paths: Points
+    ax: Axes, box: Extent, lines: ContourSet, texts: list[str], optimum: Params, paths: Points
 ) -> None:
     """Each where its line is furthest from the edges, the paths and the other labels."""
     size = ax.bbox.size
@@ -196,7 +196,7 @@ def _label_levels(
         ax.text(x, y, text, size=7.5, color=GREY, ha="center", va="center", bbox=patch, zorder=2.5)
 
 
-def _along(box: Box, track: Track) -> Points:
+def _along(box: Extent, track: Track) -> Points:
     """Evenly spaced points on a track."""
     travelled = np.append(0, np.cumsum(step_lengths(box, track.line)))
     even = np.linspace(0, travelled[-1], 60)
@@ -206,19 +206,19 @@ def _along(box: Box, track: Track) -> Points:
 class Ground(NamedTuple):
     """The part of a landscape that a picture shows, and each path's track on it."""
 
-    box: Box
+    box: Extent
     tracks: list[Track]
     draw: Callable[[Axes, list[Track]], None]  # all that lies under these tracks, and their starts
     note: str = ""
 
 
-def _mark_ends(ax: Axes, land: Landscape, tracks: list[Track], optimum: Floats) -> None:
+def _mark_ends(ax: Axes, land: CostLandscape, tracks: list[Track], optimum: Floats) -> None:
     starts = np.array([track.points[0] for track in tracks])
     ax.plot(*starts.T, "s", color=ink(), mfc="none", mew=1.4, ms=9, label="start", zorder=5)
     ax.plot(*optimum, "*", color=ink(), mew=0, ms=17, label=land.optimum_name, zorder=5)
 
 
-def _survey_contours(land: Landscape, paths: list[Path], like: Axes) -> Ground:
+def _survey_contours(land: CostLandscape, paths: list[Path], like: Axes) -> Ground:
     fitted = box_about(land, paths)
     to_scale = _to_scale(fitted, land.view.units, like)
     box = to_scale or fitted
@@ -239,14 +239,14 @@ def _survey_contours(land: Landscape, paths: list[Path], like: Axes) -> Ground:
     return Ground(box, [track_in(box, land.shown(path)) for path in paths], draw, note)
 
 
-def _survey_bowl(land: Landscape, paths: list[Path]) -> Ground:
+def _survey_bowl(land: CostLandscape, paths: list[Path]) -> Ground:
     span = box_about(land, paths)
     (slopes,), costs = land.grid(span, 201)
     on_bowl = [np.column_stack([path, land.cost(np.asarray(path, float))]) for path in paths]
     heights = np.append(costs.compressed(), [points[0, 1] for points in on_bowl])
     margin = _MARGIN * (np.ptp(heights) or 1.0)
     low, high = heights.min() - margin, heights.max() + margin
-    box = Box(np.append(span.low, low), np.append(span.high, high))
+    box = Extent(np.append(span.low, low), np.append(span.high, high))
 
     def draw(ax: Axes, tracks: list[Track]) -> None:
         ax.plot(slopes, costs, color=BLUE, label="cost")
@@ -256,7 +256,7 @@ def _survey_bowl(land: Landscape, paths: list[Path]) -> Ground:
     return Ground(box, [track_in(box, points) for points in on_bowl], draw)
 
 
-def survey(land: Landscape, paths: Iterable[Path], like: Axes) -> Ground:
+def survey(land: CostLandscape, paths: Iterable[Path], like: Axes) -> Ground:
     """A bowl or contours that suit all these paths, for axes of this shape."""
     if len(land.optimum) == 1:
         return _survey_bowl(land, list(paths))

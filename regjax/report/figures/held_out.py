@@ -8,15 +8,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from regjax.numerics.arrays import Floats
-from regjax.report.figures.panels import Across, Shape, by_values, draw_seeds, panels, seed_remarks
+from regjax.report.figures.panels import (
+    Across,
+    PanelShape,
+    by_values,
+    draw_seeds,
+    panels,
+    seed_remarks,
+)
 from regjax.report.figures.style import BLUE, GREEN, ORANGE, ink, logarithmic, short
-from regjax.report.tuning import Line, Role, Setting, Tuning, grouped, merit_of, value_text
+from regjax.report.tuning import RateLine, Role, Setting, Tuning, grouped, merit_of, value_text
 from regjax.status import Status
 
 _SPAN_FOR_LOG = 30  # times the least loss
 
 
-class _Loss(NamedTuple):
+class _LossColumn(NamedTuple):
     column: str
     label: str
     colour: str
@@ -27,28 +34,30 @@ class _Loss(NamedTuple):
         return self.column.replace("_loss", "_se")
 
 
-_TRAINING = _Loss("final_loss", "training", BLUE, "o")
-_TEST = _Loss("test_loss", "test", GREEN, "^")
+_TRAINING = _LossColumn("final_loss", "training", BLUE, "o")
+_TEST = _LossColumn("test_loss", "test", GREEN, "^")
 _DECIDING = (  # the first that a sweep has
-    _Loss("cv_loss", "cross-validated", ORANGE, "s"),
-    _Loss("exact_loo_loss", "leave-one-out of the exact fit", ORANGE, "s"),
-    _Loss("loo_loss", "leave-one-out", ORANGE, "s"),
+    _LossColumn("cv_loss", "cross-validated", ORANGE, "s"),
+    _LossColumn("exact_loo_loss", "leave-one-out of the exact fit", ORANGE, "s"),
+    _LossColumn("loo_loss", "leave-one-out", ORANGE, "s"),
 )
 
 
-def deciding_loss(columns: Sequence[str]) -> _Loss | None:
+def deciding_loss(columns: Sequence[str]) -> _LossColumn | None:
     """The held-out loss that chooses between the models of a sweep with these columns."""
     return next((loss for loss in _DECIDING if loss.column in columns), None)
 
 
-def _training_loss(tuning: Tuning, columns: Sequence[str]) -> _Loss:
+def _training_loss(tuning: Tuning, columns: Sequence[str]) -> _LossColumn:
     """The loss on the training rows. A sweep saved before format 3 has it only with its penalty."""
     if "train_loss" in columns:
         return _TRAINING._replace(column="train_loss")
     return _TRAINING._replace(label="training + penalty") if "l2" in tuning.roles else _TRAINING
 
 
-def _draw(ax: Axes, x: Floats, best: Sequence[Setting], loss: _Loss, is_joined: bool) -> Floats:
+def _draw(
+    ax: Axes, x: Floats, best: Sequence[Setting], loss: _LossColumn, is_joined: bool
+) -> Floats:
     values = np.array([setting.median(loss.column) for setting in best])
     label, bars = loss.label, None
     if any(len(setting.rows) > 1 for setting in best):
@@ -67,7 +76,7 @@ def _panel(
     ax: Axes,
     models: Sequence[tuple[object, Setting]],
     across: Across,
-    training: _Loss,
+    training: _LossColumn,
     columns: Sequence[str],
 ) -> None:
     x = across.places([value for value, _ in models])
@@ -102,7 +111,7 @@ def against_model(
 ) -> Figure:
     """`values` has each line's place along the axis, and `names` are the keys of the panels."""
 
-    def best_of(own: Sequence[tuple[object, Line]]) -> Setting:
+    def best_of(own: Sequence[tuple[object, RateLine]]) -> Setting:
         return min((line.best for _, line in own), key=lambda setting: merit_of(setting.row))
 
     lines = [(value, line) for value, line in zip(values, tuning.lines) if value is not None]
@@ -112,7 +121,9 @@ def against_model(
         remarks.append(f"Each model at its best {short(', '.join(tuned), 50)}.")
     remarks += seed_remarks(tuning)
     titles = [title for title, _ in groups]
-    figure, all_axes = panels(into, "Training and held-out loss", remarks, titles, Shape(4.1, 2.5))
+    figure, all_axes = panels(
+        into, "Training and held-out loss", remarks, titles, PanelShape(4.1, 2.5)
+    )
 
     across = Across(along, (value for value, _ in lines))
     for ax, (_, own) in zip(all_axes, groups):

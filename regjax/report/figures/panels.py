@@ -26,7 +26,7 @@ _DECADES_FOR_LOG = 1.5  # that values must span to get a logarithmic axis
 _LEFT, _RIGHT, _BELOW, _ABOVE, _HEADING = 0.95, 0.15, 0.6, 0.3, 0.55
 
 
-class Shape(NamedTuple):
+class PanelShape(NamedTuple):
     """Of one panel, in inches."""
 
     width: float
@@ -47,7 +47,7 @@ def panels(
     title: str,
     remarks: Sequence[str],
     names: Sequence[str],
-    shape: Shape,
+    shape: PanelShape,
     margin: float = 0.0,
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a panel for each name, up to `MOST_PANELS`, and a `margin` on its right."""

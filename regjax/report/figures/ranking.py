@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from regjax.numerics.arrays import Path
 from regjax.records.fit import History, RankingEntry, RankingRecord, SuiteProblem, SuiteRecord
 from regjax.report.figures import cost
-from regjax.report.figures.ground import Landscape
+from regjax.report.figures.ground import CostLandscape
 from regjax.report.figures.style import (
     BLUE,
     ORANGE,
@@ -135,7 +135,7 @@ def ranking_drawings(
     record: RankingRecord,
     histories: Mapping[str, History],
     paths: Mapping[str, Path],
-    land: Landscape | None,
+    land: CostLandscape | None,
 ) -> Drawings:
     found: Drawings = {}
     if histories:

@@ -12,7 +12,7 @@ from regjax.data.split import Split
 from regjax.data.variables import Variable
 from regjax.numerics.arrays import Flags, Indices, Inputs, PerRow
 from regjax.records.fit import FitRecord
-from regjax.report.figures.ground import Landscape
+from regjax.report.figures.ground import CostLandscape
 from regjax.report.figures.style import BLUE, GREEN, PINK, cloud
 from regjax.status import Status
 
@@ -36,7 +36,7 @@ class Scene(NamedTuple):
     split: Split
     interval: Callable[[Inputs, str], Band | None]  # of the kind "prediction" or "confidence"
     at: Inputs
-    landscape: Landscape | None
+    landscape: CostLandscape | None
 
     @property
     def is_curve(self) -> bool:

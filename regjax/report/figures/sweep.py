@@ -31,7 +31,7 @@ _LARGEST_LOSS = 1e200  # that is drawn in place of one that is not finite
 Histories = Mapping[int, History]  # by the runs' positions in the table
 
 
-class _Curve(NamedTuple):
+class _LossCurve(NamedTuple):
     name: str
     histories: Sequence[History]  # one for each seed
 
@@ -44,7 +44,10 @@ def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
 
 
 def loss_curves(
-    curves: Sequence[_Curve], keys: Sequence[str], remarks: Sequence[str], into: Axes | None = None
+    curves: Sequence[_LossCurve],
+    keys: Sequence[str],
+    remarks: Sequence[str],
+    into: Axes | None = None,
 ) -> Figure:
     figure, ax = axes(into, "Loss against step", "step", "loss", legend_room=True)
     caption(ax, " ".join(remarks))
@@ -72,7 +75,7 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawin
         own = [histories[position] for position in setting.positions if position in histories]
         if own and any(record.facts[position].rival for position in setting.positions):
             name = ", ".join(value_text(setting.row.label[key]) for key in keys)
-            curves.append(_Curve(name or "all seeds", own))
+            curves.append(_LossCurve(name or "all seeds", own))
     if not 0 < len(curves) <= _MOST_CURVES:
         return {}
     remarks = []
@@ -131,7 +134,7 @@ def sweep_drawings(
     record: SweepRecord,
     tuning: Tuning,
     histories: Histories,
-    land: cost.Landscape | None,
+    land: cost.CostLandscape | None,
 ) -> Drawings:
     """`land` is the best run's."""
     found = _of_models(record, tuning)

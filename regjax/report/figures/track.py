@@ -18,7 +18,7 @@ _MOST_ARROWS = 5
 _TANGLED = 8  # a longer path is drawn finely, so that its swings do not merge
 
 
-class Box(NamedTuple):
+class Extent(NamedTuple):
     """What a picture shows of each axis."""
 
     low: Floats
@@ -53,7 +53,7 @@ class Track(NamedTuple):
         return self.points if self.way_out is None else np.vstack([self.points, self.way_out])
 
 
-def track_in(box: Box, points: Points) -> Track:
+def track_in(box: Extent, points: Points) -> Track:
     """The path must start in the box."""
     count = np.flatnonzero(box.holds(points))[-1] + 1
     is_cut = bool(count < len(points))
@@ -62,7 +62,7 @@ def track_in(box: Box, points: Points) -> Track:
     return Track(points[:count], way_out, is_cut)
 
 
-def step_lengths(box: Box, points: Points) -> Floats:
+def step_lengths(box: Extent, points: Points) -> Floats:
     return np.linalg.norm(np.diff(box.shares(points), axis=0), axis=1)
 
 
@@ -83,7 +83,7 @@ def _arrowhead(ax: Axes, tip: Floats, direction: Floats, colour: str, size: floa
     ax.add_artist(head)
 
 
-def _arrows(ax: Axes, box: Box, line: Points, colour: str) -> None:
+def _arrows(ax: Axes, box: Extent, line: Points, colour: str) -> None:
     """In the middle of steps, spaced along the path, and never on top of one another."""
     lengths = step_lengths(box, line)
     middles = (line[:-1] + line[1:]) / 2
@@ -105,7 +105,7 @@ def _arrows(ax: Axes, box: Box, line: Points, colour: str) -> None:
 
 
 def draw_track(
-    ax: Axes, box: Box, track: Track, label: str, color: str, linestyle: str = "-"
+    ax: Axes, box: Extent, track: Track, label: str, color: str, linestyle: str = "-"
 ) -> None:
     """A dot for each step that stands apart, and a disc at the end, or an arrow at the edge."""
     line = track.line

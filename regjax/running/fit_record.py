@@ -1,4 +1,4 @@
-"""The full account of one run."""
+"""The full fit_record of one run."""
 
 from dataclasses import replace
 
@@ -168,7 +168,7 @@ def _standardized(prepared: Prepared, curve: Curve) -> Standardized | None:
     return Standardized(trained, exact)
 
 
-def account(
+def fit_record(
     run: Settings,
     shared: SharedWork,
     batch: TrainedBatch,

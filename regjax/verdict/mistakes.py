@@ -1,4 +1,4 @@
-"""Names the slip in a hand-written gradient, from its values beside the true ones."""
+"""Names the mistake in a hand-written gradient, from its values beside the true ones."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.numerics.arrays import Flags, Floats
-from regjax.report.gradient_text import Finding, Slip
+from regjax.report.gradient_text import Finding, Mistake
 
 PerPoint = Annotated[Floats, "points"]
 PointsByTerms = Annotated[Floats, "points terms"]
@@ -14,10 +14,10 @@ PointsByTerms = Annotated[Floats, "points terms"]
 # As a share of the summed sizes of the rows' parts, which do not cancel where a gradient is near
 # zero. It lets float32 and a good finite difference pass, and catches n - 1 among 100,000 rows.
 _TOLERANCE = 2e-6
-_MOST_EASED = 100  # so that huge gradients at other points cannot hide a slip at this one
+_MOST_EASED = 100  # so that huge gradients at other points cannot hide a mistake at this one
 
 
-class Evidence(NamedTuple):
+class GradientEvidence(NamedTuple):
     points: PointsByTerms
     given: PointsByTerms
     expected: PointsByTerms
@@ -51,32 +51,34 @@ def _multiple(given: PerPoint, true: PerPoint, tolerance: PerPoint) -> float | N
     return factor if factor and fits.all() else None
 
 
-def _finding(evidence: Evidence, index: int, terms: Sequence[str], tolerances: Floats) -> Finding:
+def _finding(
+    evidence: GradientEvidence, index: int, terms: Sequence[str], tolerances: Floats
+) -> Finding:
     term, given = terms[index], evidence.given[:, index]
     expected, tolerance = evidence.expected[:, index], tolerances[:, index]
     is_right = np.abs(given - expected) <= tolerance
     if is_right.all():
-        return Finding(term, Slip.NONE, 1.0)
+        return Finding(term, Mistake.NONE, 1.0)
     if not np.isfinite(given).all():
-        return Finding(term, Slip.NOT_FINITE)
+        return Finding(term, Mistake.NOT_FINITE)
     if not given.any():
-        return Finding(term, Slip.ZERO, 0.0)
+        return Finding(term, Mistake.ZERO, 0.0)
     if factor := _multiple(given, expected, tolerance):
-        return Finding(term, Slip.FACTOR, factor)
+        return Finding(term, Mistake.FACTOR, factor)
     if np.all(np.abs(given + evidence.of_penalty[:, index] - expected) <= tolerance):
-        return Finding(term, Slip.NO_PENALTY)
+        return Finding(term, Mistake.NO_PENALTY)
     for other, true, allowed in zip(terms, evidence.expected.T, tolerances.T):
         if factor := _multiple(given, true, allowed):
-            return Finding(term, Slip.OTHER_TERM, factor, other)
+            return Finding(term, Mistake.OTHER_TERM, factor, other)
     factor = _multiple(given - evidence.points[:, index], expected, tolerance)
     if factor and factor < 0:
-        return Finding(term, Slip.UPDATE, factor)
+        return Finding(term, Mistake.UPDATE, factor)
     if np.all(given == given[0]):
-        return Finding(term, Slip.UNCHANGING)
-    return Finding(term, Slip.FORMULA, right_at=int(is_right.sum()))
+        return Finding(term, Mistake.UNCHANGING)
+    return Finding(term, Mistake.FORMULA, right_at=int(is_right.sum()))
 
 
-def find_slips(evidence: Evidence, terms: Sequence[str]) -> tuple[Finding, ...]:
+def find_mistakes(evidence: GradientEvidence, terms: Sequence[str]) -> tuple[Finding, ...]:
     tolerances = evidence.tolerance
     with np.errstate(all="ignore"):  # a wrong formula may give any number
         return tuple(_finding(evidence, index, terms, tolerances) for index in range(len(terms)))

@@ -6,11 +6,11 @@ import numpy as np
 
 from regjax.config.options import Scaling
 from regjax.core.geometry import Geometry
-from regjax.core.loop import Frame, Lanes
+from regjax.core.loop import Lanes, Preconditioner
 from regjax.core.rows import Bounds
 from regjax.numerics.arrays import Floats, LaneParams
 from regjax.prepare.prepared import Prepared
-from regjax.prepare.surface import Surface
+from regjax.prepare.surface import LossSurface
 from regjax.training.method import Method
 from regjax.training.stopping import is_power_of_two
 
@@ -54,7 +54,7 @@ def _finite(array: Floats) -> Floats:
     return np.nan_to_num(array, posinf=0, neginf=0)
 
 
-def survey(surface: Surface, points: LaneParams, lanes_in_all: int) -> Geometry:
+def survey(surface: LossSurface, points: LaneParams, lanes_in_all: int) -> Geometry:
     together = lanes_in_all > 1 and surface.count * points.shape[1] < _SMALL_JACOBIAN
     width = _SURVEYED_AT_ONCE if together else 1
     filled = np.pad(points, ((0, -len(points) % width), (0, 0)), mode="edge")
@@ -66,7 +66,7 @@ def survey(surface: Surface, points: LaneParams, lanes_in_all: int) -> Geometry:
     )
 
 
-def _parameter_sizes(surface: Surface, points: LaneParams, found: Geometry) -> LaneParams:
+def _parameter_sizes(surface: LossSurface, points: LaneParams, found: Geometry) -> LaneParams:
     """How far each parameter may be trusted to move. One near zero takes that from its effect."""
     effects = np.sqrt(np.einsum("lii->li", found.gram))
     per_effect = 1 / np.maximum(effects, 1e-150)
@@ -78,7 +78,7 @@ def _parameter_sizes(surface: Surface, points: LaneParams, found: Geometry) -> L
     return np.where(effects > 0, np.clip(np.abs(points), np.minimum(useful, from_start), most), 0.0)
 
 
-def _whitening(surface: Surface, points: LaneParams, found: Geometry) -> Matrices:
+def _whitening(surface: LossSurface, points: LaneParams, found: Geometry) -> Matrices:
     """Damped as Levenberg and Marquardt do: while the fit is poor, steps stay within the sizes."""
     sizes = _parameter_sizes(surface, points, found)
     squares, directions = np.linalg.eigh(_finite(found.gram * sizes[:, None] * sizes[:, :, None]))
@@ -88,7 +88,7 @@ def _whitening(surface: Surface, points: LaneParams, found: Geometry) -> Matrice
     return sizes[:, :, None] * directions * lengths[:, None]
 
 
-def reframe(
+def precondition(
     lanes: Lanes, prepared: Prepared, scaling: Scaling, points: LaneParams, found: Geometry
 ) -> Lanes:
     """Centre each lane's coordinates on where it is. A unit step moves the fit by its spread.
@@ -97,21 +97,25 @@ def reframe(
     """
     here, surface, bounds = lanes.params, prepared.surface, prepared.problem.model.bounds
     assert surface
-    if lanes.frame:
-        here = lanes.frame.origin + np.einsum("lij,lj->li", lanes.frame.matrix, lanes.params)
+    if lanes.preconditioner:
+        here = lanes.preconditioner.origin + np.einsum(
+            "lij,lj->li", lanes.preconditioner.matrix, lanes.params
+        )
     identity = np.eye(here.shape[1])
     if scaling is Scaling.NONE:
-        frame = Frame(here, np.broadcast_to(identity, found.gram.shape), np.ones(len(here)))
+        preconditioner = Preconditioner(
+            here, np.broadcast_to(identity, found.gram.shape), np.ones(len(here))
+        )
     elif scaling is Scaling.STANDARD or bounds:  # which stay a box only if no parameters mix
         effects, spread = np.sqrt(np.einsum("lii->li", found.gram)), found.spread[:, None]
         lengths = spread / np.where(effects > 0, effects, spread)
-        frame = Frame(here, identity * lengths[:, None], 1 / found.unit)
+        preconditioner = Preconditioner(here, identity * lengths[:, None], 1 / found.unit)
     else:
-        frame = Frame(here, _whitening(surface, points, found), 1 / found.unit)
+        preconditioner = Preconditioner(here, _whitening(surface, points, found), 1 / found.unit)
     if bounds:
-        lengths = np.einsum("lii->li", frame.matrix)
+        lengths = np.einsum("lii->li", preconditioner.matrix)
         bounds = Bounds((bounds.low - here) / lengths, (bounds.high - here) / lengths)
-    return lanes._replace(params=np.zeros_like(here), frame=frame, bounds=bounds)
+    return lanes._replace(params=np.zeros_like(here), preconditioner=preconditioner, bounds=bounds)
 
 
 def no_bounds(params: LaneParams) -> Bounds:
