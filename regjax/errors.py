@@ -1,4 +1,4 @@
-"""The errors and warnings that users see."""
+"""Defines the errors and warnings that users see, and helps to word them."""
 
 import sys
 import warnings
@@ -11,7 +11,7 @@ class InputError(ValueError):
 
 
 class Undetermined(InputError):
-    """The data do not determine this model. In a sweep that is a row, not the end."""
+    """The data do not determine this model. A sweep reports that in a row, and goes on."""
 
 
 class RowsLeftOut(UserWarning):
@@ -19,7 +19,7 @@ class RowsLeftOut(UserWarning):
 
 
 def warn_of_rows(message: str) -> None:
-    """Raise a `RowsLeftOut` warning, at the line of the program that called regjax."""
+    """Issues a `RowsLeftOut` warning, attributed to the line of the program that called regjax."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("regjax."):
         frame, level = frame.f_back, level + 1
@@ -27,18 +27,22 @@ def warn_of_rows(message: str) -> None:
 
 
 def first_line(error: Exception) -> str:
-    """Of somebody else's error, to quote in one of ours."""
+    """Returns the type and first line of another library's error, to quote in one of ours."""
     message, _, _ = str(error).strip().partition("\n")
     return f"{type(error).__name__}: {message}"
 
 
 def listed(names: Iterable[object], most: int = 14) -> str:
+    """Joins names with commas. Beyond the first `most`, it says only how many more there are."""
     shown = [str(name) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
 def unknown(what: str, name: object, known: Iterable[str], otherwise: str = "") -> InputError:
-    """An error that suggests the nearest known name."""
+    """Makes the error for an unknown name, which suggests the nearest known one.
+
+    It ends with `otherwise`, or by default with a list of the choices.
+    """
     folded = {choice.casefold(): choice for choice in known}
     typed = str(name).casefold()
     near = get_close_matches(typed, folded, n=1) or [

@@ -1,4 +1,4 @@
-"""What is to be fitted. Training and the reference both start from here, and go separate ways."""
+"""Defines the problem to be solved, which training and the reference then solve independently."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +15,13 @@ from regjax.traits import Traits
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimize the weighted mean loss of the model on the data, plus the penalty."""
+    """The task of minimizing the model's weighted mean loss on the data, plus the penalty."""
 
     model: Model
     loss: Loss
     data: Dataset
     penalty: Penalty = NO_PENALTY
-    ddof: int = 1  # of the standard deviations that the penalty and the scaling use
+    ddof: int = 1  # the penalty's and the scaling's standard deviations divide by n - ddof
 
     @property
     def is_linear(self) -> bool:
@@ -46,11 +46,12 @@ class Problem:
         return self.is_linear and self.loss.is_analytic
 
     def penalized(self, by_term: Floats) -> Floats:
-        """The entries of a first axis that belong to penalized terms: all but the intercept's."""
+        """Drops the intercept's entry from the first axis, since that term is never penalized."""
         return by_term[1:] if self.model.has_intercept else by_term
 
     @property
     def count(self) -> int:
+        """The number of rows."""
         return len(self.data.y)
 
     @cached_property
@@ -59,6 +60,6 @@ class Problem:
 
     @cached_property
     def weights(self) -> PerRow | None:
-        """With a mean of 1."""
+        """The rows' weights, scaled to a mean of 1, or None if there are none."""
         weights = self.data.weights
         return None if weights is None else weights / weights.mean()

@@ -1,4 +1,4 @@
-"""regjax as a scikit-learn estimator. It needs the extra: pip install "regjax[sklearn]"."""
+"""Offers regjax as a scikit-learn estimator. It needs pip install "regjax[sklearn]"."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -19,21 +19,21 @@ from regjax.status import Status
 
 
 def _independent_columns(x: Inputs) -> Flags:
-    """Those outside the span of the columns before them."""
-    left = np.asarray(np.linalg.qr(x, mode="r"))  # the same angles, in fewer rows
-    norms = np.linalg.norm(left, axis=0)
+    """Flags each column that lies outside the span of the columns before it."""
+    remainders = np.asarray(np.linalg.qr(x, mode="r"))  # R keeps the columns' lengths and angles
+    norms = np.linalg.norm(remainders, axis=0)
     is_independent = np.zeros(len(norms), bool)
-    for index, column in enumerate(left.T):
+    for index, column in enumerate(remainders.T):
         distance = np.linalg.norm(column)
         if distance > DEPENDENT * norms[index]:
             is_independent[index] = True
             direction = column / distance
-            left -= np.outer(direction, direction @ left)
+            remainders -= np.outer(direction, direction @ remainders)
     return is_independent
 
 
 class Regressor(RegressorMixin, BaseEstimator):
-    """`regjax.fit`, for pipelines and searches.
+    """An estimator that wraps `regjax.fit`, for pipelines and searches.
 
     The parameters are its options, and None leaves one at its default. `options` is a dict of any
     others, such as {"model.formula": "a*exp(-k*x)"}. Where the data cannot tell columns apart, the
@@ -73,7 +73,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.options = options
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """A weight of 0 leaves its row out."""
+        """Fits the model, and warns if it does not converge. A weight of 0 leaves its row out."""
         options = self._options()
         model = options.get("model")
         x, target = validate_data(
@@ -105,7 +105,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> PerRow:
-        """For intervals, and for warnings of extrapolation, use `fit_.predict`."""
+        """Predicts y. For intervals, and for warnings of extrapolation, use `fit_.predict`."""
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, reset=False)
         with warnings.catch_warnings():
@@ -114,6 +114,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             return np.asarray(self.fit_.predict(self._named(x, self.support_)))
 
     def _options(self) -> dict[str, Any]:
+        """Merges the estimator's parameters and its `options` into keywords for `regjax.fit`."""
         named = self.get_params(deep=False)
         others = named.pop("options") or {}
         if repeated := named.keys() & others.keys():
@@ -127,10 +128,12 @@ class Regressor(RegressorMixin, BaseEstimator):
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _named(self, x: Inputs, chosen: Flags) -> dict[str, PerRow]:
+        """Returns the chosen columns of x by their names."""
         names = self._names()
         return {names[index]: x[:, index] for index in np.flatnonzero(chosen)}
 
     def _determined_columns(self, x: Inputs, model: object) -> Flags:
+        """Flags the columns whose coefficients these rows can determine."""
         if model not in ("linear", "poly", "origin"):  # a formula or a function counts on them all
             return np.ones(x.shape[1], bool)
         origin = 0.0 if model == "origin" else x[0]  # an intercept takes up any shift
@@ -139,6 +142,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return _independent_columns(x - origin)
 
     def _keep(self, fit: Fit) -> None:
+        """Sets the fitted attributes. If each column has one slope, those left out get 0."""
         names = self._names()
         inputs = [names.index(variable.name) for variable in fit.typed.model.inputs]
         support = np.isin(np.arange(len(names)), inputs)

@@ -1,9 +1,14 @@
-"""How a run can end, and why. Each is also its own text, so `fit.status == "converged"` holds."""
+"""Names how a run can end, and why.
+
+Each member is also a string, so `fit.status == "converged"` holds.
+"""
 
 from enum import StrEnum
 
 
 class Status(StrEnum):
+    """How a run ended."""
+
     CONVERGED = "converged"  # the fit agrees with the reference's
     UNFINISHED = "unfinished"  # still improving when the steps ran out
     STALLED = "stalled"  # no longer improving, and short of the optimum
@@ -14,6 +19,8 @@ class Status(StrEnum):
 
 
 class Cause(StrEnum):
+    """Why a run did not converge."""
+
     TOO_LARGE = "rate too large"
     TOO_SMALL = "rate too small"
     TOO_FEW = "too few steps"
@@ -34,5 +41,7 @@ class Cause(StrEnum):
 
 
 class Check(StrEnum):
+    """The self-checks that compare the training loop with an independent computation."""
+
     GRADIENT = "gradient"  # the loop's gradient matches an independent one
     OPTIMUM = "optimum"  # the loop and the reference agree about the loss

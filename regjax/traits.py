@@ -1,4 +1,4 @@
-"""What the parts of a problem say of themselves. A reference solver lists what it needs of them."""
+"""Names the properties of a problem's model, loss and penalty that a reference solver may need."""
 
 from enum import Flag, auto
 from typing import TYPE_CHECKING
@@ -9,7 +9,9 @@ if TYPE_CHECKING:
 
 
 class Traits(Flag):
-    LINEAR_MODEL = auto()  # in its parameters
+    """A set of properties that a problem has, or that a solver requires."""
+
+    LINEAR_MODEL = auto()  # the model is linear in its parameters
     QUADRATIC_LOSS = auto()
     KINKED_LOSS = auto()
     NO_PENALTY = auto()
@@ -18,6 +20,7 @@ class Traits(Flag):
 
     @classmethod
     def of(cls, is_linear: bool, loss: "Loss", penalty: "Penalty") -> "Traits":
+        """Collects the traits that a problem made of these parts has."""
         holds = {
             cls.LINEAR_MODEL: is_linear,
             cls.QUADRATIC_LOSS: loss.is_quadratic,

@@ -23,13 +23,19 @@ from regjax.errors import InputError, listed
 
 GIVEN = "regjax_given"  # the name in its group of a file that was given by its path
 
-_TURNS_OF_A_CYCLE = 3  # a file may be included within itself once, with another member chosen
+# A file that occurs this many times in one chain of inclusions is in a cycle. Twice may be meant,
+# with another member chosen.
+_REPEATS_IN_A_CYCLE = 3
 
 
 def config_loader(
     config_path: str | None, config_dir: str | None, more: Sequence[str] = ()
 ) -> ConfigLoader:
-    """Hydra's public `compose` has no --config-dir, and cannot run inside a user's Hydra app."""
+    """Makes a Hydra loader that searches `config_path` or conf/, then `config_dir` and `more`.
+
+    Hydra's public `compose` will not do: it has no --config-dir, and cannot run inside a user's
+    Hydra app.
+    """
     setup_globals()
     Plugins.instance().discover(ConfigSource)
     search_path = create_config_search_path(config_path or str(CONF))
@@ -43,16 +49,17 @@ def config_loader(
 
 
 def compose(loader: ConfigLoader, name: str, overrides: Sequence[str]) -> DictConfig:
-    """A swept key keeps the value that the config gives it."""
+    """Composes a config with these overrides. A swept key keeps the value that the config has."""
     return loader.load_configuration(name, list(overrides), RunMode.MULTIRUN)
 
 
 def config_folders(hydra: DictConfig) -> list[Path]:
+    """Returns the folders on the search path of a Hydra config."""
     return [Path(each.path) for each in hydra.runtime.config_sources if each.schema == "file"]
 
 
 def _unreadable(error: Exception) -> InputError:
-    """The start of Hydra's message, which goes on to list its search path."""
+    """Makes an InputError of the start of Hydra's message, without its long search path."""
     paragraph = str(error).strip().split("\n\n")[0]
     lines = [line for line in paragraph.splitlines() if not line.startswith("See http")]
     message = f"Cannot read the options: {' '.join(lines[:2])}"
@@ -64,7 +71,7 @@ def _unreadable(error: Exception) -> InputError:
 
 
 def _cycle(error: BaseException) -> list[str]:
-    """The configs that Hydra was including over and over when it failed.
+    """Returns the configs that Hydra was including over and over when it failed.
 
     Hydra does not look for cycles. It recurses until Python stops it, so only the stack names them.
     """
@@ -73,12 +80,12 @@ def _cycle(error: BaseException) -> list[str]:
         for frame, _ in walk_tb(error.__traceback__)
         if frame.f_code.co_name == "_create_defaults_tree_impl"
     )
-    return [path for path, count in including.items() if path and count >= _TURNS_OF_A_CYCLE]
+    return [path for path, count in including.items() if path and count >= _REPEATS_IN_A_CYCLE]
 
 
 @contextmanager
 def readable_errors() -> Iterator[None]:
-    """Turn what Hydra raises for a bad config into an InputError."""
+    """Turns what Hydra raises for a bad config into an InputError."""
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError, RecursionError) as error:

@@ -16,12 +16,15 @@ from regjax.errors import InputError
 
 Label = dict[str, object]  # a run's swept values, by the names of their axes
 
-_RANGE_DIGITS = 12  # enough for any rate, and few enough to turn 0.09999999999999999 into 0.1
+# A log range is rounded to this many digits, which turns 0.09999999999999999 into 0.1.
+_RANGE_DIGITS = 12
 
 
 class Axis(NamedTuple):
-    name: str  # as typed
-    key: str | None  # None if each value is a (label, options) pair, as an experiment is
+    """One dimension of a sweep: an option, or a list of experiments, and the values to try."""
+
+    name: str  # the option's name, as it was typed
+    key: str | None  # its full key; None if each value is an experiment's (label, options) pair
     values: Sequence[Any]
     inner: Sequence[tuple[str, str]] = ()  # for such pairs, the name and key of each column
 
@@ -33,6 +36,7 @@ class Derived(NamedTuple):
     options: Sequence[Options]  # for each combination of their values; the last axis runs fastest
 
     def at(self, axes: Sequence[Axis], indices: Sequence[int]) -> Options:
+        """Returns the derived options at the point that has these indices on the axes."""
         combination = 0
         for position in self.axes:
             combination = combination * len(axes[position].values) + indices[position]
@@ -50,7 +54,7 @@ class GridPoint(NamedTuple):
 
 
 def log_range(text: str) -> list[float]:
-    """The values of log:FROM:TO:COUNT."""
+    """Returns the COUNT geometrically spaced values of log:FROM:TO:COUNT."""
     refusal = InputError(
         f"'{text}' must be log:FROM:TO:COUNT, "
         f"with FROM and TO above 0 and a COUNT from 1 to {MAX_RUNS:,}."
@@ -76,7 +80,7 @@ def is_axis(value: object) -> bool:
 
 
 def spread_out(values: object) -> list[Any]:
-    """The values of an axis, with each log range written out."""
+    """Returns the values of an axis as a list, with each log range written out."""
     spread: list[object] = []
     for value in values if is_list(values) else [values]:
         if is_log_range(value):
@@ -87,7 +91,10 @@ def spread_out(values: object) -> list[Any]:
 
 
 def with_inner(axes: Sequence[Axis]) -> list[Axis]:
-    """An axis for each swept column of the table. Those within experiments have no values."""
+    """Returns an axis for each swept column of the results table.
+
+    An axis of experiments is replaced by its inner columns, as axes with no values.
+    """
     columns = []
     for axis in axes:
         columns += [axis] if axis.key else [Axis(name, key, ()) for name, key in axis.inner]
@@ -95,6 +102,7 @@ def with_inner(axes: Sequence[Axis]) -> list[Axis]:
 
 
 def check_size(axes: Sequence[Axis]) -> None:
+    """Refuses an empty axis, and a grid with too many runs."""
     for axis in axes:
         if not len(axis.values):
             raise InputError(f"{axis.name} has no values to try.")
@@ -105,12 +113,12 @@ def check_size(axes: Sequence[Axis]) -> None:
 
 
 def all_indices(axes: Sequence[Axis]) -> "product[tuple[int, ...]]":
-    """The position on each axis, for each point of the grid. The last axis runs fastest."""
+    """Yields the index on each axis for every point of the grid. The last axis runs fastest."""
     return product(*(range(len(axis.values)) for axis in axes))
 
 
 def _function_label(axis: Axis, index: int) -> str:
-    """Different functions can have one name, as all lambdas do, so the later ones get numbers."""
+    """Labels a swept function by its name, plus a number if an earlier one has that name."""
     function = axis.values[index]
     namesakes = list(dict.fromkeys(each for each in axis.values if plain(each) == plain(function)))
     place = namesakes.index(function) + 1
@@ -118,7 +126,7 @@ def _function_label(axis: Axis, index: int) -> str:
 
 
 def _file_label(axis: Axis, file: object) -> str:
-    """A member of the user's own is known by its name, unless another has that name too."""
+    """Labels a swept config file by its stem, or by its path if another has that stem too."""
     name = Path(str(file)).stem
     namesakes = {str(each) for each in axis.values if Path(str(each)).stem == name}
     return name if len(namesakes) == 1 else str(file)
@@ -127,6 +135,10 @@ def _file_label(axis: Axis, file: object) -> str:
 def grid_point(
     options: Options, axes: Sequence[Axis], indices: Sequence[int], derived: Options
 ) -> GridPoint:
+    """Returns the options and the label of the point that has these indices on the axes.
+
+    Derived values override swept ones, which override an experiment's, which override `options`.
+    """
     bundled: dict[str, object] = {}
     swept = {}
     label: Label = {}
@@ -145,14 +157,17 @@ def grid_point(
 
 
 def _inner_label(key: str, options: Options, run: Settings) -> object:
-    """A run's value of a key that some experiment sweeps, whether or not its own does."""
+    """Returns a run's value of a key that some experiment sweeps, even if its own does not."""
     if key in GROUPS:
         return run.choice(key).name
     return plain(options[key]) if key in options else as_options(run).get(key)
 
 
 def _rate_axis(axes: Sequence[Axis], derived: Derived) -> int | None:
-    """The position of the axis of rates, if they follow nothing and nothing follows them."""
+    """Returns the position of the learning rate's axis, if no other option depends on it.
+
+    It is None too if the rates include auto, which depends on the optimizer.
+    """
     for position, axis in enumerate(axes):
         if axis.key == "lr" and "auto" not in map(str, axis.values):
             return None if position in derived.axes else position
@@ -165,8 +180,9 @@ def expand(
     derived: Derived,
     resolve: Callable[[Options, set[str]], Settings],
 ) -> tuple[list[Settings], list[Label]]:
-    """Each distinct run, and its swept values. A setting that its choice lacks is None there.
+    """Returns the settings of each distinct run in the grid, and a label of its swept values.
 
+    A label has None for a setting that does not apply to the run, such as the degree of a line.
     A run that two experiments share is listed for each, so that each has its whole sweep.
     """
     check_size(axes)

@@ -1,4 +1,8 @@
-"""The config files in conf/, the choices that they offer, and values as files can hold them."""
+"""Reads the members of config groups from their YAML files, and builds what they name.
+
+A config group, such as `model`, is a folder in conf/, and each file in it is a member. This module
+also converts values to the forms that OmegaConf and JSON can hold.
+"""
 
 import inspect
 import math
@@ -20,9 +24,9 @@ _INSTALLED_CONF = Path(__file__).parents[1] / "conf"
 _CHECKOUT_CONF = Path(__file__).parents[2] / "conf"
 CONF = _INSTALLED_CONF if _INSTALLED_CONF.is_dir() else _CHECKOUT_CONF
 
-# The keys of a group's file that are no settings.
-_OF_OPTIMIZERS = ("default_lr", "elementwise", "tune", "judged_at", "shrinks_steps")
-RESERVED = ("_target_", "_partial_", *_OF_OPTIMIZERS)
+# These keys in a member's file describe the member, and are not passed to its target as settings.
+_OPTIMIZER_METADATA = ("default_lr", "elementwise", "tune", "judged_at", "shrinks_steps")
+RESERVED = ("_target_", "_partial_", *_OPTIMIZER_METADATA)
 
 # These tell Hydra how to pass the settings. Like settings, they can be overridden and swept.
 _DIRECTIVES = ("_args_", "_convert_", "_recursive_")
@@ -44,6 +48,8 @@ class Pending:
 
 
 class Range(NamedTuple):
+    """The interval within which a comparison tunes one of an optimizer's settings."""
+
     setting: str
     low: float
     high: float
@@ -55,7 +61,7 @@ class Choice(NamedTuple):
     name: str
     settings: tuple[tuple[str, Any], ...] = ()
     target: object = None  # what builds it: a dotted name or a callable
-    default_lr: float = 0.0  # optimizers: 0 until it is known, if the file does not say
+    default_lr: float = 0.0  # optimizers: the rate for lr=auto; 0 until known, if the file has none
     given: object = None  # the option value that selects this choice
     elementwise: bool = False  # optimizers: whether each parameter's step ignores the others
     tune: tuple["Range", ...] = ()  # optimizers: the settings that a comparison tunes
@@ -68,14 +74,14 @@ class Choice(NamedTuple):
 
     @property
     def has_file(self) -> bool:
-        """False for an optimizer or a schedule that is given as a function."""
+        """Whether it comes from a YAML file. An optimizer or a schedule may be a function."""
         return self.given != self.target
 
     def with_settings(self, changes: Mapping[str, object]) -> "Choice":
         return self._replace(settings=tuple({**dict(self.settings), **changes}.items()))
 
     def options(self, group: str) -> dict[str, Any]:
-        """Its settings, by their full keys."""
+        """Returns its settings by their full keys, such as model.degree."""
         return {f"{group}.{name}": value for name, value in self.settings}
 
 
@@ -88,7 +94,7 @@ def _read_shipped(path: Path) -> Tree:
 
 
 def flatten(tree: Tree) -> dict[str, Any]:
-    """{"model": {"degree": 3}} -> {"model.degree": 3}"""
+    """Flattens the groups of a config, so {"model": {"degree": 3}} gives {"model.degree": 3}."""
     flat = {}
     for key, value in tree.items():
         if key in GROUPS and isinstance(value, Mapping):
@@ -100,7 +106,7 @@ def flatten(tree: Tree) -> dict[str, Any]:
 
 @cache
 def defaults(command: str) -> dict[str, Any]:
-    """The flat options of conf/COMMAND.yaml, as Hydra would compose them."""
+    """Returns the flat options of conf/COMMAND.yaml, as Hydra would compose them."""
     tree = dict(_read_shipped(CONF / f"{command}.yaml"))
     inherited = {}
     for entry in tree.pop("defaults"):
@@ -114,6 +120,7 @@ def defaults(command: str) -> dict[str, Any]:
 
 @cache
 def shipped(group: str) -> tuple[str, ...]:
+    """Returns the names of the group's members that come with regjax."""
     return tuple(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
 
 
@@ -123,7 +130,7 @@ def shipped_choices(group: str) -> tuple[Choice, ...]:
 
 
 def summary(group: str, name: str) -> str:
-    """What a shipped file says of itself, in its first comment line."""
+    """Returns the first comment line of a shipped file, which describes it."""
     for line in (CONF / group / f"{name}.yaml").read_text(encoding="utf-8").splitlines():
         if line.startswith("# ") and not line.startswith("# @package"):
             return line.removeprefix("# ")
@@ -135,6 +142,7 @@ def is_config_file(value: object) -> bool:
 
 
 def _ranges(name: str, tree: Tree) -> tuple[Range, ...]:
+    """Reads and checks the `tune` entry of an optimizer's file."""
     try:
         ranges = [Range(key, *map(float, ends)) for key, ends in tree.get("tune", {}).items()]
     except (AttributeError, TypeError, ValueError):
@@ -165,6 +173,7 @@ def _choice(name: str, tree: Tree, given: object) -> Choice:
 
 
 def _from_file(group: str, path: str) -> Choice:
+    """Makes the choice that a YAML file of the user's own describes."""
     from regjax.config.own_files import read_member  # only a user's own file needs Hydra
 
     tree, elsewhere = read_member(group, Path(path))
@@ -180,7 +189,7 @@ def _from_file(group: str, path: str) -> Choice:
 
 
 def choose(group: str, value: object) -> Choice:
-    """A group's member with its default settings, from a name, a YAML file, or a function."""
+    """Returns a group's member with its default settings, given a name, YAML file or function."""
     if isinstance(value, Choice):
         return value
     if isinstance(value, str) and value in shipped(group):
@@ -202,7 +211,7 @@ def choose(group: str, value: object) -> Choice:
 
 
 def with_set_elsewhere(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, laid over what the members that they name set outside their own groups."""
+    """Adds the options that the chosen files set outside their own groups. Given options win."""
     files = [group for group in GROUPS if is_config_file(options.get(group))]
     implied = [pair for group in files for pair in choose(group, options[group]).elsewhere]
     return {**dict(implied), **options}
@@ -217,7 +226,7 @@ _resolve_once = cache(pkgutil.resolve_name)
 
 
 def import_function(function: object) -> Callable[..., Any]:
-    """A function, from itself or from its dotted name."""
+    """Imports a function by its dotted name. A callable is returned as it is."""
     if callable(function):
         return function
     resolve = _resolve_once if is_library_code(function) else pkgutil.resolve_name
@@ -234,6 +243,7 @@ def import_function(function: object) -> Callable[..., Any]:
 
 
 def function_name(function: object) -> str:
+    """Returns the dotted name by which a function is shown and saved."""
     if isinstance(function, str):
         return function
     module = getattr(function, "__module__", "")
@@ -245,7 +255,7 @@ def function_name(function: object) -> str:
 
 
 def signature(choice: Choice) -> list[inspect.Parameter]:
-    """The named parameters of what builds it, after those that `_args_` fills.
+    """Returns the named parameters of the choice's target, less those that `_args_` fills.
 
     An optimizer's first is the rate.
     """
@@ -262,7 +272,7 @@ def signature(choice: Choice) -> list[inspect.Parameter]:
 
 
 def open_settings(group: str, choice: Choice) -> list[inspect.Parameter]:
-    """Those that can be given although no file lists them."""
+    """Returns the target's parameters that can be set although no file lists them."""
     parameters = signature(choice)
     return parameters[1:] if group == "optimizer" else parameters
 
@@ -272,21 +282,22 @@ def _holds_mapping(value: object) -> bool:
 
 
 def _as_config(value: Any) -> Any:
-    """A setting in the plain lists and dicts that OmegaConf takes."""
+    """Converts a setting to the plain lists and dicts that OmegaConf takes."""
     if isinstance(value, Mapping):
         return {key: _as_config(item) for key, item in value.items()}
     return [_as_config(item) for item in value] if type(value) is tuple else value
 
 
 def _arguments(*args: object, **kwargs: object) -> tuple[tuple[object, ...], dict[str, object]]:
-    """The target that Hydra is given, which hands back what the real one would be called with."""
+    """Returns its arguments. As Hydra's target, it has them built without calling the real one."""
     return args, kwargs
 
 
 def bound(choice: Choice) -> partial[Any]:
-    """Its target with its settings filled in. Hydra instantiates those that are nested configs.
+    """Returns the choice's target with its settings filled in, as a partial.
 
-    Numbers, text and lists of them are passed as they are, so the shipped members need no Hydra.
+    Hydra instantiates the settings that are nested configs. Numbers, text and lists of them are
+    passed as they are, so the shipped members need no Hydra.
     """
     target, settings = import_function(choice.target), dict(choice.settings)
     for name, value in settings.items():
@@ -318,7 +329,7 @@ def bound(choice: Choice) -> partial[Any]:
 
 
 def build(choice: Choice, **usual: object) -> Any:
-    """Call its target with its settings. `usual` are for those that its file does not give."""
+    """Calls the choice's target with its settings. `usual` fills in any that its file lacks."""
     call = bound(choice)
     try:
         return call(**{name: value for name, value in usual.items() if name not in call.keywords})
@@ -330,7 +341,7 @@ def build(choice: Choice, **usual: object) -> Any:
 
 
 def literal(value: object) -> Any:
-    """The value with its text escaped, so that OmegaConf does not interpolate a ${...} in it."""
+    """Escapes the text in a value, so that OmegaConf does not interpolate a ${...} in it."""
     if isinstance(value, list):
         return [literal(item) for item in value]
     if isinstance(value, dict):
@@ -341,14 +352,17 @@ def literal(value: object) -> Any:
 
 
 def _is_finite_array(value: Any) -> bool:
-    """Asked without importing NumPy, which --help does not wait for."""
+    """Whether this is a NumPy array of finite numbers.
+
+    It does not import NumPy, so that --help need not wait for that.
+    """
     if type(value).__name__ != "ndarray" or value.dtype.kind not in "if":
         return False
     return bool(abs(value).max(initial=0) < math.inf)
 
 
 def plain(value: Any) -> Any:
-    """A value as strict JSON can hold it."""
+    """Converts a value to what strict JSON can hold. NaN and infinity become None."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Enum):

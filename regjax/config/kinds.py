@@ -1,4 +1,4 @@
-"""The kinds of value that options take: how each is checked, and how an error describes it."""
+"""Defines the kinds of value that options take, each with its check and its description."""
 
 import ast
 import math
@@ -11,7 +11,10 @@ from typing import NamedTuple, SupportsFloat, SupportsInt, TypeGuard, cast
 
 
 class ValueKind(NamedTuple):
-    """A set of values. `convert` gives the plain Python form, or raises ValueError or TypeError."""
+    """The values that an option allows.
+
+    `convert` gives a value's plain Python form, or raises ValueError or TypeError.
+    """
 
     says: str  # completes "KEY must be ..."
     convert: Callable[[object], object]
@@ -25,13 +28,14 @@ class _HashableDict(dict[object, object]):
 
 
 def is_list(value: object) -> TypeGuard[Iterable[object]]:
+    """Whether the value is a sequence of values, and not text, a dict or a 0-d array."""
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         return False
     return getattr(value, "ndim", 1) > 0
 
 
 def hashable(value: object) -> object:
-    """A config value in a form that a run's settings can hold, since they are keys of caches."""
+    """Converts lists and dicts to hashable forms, since a run's settings are keys of caches."""
     if isinstance(value, list):
         return tuple(map(hashable, value))
     if type(value) is dict:
@@ -52,6 +56,8 @@ def _finite(value: object) -> float:
 
 
 def number(says: str, allowed: Callable[[float], bool]) -> ValueKind:
+    """Makes the kind of the finite numbers that pass `allowed`."""
+
     def convert(value: object) -> float:
         found = _finite(value)
         _require(allowed(found))
@@ -61,6 +67,8 @@ def number(says: str, allowed: Callable[[float], bool]) -> ValueKind:
 
 
 def whole(low: int, high: int) -> ValueKind:
+    """Makes the kind of the whole numbers from `low` to `high`, inclusive."""
+
     def convert(value: object) -> int:
         found = _finite(value)
         _require(found.is_integer() and low <= found <= high)
@@ -98,7 +106,7 @@ def _items(value: object) -> Iterable[object]:
 
 
 def many(kind: ValueKind) -> ValueKind:
-    """One value or a list of them, as a tuple. Null is the empty tuple."""
+    """Makes a kind that takes one value or a list, and gives a tuple. Null gives an empty one."""
 
     def convert(value: object) -> tuple[object, ...]:
         return tuple(map(kind.convert, _items(value)))
@@ -112,10 +120,12 @@ def _text(value: object) -> str:
 
 
 def _name(value: object) -> str | int:
+    """Converts a column's name or position."""
     return int(value) if isinstance(value, Integral) else _text(value)
 
 
 def _formula(value: object) -> str | int:
+    """Converts a formula, a column or a number. A float becomes text, as a constant formula."""
     is_decimal = isinstance(value, Real) and not isinstance(value, Integral)
     return repr(_finite(value)) if is_decimal else _name(value)
 
@@ -125,8 +135,11 @@ def _function(value: object) -> object:
     return value
 
 
-def _untyped(value: object) -> object:
-    """A dict comes from the command line as text if Hydra's grammar has no place for its names."""
+def _parse_dict_text(value: object) -> object:
+    """Parses text such as {a:1} as a dict. Any other value is returned as it is.
+
+    A dict comes from the command line as text if Hydra's grammar does not allow its keys.
+    """
     if not (isinstance(value, str) and value.startswith("{")):
         return value
     with_quotes = re.sub(r"(?<=[{,])([^{},:]+):", lambda key: f"{key[1].strip()!r}:", value)
@@ -137,7 +150,7 @@ def _untyped(value: object) -> object:
 
 
 def _by_name(value: object, kind: ValueKind) -> tuple[object, ...]:
-    """A dict as (name, one value or several) pairs."""
+    """Converts a dict to (name, value) pairs, where a value may be a tuple of several."""
     if not isinstance(value, Mapping):
         raise TypeError
     return tuple(
@@ -147,23 +160,25 @@ def _by_name(value: object, kind: ValueKind) -> tuple[object, ...]:
 
 
 def _coefficients(value: object) -> object:
-    value, start = _untyped(value), optional(NUMBER)
+    """Converts `init`: a list of starting values, or a dict of them. Null is an unknown one."""
+    value, start = _parse_dict_text(value), optional(NUMBER)
     return _by_name(value, start) if isinstance(value, Mapping) else many(start).convert(value)
 
 
 def _named_values(value: object) -> object:
-    return () if value is None else _by_name(_untyped(value), NUMBER)
+    return () if value is None else _by_name(_parse_dict_text(value), NUMBER)
 
 
 def _limits(pair: object) -> tuple[float | None, ...]:
+    """Converts a [low, high] pair, with None for a side that is null or infinite."""
     low, high = (None, None) if pair is None else _items(pair)
     sides = ((low, -math.inf), (high, math.inf))
     return tuple(None if limit in (None, open_end) else _finite(limit) for limit, open_end in sides)
 
 
 def _bounds(value: object) -> object:
-    """(name, limits) pairs. Those of a list are named as the entries of a list `init` are."""
-    value = _untyped(value)
+    """Converts `bounds` to (name, limits) pairs. A list's entries are named p[0], p[1], ..."""
+    value = _parse_dict_text(value)
     if isinstance(value, Mapping):
         return tuple((str(name), _limits(pair)) for name, pair in value.items())
     # For two parameters, SciPy's tuple (lows, highs) would pass for their pairs.
@@ -172,6 +187,7 @@ def _bounds(value: object) -> object:
 
 
 def _point(value: object) -> object:
+    """Converts a point to predict at: a number, a date or label as text, or a list of those."""
     if is_list(value):
         return tuple(map(_point, value))
     return _finite(value) if isinstance(value, Real) else str(value)
@@ -227,7 +243,7 @@ MEMBERS = ValueKind("members of a config group", lambda value: value, is_list=Tr
 
 
 def kind_like(default: object) -> ValueKind:
-    """The kind of a setting that is known only by the default in its file."""
+    """Infers the kind of an undeclared setting from its default in its file."""
     if isinstance(default, bool):
         return FLAG
     if isinstance(default, float):

@@ -1,4 +1,4 @@
-"""Every option: which values it takes, what it means, and which commands have it.
+"""Declares every option: which values it takes, what it means, and which commands have it.
 
 To add one, declare it in OPTIONS and give its default in conf/. If it decides a run, also give it
 a typed field in `Settings` or `Source`. A test fails until the three agree.
@@ -12,10 +12,10 @@ from regjax.config.kinds import ValueKind, many, one_of, optional, or_auto, whol
 from regjax.config.kinds import is_list as is_list
 from regjax.errors import InputError
 
-MAX_DEGREE = 50
-MAX_TERMS = 1_000
-MAX_LEVELS = 100
-MAX_RUNS = 200_000
+MAX_DEGREE = 50  # of a polynomial
+MAX_TERMS = 1_000  # in a model
+MAX_LEVELS = 100  # in a text column
+MAX_RUNS = 200_000  # in a sweep
 MAX_GROUPS = 2_000_000
 MAX_GROUP_NUMBERS = 100_000_000  # groups × parameters², since each keeps its covariance
 MAX_STEPS = 1_000_000_000
@@ -32,7 +32,8 @@ class Scaling(StrEnum):
     NONE = "none"
 
 
-# Starting coefficients: numbers, or for a dict (name, number or numbers) pairs. None is unknown.
+# `Init` holds the starting coefficients: numbers, or (name, number or numbers) pairs if they were
+# given as a dict. None stands for a start that is to be searched for.
 _Start = float | None
 Init = tuple[_Start | tuple[str, _Start | tuple[_Start, ...]], ...]
 NamedValues = tuple[tuple[str, float | tuple[float, ...]], ...]
@@ -334,7 +335,7 @@ OUTPUT_KEYS = tuple(key for key, option in OPTIONS.items() if option.is_output)
 
 
 def checked(key: str, value: object, kind: ValueKind | None = None) -> Any:
-    """The value in plain Python form, or an error that says what the key takes.
+    """Returns the value in plain Python form, or raises an error that says what the key takes.
 
     `kind` is for a key that is not declared here: a setting in a user's own config file.
     """

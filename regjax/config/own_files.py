@@ -1,4 +1,4 @@
-"""Has Hydra compose a file of the user's own, wherever it lies, as a member of a config group."""
+"""Composes a user's own YAML file, wherever it lies, as a member of a Hydra config group."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +19,8 @@ from regjax.errors import InputError
 
 
 class Member(NamedTuple):
+    """What a user's file sets, inside its config group and outside it."""
+
     tree: dict[str, Any]  # what it holds in its own group
     elsewhere: dict[str, Any]  # the options that it sets outside that group, by their full keys
 
@@ -28,7 +30,7 @@ def _content(file: Path) -> bytes | None:
 
 
 def _group_folder(group: str, file: Path) -> Path:
-    """The folder that stands for the group: the one of its name, or else the file's own."""
+    """Returns the nearest folder above the file that has the group's name, or else its own."""
     return next((folder for folder in file.parents if folder.name == group), file.parent)
 
 
@@ -70,7 +72,7 @@ class _Neighbours(FileConfigSource):
 
 
 def _running_search_path() -> tuple[str, ...]:
-    """Where the command that is running, if one is, was told to look for configs."""
+    """Returns the extra places where the running command, if any, looks for configs."""
     sources = HydraConfig.get().runtime.config_sources if HydraConfig.initialized() else ()
     return tuple(
         f"{source.schema}://{source.path}"
@@ -82,7 +84,7 @@ def _running_search_path() -> tuple[str, ...]:
 def loader_with(
     group: str, file: Path, on_look: Callable[[Path], object] = lambda file: None
 ) -> ConfigLoader:
-    """A loader that finds the shipped configs, and then this file and those around it.
+    """Makes a loader that finds the shipped configs, and then this file and those around it.
 
     `on_look` is told of each of the user's files that Hydra looks for.
     """
@@ -94,7 +96,7 @@ def loader_with(
 
 
 def compose_with(loader: ConfigLoader, command: str, group: str, file: Path) -> DictConfig:
-    """The command's config, with the file of `loader_with` as the group's member."""
+    """Composes the command's config, with the file of `loader_with` as the group's member."""
     try:
         with readable_errors():
             return compose(loader, command, [f"{group}={GIVEN}"])
@@ -104,13 +106,13 @@ def compose_with(loader: ConfigLoader, command: str, group: str, file: Path) -> 
 
 
 def _written(group: str, file: Path, config: DictConfig) -> Member:
-    """What the file adds to the shipped config, with its interpolations unresolved."""
+    """Extracts what the file adds to the shipped config, with its interpolations unresolved."""
     whole: Any = OmegaConf.to_container(config)
     choices = whole.pop("hydra")["runtime"]["choices"]
     usual = defaults("fit")
     if not isinstance(whole.get(group), dict):
         raise InputError(f"{file} must hold lines of key: value for the group {group}.")
-    tree = {  # without the options of every table, unless it sets them
+    tree = {  # leave out shared options, such as data.path, unless the file sets them
         name: value
         for name, value in whole.pop(group).items()
         if value is not None or f"{group}.{name}" not in usual
@@ -126,7 +128,7 @@ def _written(group: str, file: Path, config: DictConfig) -> Member:
 
 
 def _resolved(group: str, written: dict[str, Any]) -> dict[str, Any]:
-    """Its values. Those that are missing, or that follow other options, are Pending."""
+    """Resolves a member's values. One that is missing or needs other options becomes `Pending`."""
     config = OmegaConf.create({group: written})[group]
     tree = {}
     for key in written:
@@ -145,7 +147,7 @@ _composed: dict[object, tuple[Member, dict[Path, bytes | None]]] = {}
 
 
 def read_member(group: str, file: Path) -> Member:
-    """What a file gives as a member of the group, with its defaults list applied."""
+    """Reads a file as a member of the group, with its defaults list applied."""
     if not file.is_file():
         raise InputError(f"Cannot read the config {file}: there is no such file.")
     key = (group, file.absolute(), _running_search_path())

@@ -33,6 +33,7 @@ Options = Mapping[str, Any]  # by their full keys, with values as the user gave 
 WARMUP = "schedule.warmup"  # a setting of every schedule, which no file needs to list
 BY_PARAMETER = ("init", "bounds", "fixed")  # the options that may name parameters
 
+# Options of train that compare lacks, and what to use there instead.
 _IN_COMPARE_USE = {"tol": "target", "optimizer": "optimizers"}
 
 
@@ -50,18 +51,19 @@ class Source(NamedTuple):
     log: tuple[str | int, ...]
     categorical: tuple[str | int, ...]
     numeric: tuple[str | int, ...]
-    missing: tuple[str, ...] | None  # None until the user has said, even if only that there is none
+    # None if not given; empty if the user said there are none
+    missing: tuple[str, ...] | None
     decimal: tuple[str, ...]  # each a mark, or COLUMN:MARK
     encoding: str | None
     separator: str | None
     header: int | None
     lines: str | None
     dayfirst: bool | None
-    is_for_predicting: bool = False  # no option: there is no y, and every row is kept
+    is_for_predicting: bool = False  # not an option; if set, there is no y and every row is kept
 
     @property
     def span(self) -> tuple[int, int] | None:
-        """The first and the last of data.lines."""
+        """The numbers of the first and the last line of data.lines."""
         if not self.lines:
             return None
         first, last = self.lines.split(":")
@@ -98,7 +100,7 @@ class Settings(NamedTuple):
     folds: int
 
     def budget(self, rows: int) -> int:
-        """The most steps, on this many training rows."""
+        """Returns the most steps that the run may take on this many training rows."""
         if self.epochs is None:
             return self.steps
         batch_size = self.batch_size or rows
@@ -110,6 +112,7 @@ class Settings(NamedTuple):
         return bool(self.batch_size) and self.shuffle
 
     def choice(self, group: str) -> Choice:
+        """Returns the chosen member of a config group."""
         chosen: Choice = self.data.builtin if group == "data" else getattr(self, group)
         return chosen
 
@@ -123,19 +126,19 @@ TABLE_KEYS = {
 
 
 def usual(key: str) -> Any:
-    """An option's default."""
+    """Returns an option's default."""
     return defaults("train")[key]
 
 
 def groups_of(command: str) -> list[str]:
-    """The config groups that a command chooses from. Compare chooses a list of optimizers."""
+    """Returns the config groups that a command chooses from, as compare does its optimizers."""
     keys = COMMANDS[command]
     return [group for group in GROUPS if group in keys or f"{group}s" in keys]
 
 
 @cache
 def known_keys(command: str) -> list[str]:
-    """A command's options, and the settings of the shipped members of its groups."""
+    """Returns a command's options, and the settings of the shipped members of its groups."""
     settings = [
         key
         for group in groups_of(command)
@@ -155,7 +158,7 @@ def _ending_in(name: str, keys: Iterable[str]) -> list[str]:
 
 
 def full_key(key: str, command: str, own: Iterable[str] = ()) -> str:
-    """The key that a typed name stands for: `degree` is `model.degree`, `b1` is `optimizer.b1`.
+    """Expands a typed name to its full key: `degree` is `model.degree`, `b1` is `optimizer.b1`.
 
     `own` are the keys of the settings in the user's own config files. Any GROUP.NAME passes here,
     since only the chosen member can tell whether it has that setting: see `refuse_unused`.
@@ -186,13 +189,17 @@ def full_key(key: str, command: str, own: Iterable[str] = ()) -> str:
 
 
 def group_keys(options: Options) -> set[str]:
-    """The keys that only some members of a group have."""
-    typed = (key for key, value in options.items() if value is not None)  # null takes one back
+    """Returns the given keys that are settings of a group's member, such as model.degree."""
+    typed = (key for key, value in options.items() if value is not None)  # null unsets a key
     return {key for key in typed if "." in key and key not in TABLE_KEYS}
 
 
 def setting_kind(group: str, choice: Choice, name: str) -> ValueKind:
-    """The declared limits are those of the shipped code. A user's own may mean something else."""
+    """Returns the kind of value that a member's setting takes.
+
+    The declared kinds hold for shipped code and for every optimizer. In a user's own member the
+    same name may mean something else, so there the kind is inferred from the default.
+    """
     key = f"{group}.{name}"
     is_shipped_code = any(choice.target == each.target for each in shipped_choices(group))
     is_regjaxs_own = is_shipped_code or group == "optimizer" or key in (WARMUP, *TABLE_KEYS)
@@ -202,7 +209,7 @@ def setting_kind(group: str, choice: Choice, name: str) -> ValueKind:
 
 
 def _configured(group: str, value: object, options: Options, used: set[str]) -> Choice:
-    """The chosen member, with the settings that the options give it."""
+    """Returns the chosen member with the settings in `options`, and adds their keys to `used`."""
     choice = choose(group, value)
     settings = dict(choice.settings)
     for name in settings:
@@ -225,7 +232,7 @@ def _configured(group: str, value: object, options: Options, used: set[str]) -> 
 
 
 def refuse_unused(options: Options, used: set[str], chosen: Mapping[str, Iterable[Choice]]) -> None:
-    """A setting that no chosen member has would be ignored, so it is an error."""
+    """Refuses a setting that no chosen member has, since it would be ignored."""
     unused = group_keys(options) - used
     if not unused:
         return
@@ -247,7 +254,10 @@ def refuse_unused(options: Options, used: set[str], chosen: Mapping[str, Iterabl
 
 
 def with_table_config(options: Options) -> Options:
-    """A `data` file without a `_target_` holds a table's options, which the given ones replace."""
+    """Replaces a `data` file that has no `_target_` by the data.* options that it holds.
+
+    Options that were given directly override the file's.
+    """
     choice = choose("data", options["data"]) if is_config_file(options.get("data")) else None
     if choice is None or choice.target:
         return options
@@ -271,7 +281,7 @@ def _source(options: Options, used: set[str]) -> Source:
 
 
 def source(options: Options) -> Source:
-    """Validate the data options of a command that trains nothing."""
+    """Validates the data options of a command that trains nothing."""
     used: set[str] = set()
     found = _source(options, used)
     refuse_unused(options, used, {"data": [found.builtin]})
@@ -279,14 +289,14 @@ def source(options: Options) -> Source:
 
 
 def resolve(options: Options, used: set[str]) -> Settings:
-    """Validate one run's options, and add to `used` the group settings that applied."""
+    """Validates one run's options, and adds to `used` the group settings that applied."""
     merged = {**defaults("train"), **options}
     if options.get("model.formula") is not None and "model" not in options:
         merged["model"] = "formula"
     if merged["epochs"] is not None:
         if options.get("steps") is not None:
             raise InputError("Give steps or epochs, not both.")
-        merged["steps"] = usual("steps")  # stands unused
+        merged["steps"] = usual("steps")  # a placeholder, since epochs decides
 
     values: dict[str, Any] = {}
     for key in Settings._fields:
@@ -304,12 +314,12 @@ def resolve(options: Options, used: set[str]) -> Settings:
 
 
 def named(run: Settings, key: str) -> dict[str, Any]:
-    """What init, bounds or fixed gives by name."""
+    """Returns the values that init, bounds or fixed gives by parameter name."""
     return dict(entry for entry in getattr(run, key) if isinstance(entry, tuple))
 
 
 def as_options(run: Settings) -> dict[str, Any]:
-    """The flat options that resolve to `run`, with functions by name and lists for tuples."""
+    """Returns the flat options that resolve to `run`, in forms that JSON can hold."""
     flat: dict[str, object] = {}
     for key, value in run._asdict().items():
         if key not in GROUPS:
@@ -331,7 +341,7 @@ def as_options(run: Settings) -> dict[str, Any]:
 
 
 def changed_options(run: Settings) -> dict[str, Any]:
-    """The fewest options that resolve to `run`."""
+    """Returns the options of `run` that differ from their defaults."""
     unchanged = {**defaults("train"), "lr": run.optimizer.default_lr}
     if run.epochs is not None:
         unchanged["steps"] = None

@@ -1,8 +1,9 @@
-"""Files, frames and arrays -> named float64 columns.
+"""Turns files, frames and arrays into named float64 columns, in these steps.
 
-load        a file (read by `files`), a join of files, or a Python object -> `Table`
-cells       a table's `Column` -> `Values`, with `kinds`, `numbers`, `numerals` and `dates`
-variables   `Values` -> model inputs, in the same way for training and for prediction
-dataset     the chosen columns and their complete rows -> `Dataset`
-split       which of its rows train
+load        makes a `Table` from a file (see `files`), a join of files, or a Python object
+cells       parses a `Column` into `Values`, using `kinds`, `numbers`, `numerals` and `dates`
+variables   encodes `Values` as model inputs, in the same way for training and for prediction
+selection   chooses which columns are x and y
+dataset     collects the chosen columns and their complete rows in a `Dataset`
+split       divides its rows into training rows, test rows and folds
 """

@@ -1,16 +1,16 @@
-"""What the files in conf/data/ build: columns, by their names."""
+"""Generates the built-in data sets of conf/data/, each as a dict of named columns."""
 
 import numpy as np
 
 from regjax.errors import InputError
 from regjax.numerics.arrays import Floats, PerRow
 
-_MOST_CELLS = 200_000_000
-_ROUNDING = 1e-9  # in a sum of up to a thousand eigenvalues
+_MOST_CELLS = 200_000_000  # rows × features of `spectrum`, which is 1.6 GB of float64
+_TRACE_TOLERANCE = 1e-9  # the rounding error allowed in a sum of up to a thousand eigenvalues
 
 
 def synthetic(rows: int, noise: float, seed: int) -> dict[str, PerRow]:
-    """y = 1 - 2x + 0.5x² + 0.8x³ + Gaussian noise, for x drawn evenly from -3 to 3."""
+    """Draws y = 1 - 2x + 0.5x² + 0.8x³ + Gaussian noise, with x uniform from -3 to 3."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(-3, 3, rows)
     cubic = 1 + x * (-2 + x * (0.5 + 0.8 * x))
@@ -18,20 +18,24 @@ def synthetic(rows: int, noise: float, seed: int) -> dict[str, PerRow]:
 
 
 def _eigenvalues(count: int, condition: float, shape: str) -> Floats:
-    """Falling, and with a mean of 1, as those of a correlation matrix have."""
-    spreads = {
+    """Returns descending eigenvalues with a mean of 1, as a correlation matrix has.
+
+    The largest is `condition` times the smallest.
+    """
+    spectra = {
         "log": np.geomspace(condition, 1, count),
         "linear": np.linspace(condition, 1, count),
         "spiked": np.append(condition, np.ones(count - 1)),
     }
-    return spreads[shape] / spreads[shape].mean()
+    return spectra[shape] / spectra[shape].mean()
 
 
 def spectrum(
     rows: int, features: int, condition: float, shape: str, noise: float, seed: int
 ) -> dict[str, PerRow]:
-    """A plane plus Gaussian noise, over z-scored columns whose correlations have this spectrum.
+    """Draws a plane plus Gaussian noise, over z-scored columns with a given condition number.
 
+    `shape` says how the eigenvalues of the columns' correlation matrix are spaced.
     The intercept's eigenvalue of 1 lies within the spectrum, so a linear model has this condition
     number under scaling=standard and scaling=none alike.
     """
@@ -41,7 +45,9 @@ def spectrum(
         raise InputError(f"data.rows must be from {features + 1:,} to {_MOST_CELLS // features:,}.")
     rng = np.random.default_rng(seed)
     eigenvalues = _eigenvalues(features, condition, shape)
-    correlations = random_correlation.rvs(eigenvalues, rng, tol=_ROUNDING, diag_tol=_ROUNDING)
+    correlations = random_correlation.rvs(
+        eigenvalues, rng, tol=_TRACE_TOLERANCE, diag_tol=_TRACE_TOLERANCE
+    )
     directions = np.linalg.eigh(correlations).eigenvectors[:, ::-1]
     draws = rng.standard_normal((rows, features))
     whitened = np.linalg.qr(draws - draws.mean(axis=0)).Q * np.sqrt(rows)
@@ -52,7 +58,7 @@ def spectrum(
 
 
 def house() -> dict[str, list[int]]:
-    """Five homes: size in square feet, and price."""
+    """Returns the size in square feet and the price of five homes."""
     return {
         "size": [1000, 1500, 2000, 1200, 1300],
         "price": [50000, 80000, 120000, 55000, 65000],

@@ -26,12 +26,12 @@ from regjax.errors import InputError
 from regjax.numerics.arrays import PerRow
 
 _DATE_NAME = re.compile(r"date|\bday\b|datum|fecha", re.IGNORECASE)
-_SERIAL_DATES = (25_569, 73_051)  # 1970 and 2100, as a spreadsheet stores them
+_SERIAL_DATES = (25_569, 73_051)  # the day numbers that a spreadsheet gives to 1970 and 2100
 _FIRST_ROWS = 100  # a column nearly always has a value among these, which spares reading the rest
 
 
 class Values(NamedTuple):
-    """A column as float64, with NaN for missing.
+    """A parsed column: one float64 for each cell, with NaN where it is missing.
 
     Times are in microseconds, dates in microseconds since `origin`, and labels are indices into
     `levels`.
@@ -40,7 +40,7 @@ class Values(NamedTuple):
     kind: Kind
     values: PerRow
     levels: tuple[str, ...] = ()
-    unit: str = ""  # that the numbers were written in
+    unit: str = ""  # the unit that the numbers were written with, such as kg or %
     notes: tuple[str, ...] = ()  # what was assumed in reading them
     origin: int = 0  # a microsecond since 1970 near the dates, so that they keep their nanoseconds
 
@@ -65,7 +65,10 @@ def is_numeric(column: Column, source: Source) -> bool:
 
 
 def missing_labels(labels: Iterable[str], source: Source) -> set[str]:
-    """Those of these labels that mark a missing value. The marker -99 also matches -99.0."""
+    """Returns the labels that mean a missing value: the usual ones, and those in data.missing.
+
+    A marker such as -99 also matches its other spellings among `labels`, such as -99.0.
+    """
     if not source.missing:
         return set(MISSING_ANYWHERE)
     markers = {unpadded(label_of(marker)) for marker in source.missing}
@@ -73,7 +76,7 @@ def missing_labels(labels: Iterable[str], source: Source) -> set[str]:
 
 
 def _read_labels(column: Column, source: Source) -> Values:
-    """The levels are in sorted order, or in a pandas Categorical's own."""
+    """Reads a column as labels. The levels are sorted, unless a pandas Categorical orders them."""
     cells, codes = distinct(column.cells)
     labels = [label_of(cell) for cell in cells]
     present = set(labels) - missing_labels(labels, source)
@@ -87,7 +90,7 @@ def _read_labels(column: Column, source: Source) -> Values:
 
 
 def _given_mark(column: Column, source: Source) -> str | None:
-    """The decimal mark that data.decimal gives for this column, or for all."""
+    """Returns the decimal mark that data.decimal gives for this column, or for all columns."""
     marks = {}
     for setting in source.decimal:
         name, _, mark = setting.rpartition(":")
@@ -96,6 +99,7 @@ def _given_mark(column: Column, source: Source) -> str | None:
 
 
 def _read_plain_numbers(column: Column, source: Source) -> PerRow | None:
+    """Reads a column of plain numbers in one pass, or returns None if it holds anything else."""
     mark = _given_mark(column, source) or column.origin.decimal
     if not mark and column.origin.semicolons:
         return None  # the mark is in doubt
@@ -103,11 +107,12 @@ def _read_plain_numbers(column: Column, source: Source) -> PerRow | None:
 
 
 def _as_typed(cell: object) -> object:
-    """A number among dates as the text that it was, so that it can match a marker."""
+    """Turns a number among dates or times back into text, so that it can match a marker."""
     return label_of(cell) if isinstance(cell, int | float) else cell
 
 
 def _read_each_cell(column: Column, source: Source, kind: Kind, first_year: int | None) -> Values:
+    """Reads numbers, dates or times by parsing each distinct cell once."""
     cells, codes = distinct(column.cells)
 
     def fail(index: int, problem: str) -> InputError:
@@ -141,7 +146,7 @@ def _read_each_cell(column: Column, source: Source, kind: Kind, first_year: int 
 
 
 def _read(column: Column, source: Source, kind: Kind, first_year: int | None) -> Values:
-    """By the quickest way that suits the cells."""
+    """Reads numbers, dates or times by the quickest way that suits the cells."""
     if kind is native_kind(column.cells):
         if kind is Kind.NUMBER:
             return Values(kind, _floats(column.cells))
@@ -155,7 +160,7 @@ def _read(column: Column, source: Source, kind: Kind, first_year: int | None) ->
 
 
 def _without_markers(values: PerRow, source: Source) -> PerRow:
-    """With NaN for the numbers that data.missing names."""
+    """Replaces the numbers that data.missing names with NaN."""
     numerals = filter(None, map(numeral, source.missing or ()))
     markers = [each.comma if each.point is None else each.point for each in numerals]
     if not markers:
@@ -177,10 +182,11 @@ def parse(
     hundredths: bool = True,
     first_year: int | None = None,
 ) -> Values:
-    """All of a column's cells, before any join.
+    """Converts all of a column's cells to float64, including those that a join leaves out.
 
-    `as_kind` is a `Kind`, in place of the one that the cells show. With `hundredths`, 3% is 0.03
-    and not 3. Two-digit years start at `first_year`.
+    `as_kind` is a `Kind` to read them as, in place of the one that the cells show. With
+    `hundredths`, 3% is 0.03 and not 3. Two-digit years are put in the century that starts at
+    `first_year`.
     """
     if column.cells.dtype.kind == "c":
         raise column.error(0, np.asarray(column.cells)[0], "is complex. regjax fits real numbers.")
@@ -201,7 +207,7 @@ def parse(
 
 
 def _serial_date_notes(name: str, values: PerRow) -> list[str]:
-    """A note for a column that is called a date, and holds what a spreadsheet stores for one."""
+    """Returns a note if a column is named like a date and holds a spreadsheet's day numbers."""
     low, high = _SERIAL_DATES
     if not _DATE_NAME.search(name) or not np.any(values > low):
         return []
@@ -214,7 +220,7 @@ def _serial_date_notes(name: str, values: PerRow) -> list[str]:
 
 
 def parse_input(column: Column, source: Source) -> Values:
-    """A column as an x, of the kind that its cells show. Numbers such as 20220103 are dates."""
+    """Parses an x column as `parse` does, but takes numbers such as 20220103 for dates."""
     found = parse(column, source)
     if found.kind is not Kind.NUMBER or found.unit:
         return found

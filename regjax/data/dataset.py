@@ -1,4 +1,4 @@
-"""Chooses the x and y columns of a table, and keeps the rows that are complete."""
+"""Builds the arrays that a model is fitted to, from the complete rows of a table."""
 
 import zlib
 from dataclasses import dataclass, replace
@@ -8,14 +8,15 @@ import numpy as np
 
 from regjax.config.options import MAX_TERMS
 from regjax.config.settings import Source
-from regjax.data.cells import Values, is_numeric, parse, parse_input
+from regjax.data.cells import Values, parse, parse_input
 from regjax.data.dates import are_compact_dates
 from regjax.data.join_report import JoinReport, Moments, Shift
 from regjax.data.kinds import Kind
-from regjax.data.sentinels import find_sentinel
-from regjax.data.table import NAMES_SHOWN, Column, Table, fold, whole_matrix
+from regjax.data.selection import choose_columns, marked, unused_notes
+from regjax.data.sentinels import sentinel_notes
+from regjax.data.table import Column, Table, whole_matrix
 from regjax.data.variables import Variable, make_variable
-from regjax.data.weights import Given, Weighting, own_column, read_weights
+from regjax.data.weights import Given, Weighting, read_weights
 from regjax.errors import InputError, listed, warn_of_rows
 from regjax.numerics.arrays import Indices, Inputs, PerRow
 from regjax.numerics.blocks import Extremes, extremes, slices
@@ -23,32 +24,35 @@ from regjax.numerics.blocks import Extremes, extremes, slices
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The x, y and weights of the rows that are used, and how they were made from the table."""
+
     x: Inputs  # each input is contiguous, unless this is a large array of the user's own
     y: PerRow
-    inputs: tuple[Variable, ...]
+    inputs: tuple[Variable, ...]  # how each x column was encoded; text gives several inputs
     target: Variable
     rows: Indices  # each row's position in the table
-    counts: dict[str, int]  # rows read, and left out for each reason
+    counts: dict[str, int]  # how many rows were read, and how many left out for each reason
     notes: list[str]
     join: JoinReport | None
-    weights: PerRow | None = None  # of each row in the loss, all above 0; None if they are equal
+    weights: PerRow | None = None  # each row's weight, above 0; None if there are no weights
     is_absolute: bool = False  # whether the weights are 1 / sigma², for known errors of y
     weighting: Weighting | None = None
     unused: tuple[str, ...] = ()  # the names of the table's other columns
 
     @property
     def checksum(self) -> int:
-        """Of what is to be predicted: losses can be compared only where this is the same."""
+        """The CRC of y and the weights. Losses can be compared only where it is the same."""
         of_y = zlib.crc32(self.y.data)
         return of_y if self.weights is None else zlib.crc32(self.weights.data, of_y)
 
     @cached_property
     def extremes(self) -> Extremes:
-        """Of x."""
+        """The minimum and the maximum of each column of x."""
         return extremes(self.x)
 
     @property
     def x_checksum(self) -> int:
+        """The CRC of x, which does not depend on how x is laid out in memory."""
         checksum = 0
         for rows in slices(*self.x.shape):
             checksum = zlib.crc32(np.ascontiguousarray(self.x[rows].T).data, checksum)
@@ -56,10 +60,11 @@ class Dataset:
 
     @property
     def sigma(self) -> PerRow | None:
+        """The known standard error of each y, if data.sigma gave one."""
         return 1 / np.sqrt(self.weights) if self.weights is not None and self.is_absolute else None
 
     def subset(self, rows: Indices) -> "Dataset":
-        """These rows, which are distinct and in order."""
+        """Returns the dataset of just these rows, which must be distinct and in order."""
         if len(rows) == len(self.y):
             return self
         x, y = self.take(rows)
@@ -67,15 +72,16 @@ class Dataset:
         return replace(self, x=x, y=y, weights=weights, rows=self.rows[rows])
 
     def take(self, rows: Indices) -> tuple[Inputs, PerRow]:
-        """x and y at these rows, which are distinct and in order."""
+        """Returns x and y at these rows, which must be distinct and in order."""
         if len(rows) == len(self.y):
             return self.x, self.y
-        is_by_column = self.x.strides[0] == self.x.itemsize
-        return self.x.T.take(rows, axis=1).T if is_by_column else self.x[rows], self.y[rows]
+        is_column_major = self.x.strides[0] == self.x.itemsize
+        x = self.x.T.take(rows, axis=1).T if is_column_major else self.x[rows]
+        return x, self.y[rows]
 
     @property
     def names(self) -> list[str]:
-        """Of the columns of x."""
+        """The name of each column of x."""
         return [name for variable in self.inputs for name in variable.names]
 
     @property
@@ -83,64 +89,6 @@ class Dataset:
         """The columns of x that stand for a level of a text column."""
         kinds = [variable.kind for variable in self.inputs for _ in variable.names]
         return [index for index, kind in enumerate(kinds) if kind == Kind.LABEL]
-
-
-def _takes_all(table: Table, source: Source) -> bool:
-    return source.x == ("all",) and "all" not in table.names
-
-
-def choose_columns(table: Table, source: Source) -> tuple[list[Column], Column]:
-    """The x columns and y. Those not named are the numeric ones left, if that leaves no doubt."""
-    if table.target and source.y is None and table.target not in source.x:
-        source = source._replace(x=source.x or ("all",), y=table.target)
-    takes_all = _takes_all(table, source)
-    xs = [] if takes_all else [table.find(name) for name in source.x]
-    y = None if source.y is None else table.find(source.y)
-    if xs and y:
-        if y in xs:
-            raise InputError(f"'{y.name}' is both an x and the y. Take it out of data.x.")
-        return xs, y
-
-    unnamed = [column for column in table.unreserved if column not in xs and column is not y]
-    of_weights = own_column(table, source)
-    spare = [column for column in unnamed if is_numeric(column, source)]
-    for last_resort in [of_weights, *(column for column in spare if column.holds_row_labels)]:
-        if last_resort in spare and len(spare) > (1 if xs or y else 2):
-            spare.remove(last_resort)
-    if y and (len(spare) == 1 or (spare and takes_all)):
-        return spare, y
-    if xs and len(spare) == 1:
-        return xs, spare[0]
-    if not xs and not y and len(spare) == 2:
-        return [spare[0]], spare[1]
-    if xs and spare:
-        raise InputError(
-            f"With {listed(column.name for column in xs)} as x, y may be "
-            f"{listed((column.name for column in spare), NAMES_SHOWN)}. Name it with data.y."
-        )
-    raise InputError(
-        "Name the columns with data.x and data.y; data.x=all takes every other numeric one. "
-        f"The columns are {listed(table.names, NAMES_SHOWN)}."
-    )
-
-
-def marked(
-    names: tuple[str | int, ...], key: str, table: Table, xs: list[Column], y: Column | None
-) -> list[Column]:
-    """The used columns that the setting `key` names. "x" and "y" may stand for their roles."""
-    roles = {"x": xs, "y": [y] if y else []}
-    used = xs + roles["y"]
-    used_names = {fold(column.name) for column in used}
-    found = []
-    for name in names:
-        if name in roles and name not in used_names:
-            found += roles[str(name)]
-        else:
-            found.append(table.find(name))
-    for column in found:
-        if column not in used:
-            raise InputError(f"{key} names '{column.name}', which is not among the columns used.")
-    return found
 
 
 def _moments(values: PerRow) -> Moments:
@@ -151,7 +99,10 @@ def _moments(values: PerRow) -> Moments:
 
 
 def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> JoinReport | None:
-    """`parsed` holds each column's values before the join."""
+    """Reports how a join changed the numeric columns, or returns None if there was no join.
+
+    `parsed` holds each column's values before the join.
+    """
     if not table.matches:
         return None
     shifts = (
@@ -162,52 +113,28 @@ def join_report(table: Table, columns: list[Column], parsed: list[Values]) -> Jo
     return JoinReport(tuple(table.matches), tuple(shifts))
 
 
-def sentinel_row(column: Column, found: Values) -> int | None:
-    """A row that seems to hold a code for a missing value. Arrays are taken as given."""
-    if column.origin.is_file and found.kind is Kind.NUMBER:
-        return find_sentinel(found.values)
-    return None
-
-
-def sentinel_notes(column: Column, found: Values, source: Source) -> list[str]:
-    """A code is an error, unless data.missing has been given."""
-    row = sentinel_row(column, found)
-    if row is None:
-        return []
-    code = f"{found.values[row]:.12g}"
-    if source.missing is None:
-        raise column.error(
-            row,
-            code,
-            "is far outside its column, and looks like a code for a missing value. "
-            f"Set 'data.missing=[{code}]' to leave such rows out, "
-            "or 'data.missing=[]' to keep them.",
-        )
-    return [f"Kept {code} in {column.name} as a value, since data.missing does not name it."]
-
-
 @dataclass(frozen=True)
-class _Used:
+class _UsedColumn:
     """A column that the fit uses, with its values in the table's rows."""
 
     column: Column
     found: Values
     log: bool
 
-    def at(self, rows: Indices) -> "_Used":
+    def at(self, rows: Indices) -> "_UsedColumn":
         return replace(self, found=self.found._replace(values=self.found.values[rows]))
 
 
 def _check_decimal_columns(table: Table, source: Source) -> None:
-    """A mark for a column that is not there would be ignored."""
+    """Refuses a data.decimal for a column that does not exist, which would go unnoticed."""
     for setting in source.decimal:
         name, _, _ = setting.rpartition(":")
         if name:
             table.find(name)
 
 
-def _complete_rows(table: Table, used: list[_Used]) -> tuple[Indices, dict[str, int]]:
-    """The rows that have every value and logarithm, and the counts of those that do not."""
+def _complete_rows(table: Table, used: list[_UsedColumn]) -> tuple[Indices, dict[str, int]]:
+    """Returns the rows that have every value and logarithm, and counts those that do not."""
     missing = np.zeros(table.rows, bool)
     not_positive = np.zeros(table.rows, bool)
     for each in used:
@@ -232,8 +159,8 @@ def _complete_rows(table: Table, used: list[_Used]) -> tuple[Indices, dict[str, 
     )
 
 
-def _make_variables(used: list[_Used], intercept: bool) -> list[Variable]:
-    """The inputs, and then the target."""
+def _make_variables(used: list[_UsedColumn], intercept: bool) -> list[Variable]:
+    """Makes a variable for each x column, and last one for y."""
     variables = []
     has_constant = intercept
     for each in used:
@@ -248,24 +175,8 @@ def _make_variables(used: list[_Used], intercept: bool) -> list[Variable]:
     return variables
 
 
-def _unused_notes(table: Table, source: Source, columns: list[Column]) -> list[str]:
-    if not _takes_all(table, source):
-        return []
-    used = {*columns, *table.set_aside, own_column(table, source)}
-    unused = [column for column in table.columns if column not in used]
-    reasons = {
-        "row labels": [column.name for column in unused if column.holds_row_labels],
-        "not numeric": [column.name for column in unused if not column.holds_row_labels],
-    }
-    return [
-        f"Left out as {reason}: {listed(names)}. To use one, name it among the x columns."
-        for reason, names in reasons.items()
-        if names
-    ]
-
-
 def _weight_notes(given: Given, used: list[Column], source: Source) -> list[str]:
-    """What was assumed in reading the columns that only the weights use."""
+    """Says what was assumed in reading the columns that only the weights use."""
     notes = []
     for name, column in given.columns.items():
         if column not in used:
@@ -274,18 +185,23 @@ def _weight_notes(given: Given, used: list[Column], source: Source) -> list[str]
 
 
 def make_dataset(table: Table, source: Source, intercept: bool = True) -> Dataset:
-    """Without an `intercept`, the first text column has an indicator for every level."""
+    """Chooses a table's x and y, parses and encodes them, and keeps the complete rows.
+
+    Without an `intercept`, the first text column has an indicator for every level. A large array of
+    the user's own is used without a copy, unless it turns out to hold dates or values that are not
+    finite.
+    """
     xs, y = choose_columns(table, source)
     matrix = None if source.log or source.categorical or source.missing else whole_matrix(xs)
     if matrix is not None and any(map(are_compact_dates, matrix.T)):
         matrix = None
-    data = _dataset(table, source, intercept, xs, y, matrix)
+    data = _build_dataset(table, source, intercept, xs, y, matrix)
     if matrix is None or np.isfinite(data.extremes[:2]).all():
         return data
-    return _dataset(table, source, intercept, xs, y, None)
+    return _build_dataset(table, source, intercept, xs, y, None)
 
 
-def _dataset(
+def _build_dataset(
     table: Table,
     source: Source,
     intercept: bool,
@@ -293,7 +209,11 @@ def _dataset(
     y: Column,
     matrix: Inputs | None,
 ) -> Dataset:
-    """A `matrix` stands for the xs as it is: unread, and taken to be finite."""
+    """Builds the dataset of these columns.
+
+    If `matrix` is given, it holds the values of `xs`. They are then not parsed, and the caller must
+    check that they are finite.
+    """
     if len(xs) > MAX_TERMS:
         raise InputError(f"{len(xs):,} x columns are more than the limit of {MAX_TERMS:,} terms.")
     _check_decimal_columns(table, source)
@@ -317,7 +237,7 @@ def _dataset(
     for column, found in zip(columns, parsed):
         notes += sentinel_notes(column, found, source)
         in_table = found._replace(values=column.in_table(found.values))
-        used.append(_Used(column, in_table, log=column in logged))
+        used.append(_UsedColumn(column, in_table, log=column in logged))
 
     rows, counts = _complete_rows(table, used if matrix is None else used[-1:])
     if len(rows) < table.rows and any(column.origin.is_file for column in columns):
@@ -338,7 +258,7 @@ def _dataset(
         matrix = np.ascontiguousarray(np.concatenate(blocks[:-1])).T
     notes += [variable.meaning for variable in variables if variable.meaning]
     notes += [doubt for variable in variables for doubt in variable.doubts]
-    notes += _unused_notes(table, source, columns)
+    notes += unused_notes(table, source, columns)
     data = Dataset(
         x=matrix,
         y=blocks[-1][0].copy(),

@@ -17,7 +17,7 @@ from regjax.models.formula import CONSTANTS, Equation, Formula
 
 
 def _with_target(table: Table, source: Source, left: str | None) -> Source:
-    """A column that is named before the = is y. Any other name there only stands for y."""
+    """Sets y to the column named before the formula's =. A name that is no column is ignored."""
     if left is None or fold(left) not in map(fold, table.names):
         return source
     if source.y is None:
@@ -31,7 +31,7 @@ def _with_target(table: Table, source: Source, left: str | None) -> Source:
 
 
 def _column_of(name: str, table: Table) -> str:
-    """The column of an indicator such as group[B]. Any other name is returned as it is."""
+    """Returns the column of an indicator such as group[B]. Any other name is returned as it is."""
     if name in table.names or not (name.endswith("]") and "[" in name):
         return name
     if owners := [column for column in table.names if name.startswith(f"{column}[")]:
@@ -51,7 +51,7 @@ def _column_of(name: str, table: Table) -> str:
 
 
 def named_columns(table: Table, formula: Formula, parameters: Collection[str]) -> list[str]:
-    """The names of the columns that a formula uses, directly or by their indicators.
+    """Returns the names of the columns that a formula uses, directly or by their indicators.
 
     A name must match to the letter, since k and K are commonly different things.
     """
@@ -63,7 +63,7 @@ def named_columns(table: Table, formula: Formula, parameters: Collection[str]) -
 def _with_inputs(
     table: Table, source: Source, formula: Formula, parameters: Collection[str]
 ) -> Source:
-    """The source with the x columns that the formula names, unless data.x has chosen them."""
+    """Sets the x columns to those that the formula names, unless data.x has chosen them."""
     named = named_columns(table, formula, parameters)
     if source.x and source.x != ("all",):
         return source
@@ -91,7 +91,7 @@ def _with_inputs(
 
 
 def _with_first_level(data: Dataset, variable: Variable, names: Collection[str]) -> Dataset:
-    """The data with an indicator for the first level of this text column, if it is among `names`.
+    """Gives the first level of a text column an indicator, if the formula's `names` include it.
 
     A level that is not among them becomes the baseline instead.
     """
@@ -115,7 +115,7 @@ def _with_first_level(data: Dataset, variable: Variable, names: Collection[str])
 
 
 def _no_indicator(name: str, column: str, data: Dataset) -> InputError:
-    """The error for a name such as group[B] that is not among the indicators of the data."""
+    """Makes the error for a name such as group[B] that is not among the data's indicators."""
     variable = next((each for each in data.inputs if each.name == column), None)
     if variable is None:
         problem = f"'{column}' is not among the x columns. Name it in data.x, and write no bare x."
@@ -139,7 +139,7 @@ def _may_mean(name: str, column: Column, formula: Formula) -> bool:
 
 
 def _doubt(name: str, table: Table, data: Dataset, formula: Formula) -> str | None:
-    """Why a name that is no input may not have been meant as a parameter, with the remedy."""
+    """Says why a name that is no input may not be meant as a parameter, and what to do about it."""
     if name == data.target.name:
         return "which is what it must predict. Write only what it is equal to."
     if name in table.names:
@@ -179,7 +179,10 @@ def _refuse_doubtful_names(
 def formula_dataset(
     table: Table, source: Source, equation: Equation, parameters: Collection[str]
 ) -> Dataset:
-    """The rows and columns that a formula is fitted to. `parameters` are known to be no columns."""
+    """Builds the dataset that a formula is fitted to.
+
+    `parameters` are the names that are known to be parameters and not columns.
+    """
     formula = equation.right.among(table.names)
     source = _with_inputs(table, _with_target(table, source, equation.left), formula, parameters)
     data = make_dataset(table, source)

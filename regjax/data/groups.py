@@ -1,4 +1,4 @@
-"""A table's rows, group by group."""
+"""Sorts the rows of a dataset into groups."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,14 +15,19 @@ from regjax.numerics.arrays import Floats, Indices
 
 
 class Grouped(NamedTuple):
+    """A dataset, and which of its rows each group has."""
+
     data: Dataset
     names: Names
-    order: Indices  # of the dataset's rows
+    order: Indices  # the dataset's rows, sorted by group
     firsts: Indices  # where each group begins in that order
-    counts: Indices
-    origins: Floats  # (groups, columns): what was taken from x, so that dates start at each's first
+    counts: Indices  # how many rows each group has
+    # Shape (groups, columns): what was subtracted from x, so that each group's dates count from its
+    # own earliest. It is 0 for other columns.
+    origins: Floats
 
     def dataset(self, group: int) -> Dataset:
+        """Returns one group's rows as a dataset of their own."""
         own = self.data.subset(self.rows(group))
         return replace(own, inputs=from_origins(own.inputs, self.origins[group]))
 
@@ -30,7 +35,7 @@ class Grouped(NamedTuple):
         return self.order[self.firsts[group] :][: self.counts[group]]
 
     def padded_rows(self, groups: Indices, length: int) -> Indices:
-        """Each group's rows, which begin again as often as the length needs."""
+        """Returns a (groups, length) array of row indices. A shorter group repeats its rows."""
         places = np.arange(length)
         if (self.counts[groups] != length).any():
             places = places % self.counts[groups, None]
@@ -38,7 +43,10 @@ class Grouped(NamedTuple):
 
 
 def group_rows(data: Dataset, names: Names, groups: Indices) -> Grouped:
-    """`groups` has an entry for each row of the table. A row that lacks one counts as missing."""
+    """Groups a dataset's rows. A row without a group is left out, and counted as missing.
+
+    `groups` gives the group of each row of the table that the dataset was made from.
+    """
     groups = groups[data.rows]
     if unlabelled := np.count_nonzero(groups == NO_GROUP):
         if unlabelled == len(groups):
@@ -58,10 +66,12 @@ def group_rows(data: Dataset, names: Names, groups: Indices) -> Grouped:
 
 
 def _by_column(inputs: Sequence[Variable]) -> list[Variable]:
+    """Returns the variable that each column of x comes from."""
     return [variable for variable in inputs for _ in variable.names]
 
 
 def _with_own_starts(data: Dataset) -> list[str]:
+    """Returns the dataset's notes, reworded to say that dates count from each group's first."""
     dates = (variable for variable in data.inputs if variable.kind is Kind.DATE)
     own = {
         each.meaning: f"{each.name} is in {each.unit} since each group's first." for each in dates
@@ -70,6 +80,6 @@ def _with_own_starts(data: Dataset) -> list[str]:
 
 
 def from_origins(inputs: Sequence[Variable], origins: Floats) -> tuple[Variable, ...]:
-    """The inputs as one group has them."""
-    of_each = dict(zip(_by_column(inputs), origins.tolist()))
-    return tuple(variable.starting_at(of_each[variable]) for variable in inputs)
+    """Returns the variables of one group, whose dates count from its `origins`."""
+    origin_of = dict(zip(_by_column(inputs), origins.tolist()))
+    return tuple(variable.starting_at(origin_of[variable]) for variable in inputs)

@@ -1,4 +1,4 @@
-"""Inner joins on a key."""
+"""Joins tables on a key, keeping the rows whose key is in all of them."""
 
 from collections import Counter
 from dataclasses import replace
@@ -35,7 +35,7 @@ def _key_columns(tables: list[Table], source: Source) -> list[Column]:
 
 
 def _whole_numbers(key: Column) -> pd.Series | None:
-    """Each key's row, if the keys are distinct whole numbers. Those are quicker to match."""
+    """Maps each key to its row if the keys are distinct whole numbers, which match quickly."""
     cells = pd.Series(key.cells, copy=False)
     if cells.hasnans or not cells.astype(str).str.fullmatch(_FITS_AN_INT64).all():
         return None
@@ -49,7 +49,7 @@ def _duplicate_error(key: Column, row: int) -> InputError:
 
 
 def _labels(key: Column, source: Source) -> pd.Series:
-    """Each key's row. A row without a key matches nothing."""
+    """Maps each key, read as a label, to its row. A row without a key matches nothing."""
     found = parse(key, source, Kind.LABEL)
     present = np.flatnonzero(~np.isnan(found.values))
     levels = pd.Index(found.levels, dtype=str)
@@ -61,7 +61,10 @@ def _labels(key: Column, source: Source) -> pd.Series:
 
 
 def _respelled(rows: pd.Series, key: Column, first_rows: pd.Series, first: Column) -> pd.Series:
-    """A table's rows, by the first table's keys. A key with no exact match may match loosely."""
+    """Maps the first table's keys to the matching rows of another table.
+
+    A key with no exact match may match one that differs only in padding zeros or in case.
+    """
     is_exact = rows.index.isin(first_rows.index)
     spare = first_rows[~first_rows.index.isin(rows.index)]
     matcher = Matcher(zip(spare.index), [unpadded, caseless])
@@ -76,7 +79,7 @@ def _respelled(rows: pd.Series, key: Column, first_rows: pd.Series, first: Colum
 
 
 def _rows_by_key(keys: list[Column], source: Source) -> list[pd.Series]:
-    """For each table, the row of each key, as the first table spells it."""
+    """Returns for each table a map from key to row, with keys as the first table spells them."""
     numbered = [] if source.missing else [_whole_numbers(key) for key in keys]
     if numbered and all(rows is not None for rows in numbered):
         return numbered
@@ -86,7 +89,7 @@ def _rows_by_key(keys: list[Column], source: Source) -> list[pd.Series]:
 
 
 def _shared_keys(rows_by_key: list[pd.Series], keys: list[Column]) -> pd.Index:
-    """In the order of the first table."""
+    """Returns the keys that are in every table, in the order of the first."""
     shared = rows_by_key[0].index
     for rows in rows_by_key[1:]:
         shared = shared[shared.isin(rows.index)]
@@ -97,7 +100,7 @@ def _shared_keys(rows_by_key: list[pd.Series], keys: list[Column]) -> pd.Index:
 
 
 def _table_labels(keys: list[Column], source: Source) -> list[str]:
-    """Each file's stem or sheet's name, with its number if two are alike."""
+    """Names each table by its file's stem or its sheet, with a number if two are alike."""
     labels = [key.origin.label if source.sheet else Path(key.origin.label).stem for key in keys]
     return [
         label if labels.count(label) == 1 else f"{label}{number}"
@@ -106,7 +109,7 @@ def _table_labels(keys: list[Column], source: Source) -> list[str]:
 
 
 def join(tables: list[Table], source: Source) -> Table:
-    """The rows whose key is in every table. A name that two tables share becomes `table.name`."""
+    """Makes the inner join on data.key. A column name that tables share becomes `table.name`."""
     keys = _key_columns(tables, source)
     rows_by_key = _rows_by_key(keys, source)
     shared = _shared_keys(rows_by_key, keys)

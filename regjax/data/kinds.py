@@ -1,4 +1,4 @@
-"""What kind of thing a cell or a column holds: numbers, dates, times or labels."""
+"""Decides what a cell or a column holds: numbers, dates, times or labels."""
 
 import datetime as dt
 import re
@@ -14,15 +14,18 @@ from regjax.data.numerals import UNIT, measure, numeral
 from regjax.data.table import Cells
 from regjax.numerics.arrays import Indices
 
+# These mean a missing value in any column, even one of labels.
 MISSING_ANYWHERE = [
     *("", "?", "NaN", "nan", "N/A", "n/a"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 ]
 NULLS = ("null", "NULL")
-MISSING_IN_BULK = [*MISSING_ANYWHERE, *NULLS, "NA"]  # the commonest among numbers, for a quick pass
+# The commonest markers among numbers, which the readers of whole columns look for.
+MISSING_IN_BULK = [*MISSING_ANYWHERE, *NULLS, "NA"]
+# These mean a missing value among numbers, dates or times, but may be real labels.
 _COULD_BE_LABELS = ("na", "none", "null", "<na>", "-", "--", "–", "—", ".", "..", "...", "…", ":")
 _MISSING_AMONG_NUMBERS = {*map(str.casefold, MISSING_ANYWHERE), *_COULD_BE_LABELS}
-_PADDING = " \t\r\n\0\xa0\ufeff"
+_PADDING = " \t\r\n\0\xa0\ufeff"  # stripped from the ends of a cell
 
 # A column's kind is judged from its top, so that a long one costs no more than a short one.
 _ROWS_JUDGED = 5000
@@ -30,7 +33,7 @@ _DISTINCT_CELLS_JUDGED = 500
 
 
 class Kind(StrEnum):
-    """In a tie, the earlier wins."""
+    """What a column holds. If its cells are tied between two kinds, the earlier here wins."""
 
     NUMBER = "number"
     DATE = "date"
@@ -39,13 +42,14 @@ class Kind(StrEnum):
 
 
 class Distinct(NamedTuple):
-    """A column's different cells, so that each is read once."""
+    """A column's distinct cells, so that each is parsed only once."""
 
     cells: list[object]
     codes: Indices  # each row's index into `cells`, or -1 where it has none
 
 
 def distinct(cells: Cells) -> Distinct:
+    """Factorizes a column into its distinct cells, and strips the padding from those of text."""
     import pandas as pd
 
     try:
@@ -90,7 +94,7 @@ def is_value(text: str) -> bool:
 
 
 def native_kind(cells: Cells) -> Kind | None:
-    """The kind that the cells' dtype shows, if it does."""
+    """Returns the kind that the cells' dtype shows, or None for text and objects."""
     if cells.dtype.kind in "biuf":
         return Kind.NUMBER
     if cells.dtype.kind == "M" or cells.dtype.name.startswith("period"):
@@ -106,7 +110,8 @@ def _are_measures(cells: list[object]) -> bool:
     units = Counter(each.symbol for each in measures if each)
     if all(re.fullmatch(UNIT, unit) for unit in units):
         return True
-    # An unknown unit must be on every cell. A second may be a slip, if a space sets it apart.
+    # An unknown unit must be on every cell. A rarer second unit may be a typing error, but only
+    # where a space stands between number and unit.
     if len(measures) < len(cells):
         return False
     one_prevails = len(units) == 2 and 2 * max(units.values()) > len(cells)
@@ -114,7 +119,7 @@ def _are_measures(cells: list[object]) -> bool:
 
 
 def kind_of(cells: Cells, markers: tuple[str, ...] | None) -> Kind:
-    """What most of a column's first cells are."""
+    """Returns the commonest kind among a column's first distinct cells."""
     native = native_kind(cells)
     if native:
         return native

@@ -1,4 +1,4 @@
-"""What groups are called, and which of them each row belongs to."""
+"""Reads the labels that name groups, and finds the group of each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from regjax.data.table import Column
 from regjax.errors import InputError, listed, unknown
 from regjax.numerics.arrays import Indices
 
-Label = str | int | float | bool  # which JSON can hold
-NO_GROUP = -1
-_SUGGESTED_AMONG = 2000  # names, beyond which the search for a near one takes too long
+Label = str | int | float | bool  # the types that JSON can hold
+NO_GROUP = -1  # the group of a row that has no label
+_SUGGESTED_AMONG = 2000  # the most names to search for a near match, since more take too long
 
 
 class UnknownGroup(InputError, KeyError):
@@ -26,7 +26,7 @@ class UnknownGroup(InputError, KeyError):
 
 @dataclass(frozen=True)
 class Names:
-    """What the groups are called: for each column that tells them apart, every group's label."""
+    """The names of the groups. For each of `columns`, `labels` holds every group's label."""
 
     columns: tuple[str, ...]
     labels: tuple[Sequence[Label], ...]
@@ -35,6 +35,7 @@ class Names:
         return len(self.labels[0])
 
     def key(self, group: int) -> Label | tuple[Label, ...]:
+        """Returns a group's label, or a tuple of them if there are several columns."""
         own = tuple(labels[group] for labels in self.labels)
         return own if len(own) > 1 else own[0]
 
@@ -46,12 +47,13 @@ class Names:
         return Matcher(zip(*(map(label_of, labels) for labels in self.labels)), [unpadded])
 
     def position(self, name: object) -> int:
-        """`NO_GROUP` if there is none of that name, or if it matches several loosely."""
+        """Returns the index of the group with this name, or `NO_GROUP` if none or several match."""
         parts = name if isinstance(name, tuple | list) else (name,)
-        found = self._matcher.matches(*(label_of(_plain(part)) for part in parts))
+        found = self._matcher.matches(*(label_of(_as_label(part)) for part in parts))
         return found[0] if len(found) == 1 else NO_GROUP
 
     def unknown(self, name: object) -> InputError:
+        """Makes the error for a name that no group has."""
         known = [self.text(group) for group in range(min(len(self), _SUGGESTED_AMONG))]
         shown = ", ".join(known[:8]) if len(self.columns) == 1 else "; ".join(known[:4])
         choices = f"The {len(self):,} groups, by {listed(self.columns)}, begin with {shown}."
@@ -59,7 +61,8 @@ class Names:
         return UnknownGroup(unknown("group", typed, known, choices))
 
 
-def _plain(cell: object) -> Label:
+def _as_label(cell: object) -> Label:
+    """Converts a cell to a label that JSON can hold. A date becomes text."""
     if isinstance(cell, np.generic) and cell.dtype.kind != "M":
         cell = float(str(cell)) if isinstance(cell, np.floating) else cell.item()
     if isinstance(cell, Label) and cell not in (np.inf, -np.inf):
@@ -69,8 +72,11 @@ def _plain(cell: object) -> Label:
     return str(cell).removesuffix(" 00:00:00")
 
 
-def _numbered(values: Indices) -> tuple[Indices, Indices]:
-    """Each value's position among the distinct ones, and those. Most come in runs, read once."""
+def _factorize(values: Indices) -> tuple[Indices, Indices]:
+    """Returns each value's index among the distinct values, and those in order of appearance.
+
+    Equal values mostly come in runs, so only the first of each run is looked up.
+    """
     import pandas as pd
 
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
@@ -78,16 +84,19 @@ def _numbered(values: Indices) -> tuple[Indices, Indices]:
     return np.repeat(codes, np.diff(firsts, append=len(values))), found
 
 
-def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
-    """The labels as they were first typed, and each row's position among them."""
+def _read_group_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
+    """Returns a column's labels, and each row's index among them or `NO_GROUP`.
+
+    Cells that spell the same label all point to the first of them.
+    """
     dtype = column.cells.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iu" and not source.missing:
-        codes, numbers = _numbered(np.asarray(column.cells))
+        codes, numbers = _factorize(np.asarray(column.cells))
         return numbers.tolist(), column.in_table(codes)
     cells, codes = distinct(column.cells)
     if dtype.name.lower() in ("float32", "float16"):  # as a float64, its 0.1 is 0.10000000149
         cells = list(np.array(cells, dtype.name.lower()))
-    labels = [cell if type(cell) is str else _plain(cell) for cell in cells]
+    labels = [cell if type(cell) is str else _as_label(cell) for cell in cells]
     spellings = [label_of(label) for label in labels]
     missing = missing_labels(spellings, source)
     firsts: dict[str, int] = {}
@@ -99,18 +108,23 @@ def _read_labels(column: Column, source: Source) -> tuple[list[Label], Indices]:
 
 
 def read_groups(columns: Sequence[Column], source: Source) -> tuple[Names, Indices]:
-    """The groups in the order of their first rows, and each row's group, or `NO_GROUP`."""
-    read = [_read_labels(column, source) for column in columns]
+    """Returns the groups' names, and each row's group or `NO_GROUP`.
+
+    A group is one combination of the columns' labels. Groups are in the order of their first rows.
+    """
+    read = [_read_group_labels(column, source) for column in columns]
     is_labelled = np.all([codes != NO_GROUP for _, codes in read], axis=0)
     combined = np.zeros(np.count_nonzero(is_labelled), int)
     for labels, codes in read:
-        combined, found = _numbered(combined * len(labels) + codes[is_labelled])
+        combined, found = _factorize(combined * len(labels) + codes[is_labelled])
     if len(found) > MAX_GROUPS:
         raise InputError(
             f"by gives {len(found):,} groups, more than the limit of {MAX_GROUPS:,}. "
             "Name a column of labels, not of measurements."
         )
-    groups, rows = np.full(len(is_labelled), NO_GROUP), np.zeros(len(found), int)
-    groups[is_labelled], rows[combined] = combined, np.flatnonzero(is_labelled)
-    own = tuple([labels[code] for code in codes[rows].tolist()] for labels, codes in read)
+    groups = np.full(len(is_labelled), NO_GROUP)
+    groups[is_labelled] = combined
+    any_row = np.zeros(len(found), int)  # one row of each group, to take its labels from
+    any_row[combined] = np.flatnonzero(is_labelled)
+    own = tuple([labels[code] for code in codes[any_row].tolist()] for labels, codes in read)
     return Names(tuple(column.name for column in columns), own), groups

@@ -1,4 +1,4 @@
-"""Where a table comes from: built-in data, files, or Python objects."""
+"""Makes a table from built-in data, from files, or from Python objects."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -47,7 +47,7 @@ def _builtin(choice: Choice) -> Table:
 
 
 def load_table(source: Source, as_text: bool = False) -> Table:
-    """The table that the settings name. With `as_text`, a file's cells stay as they were typed."""
+    """Loads the table that the settings name. With `as_text`, a file's cells stay as typed."""
     paths = source.path
     sheets = source.sheet or (None,)
     count = max(len(paths), len(sheets))
@@ -84,6 +84,7 @@ def is_named(values: object) -> bool:
 
 
 def _cells(values: object, name: str) -> Cells:
+    """Converts values to an array, or to a Series indexed from 0. Masked entries become NaN."""
     if _is_pandas(values):
         return values.reset_index(drop=True)
     try:
@@ -108,6 +109,10 @@ def _named_columns(values: object) -> list[Column]:
 
 
 def _array_columns(values: object, name: str) -> list[Column]:
+    """Splits an array or a Series into columns, named x0, x1 and so on for the `name` x.
+
+    The columns of a large float64 array are views of it, so that it need not be copied.
+    """
     cells = _cells(values, name)
     if cells.ndim != 2 or not cells.size:
         own_name = getattr(values, "name", None)
@@ -115,14 +120,13 @@ def _array_columns(values: object, name: str) -> list[Column]:
     if cells.shape[1] == 1:
         return [Column(name, cells[:, 0])]
     is_large = cells.size >= MANY_VALUES and cells.dtype == np.float64
-    columns, matrix = (
-        (cells.T, np.asarray(cells)) if is_large else (np.ascontiguousarray(cells.T), None)
-    )
+    columns = cells.T if is_large else np.ascontiguousarray(cells.T)
+    matrix = np.asarray(cells) if is_large else None
     return [Column(f"{name}{index}", column, matrix=matrix) for index, column in enumerate(columns)]
 
 
 def as_columns(values: object, name: str) -> list[Column]:
-    """The columns of a frame, a dict, a Series, or an array of shape (rows,) or (rows, columns)."""
+    """Splits a frame, a dict, a Series, or an array of one or two dimensions into columns."""
     columns = _named_columns(values) if is_named(values) else _array_columns(values, name)
     if not columns or any(column.cells.ndim != 1 for column in columns):
         raise InputError(
@@ -132,6 +136,7 @@ def as_columns(values: object, name: str) -> list[Column]:
 
 
 def make_table(columns: list[Column]) -> Table:
+    """Makes a table of these columns, and refuses them if they differ in length."""
     first = columns[0]
     rows = len(first.cells)
     for column in columns:
@@ -147,7 +152,10 @@ def as_table(values: object) -> Table:
 
 
 def refuse_misaligned(first: object, second: object, names: str) -> None:
-    """Rows are paired by position, which pandas objects in different orders would not expect."""
+    """Refuses two pandas objects of one length whose indexes differ.
+
+    regjax pairs rows by position, where a user of pandas would expect them paired by index.
+    """
     if not (_is_pandas(first) and _is_pandas(second) and len(first) == len(second)):
         return
     if not first.index.equals(second.index):
@@ -158,7 +166,7 @@ def refuse_misaligned(first: object, second: object, names: str) -> None:
 
 
 def pair_table(x: object, y: object) -> Table:
-    """The x columns and then y."""
+    """Makes a table of the x columns, followed by y."""
     refuse_misaligned(x, y, "x and y")
     target = as_columns(y, "y")
     if len(target) > 1:

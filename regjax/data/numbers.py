@@ -11,13 +11,13 @@ import numpy as np
 from regjax.data.numerals import CURRENCY, FOOTNOTE_MARKS, Numeral, marks_shown, measure, numeral
 from regjax.data.table import Fail, Origin
 
-# A leading dollar or pound sign shows that a comma groups.
+# A comma that may be a decimal mark. After a leading $, £, ¥ or ₹ it separates thousands.
 _DOUBTFUL_COMMA = re.compile(r"(?![-(]?[$£¥₹]).*,.*")
 
 
 class Numbers(NamedTuple):
     values: list[float]  # as written, so 3 for 3%
-    unit: str  # "%", another unit, or nothing; a currency sign is none
+    unit: str  # "%" or another unit; empty if there is none, or only a currency sign
     notes: list[str]
 
 
@@ -26,6 +26,7 @@ def is_number(cell: object) -> TypeGuard[SupportsFloat]:
 
 
 def _not_a_number(origin: Origin) -> str:
+    """Words the end of the error for a cell that is not a number."""
     as_missing = "name it in data.missing if it marks a missing value"
     if origin.laid_out:
         return f"is not a number. Correct it, {as_missing}, or pick the rows with data.lines."
@@ -46,7 +47,10 @@ def _numerals(cells: dict[int, object], origin: Origin, fail: Fail) -> dict[int,
 
 
 def _unit(numerals: dict[int, Numeral], fail: Fail) -> str:
-    """Accounts give a currency sign to some cells alone. Any other unit must be on all."""
+    """Returns the unit that the cells share, and refuses a mix of units.
+
+    A currency sign counts as no unit, since accounts put it on only some of their cells.
+    """
     symbols = Counter(each.symbol for each in numerals.values())
     written = [symbol for symbol in symbols if symbol]
     if len(written) == 1 and CURRENCY.fullmatch(written[0]):
@@ -62,6 +66,7 @@ def _unit(numerals: dict[int, Numeral], fail: Fail) -> str:
 
 
 def _values(numerals: dict[int, Numeral], mark: str | None, fail: Fail) -> dict[int, float]:
+    """Returns each numeral's value under this decimal mark, which is a point if it is None."""
     values = {}
     for index, each in numerals.items():
         value = each.comma if mark == "," else each.point
@@ -76,6 +81,7 @@ def _values(numerals: dict[int, Numeral], mark: str | None, fail: Fail) -> dict[
 
 
 def _borrowed_mark_note(cell: object, value: float, name: str, mark: str) -> str:
+    """Words the note for a cell whose decimal mark was taken from the file's other columns."""
     other = "," if mark == "." else "."
     return (
         f"Read '{cell}' in {name} as {value:g}, since other columns have '{mark}' as their "
@@ -93,7 +99,10 @@ def _footnote_notes(cells: dict[int, object], name: str) -> list[str]:
 def read_numbers(
     cells: dict[int, object], name: str, origin: Origin, given_mark: str | None, fail: Fail
 ) -> Numbers:
-    """The mark is the one given, or else the column's own, or else that of its file."""
+    """Parses cells as numbers. The cells are keyed by the index that `fail` takes.
+
+    The decimal mark is the one given, or else the one that the column shows, or else its file's.
+    """
     numerals = _numerals(cells, origin, fail)
     unit = _unit(numerals, fail)
     ambiguous = [index for index, each in numerals.items() if each.is_ambiguous]
@@ -102,7 +111,7 @@ def read_numbers(
 
     mark = given_mark or own_mark or origin.decimal
     if len(shown) == 1 and not ambiguous:
-        mark = own_mark  # a given mark settles doubt, but does not overrule a column without any
+        mark = own_mark  # a given mark does not overrule a column that can be read only one way
     if not mark:
         for index in ambiguous:
             if origin.semicolons or _DOUBTFUL_COMMA.fullmatch(str(cells[index])):

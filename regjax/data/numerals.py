@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, with currencies, percents and brackets."""
+"""Parses numbers as people write them: 1,234.5 or 1.234,5, with currencies, percents, brackets."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -20,9 +20,12 @@ _BASE_UNIT = (
     r"|USD|EUR|GBP|min|sec|hr?|ft|in|lbs?|oz|mi|mph|rpm|cc|hp|sq ?ft|ppm|ppb|days?|years?)"
 )
 UNIT = rf"{_BASE_UNIT}(?:\^?[23²³])?(?:/{_BASE_UNIT}(?:\^?[23²³])?)?"  # the common ones
+# A number followed by a common unit, or by any short word.
 _MEASURE = re.compile(
     rf"(?P<number>[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s?(?P<unit>{UNIT}|[^\W\d_][^\d\s]{{0,11}})"
 )
+# A number with its sign, currency or percent sign, and footnote marks. As in accounts, brackets or
+# a trailing minus make it negative.
 _NUMERAL = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−–])?\s*(?P<before>{_SYMBOL})?\s*(?(sign)|(?P<inner>[-+−–])?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*[\d.,])?)(?P<exponent>[eE][-+]?\d+|[dD][-+]\d+)?"
@@ -34,26 +37,26 @@ _FORMS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,(\d+))?"),
 }
 _INFINITE = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
-# As East Asian keyboards type ASCII.
+# A table for `str.translate`, from the full-width forms of East Asian keyboards to ASCII.
 FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _FLAGS = {"True": 1.0, "TRUE": 1.0, "true": 1.0, "False": 0.0, "FALSE": 0.0, "false": 0.0}
 
 
 class Numeral(NamedTuple):
-    """A cell's value if the decimal mark is a point, and if it is a comma. None if it cannot be."""
+    """A cell's value under each decimal mark, or None where that mark cannot apply."""
 
     point: float | None
     comma: float | None
-    symbol: str = ""
+    symbol: str = ""  # its currency sign, percent sign or unit
 
     @property
     def is_ambiguous(self) -> bool:
-        """Whether the mark decides its value, as that of 1,234."""
+        """Whether its value depends on the decimal mark, as that of 1,234 does."""
         return self.point is not None and self.comma is not None and self.point != self.comma
 
 
 def _value(match: re.Match[str], mark: str) -> float | None:
-    """None if the digits cannot be read with this decimal mark."""
+    """Returns a matched numeral's value under this decimal mark, or None if it has none."""
     parts = _FORMS[mark].fullmatch(match["digits"])
     if not parts:
         return None
@@ -67,7 +70,10 @@ def _value(match: re.Match[str], mark: str) -> float | None:
 
 
 def numeral(text: str) -> Numeral | None:
-    """None if the text is no number."""
+    """Parses text as a number under both decimal marks, or returns None if it is no number.
+
+    True and False count as 1 and 0.
+    """
     if len(text) >= LONGEST_NUMERAL:
         return None
     if not text.isascii():
@@ -84,7 +90,7 @@ def numeral(text: str) -> Numeral | None:
 
 
 def measure(text: str) -> Numeral | None:
-    """A number with a unit after it, such as 1200 cc."""
+    """Parses a number with a unit after it, such as 1200 cc, or returns None."""
     match = _MEASURE.fullmatch(text) if len(text) < LONGEST_NUMERAL else None
     if not match:
         return None
@@ -93,7 +99,10 @@ def measure(text: str) -> Numeral | None:
 
 
 def plain_numbers(cells: Cells, mark: str, blanks: Collection[str] = ()) -> PerRow | None:
-    """The quick way, for cells of digits, this mark and an exponent. None if any holds more."""
+    """Parses a whole column at once, or returns None unless all its numbers are plain.
+
+    A plain number has only digits, signs, this decimal mark and an exponent. `blanks` become NaN.
+    """
     if cells.dtype.kind in "iuf":
         return np.asarray(cells, float)
     import pandas as pd
@@ -114,7 +123,7 @@ def plain_numbers(cells: Cells, mark: str, blanks: Collection[str] = ()) -> PerR
 
 
 def marks_shown(numerals: Iterable[Numeral | None]) -> list[str]:
-    """The decimal mark of each numeral that can be read in just one way."""
+    """Returns the decimal mark of each numeral that can be read in just one way."""
     marks = []
     for each in filter(None, numerals):
         if each.comma is None:

@@ -1,4 +1,4 @@
-"""How labels are spelled, and when a label in one table is a label in another.
+"""Normalizes labels, and decides when a label in one table is the same as one in another.
 
 Labels are text: within a column, `0101` and `101` are two. Between tables the same label is often
 spelled in two ways, since a spreadsheet drops a leading zero and pandas adds `.0`. So a label that
@@ -19,7 +19,7 @@ _WHOLE_NUMBER = re.compile(r"(?P<sign>-?)0*(?P<digits>\d+)(?:[.,]0{0,2})?")
 
 
 def label_of(cell: object) -> str:
-    """A cell as a label. Text stays as it was typed, but for differences that cannot be seen."""
+    """Converts a cell to a label. Text changes only in its spacing and its Unicode form."""
     if not isinstance(cell, str):
         return str(cell).removesuffix(".0")  # a column with a gap holds its 1 as 1.0
     if cell.isascii() and cell.isidentifier():  # most are, and stay so
@@ -28,13 +28,17 @@ def label_of(cell: object) -> str:
 
 
 def unpadded(label: str) -> str:
-    """The label without the zeros around a whole number: 01001 and 1001.0 become 1001."""
+    """Strips the padding zeros from a whole number, so 01001 and 1001.0 become 1001.
+
+    A date at midnight loses its time.
+    """
     text = unicodedata.normalize("NFKC", label).removesuffix(" 00:00:00")
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole["sign"] + whole["digits"] if whole else text
 
 
 def caseless(label: str) -> str:
+    """Strips a label of its padding zeros and its case."""
     return fold(unpadded(label))
 
 
@@ -50,6 +54,7 @@ class Matcher:
         self._positions: dict[Spelling, dict[Hashable, list[int]]] = {}
 
     def _index(self, spell: Spelling) -> dict[Hashable, list[int]]:
+        """Maps each known label, as `spell` writes it, to its positions. The map is cached."""
         if spell not in self._positions:
             self._positions[spell] = defaultdict(list)
             for position, label in enumerate(self._known):
@@ -57,7 +62,7 @@ class Matcher:
         return self._positions[spell]
 
     def matches(self, *label: str) -> list[int]:
-        """The positions of the known labels that match. More than one leaves the label in doubt."""
+        """Returns the positions of the known labels that match. Several leave it in doubt."""
         for spell in self._spellings:
             if found := self._index(spell).get(tuple(map(spell, label))):
                 return found

@@ -1,4 +1,4 @@
-"""Which rows train: the test split, the folds, and outlier removal."""
+"""Divides a dataset's rows into training rows, test rows and folds, and removes outliers."""
 
 from itertools import pairwise
 from typing import Annotated, NamedTuple
@@ -20,7 +20,7 @@ _SHARE_DIGITS = 9  # so that 0.1 * 30, which is 3.0000000000000004, holds out 3 
 
 
 class Split(NamedTuple):
-    """Indices into a dataset's rows."""
+    """The indices of the rows that train, that are scored, and that are dropped as outliers."""
 
     train: Indices
     held_out: Indices
@@ -32,6 +32,7 @@ def _is_two_valued(values: Floats) -> bool:
 
 
 def _split(data: Dataset, pool: Indices, held_out: Indices, outliers: str) -> Split:
+    """Makes a split that trains on `pool`, less any rows outside its Tukey fences if asked."""
     if outliers == "keep":
         return Split(pool, held_out, outliers=pool[:0])
     outside = np.zeros(len(pool), bool)
@@ -47,7 +48,7 @@ def _split(data: Dataset, pool: Indices, held_out: Indices, outliers: str) -> Sp
 
 
 def _categories(data: Dataset) -> list[Levels]:
-    """For every text column, and every column of just two numbers."""
+    """Returns each row's level in every text column, and in every x that has just two values."""
     categories = []
     first = 0
     for variable in data.inputs:
@@ -66,21 +67,21 @@ def _count_levels(levels: Levels) -> Indices:
 
 
 def _dates(data: Dataset) -> Floats | None:
-    """The first x that is a date."""
+    """Returns the first x column that holds dates, or None."""
     kinds = [variable.kind for variable in data.inputs for _ in variable.names]
     return data.x[:, kinds.index(Kind.DATE)] if Kind.DATE in kinds else None
 
 
 def time_order(data: Dataset) -> Indices:
-    """The rows by their dates, or without any as they stand."""
+    """Returns the row indices sorted by date, or in their own order if no x is a date."""
     dates = _dates(data)
     return np.arange(len(data.y)) if dates is None else np.argsort(dates, kind="stable")
 
 
 class Splits:
-    """The run's own split, and then one for each fold.
+    """A sequence of splits: first the run's own, and then one for each cross-validation fold.
 
-    Each is made when it is asked for, since it holds every row.
+    Each is made only when it is asked for, since it holds an index for every row.
     """
 
     def __init__(self, data: Dataset, run: Settings) -> None:
@@ -101,7 +102,7 @@ class Splits:
         self.is_ordered = run.split == "ordered" or (
             run.split == "auto" and _dates(data) is not None
         )
-        self._earlier: list[Indices] = []  # for each fold, if the rows are ordered
+        self._earlier: list[Indices] = []  # if the rows are ordered, those before each fold
         if self.is_ordered and (test_rows or run.folds):
             self._hold_out_last(time_order(data), test_rows, run.folds)
         elif test_rows or run.folds:
@@ -109,6 +110,7 @@ class Splits:
             self._hold_out(shuffled, test_rows, run.folds)
 
     def _hold_out(self, shuffled: Indices, test_rows: int, folds: int) -> None:
+        """Takes the test rows from the front of a shuffled order, and cuts the rest into folds."""
         categories = _categories(self.data)
         self.test = self._scorable(np.sort(shuffled[:test_rows]), categories)
         self.pool = np.delete(self.pool, self.test)
@@ -120,7 +122,10 @@ class Splits:
                 self.folds.append(scorable)
 
     def _hold_out_last(self, order: Indices, test_rows: int, folds: int) -> None:
-        """Each fold trains on all the rows before it. The rows of one date stay together."""
+        """Holds out the last rows, and makes folds that each train on all the rows before them.
+
+        The rows of one date stay together.
+        """
         dates = _dates(self.data)
         times = order if dates is None else dates[order]
 
@@ -129,7 +134,8 @@ class Splits:
 
         end = cut(len(order) - test_rows)
         cuts = [cut(end * part // (folds + 1)) for part in range(1, folds + 1)] + [end]
-        if len({0, *cuts}) <= len(cuts):
+        has_empty_part = len({0, *cuts}) <= len(cuts)
+        if has_empty_part:
             raise InputError(
                 f"Too few rows or dates to hold out the last and validate forwards in {folds} "
                 "folds. Use fewer, or split=random."
@@ -140,7 +146,10 @@ class Splits:
         self._earlier = [np.sort(order[:first]) for first in cuts[:-1]]
 
     def _scorable(self, held_out: Indices, categories: list[Levels]) -> Indices:
-        """These rows, less one of each level that the rest lack: no fit could predict it."""
+        """Returns the held-out rows, less one for each level that training would otherwise lack.
+
+        No fit could predict such a level. The rows that are given back are recorded in `unscored`.
+        """
         for levels in categories:
             left_to_train = _count_levels(levels[self.pool]) - _count_levels(levels[held_out])
             present, firsts = np.unique(levels[held_out], return_index=True)
@@ -153,7 +162,7 @@ class Splits:
         return 1 + len(self.folds)
 
     def __getitem__(self, index: int) -> Split:
-        """Each finds its fences on its own training rows."""
+        """Makes one split. Its outliers are found from its own training rows."""
         if index == 0:
             return _split(self.data, self.pool, self.test, self.outliers)
         fold = self.folds[index - 1]

@@ -1,4 +1,4 @@
-"""Descriptive statistics of numeric columns."""
+"""Computes descriptive statistics of numeric columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -12,12 +12,12 @@ from regjax.numerics.arrays import Flags, Floats, PerRow
 Columns = Annotated[Floats, "columns rows"]
 Correlations = Annotated[Floats, "columns columns"]
 
-FENCE_DISTANCE = 1.5  # Tukey's, in interquartile ranges
+FENCE_DISTANCE = 1.5  # how far Tukey's fences lie beyond the quartiles, in interquartile ranges
 
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """Quantiles interpolate linearly."""
+    """The statistics of one column. Its quantiles are interpolated linearly."""
 
     name: str
     count: int
@@ -39,7 +39,7 @@ class ColumnSummary:
     ranks: Mapping[str, float]  # the percentage of values below, by names such as rank_of_3
 
     def statistics(self) -> dict[str, float]:
-        """Every number by its name, in the order that tables show them."""
+        """Returns every number by its name, in the order that tables show them."""
         always = {name: getattr(self, name) for name in STATISTICS}
         return {**always, **self.percentiles, **self.ranks}
 
@@ -47,17 +47,18 @@ class ColumnSummary:
         return (values < self.lower_fence) | (values > self.upper_fence)
 
 
-# Those that every column has.
+# The names of the statistics that every column has.
 STATISTICS = tuple(field.name for field in fields(ColumnSummary) if field.type in (int, float))
 
 
 def fences(q1: float, q3: float) -> tuple[float, float]:
-    """The values beyond which lie the outliers."""
+    """Returns Tukey's lower and upper fences, beyond which a value is an outlier."""
     reach = FENCE_DISTANCE * (q3 - q1)
     return q1 - reach, q3 + reach
 
 
 def _mode(ordered: PerRow) -> float:
+    """Returns the least of the commonest sorted values, or NaN if none repeats."""
     starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf))
     repeats = np.diff(starts)
     return float(ordered[starts[repeats.argmax()]]) if repeats.max() > 1 else np.nan
@@ -66,6 +67,7 @@ def _mode(ordered: PerRow) -> float:
 def summarize_column(
     name: str, values: PerRow, ddof: int, percentiles: Sequence[float], rank_of: Sequence[float]
 ) -> ColumnSummary:
+    """Computes the statistics of the values that are not NaN."""
     ordered = np.sort(values[~np.isnan(values)])
     count = len(ordered)
     if not count:
@@ -100,6 +102,7 @@ def summarize_column(
 
 
 def _pearson(columns: Columns) -> Correlations:
+    """Returns the correlation matrix, with NaN for a column that is constant or has gaps."""
     columns = columns - columns[:, :1]  # so that a constant column is exactly zero
     columns -= columns.mean(axis=1, keepdims=True)
     products = columns @ columns.T
@@ -108,7 +111,7 @@ def _pearson(columns: Columns) -> Correlations:
 
 
 def correlations(columns: Columns) -> Correlations:
-    """Pearson's r, each pair on the rows that have both."""
+    """Returns Pearson's r for each pair of columns, on the rows where both have a value."""
     matrix = _pearson(columns)
     present = ~np.isnan(columns)
     is_complete = [column.all() for column in present]

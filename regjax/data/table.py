@@ -1,4 +1,4 @@
-"""A table of named columns whose cells are not yet interpreted."""
+"""Defines a table of named columns whose cells are not yet interpreted."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Cells: TypeAlias = "NDArray[np.generic] | pd.Series"
-Fail = Callable[[int, str], InputError]  # from a cell's index and what is wrong with it
+# Makes the error for a cell, from its index and what is wrong with it.
+Fail = Callable[[int, str], InputError]
 _PerCell = TypeVar("_PerCell", bound=Cells)
 
-NAMES_SHOWN = 20  # in a message that lists the columns
+NAMES_SHOWN = 20  # the most column names that a message lists
 _CORNER_IN_PANDAS = "Unnamed: 0"  # what read_csv calls a first column that has no name
 
 
@@ -33,7 +34,7 @@ class Origin:
     """The file, sheet or array that a column came from."""
 
     label: str = ""
-    locate: Callable[[int], str] = _row  # a cell's index -> "line 7"
+    locate: Callable[[int], str] = _row  # says where the cell at an index is, such as "line 7"
     decimal: str | None = None  # the decimal mark that the file shows, if it does
     semicolons: bool = False  # where fields end in semicolons, 1.234 may be over a thousand
     laid_out: bool = False  # whether the table was found among a file's lines
@@ -42,10 +43,12 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """A named column of raw cells, and where they came from."""
+
     name: str
     cells: Cells
     origin: Origin = Origin()
-    joined: Indices | None = None  # after a join, the cells that the table's rows hold
+    joined: Indices | None = None  # after a join, the index of the cell in each of the table's rows
     matrix: Floats | None = None  # a large array, if the cells are a column of it
     is_unnamed_corner: bool = False  # whether a file's header starts with an empty cell above it
 
@@ -55,20 +58,23 @@ class Column:
         return self.is_unnamed_corner or self.name == _CORNER_IN_PANDAS
 
     def error(self, index: int, value: object, problem: str) -> InputError:
-        """An error that says where the cell is."""
+        """Makes an error that says where the cell at this index is, and what is wrong with it."""
         row = self.origin.locate(index)
         place = f"{self.origin.label}, {row}" if self.origin.label else row.capitalize()
         return InputError(f"{place}, column '{self.name}': '{value}' {problem}")
 
     def in_table(self, values: _PerCell) -> _PerCell:
-        """Of one value for each cell, those in the table's rows."""
+        """Turns a value for each cell into one for each row. They differ only after a join."""
         if self.joined is None:
             return values
         return cast(_PerCell, values.take(self.joined))
 
 
 def whole_matrix(columns: Sequence[Column]) -> Floats | None:
-    """The array that has just these columns in this order, so that it need not be copied."""
+    """Returns the large array that consists of just these columns in this order, or None.
+
+    Such an array can be fitted without a copy.
+    """
     matrix = columns[0].matrix
     if matrix is None or len(columns) != matrix.shape[1]:
         return None
@@ -81,7 +87,7 @@ def whole_matrix(columns: Sequence[Column]) -> Floats | None:
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """A name without the differences that people do not mean: case, spacing, accents' encoding."""
+    """Normalizes a name for matching, ignoring case, spacing, Unicode form and a leading "# "."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("# ").split())
 
 
@@ -91,7 +97,10 @@ def _positions_of(name: str, names: list[str]) -> list[int]:
 
 
 def pick(names: list[str], wanted: str | int, what: str) -> int:
-    """The index of a name or a 0-based position. `what` is "column" or "sheet"."""
+    """Returns the index that a name or a 0-based position selects among `names`.
+
+    A negative position counts from the end. `what` is "column" or "sheet", for the errors.
+    """
     if isinstance(wanted, int) and -len(names) <= wanted < 0:
         return wanted % len(names)
     found = _positions_of(str(wanted), names)
@@ -114,16 +123,19 @@ def pick(names: list[str], wanted: str | int, what: str) -> int:
 
 @dataclass
 class Table:
+    """Columns with a common number of rows, and notes on how they were read."""
+
     columns: list[Column]
     rows: int
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed in reading
     matches: list[Match] = field(default_factory=list)  # one for each table that was joined
-    target: str | None = None  # the column that generated data were made to have predicted
+    target: str | None = None  # for built-in data, the column that is y by default
     set_aside: frozenset[Column] = frozenset()  # never taken as an x or y unless they are named
     has_other_lines: bool = False  # whether its file holds lines that are not its rows
 
     @property
     def unreserved(self) -> list[Column]:
+        """The columns that may be taken as an x or y without being named."""
         return [column for column in self.columns if column not in self.set_aside]
 
     @property
@@ -131,11 +143,11 @@ class Table:
         return [column.name for column in self.columns]
 
     def error(self, message: str) -> InputError:
-        """An error with the reader's notes, since how the file was read may be its cause."""
+        """Makes an error that ends with the reader's notes, since they may show its cause."""
         return InputError(" ".join([message, *self.notes]))
 
     def find(self, wanted: str | int) -> Column:
-        """A column by position or name. After a join, `table.name` is a name too."""
+        """Returns a column by position or name. After a join, `table.name` is a name too."""
         names = self.names
         if self.matches and fold(str(wanted)) not in map(fold, names):
             qualified = self._find_in_join(str(wanted))
@@ -152,7 +164,7 @@ class Table:
             raise InputError(" ".join(sentences)) from None
 
     def _find_in_join(self, wanted: str) -> Column | None:
-        """The column that `table.name` means. A name that two tables share must be given so."""
+        """Returns the column that `table.name` means, and refuses a bare name that tables share."""
         shared = [
             column.name
             for column in self.columns

@@ -1,4 +1,4 @@
-"""How a column becomes model inputs, in the same way for training and for prediction."""
+"""Encodes a column as model inputs, in the same way for training and for prediction."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -19,11 +19,11 @@ from regjax.numerics.arrays import Floats, PerRow
 
 Encoded = Annotated[Floats, "inputs rows"]
 
-_MICROSECONDS = {"days": 86_400e6, "hours": 3_600e6, "seconds": 1e6}
+_MICROSECONDS = {"days": 86_400e6, "hours": 3_600e6, "seconds": 1e6}  # in each unit, longest first
 # In predicting, two-digit years start this long before the training data: most new dates are later.
 _YEARS_BACK = 10
-_NANOSECOND_DIGITS = 3  # of a microsecond
-_UNKNOWN_LEVEL = -1
+_NANOSECOND_DIGITS = 3  # the decimals of a microsecond that reach down to a nanosecond
+_UNKNOWN_LEVEL = -1  # the position of a label that was not in the training data
 
 
 def _as_number(label: str) -> object:
@@ -32,6 +32,12 @@ def _as_number(label: str) -> object:
 
 @dataclass(frozen=True)
 class Variable:
+    """How one column is encoded, as it was settled from the training data.
+
+    A number gives one input, or its logarithm. A date or a time gives the `unit`s since `start`. A
+    text column gives an indicator for each level but the baseline.
+    """
+
     name: str
     kind: Kind = Kind.NUMBER
     log: bool = False
@@ -40,8 +46,10 @@ class Variable:
     levels: tuple[str, ...] = ()  # labels: the values seen in training
     baseline: bool = True  # labels: whether the first level goes without an indicator
     written_unit: str = ""  # numbers: the unit that the training cells were written with
-    as_in_format_1: bool = False  # whether 3% is 3, and labels that are equal as numbers are one
-    # Whether times are cut to microseconds, and a label that matches several takes the first.
+    # Set for results saved in format 1: 3% is 3, and labels that are equal as numbers match.
+    as_in_format_1: bool = False
+    # Set for older saved results: times are cut to microseconds, and a label that matches several
+    # levels takes the first.
     as_in_format_2: bool = False
 
     @property
@@ -61,7 +69,7 @@ class Variable:
 
     @property
     def meaning(self) -> str | None:
-        """What the inputs are measured from, unless they are plain numbers."""
+        """A sentence on what the inputs are measured from, or None if they need none."""
         if self.kind == Kind.LABEL and self.baseline:
             return f"The indicators of {self.name} are measured from '{self.levels[0]}'."
         if self.kind == Kind.DATE:
@@ -73,7 +81,10 @@ class Variable:
 
     @property
     def doubts(self) -> list[str]:
-        """Levels that may be one, typed in two ways. They stay apart, as AA, Aa and aa must."""
+        """Notes on levels that may be one level typed in two ways.
+
+        Such levels are not merged, since some must stay apart, as the genotypes AA, Aa and aa do.
+        """
         alike = defaultdict(list)
         for level in self.levels:
             alike[caseless(level).strip(" .,;:")].append(level)
@@ -85,11 +96,11 @@ class Variable:
         ]
 
     def starting_at(self, value: float) -> "Variable":
-        """A date that counts from this value of the present one."""
+        """Returns this variable with its zero moved to `value`, which is in its own unit."""
         return replace(self, start=float(np.round(self.start + value * _MICROSECONDS[self.unit])))
 
     def read(self, column: Column, source: Source) -> Encoded:
-        """The inputs that a new column gives."""
+        """Parses and encodes a new column as the training column was."""
         first_year = self._start_date.astype(object).year - _YEARS_BACK
         hundredths = not self.as_in_format_1
         found = parse(column, source, self.kind, hundredths, first_year)
@@ -101,7 +112,7 @@ class Variable:
         return self.encode(found, column)
 
     def encode(self, found: Values, column: Column) -> Encoded:
-        """With NaN where a cell is missing or has no logarithm."""
+        """Turns parsed values into inputs, with NaN where a cell is missing or has no logarithm."""
         if self.kind == Kind.LABEL:
             return self._indicators(found, column)
         values = found.values
@@ -114,7 +125,7 @@ class Variable:
         return values[np.newaxis]
 
     def decode(self, values: Floats) -> Floats | NDArray[np.datetime64]:
-        """Back in the column's own units."""
+        """Turns encoded values back into dates, or undoes their logarithm."""
         if self.kind == Kind.DATE:
             moments = np.round(values * _MICROSECONDS[self.unit] + self.start)
             return moments.astype("datetime64[us]")
@@ -125,7 +136,10 @@ class Variable:
             return np.exp(values) if self.log else values
 
     def _position(self, label: str, matcher: Matcher) -> float:
-        """The label's position among the levels. `null` is missing, unless it is one of them."""
+        """Returns the label's position among the levels, or `_UNKNOWN_LEVEL`.
+
+        `null` is missing and gives NaN, unless it is one of the levels.
+        """
         if label in NULLS and label not in self.levels:
             return np.nan
         found = matcher.matches(label)
@@ -133,6 +147,7 @@ class Variable:
         return found[0] if is_settled else _UNKNOWN_LEVEL
 
     def _indicators(self, found: Values, column: Column) -> Encoded:
+        """Encodes labels as a 0/1 input for each level, and refuses one that training lacked."""
         spellings = [unpadded, caseless, *([_as_number] if self.as_in_format_1 else [])]
         matcher = Matcher(zip(self.levels), spellings)
         codes = np.nan_to_num(found.values, nan=-1).astype(int)
@@ -149,13 +164,13 @@ class Variable:
 
 
 def _time_unit(moments: PerRow) -> str:
-    """The longest unit of which the moments span at least two."""
+    """Returns the longest unit of which the moments span at least two, or else seconds."""
     span = np.ptp(moments)
     return next((unit for unit, size in _MICROSECONDS.items() if span >= 2 * size), "seconds")
 
 
 def make_variable(name: str, found: Values, log: bool, baseline: bool) -> Variable:
-    """The variable for these values, none of which is missing."""
+    """Settles how to encode a column from its training values, none of which may be missing."""
     if found.kind is Kind.NUMBER:
         return Variable(name, log=log, written_unit=found.unit)
     if log:

@@ -1,4 +1,7 @@
-"""Each row's weight, from data.weights or data.sigma; and the noise that this implies elsewhere."""
+"""Reads each row's weight from data.weights or data.sigma, and finds the weights of new rows.
+
+A prediction interval needs the latter, to know how noisy a new observation is.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,13 +19,13 @@ from regjax.models.formula import Formula
 from regjax.models.formula import parse as parse_formula
 from regjax.numerics.arrays import Floats, Indices, Inputs, PerRow
 
-Y = -1  # in place of a column of x
-_MOST_KNOTS = 16
-_PLAINLY_FINE = 1e40  # values between this and its inverse need no closer look
-_MOST_DECADES = 200  # between the least weight and the largest, so that their sums hold both
+Y = -1  # stands for y in `Weighting.places`, whose other entries are columns of x
+_MOST_KNOTS = 16  # the most points along x between which the noise is interpolated
+_PLAINLY_FINE = 1e40  # weights or errors between this and its inverse need no further check
+_MOST_DECADES = 200  # the widest span of the weights, in powers of ten, that their sums can hold
 _LEAST_SIGMA = 1e-140  # beyond this and its inverse, sums of 1 / sigma² leave the range of a float
 
-# What data.weights or data.sigma is for new observations, given the model's y for each.
+# Gives data.weights or data.sigma for new observations, from the model's y for each.
 GivenAt = Callable[[PerRow], Floats]
 
 
@@ -31,20 +34,23 @@ def _key(is_absolute: bool) -> str:
 
 
 def as_weights(values: Floats, is_absolute: bool) -> Floats:
+    """Converts standard errors to the weights 1 / σ². Relative weights are returned as they are."""
     with np.errstate(all="ignore"):
         return 1 / values**2 if is_absolute else values
 
 
 @dataclass(frozen=True)
 class Weighting:
-    """How a fit's rows were weighted, and from that how noisy a new observation is."""
+    """How a fit's rows were weighted, which also tells how noisy a new observation is."""
 
-    text: str  # as it was given
+    text: str  # the column or formula, as it was given
     is_absolute: bool  # whether it gives y's standard error, and not a relative weight
-    # For a formula of nothing but the model's own columns: the column of x of each name, or Y.
+    # If the formula uses only the model's own columns, this maps each of its names to a column of
+    # x, or to Y. Otherwise it is None.
     places: Mapping[str, int] | None
-    mean: float = 1.0  # of the training rows' weights
-    # Otherwise, along a single x: some of its values, and the root mean 1 / weight near each.
+    mean: float = 1.0  # the mean weight of the training rows
+    # Without `places`, and with a single x, the noise is interpolated along x. `knots` are values
+    # of x, and `sizes` holds sqrt(mean(1 / weight)) of the training rows near each.
     knots: tuple[float, ...] = ()
     sizes: tuple[float, ...] = ()
     unit: float = 1.0  # the given weight that counts as 1, so that huge and tiny ones can be summed
@@ -52,27 +58,31 @@ class Weighting:
     roles: Mapping[str, str] = field(default_factory=dict)
 
     def weights(self, given: Floats, y: PerRow, target: Variable) -> PerRow:
-        """The weights for what was given. On a logged y, an error σ becomes σ / y."""
+        """Converts given weights or errors to weights in the loss.
+
+        On a logged y, σ becomes σ / y.
+        """
         with np.errstate(all="ignore"):
             if not self.is_absolute:
                 return given / self.unit
             return as_weights(given / target.unlogged(y) if target.log else given, True)
 
     def fitted_to(self, x: Inputs, weights: PerRow) -> "Weighting":
+        """Records the training rows' mean weight and, if needed, how the noise varies along x."""
         known = replace(self, mean=float(weights.mean()))
         if self.places is not None or x.shape[1] > 1:
             return known
-        values, groups = np.unique(x[:, 0], return_inverse=True)
-        groups = groups * min(len(values), _MOST_KNOTS) // len(values)
-        counts = np.bincount(groups)
-        knots = np.bincount(groups, x[:, 0]) / counts
-        sizes = np.sqrt(np.bincount(groups, 1 / weights) / counts)
+        values, ranks = np.unique(x[:, 0], return_inverse=True)
+        bins = ranks * min(len(values), _MOST_KNOTS) // len(values)
+        counts = np.bincount(bins)
+        knots = np.bincount(bins, x[:, 0]) / counts
+        sizes = np.sqrt(np.bincount(bins, 1 / weights) / counts)
         return replace(known, knots=tuple(knots.tolist()), sizes=tuple(sizes.tolist()))
 
     def at(
         self, x: Inputs, y: PerRow, inputs: Sequence[Variable], target: Variable
     ) -> PerRow | None:
-        """The weights of new observations, if they can be told, from the model's x and y."""
+        """Returns the weights of new observations at this x and y, or None if they are unknown."""
         if self.places is None:
             return np.interp(x[:, 0], self.knots, self.sizes) ** -2 if self.knots else None
         variables = [variable for variable in inputs for _ in variable.names]
@@ -133,7 +143,11 @@ def _given(source: Source) -> str | int | None:
 
 
 def _at_position(position: int, table: Table, source: Source) -> Column | None:
-    """The column that a whole number picks. It is a constant if no column is to spare there."""
+    """Returns the column that a whole number selects, or None if the number is a constant.
+
+    It is a constant unless the table has more than two columns, and an unused one at that position.
+    If that column has a name, the user must say which is meant.
+    """
     named = [table.find(name) for name in (*source.x, source.y) if name not in (None, "all")]
     if not 0 <= position < len(table.columns) > 2:
         return None
@@ -151,7 +165,7 @@ def _at_position(position: int, table: Table, source: Source) -> Column | None:
 
 
 def own_column(table: Table, source: Source) -> Column | None:
-    """The column that is the weights or the errors as it stands, if one is."""
+    """Returns the column that data.weights or data.sigma names, or None if it names none."""
     given = _given(source)
     if isinstance(given, int):
         return _at_position(given, table, source)
@@ -162,7 +176,10 @@ def own_column(table: Table, source: Source) -> Column | None:
 
 
 def _column(name: str, table: Table, xs: Sequence[Column], y: Column | None) -> Column:
-    """x and y stand for their roles, unless columns have those names."""
+    """Finds the column for a name in the formula.
+
+    x and y mean the fit's own x and y, unless columns have those names.
+    """
     if name in ("x", "y") and name not in map(fold, table.names):
         if name == "x" and len(xs) > 1:
             raise InputError("There are several x columns, so the weights must name one.")
@@ -176,8 +193,8 @@ class Given(NamedTuple):
     """What data.weights or data.sigma gives for each row of a table."""
 
     formula: Formula
-    columns: Mapping[str, Column]  # by the formula's names
-    found: Mapping[str, Values]
+    columns: Mapping[str, Column]  # the column for each name in the formula
+    found: Mapping[str, Values]  # those columns, parsed
     values: PerRow
     is_absolute: bool
 
@@ -189,6 +206,7 @@ class Given(NamedTuple):
         return InputError(f"{_key(self.is_absolute)}={text} {problem} at {place}.")
 
     def check(self, rows: Indices, table: Table) -> None:
+        """Refuses weights or errors in these rows that are missing, negative or too extreme."""
         values = self.values[rows]
         if values.min() > 1 / _PLAINLY_FINE and values.max() < _PLAINLY_FINE:
             return
@@ -211,7 +229,10 @@ class Given(NamedTuple):
             raise InputError(f"The weights span more than the limit of {_MOST_DECADES} decades.")
 
     def _unit(self, rows: Indices) -> float:
-        """A power of two near the largest weight if that is extreme. Dividing by it is exact."""
+        """Returns a divisor for the weights: 1, or a power of two near an extreme largest weight.
+
+        Dividing by a power of two is exact.
+        """
         largest = self.values[rows].max()
         if self.is_absolute or 1 / _PLAINLY_FINE < largest < _PLAINLY_FINE:
             return 1.0
@@ -220,6 +241,7 @@ class Given(NamedTuple):
     def weighting(
         self, rows: Indices, xs: Sequence[Column], y: Column, inputs: Sequence[Variable]
     ) -> Weighting:
+        """Makes the record of these weights that a fit keeps, to weigh new observations by."""
         firsts = np.cumsum([0, *(len(variable.names) for variable in inputs)]).tolist()
         numeric = [variable.kind is Kind.NUMBER for variable in inputs]
         own = {y: Y} | {x: first for x, first, is_number in zip(xs, firsts, numeric) if is_number}
@@ -234,12 +256,13 @@ class Given(NamedTuple):
 def read_weights(
     table: Table, source: Source, xs: Sequence[Column], y: Column | None
 ) -> Given | None:
+    """Evaluates data.weights or data.sigma for each row, or returns None if neither is given."""
     given, is_absolute = _given(source), source.sigma is not None
     if given is None:
         return None
     if column := own_column(table, source):
         formula, columns = Formula(f"`{column.name}`", ("",), "", _key(is_absolute)), {"": column}
-        if column in (*xs, y):  # so that it can be told for new rows
+        if column in (*xs, y):  # a real formula lets the weights of new rows be computed
             formula = parse_formula(formula.text, _key(is_absolute))
             columns = {column.name: column}
     else:

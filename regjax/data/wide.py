@@ -1,4 +1,4 @@
-"""A wide table, with a column for each group's y, as a long one."""
+"""Reshapes a wide table, which has a column for each group's y, into a long one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,8 +7,8 @@ import numpy as np
 
 from regjax.config.settings import Source
 from regjax.data.cells import is_numeric, missing_labels, parse
-from regjax.data.dataset import sentinel_notes
 from regjax.data.kinds import Kind, distinct
+from regjax.data.sentinels import sentinel_notes
 from regjax.data.spelling import label_of
 from regjax.data.table import Column, Origin, Table
 from regjax.data.weights import own_column
@@ -17,7 +17,7 @@ from regjax.models.names import distinct as distinct_names
 
 
 def y_columns(table: Table, source: Source, asked: object, taken: Sequence[Column]) -> list[Column]:
-    """Those in a list; or for `all`, every numeric column that has no other use."""
+    """Returns the y columns in a list, or for `all` each spare one that is numeric or empty."""
     if isinstance(asked, tuple):
         columns = list(dict.fromkeys(table.find(name) for name in asked))
         if clash := [column.name for column in columns if column in taken]:
@@ -39,9 +39,9 @@ def _is_empty(column: Column, source: Source) -> bool:
 
 
 def stack_columns(table: Table, source: Source, ys: Sequence[Column]) -> Table:
-    """The table again for each of these columns, with two more at its end: that one's name, and it.
+    """Repeats the table once for each of `ys`, and appends two columns: its name and its values.
 
-    Each is read by itself, so that an error names its cell.
+    Each of `ys` is parsed by itself, so that an error names the original cell.
     """
     parsed = [parse(column, source, Kind.NUMBER) for column in ys]
     notes = list(table.notes)

@@ -25,6 +25,7 @@ _MICROSECONDS_A_MINUTE = 60e6
 
 
 def _minutes_ahead(index: int, zoned: re.Match[str], fail: Fail) -> int:
+    """Returns how many minutes a matched zone is ahead of UTC, and refuses an unknown name."""
     if zoned["sign"]:
         minutes = 60 * int(zoned["hours"]) + int(zoned["minutes"] or 0)
         return minutes if zoned["sign"] == "+" else -minutes
@@ -38,7 +39,7 @@ def _minutes_ahead(index: int, zoned: re.Match[str], fail: Fail) -> int:
 
 
 def without_zones(texts: dict[int, str], fail: Fail) -> tuple[dict[int, str], Floats]:
-    """The local times, and how many microseconds each is ahead of UTC.
+    """Returns the texts without their zones, and how many microseconds each is ahead of UTC.
 
     Either every cell has a zone or none has, since a time without one could be in any.
     """

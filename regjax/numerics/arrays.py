@@ -1,4 +1,4 @@
-"""Names for arrays, by their shapes. All hold float64 unless they say otherwise."""
+"""Names array types by their shapes. All hold float64 unless they say otherwise."""
 
 from typing import Annotated
 
@@ -24,7 +24,7 @@ LaneParams = Annotated[Floats, "lanes parameters"]
 PerStep = Annotated[Floats, "steps"]
 Path = Annotated[Floats, "steps parameters"]
 
-# A group has rows of its own. Those of a stack of groups are padded to one length.
+# Each group has its own rows. In a stack of groups, they are padded to one length.
 PerGroup = Annotated[Floats, "groups"]
 GroupRows = Annotated[Floats, "groups rows"]
 GroupParams = Annotated[Floats, "groups parameters"]

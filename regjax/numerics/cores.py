@@ -1,4 +1,4 @@
-"""The processor's cores, and how a pass over many rows uses them all."""
+"""Spreads a pass over many rows across the processor's cores, in threads."""
 
 import os
 import sys
@@ -16,28 +16,37 @@ if TYPE_CHECKING:
 Part = TypeVar("Part")
 Found = TypeVar("Found")
 
-_MOST_THREADS = 16  # beyond which the Python between stretches keeps them waiting
+_MOST_THREADS = 16  # with more, they mostly wait for each other's Python code
+# The number of cores that this process may use.
 _ALLOWED = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 CORES = min(_ALLOWED or 1, _MOST_THREADS)
-_LOAD_BLAS = ("scipy.linalg", "scipy.special")  # SciPy has a BLAS of its own, beside NumPy's
+# Importing one of these loads SciPy's own BLAS, beside NumPy's.
+_LOAD_BLAS = ("scipy.linalg", "scipy.special")
 
 
 @cache
 def _blas(imported: tuple[str, ...]) -> "ThreadpoolController":
-    """A controller of the libraries that are loaded. `imported` only tells when to look again."""
+    """Returns a controller of the BLAS libraries that are loaded.
+
+    `imported` is only the cache's key, so that a new controller is made once SciPy has loaded its
+    own.
+    """
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
 class _OneBlasThread:
-    """BLAS's own threads spin on after each call, and take the cores from ours.
+    """A context that limits BLAS to one thread. It can be nested, and shared between threads.
 
-    Its setting is the whole process's, so the last to leave gives it back.
+    BLAS's own threads spin on after each call, and would take the cores from ours. The limit holds
+    for the whole process, so it is lifted only when the last user leaves.
     """
 
     def __init__(self) -> None:
-        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._users = 0
+        self._restore = ExitStack()
         self._limited: ThreadpoolController | None = None
 
     def __enter__(self) -> None:
@@ -59,15 +68,14 @@ one_blas_thread = _OneBlasThread()
 
 
 def in_threads(function: Callable[[Part], Found], parts: Sequence[Part]) -> list[Found]:
-    """In their order."""
+    """Maps a function over the parts in order, giving each core one contiguous share of them."""
     context = copy_context()  # which holds NumPy's error state
 
-    def of_share(share: range) -> list[Found]:
+    def run_share(share: range) -> list[Found]:
         own = context.copy()
         return [own.run(function, parts[index]) for index in share]
 
     edges = [len(parts) * core // CORES for core in range(CORES + 1)]
     with one_blas_thread, ThreadPoolExecutor(CORES) as pool:
-        return [
-            found for share in pool.map(of_share, map(range, edges, edges[1:])) for found in share
-        ]
+        shares = map(range, edges, edges[1:])
+        return [found for results in pool.map(run_share, shares) for found in results]

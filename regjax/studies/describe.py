@@ -6,8 +6,10 @@ from regjax.config.groups import defaults, plain
 from regjax.config.options import MAX_TERMS, checked
 from regjax.config.settings import Source, source, with_table_config
 from regjax.data.cells import Values, is_numeric, parse
-from regjax.data.dataset import join_report, marked, sentinel_row
+from regjax.data.dataset import join_report
 from regjax.data.load import load_table
+from regjax.data.selection import marked
+from regjax.data.sentinels import sentinel_row
 from regjax.data.statistics import correlations, summarize_column
 from regjax.data.table import Column, Table
 from regjax.errors import InputError, listed

@@ -1,8 +1,11 @@
 """Reads a file into a `Table`, whose cells are not yet interpreted.
 
-A well-formed table is read as it stands. In any other file, the table is the main run of lines with
-one width, and its header stands just above it. All else is left out, and said to be. The modules,
-in the order that a file meets them:
+A well-formed table, of one header and then rows, is read as it stands. Any other file is searched.
+Each line is given a *shape*, a string with a letter for what each of its cells holds, and the
+number of its cells is its *width*. A *run* is a sequence of rows of one width, with the header just
+above them. The run that is most like a table is read, and a note says which lines were left out.
+
+These are the modules, in the order that a file meets them:
 
     reader       opens, unpacks and decodes the file
     text         hands a large text file to pandas (`bulk`), once a sample has shown its layout

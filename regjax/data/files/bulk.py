@@ -1,4 +1,7 @@
-"""Has pandas read the rows of a large file, and checks that a scan would have read the same."""
+"""Reads the rows of a large file with pandas, and checks that a scan would have read the same.
+
+A scan is regjax's own reading, line by line, which copes with untidy files but is slow.
+"""
 
 import io
 import warnings
@@ -15,10 +18,10 @@ from regjax.data.kinds import MISSING_ANYWHERE, MISSING_IN_BULK, Kind, kind_of
 
 Content = bytes | mmap
 
-_RELEASE = tuple(map(int, pd.__version__.split(".")[:2]))
-_NO_MARK = "\x01"  # a decimal mark that no number holds
+_PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+_NO_MARK = "\x01"  # given to pandas as the decimal mark, so that it parses no decimals
 # From pandas 3.1 on every float is parsed exactly, and faster than by this setting.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if _RELEASE < (3, 1) else {}
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
 
 
 def _is_numeric(cells: pd.Series) -> bool:
@@ -26,7 +29,7 @@ def _is_numeric(cells: pd.Series) -> bool:
 
 
 def _every_row_has_a_value(frame: pd.DataFrame, shape: str) -> bool:
-    """A title, a header or a row of bare separators has none."""
+    """Whether each row has a value, which a title, a header or a row of bare separators lacks."""
     doubtful = np.ones(len(frame), bool)
     columns = [frame[index] for index, kind in enumerate(shape) if kind == VALUE]
     for cells in sorted(columns, key=_is_numeric, reverse=True):  # numbers are quicker to check
@@ -41,11 +44,12 @@ def _every_row_has_a_value(frame: pd.DataFrame, shape: str) -> bool:
 
 
 def _holds(cells: pd.Series, pattern: str) -> bool:
+    """Whether any cell of a text column matches the pattern."""
     return not _is_numeric(cells) and bool(cells.astype(str).str.contains(pattern).any())
 
 
 def _has_a_comment_or_a_line_break(frame: pd.DataFrame, content: Content) -> bool:
-    """A line break in a cell may be a lone quote's doing."""
+    """Whether a row starts with #, or a cell holds a line break, as after a stray quote."""
     columns = [cells for _, cells in frame.items()]
     if all(map(_is_numeric, columns)):
         return False
@@ -56,6 +60,7 @@ def _has_a_comment_or_a_line_break(frame: pd.DataFrame, content: Content) -> boo
 
 
 def _is_ragged(frame: pd.DataFrame, layout: Layout) -> bool:
+    """Whether a row has more fields than the table, or too few where blanks separate them."""
     width = frame.shape[1]
     if layout.separator == BLANKS and frame[width - 1].hasnans:
         return True
@@ -102,7 +107,11 @@ def _read_frame(
 def read_columns(
     content: Content, layout: Layout, as_text: bool, path: Path | None = None, skipped: int = 0
 ) -> list[pd.Series] | None:
-    """None if the columns hold anything that a scan might read otherwise."""
+    """Reads the rows with pandas, or returns None if a scan might read them differently.
+
+    If `path` is given, pandas reads that file, less its first `skipped` lines. With `as_text`,
+    every cell stays as it was typed.
+    """
     try:
         frame = _read_frame(path or io.BytesIO(content), skipped, layout, as_text)
     except pd.errors.ParserError:

@@ -6,44 +6,47 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from regjax.data.files.header import REACH, HeaderSearch, cell_names, numbers_the_columns
+from regjax.data.files.header import HEADER_REACH, HeaderSearch, cell_names, numbers_the_columns
 from regjax.data.files.hints import FilePlace, Hints
 from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, within_columns
 from regjax.data.files.runs import RowRun, find_runs
 from regjax.data.files.well_formed import well_formed_table
 from regjax.errors import InputError
 
-_ROWS_WEIGHED = 20  # enough to show which separator cuts values in two
-_MAX_OTHER_TABLES = 100  # each is compared with all before it
+_ROWS_WEIGHED = 20  # this many rows show which separator cuts values in two
+_MAX_OTHER_TABLES = 100  # the search stops here, since each is compared with all before it
 
 
 class Likeness(IntEnum):
     """How much a run is like a table of data."""
 
-    NONE = 0  # settings and prose have few values, among words, and no header
+    NONE = 0  # such as settings or prose, which have few values and no header
     WORDS = 1  # columns of labels alone
-    FAIR = 2
-    STRONG = 3
+    FAIR = 2  # one column of values under a header, or several among words with no header
+    STRONG = 3  # several columns of values, with a header or with no words
 
 
 class Merit(NamedTuple):
-    """What makes a run the main table, from the weightiest reason down."""
+    """A run's claim to be the main table. It compares as a tuple, so earlier fields count most."""
 
-    wanted: int
+    wanted: int  # as in `Candidate`
     is_well_formed: bool
     several_rows: bool
     likeness: Likeness
     rows: int
     # Between two separators for the same lines, the right one leaves the most in whole values.
     characters_in_values: int
-    header_is_comment: bool  # its names are often set apart by blanks
+    header_is_comment: bool  # its names may be set apart by blanks where the cells are not
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A run of rows that may be the table, and the separator that split its lines."""
+
     separator: str
     run: RowRun
-    wanted: int  # how many of the names asked for it has, and one more if it is under data.header
+    # How many of the columns asked for it has, plus one if it is the run just under data.header.
+    wanted: int
 
     @property
     def likeness(self) -> Likeness:
@@ -88,7 +91,7 @@ class Candidate:
 def _with_outside_header(
     run: RowRun, lines: list[Line], given: Line | None, hints: Hints
 ) -> RowRun:
-    """The run under the header that data.header gives, or that data.lines starts just under."""
+    """Gives a run the header that data.header names, or that stands just above data.lines."""
     search = HeaderSearch(run.rows[0], run.shape, hints)
     if given:
         return replace(run, header=given, names=search.names_in(given) or cell_names(given))
@@ -100,7 +103,7 @@ def _with_outside_header(
 
 
 def _own_columns(lines: list[Line], hints: Hints) -> range | None:
-    """The columns of the table that has the names asked for, if it stands beside another.
+    """Returns the columns of the table with the names asked for, if it stands beside another.
 
     Its names are then a block between empty cells, in a line that has values outside the block.
     """
@@ -118,7 +121,10 @@ def _own_columns(lines: list[Line], hints: Hints) -> range | None:
 
 
 def _runs_in(lines: list[Line], hints: Hints) -> list[RowRun]:
-    lines = [line for line in lines[:REACH] if not numbers_the_columns(line)] + lines[REACH:]
+    """Returns the one run of a well-formed table, or else every run that a search finds."""
+    lines = [line for line in lines[:HEADER_REACH] if not numbers_the_columns(line)] + lines[
+        HEADER_REACH:
+    ]
     if not lines:
         return []
     if hints.header is None and (table := well_formed_table(lines, hints)):
@@ -129,10 +135,10 @@ def _runs_in(lines: list[Line], hints: Hints) -> list[RowRun]:
 
 
 def find_candidates(lines: list[Line], separator: str, hints: Hints) -> list[Candidate]:
-    """The runs among the lines that the settings allow, as this separator splits them."""
+    """Finds the runs in the lines that one separator gives, within data.header and data.lines."""
     if not lines:
         return []
-    hints = replace(hints, spaced=separator == BLANKS)
+    hints = replace(hints, blank_separated=separator == BLANKS)
     first, last = hints.span or (0, lines[-1].number)
     first = max(first, (hints.header or 0) + 1)
     allowed = [line for line in lines if first <= line.number <= last]
@@ -152,7 +158,7 @@ def find_candidates(lines: list[Line], separator: str, hints: Hints) -> list[Can
 
 
 def _other_tables(main: Candidate, candidates: list[Candidate]) -> list[Candidate]:
-    """The other runs that could be a table of data, in order, and each once."""
+    """Returns the other runs that could be tables of data, in file order and with no overlaps."""
     others: list[Candidate] = []
     for each in sorted(candidates, key=lambda candidate: candidate.merit, reverse=True):
         if each.could_be_data and not any(each.overlaps(known) for known in (main, *others)):
@@ -174,7 +180,10 @@ def _is_rival(other: Candidate, main: Candidate) -> bool:
 
 
 def choose(candidates: list[Candidate], place: FilePlace) -> tuple[Candidate, list[Candidate]]:
-    """The main table, and the others. Where nothing tells two tables apart, the user must."""
+    """Returns the main table and the others, or refuses a file in which two are equally likely.
+
+    Of several tables with the same column names, the first is the main one.
+    """
     best = max(candidates, key=lambda candidate: candidate.merit)
     names = best.run.names
     twins = [each for each in _other_tables(best, candidates) if names and each.run.names == names]

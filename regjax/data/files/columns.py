@@ -1,4 +1,4 @@
-"""From the rows that a layout found to named columns."""
+"""Turns the rows of a layout into a table of named columns."""
 
 from collections.abc import Callable
 from itertools import islice, zip_longest
@@ -12,7 +12,7 @@ from regjax.data.numerals import numeral, plain_numbers
 from regjax.data.table import Column, Origin, Table
 from regjax.errors import warn_of_rows
 
-_FEWEST_ROWS_SUMMED = 5  # fewer may add up to the next row by chance
+_FEWEST_ROWS_SUMMED = 5  # a total needs this many rows above it; fewer may add up by chance
 _SUM_TOLERANCE = 1e-9  # relative; it allows for rounding in adding, and for nothing else
 
 
@@ -23,9 +23,9 @@ def _tidy(cell: object) -> object:
 
 
 def cells_by_column(layout: Layout) -> list[pd.Series]:
-    """With None for an empty cell."""
-    turned = zip_longest(*(row.cells for row in layout.rows), fillvalue="")
-    columns = list(islice(turned, layout.width))
+    """Transposes the layout's rows into columns, with None for an empty cell."""
+    transposed = zip_longest(*(row.cells for row in layout.rows), fillvalue="")
+    columns = list(islice(transposed, layout.width))
     while len(columns) < layout.width:  # a name with no cells under it
         columns.append(("",) * len(layout.rows))
     return [pd.Series([_tidy(cell) for cell in cells], dtype=object) for cells in columns]
@@ -49,7 +49,7 @@ def _ends_in_a_total(columns: list[pd.Series], mark: str | None) -> bool:
 
 
 def _inside_margins(columns: list[pd.Series], names: list[str]) -> range:
-    """Columns with no name and no cell go from the table's sides, but not from between others."""
+    """Returns the range of columns that is left when empty, unnamed ones at the sides are cut."""
     used = [
         index
         for index, cells in enumerate(columns)
@@ -63,13 +63,17 @@ def name_columns(
     layout: Layout,
     place: FilePlace,
     line_of: Callable[[int], int],
-    by_hand: bool = False,
+    lines_are_given: bool = False,
 ) -> Table:
-    """`line_of` gives a row's line number. `by_hand` says that the user picked the lines."""
+    """Makes the table of these columns, and warns of any lines that were left out.
+
+    A column without a name is called by its position. `line_of` gives a row's line number.
+    `lines_are_given` says that the user picked the lines with data.lines, which needs no warning.
+    """
     notes = list(layout.notes)
-    if layout.omission and not by_hand:
+    if layout.omission and not lines_are_given:
         warn_of_rows(layout.omission)
-    if not by_hand and _ends_in_a_total(columns, layout.decimal):
+    if not lines_are_given and _ends_in_a_total(columns, layout.decimal):
         last = line_of(len(columns[0]) - 1)
         doubt = (
             f"{place.at(last)} is the sum of the rows above it, but has no label such as Total, "

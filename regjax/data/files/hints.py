@@ -1,4 +1,4 @@
-"""What the user has said about a table, and how to speak to them of its lines."""
+"""Holds the settings that help to find a table in a file, and words places in it for messages."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,22 +11,22 @@ from regjax.errors import listed
 
 Span = tuple[int, int]  # the numbers of a first and a last line
 
-_POSITIONS = 100  # a number below this may be a column's position, however narrow the line
-_SPANS_SHOWN = 8  # so that a note stays on one line
+_POSITIONS = 100  # a number below this that is given as a column may be a position, not a name
+_SPANS_SHOWN = 8  # the most ranges of lines that a note lists, so that it stays on one line
 
 
 @dataclass(frozen=True)
 class Hints:
-    """The settings that help to find a table. A column is a folded name or a position."""
+    """The settings that help to find a table. Columns are names, after `fold`, or positions."""
 
     wanted: tuple[str, ...] = ()  # the columns that were asked for
-    names_every_column: bool = False  # whether the fit will choose no x or y for itself
+    names_every_column: bool = False  # whether the user has named every x and y
     categorical: tuple[str, ...] = ()  # the columns that hold labels
     markers: frozenset[str] = frozenset()  # data.missing
     header: int | None = None  # data.header
     span: Span | None = None  # data.lines
     keeps_empty_rows: bool = False  # whether a line of bare separators is a row
-    spaced: bool = False  # whether blanks separate the cells, so that a cell cannot be empty
+    blank_separated: bool = False  # whether blanks separate the cells, so that none is empty
 
     @cached_property
     def wanted_names(self) -> frozenset[str]:
@@ -34,15 +34,16 @@ class Hints:
         return frozenset(name for name in self.wanted if not _is_position(name, _POSITIONS))
 
     def count_wanted(self, names: Sequence[str]) -> int:
-        """How many of the names that were asked for are among these."""
+        """Counts how many of the names that were asked for are among these."""
         found = self.wanted_names.intersection(map(fold, names))
         return sum(not _is_position(name, len(names)) for name in found)
 
     def used_columns(self, names: Sequence[str], width: int) -> list[int]:
-        """The positions of the columns that the fit uses, or nothing if that is not known yet."""
+        """Returns the positions of the columns that the fit uses, or none if they are not known."""
         return _positions(self.wanted, names, width) if self.names_every_column else []
 
     def label_columns(self, names: Sequence[str], width: int) -> list[int]:
+        """Returns the positions of the columns that the user has said hold labels."""
         return _positions(self.categorical, names, width)
 
 
@@ -76,7 +77,7 @@ def hints_from(source: Source) -> Hints:
 
 
 class FilePlace(NamedTuple):
-    """How to speak of a file or a sheet."""
+    """The name of a file or a sheet, and the word for its lines, to use in messages."""
 
     label: str
     unit: str  # "line" or "row"
@@ -88,7 +89,7 @@ class FilePlace(NamedTuple):
         return f"{self.label}, {self.line(number)}"
 
     def spans(self, spans: Sequence[Span]) -> str:
-        """Such as "lines 1 to 7, 13"."""
+        """Words ranges of lines, such as "lines 1 to 7, 13"."""
         shown = [str(first) if first == last else f"{first} to {last}" for first, last in spans]
         several = len(spans) > 1 or spans[0][0] < spans[0][1]
         unit = f"{self.unit}s" if several else self.unit

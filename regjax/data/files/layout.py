@@ -8,14 +8,16 @@ from regjax.data.files.choice import Candidate, choose, find_candidates
 from regjax.data.files.header import looks_numbered
 from regjax.data.files.hints import FilePlace, Hints, Span
 from regjax.data.files.lines import BLANKS, EMPTY, TEXT, VALUE, Line, Quote
-from regjax.data.files.rows import ends_in_words, is_labelled
+from regjax.data.files.rows import ends_in_words, starts_with_label
 from regjax.data.files.runs import RowRun
 from regjax.data.files.summaries import labelled_as_summary
 from regjax.data.numerals import marks_shown, numeral
 from regjax.errors import InputError
 
-_CELLS_FOR_MARK = 200  # the file's decimal mark is only a default: each column checks its own
-_OTHER_TABLES_NAMED = 3  # the rest are among the lines left out
+# The file's decimal mark is judged from this many values. It is only a default, since each column
+# checks its own.
+_CELLS_FOR_MARK = 200
+_OTHER_TABLES_NAMED = 3  # the most other tables that get a note of their own
 _QUOTE_NOTES = {
     Quote.STRAY: "Read the lone quote in {} as a character.",
     Quote.SPANS_ROWS: "A quoted cell in {} goes on over lines that look like rows.",
@@ -28,11 +30,11 @@ class Layout:
 
     separator: str
     decimal: str | None  # the mark that the first numbers show, if they agree
-    header: int | None  # its line
+    header: int | None  # the number of the header's line
     names: list[str]  # empty if there is no header
     rows: list[Line]
-    shape: str
-    left_out: list[Line]
+    shape: str  # the usual shape of the rows
+    left_out: list[Line]  # the lines that are neither rows nor the header
     omission: str | None  # the note on those lines
     notes: list[str]
 
@@ -41,23 +43,23 @@ class Layout:
         return len(self.names or self.shape)
 
 
-def _surplus_error(row: Line, place: FilePlace, further_cure: str = "") -> InputError:
+def _surplus_error(row: Line, place: FilePlace, further_remedy: str = "") -> InputError:
     return InputError(
         f"{place.at(row.number)} has more fields than the header. Quote any cell that holds the "
-        f"separator, or set data.separator, data.header or data.lines.{further_cure}"
+        f"separator, or set data.separator, data.header or data.lines.{further_remedy}"
     )
 
 
 def refuse_ragged(layout: Layout, place: FilePlace) -> None:
-    """Refuse a row whose cells cannot be matched with the columns."""
+    """Refuses a row whose cells cannot be matched with the columns."""
     width = layout.width
     for row in layout.rows:
         if len(row.shape.rstrip()) > width:
-            cure = ""
+            remedy = ""
             if ends_in_words(row, layout.shape):
                 lines = f"{layout.header or layout.rows[0].number}:{layout.rows[-1].number}"
-                cure = f" data.lines={lines} leaves out the words after the last column."
-            raise _surplus_error(row, place, cure)
+                remedy = f" data.lines={lines} leaves out the words after the last column."
+            raise _surplus_error(row, place, remedy)
         if layout.separator == BLANKS and len(row.shape) < width:
             raise InputError(
                 f"{place.at(row.number)} has too few fields, and blanks do not show which one is "
@@ -66,14 +68,16 @@ def refuse_ragged(layout: Layout, place: FilePlace) -> None:
 
 
 def _refuse_doubtful_header(run: RowRun, separator: str, place: FilePlace) -> None:
-    """A run with no header may have one that is all numbers, or one with too few names."""
+    """Refuses a run with no header if it may have one of numbers, or one with too few names."""
     row = run.rows[0]
-    if looks_numbered(row) or (is_labelled(row, run.shape) and len(row.shape) == len(run.shape)):
+    if looks_numbered(row) or (
+        starts_with_label(row, run.shape) and len(row.shape) == len(run.shape)
+    ):
         raise InputError(
             f"{place.at(row.number)}: these numbers could be column names or data. "
             f"Set data.header={row.number} for names, or data.header=0 for data."
         )
-    if not run.above or row.apart or separator == BLANKS:
+    if not run.above or row.follows_blank or separator == BLANKS:
         return
     above = run.above[-1]
     if not above.comment and VALUE not in above.shape and above.shape.count(TEXT) > 1:
@@ -81,7 +85,7 @@ def _refuse_doubtful_header(run: RowRun, separator: str, place: FilePlace) -> No
 
 
 def _spans(lines: list[Line], chosen: list[Line]) -> list[Span]:
-    """Each stretch of chosen lines. A blank line does not end one."""
+    """Returns the ranges that the chosen lines make up. A blank line does not end a range."""
     numbers = {line.number for line in chosen}
     spans: list[Span] = []
     inside = False
@@ -94,6 +98,7 @@ def _spans(lines: list[Line], chosen: list[Line]) -> list[Span]:
 
 
 def _omission(lines: list[Line], left_out: list[Line], place: FilePlace) -> str:
+    """Words the note on the lines that were left out."""
     return (
         f"Left out {place.spans(_spans(lines, left_out))} of {place.label}, "
         "as not rows of the table. data.lines=FROM:TO picks the rows."
@@ -103,6 +108,7 @@ def _omission(lines: list[Line], left_out: list[Line], place: FilePlace) -> str:
 def _notes(
     lines: list[Line], run: RowRun, left_out: list[Line], others: list[Candidate], place: FilePlace
 ) -> list[str]:
+    """Returns a note on everything that was left out or assumed in finding the table."""
     notes = []
     if not run.header:
         notes.append(f"{place.label} has no header, so its columns are numbered from 0.")
@@ -135,7 +141,7 @@ def _notes(
 def _without_flags(
     lines: list[Line], run: RowRun, place: FilePlace
 ) -> tuple[list[Line], list[str]]:
-    """The rows less any words after their last column, and a note if there were some."""
+    """Cuts any words after the last column off the rows. Returns the rows, and a note if so."""
     width = len(run.shape)
     rows = []
     flagged = []
@@ -151,7 +157,7 @@ def _without_flags(
 
 
 def _with_empty_rows(rows: list[Line], has_header: bool) -> list[Line]:
-    """The rows, with the lines of bare separators that stand among them or end the file."""
+    """Puts back, as empty rows, the lines of bare separators among the rows or after them."""
 
     def empty(numbers: Sequence[int]) -> list[Line]:
         width = len(rows[0].shape)
@@ -160,12 +166,13 @@ def _with_empty_rows(rows: list[Line], has_header: bool) -> list[Line]:
     whole: list[Line] = []
     for row in rows:
         if whole or has_header:
-            whole += empty(row.emptied)
+            whole += empty(row.empty_rows_above)
         whole.append(row)
-    return whole + empty(rows[-1].emptied_below)
+    return whole + empty(rows[-1].empty_rows_below)
 
 
 def _decimal_mark(rows: list[Line]) -> str | None:
+    """Returns the decimal mark that the first values show, or None if they show none or both."""
     values = (cell for row in rows for cell in row.cells_of(VALUE))
     written = (cell for cell in islice(values, _CELLS_FOR_MARK) if isinstance(cell, str))
     marks = set(marks_shown(numeral(cell.strip()) for cell in written))
@@ -173,18 +180,18 @@ def _decimal_mark(rows: list[Line]) -> str | None:
 
 
 def _all_candidates(
-    ways: Mapping[str, list[Line]], hints: Hints, place: FilePlace
+    lines_by_separator: Mapping[str, list[Line]], hints: Hints, place: FilePlace
 ) -> list[Candidate]:
-    """At least one, or else an error."""
-    if not any(ways.values()):
+    """Returns the runs that every separator gives, and raises an error if there is none."""
+    if not any(lines_by_separator.values()):
         raise InputError(f"{place.label} is empty.")
-    numbers = (line.number for lines in ways.values() for line in lines)
+    numbers = (line.number for lines in lines_by_separator.values() for line in lines)
     if hints.header and hints.header not in numbers:
         raise InputError(
             f"data.header={hints.header}, but {place.line(hints.header)} of {place.label} is empty."
         )
     candidates = []
-    for separator, lines in ways.items():
+    for separator, lines in lines_by_separator.items():
         candidates += find_candidates(lines, separator, hints)
     if candidates:
         return candidates
@@ -195,11 +202,17 @@ def _all_candidates(
     raise InputError(f"{place.label} has no data rows.")
 
 
-def find_layout(ways: Mapping[str, list[Line]], hints: Hints, place: FilePlace) -> Layout:
-    """`ways` holds the lines as each possible separator splits them. The first wins a tie."""
-    main, others = choose(_all_candidates(ways, hints, place), place)
+def find_layout(
+    lines_by_separator: Mapping[str, list[Line]], hints: Hints, place: FilePlace
+) -> Layout:
+    """Finds the main table among a file's lines.
+
+    `lines_by_separator` holds the lines as each possible separator splits them. In a tie, the
+    earlier separator wins.
+    """
+    main, others = choose(_all_candidates(lines_by_separator, hints, place), place)
     run = main.run
-    lines = ways[main.separator]
+    lines = lines_by_separator[main.separator]
     if not run.header and hints.header is None:
         _refuse_doubtful_header(run, main.separator, place)
 

@@ -23,32 +23,36 @@ BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
 
 # A quote that is still open after this many lines was not meant to open a cell.
 _MAX_CELL_LINES = 1000
-# With these digits made alike, a few cached shapes serve every line.
+# Turns the digits 2 to 9 into 1, so that a few cached shapes serve every line.
 _DIGITS_ALIKE = str.maketrans("23456789", "11111111")
 _COMMENT = re.compile(r"\s*(#(\s|#|$)|% )")
 
 
 class Quote(Enum):
-    """What was made of a quote that could be read in two ways."""
+    """How a quote mark that could be read in two ways was read."""
 
     STRAY = auto()  # a character, such as a ditto mark
     SPANS_ROWS = auto()  # the start of a cell, though the lines in that cell look like rows
 
 
 class Line(NamedTuple):
-    """A line that holds something, or several that a quoted cell spans. For a sheet, a row."""
+    """A line that is not empty, split into cells.
+
+    It may also be several lines that a quoted cell spans, or a row of a sheet.
+    """
 
     number: int  # counted from 1
     cells: Sequence[object]
     shape: str
-    apart: bool  # whether a blank line stands just above
+    follows_blank: bool  # whether a blank line, or one of bare separators, is just above
     text: str = ""
     comment: bool = False
     quote: Quote | None = None
-    emptied: tuple[int, ...] = ()  # the lines just above that hold cells, but only empty ones
-    emptied_below: tuple[int, ...] = ()  # those that end the file, if this is its last full line
+    empty_rows_above: tuple[int, ...] = ()  # the numbers of the lines of bare separators just above
+    empty_rows_below: tuple[int, ...] = ()  # on a file's last line, those that follow it
 
     def cells_of(self, kind: str) -> list[object]:
+        """Returns the cells that have this letter in the line's shape."""
         return [cell for cell, own in zip(self.cells, self.shape) if own == kind]
 
 
@@ -62,7 +66,7 @@ class _Record(NamedTuple):
 
 
 @lru_cache(maxsize=16384)
-def _kind_of_text(cell: str, markers: frozenset[str]) -> str:
+def _letter_of_text(cell: str, markers: frozenset[str]) -> str:
     cell = cell.strip()
     if not cell:
         return EMPTY
@@ -74,16 +78,17 @@ def _kind_of_text(cell: str, markers: frozenset[str]) -> str:
     return MISSING if is_marker else TEXT
 
 
-def _kind_of(cell: object, markers: frozenset[str]) -> str:
+def _letter_of(cell: object, markers: frozenset[str]) -> str:
+    """Returns a cell's letter in a shape."""
     if not isinstance(cell, str):
         return VALUE  # a workbook's number, date or time
     if len(cell) >= LONGEST_NUMERAL:
         return TEXT
-    return _kind_of_text(cell.translate(_DIGITS_ALIKE), markers)
+    return _letter_of_text(cell.translate(_DIGITS_ALIKE), markers)
 
 
 def _shape_of(cells: Sequence[object], markers: frozenset[str]) -> str:
-    return "".join([_kind_of(cell, markers) for cell in cells])
+    return "".join([_letter_of(cell, markers) for cell in cells])
 
 
 def _split_plain(text: str, separator: str) -> list[str]:
@@ -96,7 +101,7 @@ def _cached_shape(text: str, separator: str, markers: frozenset[str]) -> str:
 
 
 def _plain_shape(text: str, separator: str, markers: frozenset[str]) -> str:
-    """The line's shape if its quotes are characters like any other."""
+    """Returns the shape that the line has if its quotes are characters like any other."""
     if len(text) >= LONGEST_NUMERAL:
         return _shape_of(_split_plain(text, separator), markers)
     return _cached_shape(text.translate(_DIGITS_ALIKE), separator, markers)
@@ -104,6 +109,7 @@ def _plain_shape(text: str, separator: str, markers: frozenset[str]) -> str:
 
 @contextmanager
 def _long_cells() -> Iterator[None]:
+    """Lifts the csv module's limit on the length of a cell, while the block runs."""
     limit = csv.field_size_limit(2**31 - 1)  # it belongs to the whole process
     try:
         yield
@@ -114,7 +120,10 @@ def _long_cells() -> Iterator[None]:
 def _csv_record(
     texts: Sequence[str], start: int, separator: str, markers: frozenset[str], strict: bool = False
 ) -> _Record | None:
-    """By the rules of CSV. None if a quote never closes or, with `strict`, closes badly."""
+    """Splits the record that starts at this line, by the rules of CSV.
+
+    Returns None if a quote never closes or, with `strict`, closes badly.
+    """
 
     def following() -> Iterator[str]:
         for index in range(start, min(start + _MAX_CELL_LINES, len(texts))):
@@ -133,7 +142,11 @@ def _csv_record(
 
 
 def _swallows_rows(own: str, swallowed: list[str], is_ditto: bool) -> bool:
-    """Whether the further lines of a quoted cell look like rows. The arguments are shapes."""
+    """Whether the further lines of a quoted cell look like rows.
+
+    `own` is the shape of the line that the cell starts on, and `swallowed` has those of the others.
+    `is_ditto` says that the quote is alone in its cell.
+    """
     alike = VALUE in own and own in swallowed
     wider = any(shape.count(VALUE) > max(own.count(VALUE), 1) for shape in swallowed[:-1])
     return alike or wider or (is_ditto and VALUE in swallowed[0])
@@ -142,7 +155,10 @@ def _swallows_rows(own: str, swallowed: list[str], is_ditto: bool) -> bool:
 def _quoted_record(
     texts: Sequence[str], start: int, separator: str, markers: frozenset[str]
 ) -> _Record | None:
-    """None if a quote is not meant to open a cell, as a ditto mark or an inch sign is not."""
+    """Splits a line that holds a quote, or returns None if the quote does not open a cell.
+
+    A ditto mark or an inch sign does not.
+    """
     record = _csv_record(texts, start, separator, markers)
     if record is None or record.height == 1:
         return record
@@ -157,7 +173,7 @@ def _quoted_record(
 
 
 def _without_remark(cells: list[str], shape: str) -> tuple[list[str], str]:
-    """Between blanks, a # after a value starts a remark."""
+    """Cuts off a remark, which starts with a # after a value where blanks separate the cells."""
     for index, cell in enumerate(cells):
         if cell.startswith("#") and shape[index] == TEXT and VALUE in shape[:index]:
             return cells[:index], shape[:index]
@@ -167,10 +183,13 @@ def _without_remark(cells: list[str], shape: str) -> tuple[list[str], str]:
 def split_lines(
     texts: Sequence[str], numbers: Sequence[int], separator: str, markers: frozenset[str]
 ) -> list[Line]:
-    """The lines that hold more than separators. `markers` are further words for a missing value."""
+    """Splits lines of text into cells, and returns those that hold more than separators.
+
+    `numbers` are their line numbers, and `markers` are further words for a missing value.
+    """
     lines = []
-    apart = False
-    emptied: list[int] = []
+    follows_blank = False
+    empty_rows_above: list[int] = []
     index = 0
     with _long_cells():
         while index < len(texts):
@@ -195,47 +214,50 @@ def split_lines(
 
             blank = not shape.strip()
             if not blank:
-                line = Line(numbers[index], cells, shape, apart, text, comment, quote)
-                lines.append(line._replace(emptied=tuple(emptied)) if emptied else line)
-                emptied.clear()
+                line = Line(numbers[index], cells, shape, follows_blank, text, comment, quote)
+                if empty_rows_above:
+                    line = line._replace(empty_rows_above=tuple(empty_rows_above))
+                lines.append(line)
+                empty_rows_above.clear()
             elif text.strip() or (separator != BLANKS and separator in text):
-                emptied.append(numbers[index])
-            apart = blank
+                empty_rows_above.append(numbers[index])
+            follows_blank = blank
             index += height
     if lines:
-        lines[-1] = lines[-1]._replace(emptied_below=tuple(emptied))
+        lines[-1] = lines[-1]._replace(empty_rows_below=tuple(empty_rows_above))
     return lines
 
 
 def sheet_lines(rows: Sequence[Sequence[object]], markers: frozenset[str]) -> list[Line]:
-    """The rows of a sheet that hold something."""
+    """Returns a line for each row of a sheet that is not empty."""
     lines = []
-    apart = False
+    follows_blank = False
     for number, cells in enumerate(rows, 1):
         shape = _shape_of(cells, markers)
         blank = not shape.strip()
         if not blank:
-            lines.append(Line(number, cells, shape, apart))
-        apart = blank
+            lines.append(Line(number, cells, shape, follows_blank))
+        follows_blank = blank
     return lines
 
 
 def within_columns(lines: Sequence[Line], columns: range) -> list[Line]:
-    """The lines as they would be if every cell outside these columns were empty."""
+    """Returns the lines as they would be if every cell outside these columns were empty."""
     kept = []
-    apart = False
+    follows_blank = False
     for line in lines:
         cells = [cell if at in columns else "" for at, cell in enumerate(line.cells)]
         shape = "".join(kind if at in columns else EMPTY for at, kind in enumerate(line.shape))
         blank = not shape.strip()
         if not blank:
-            kept.append(line._replace(cells=cells, shape=shape, apart=apart or line.apart))
-        apart = blank
+            follows_blank = follows_blank or line.follows_blank
+            kept.append(line._replace(cells=cells, shape=shape, follows_blank=follows_blank))
+        follows_blank = blank
     return kept
 
 
 def as_name(cell: object) -> str:
-    """A cell as a column's name. A workbook holds the year 1990 as 1990.0."""
+    """Converts a cell to a column name. The year 1990, a float in a workbook, becomes "1990"."""
     text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
     return " ".join(text.split())
 

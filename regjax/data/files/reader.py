@@ -36,10 +36,11 @@ _OTHER_SCRIPTS = (
 _DOS_END_OF_FILE = b"\x1a"
 _SEPARATORS_BY_NAME = {"tab": "\t", "space": " "}
 
-_MAPPED_FROM = 2**20  # bytes; of a larger file, often only the two ends are looked at here
+# A file of more bytes than this is memory-mapped, since often only its two ends are read here.
+_MAPPED_FROM = 2**20
 _BLOCK = 2**16  # bytes; the encoding is guessed from two such blocks
 _PIECE = 2**24  # bytes unpacked at a time, so that the limit is not passed by much
-_FILES_SUGGESTED_FROM = 1000  # so that a mistyped name in a huge folder fails quickly
+_FILES_SUGGESTED_FROM = 1000  # the most files to search for one like a mistyped name
 
 
 class _Unpacked(NamedTuple):
@@ -75,6 +76,7 @@ def _unzip(path: Path) -> _Unpacked:
 
 
 def _unpack(path: Path) -> _Unpacked:
+    """Returns a file's bytes, unpacked if it is compressed, and the suffix of what it holds."""
     suffix = path.suffix.lower()
     if suffix == ".zip":
         return _unzip(path)
@@ -88,6 +90,7 @@ def _unpack(path: Path) -> _Unpacked:
 
 
 def _read_parquet(file: Path | io.BytesIO, name: str) -> Table:
+    """Reads a Parquet file or folder. Named levels of its index become columns."""
     try:
         frame = pd.read_parquet(file)
     except ImportError:
@@ -104,13 +107,16 @@ def _read_parquet(file: Path | io.BytesIO, name: str) -> Table:
 
 
 def _first_block_beyond_ascii(content: Content) -> int:
-    """Where the first bytes start that can tell two encodings apart, or else 0."""
+    """Returns the offset of the first block that is not all ASCII, or 0 if there is none."""
     starts = range(0, len(content), _BLOCK)
     return next((start for start in starts if not content[start : start + _BLOCK].isascii()), 0)
 
 
 def _guess_encoding(content: Content, name: str) -> str:
-    """Unicode or Western. Digits drown a table's few words, so no detector can tell more apart."""
+    """Guesses the encoding, choosing only among Unicode and Western ones.
+
+    A table has too few words among its digits for a detector to tell more encodings apart.
+    """
     start = _first_block_beyond_ascii(content)
     sample = content[start : start + 2 * _BLOCK].removesuffix(_DOS_END_OF_FILE)
     guess = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
@@ -133,6 +139,7 @@ def _encoding_of(content: Content, name: str, source: Source) -> str:
 
 
 def _read_decoded(path: Path, content: Content, source: Source, as_text: bool) -> Table:
+    """Reads a text file, after converting it to UTF-8."""
     encoding = _encoding_of(content, path.name, source)
 
     def as_utf8(raw: Content) -> Content:
@@ -181,7 +188,10 @@ def _is_parquet_folder(path: Path) -> bool:
 
 
 def read_file(name: str, sheet: str | int | None, source: Source, as_text: bool = False) -> Table:
-    """With `as_text`, a text file's cells stay as they were typed."""
+    """Reads a text file, a workbook's sheet or a Parquet file into a table.
+
+    With `as_text`, a text file's cells stay as they were typed.
+    """
     path = Path(name).expanduser()
     if not path.is_file() and not _is_parquet_folder(path):
         neighbours = islice(path.parent.glob("*.*"), _FILES_SUGGESTED_FROM)

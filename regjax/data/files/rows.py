@@ -12,11 +12,11 @@ from functools import cached_property
 from regjax.data.files.hints import Hints
 from regjax.data.files.lines import EMPTY, MISSING, TEXT, VALUE, Line, as_name
 
-ROWS_JUDGED = 50  # a table's first rows show what each column holds
+ROWS_JUDGED = 50  # this many of a table's first rows show what each column holds
 
 
 def usual_shape(rows: Sequence[Line]) -> str:
-    """The shape that has the commonest kind of each column. The rows are equally wide."""
+    """Returns the shape that has the commonest kind in each column of equally wide rows."""
     letters = []
     for kinds in zip(*(row.shape for row in rows)):
         values, words = kinds.count(VALUE), kinds.count(TEXT)
@@ -34,11 +34,11 @@ def fits(own: str, shape: str) -> bool:
 
 
 def first_column(shape: str) -> int:
-    """The position of the first cell that is not empty. A table need not start at the left edge."""
+    """Returns the position of the first filled cell, since a table may have an empty margin."""
     return len(shape) - len(shape.lstrip())
 
 
-def is_labelled(line: Line, shape: str) -> bool:
+def starts_with_label(line: Line, shape: str) -> bool:
     """Whether a word stands in place of the first value, as it does in `Checksum,991`."""
     first = first_column(shape)
     if shape[first] != VALUE or line.shape[first : first + 1] != TEXT:
@@ -78,19 +78,25 @@ class RowPattern:
 
     shape: str
     numeric: tuple[int, ...]  # the columns that the fit reads as numbers, dates or times
-    spaced: bool  # whether blanks separate the cells
+    blank_separated: bool  # whether blanks separate the cells
 
     @classmethod
     def of(cls, shape: str, names: Sequence[str], hints: Hints) -> "RowPattern":
-        """Where the user has not named the columns, any column of values may be used."""
+        """Makes the pattern of a table with this shape and these column names.
+
+        Unless the user has named the columns to use, every column of values counts as used.
+        """
         used = hints.used_columns(names, len(shape)) or range(len(shape))
         labels = hints.label_columns(names, len(shape))
         numeric = [at for at in used if shape[at] in (VALUE, MISSING) and at not in labels]
-        return cls(shape, tuple(numeric), hints.spaced)
+        return cls(shape, tuple(numeric), hints.blank_separated)
 
     @cached_property
     def own_columns(self) -> range:
-        """The columns around the numeric ones, out to the first that are empty on either side."""
+        """The range of columns around the numeric ones, out to the first empty one on each side.
+
+        Anything beyond it belongs to another table, beside this one.
+        """
         if not self.numeric:
             return range(len(self.shape))
         after = self.shape.find(EMPTY, max(self.numeric))
@@ -98,7 +104,7 @@ class RowPattern:
         return range(max(before, 0), len(self.shape) if after < 0 else after)
 
     def count_words(self, line: Line) -> int:
-        """How many of the numeric columns hold a word in this line."""
+        """Counts the numeric columns that hold a word in this line."""
         return sum(line.shape[at : at + 1] == TEXT for at in self.numeric)
 
     def is_comment(self, line: Line) -> bool:
@@ -119,7 +125,9 @@ class RowPattern:
     def is_setting(self, line: Line) -> bool:
         """Whether the line is a name and one value, which the fit could not read as a row."""
         is_unreadable = self.count_words(line) > 0
-        return is_unreadable and is_labelled(line, self.shape) and line.shape.count(VALUE) == 1
+        return (
+            is_unreadable and starts_with_label(line, self.shape) and line.shape.count(VALUE) == 1
+        )
 
     def is_row_at_edge(self, line: Line) -> bool:
         """Whether a line that is just above or below the plain rows is a row too."""
@@ -128,12 +136,12 @@ class RowPattern:
             return False
         if len(line.shape) == len(shape):
             return VALUE in line.shape or not self.count_words(line)
-        if is_labelled(line, shape):
+        if starts_with_label(line, shape):
             return False
         if is_long_row(line, shape):
             return True
         stops_short = len(line.shape) <= shape.rfind(VALUE)
-        if line.shape[0] == TEXT and (stops_short or self.spaced):
+        if line.shape[0] == TEXT and (stops_short or self.blank_separated):
             return False  # it is a sentence
         padded = shape.ljust(len(line.shape))
         kinds = [kind for kind, usual in zip(line.shape, padded) if usual != TEXT]
@@ -141,13 +149,12 @@ class RowPattern:
         return values > 0 and values >= kinds.count(TEXT)
 
     def is_row_within(self, line: Line) -> bool:
-        """Whether a line between two rows is a row. One of their width is, however wrong."""
+        """Whether a line between two rows is a row. One of their width is, whatever it holds."""
         if self.is_comment(line):
             return False
-        if len(line.shape) == len(self.shape) and len(line.shape.strip()) >= min(
-            2, len(self.shape)
-        ):
+        width = len(self.shape)
+        if len(line.shape) == width and len(line.shape.strip()) >= min(2, width):
             return True
-        is_cut_short = not self.spaced and fits(line.shape, self.shape[: len(line.shape)])
+        is_cut_short = not self.blank_separated and fits(line.shape, self.shape[: len(line.shape)])
         starts_with_value = VALUE in line.shape and line.shape[0] != TEXT
         return is_cut_short or starts_with_value or self.is_row_at_edge(line)

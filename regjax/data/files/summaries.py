@@ -21,7 +21,7 @@ _SUMMARY = re.compile(
 
 
 def _summary_label(row: Line, pattern: RowPattern) -> re.Match[str] | None:
-    """The word that labels the row as a summary.
+    """Returns the match of the word that labels the row as a summary, or None.
 
     A label stands before the row's values, so `average` in a last column of grades is none. A total
     may follow a value, as in `2020,Total,12`. A table beside this one has no say.
@@ -38,13 +38,13 @@ def _summary_label(row: Line, pattern: RowPattern) -> re.Match[str] | None:
 
 
 def labelled_as_summary(rows: list[Line], pattern: RowPattern) -> list[Line]:
-    """The rows whose label is surely that of a total or a statistic."""
+    """Returns the rows whose label is surely that of a total or a statistic."""
     labels = ((row, _summary_label(row, pattern)) for row in rows if TEXT in row.shape)
     return [row for row, label in labels if label and not label["doubtful"]]
 
 
 def without_summary(rows: list[Line], pattern: RowPattern) -> list[Line]:
-    """The rows, less the last ones that are labelled as a summary, and any footnotes under those.
+    """Drops the last rows if they are labelled as a summary, with any footnotes under them.
 
     A label that other rows have too is a level, and its row stays.
     """
@@ -66,13 +66,15 @@ def without_summary(rows: list[Line], pattern: RowPattern) -> list[Line]:
 
 
 def start_of_footer(rows: list[Line], shape: str) -> int:
-    """The index of a last block of lines that is no part of the table, or else the rows' count.
+    """Returns the index at which a footer starts, or the number of rows if there is none.
 
-    Such a block follows a blank line, and its first column never holds what the table's does.
+    A footer follows a blank line, and its first column never holds what the table's does.
     """
     first = first_column(shape)
     end = len(rows)
     while end and rows[end - 1].shape[first : first + 1] != shape[first]:
         end -= 1
-    is_set_apart = 1 < end < len(rows) and rows[end].apart and not rows[end - 1].apart
+    is_set_apart = (
+        1 < end < len(rows) and rows[end].follows_blank and not rows[end - 1].follows_blank
+    )
     return end if is_set_apart else len(rows)

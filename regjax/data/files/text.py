@@ -23,12 +23,13 @@ from regjax.data.files.lines import BLANKS, split_lines
 from regjax.data.table import Table
 from regjax.errors import InputError
 
-# Bytes from the top of a large file. The second is for a long preamble or wide rows.
+# The sizes, in bytes, of the samples taken from the top of a large file. The second is for a long
+# preamble or wide rows.
 SAMPLES = (2**12, 2**20)
 
 _SEPARATORS = ("\t", ";", "|", ",", BLANKS)
 _WORDS_ALONE = re.compile(rb"[ \t]*#|[^0-9]+$")  # a comment, a title or a row of bare separators
-_NEIGHBOURS = 2  # the rows on each side of such a line, which show whether the table goes on
+_NEIGHBOURS = 2  # rows sampled on each side of such a line, to show whether the table goes on
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class _SampledLines(NamedTuple):
     lines: list[bytes]
     numbers: Sequence[int]
     head: int  # how many lines are from the top
-    tail: int  # and from the bottom
+    tail: int  # how many are from the bottom
 
 
 class _ReadColumns(NamedTuple):
@@ -56,6 +57,7 @@ class _ReadColumns(NamedTuple):
 
 
 def _possible_separators(texts: list[str]) -> list[str]:
+    """Returns the separators that are worth trying, in order of preference."""
     characters = set("".join(texts))
     characters.add(";")  # a separator that is absent leaves a single column whole
     if "\t" in characters:
@@ -66,19 +68,22 @@ def _possible_separators(texts: list[str]) -> list[str]:
 def _layout_of(lines: Sequence[bytes], numbers: Sequence[int], reading: Reading) -> Layout:
     texts = [line.decode().removeprefix("\ufeff") for line in lines]
     separators = [reading.separator] if reading.separator else _possible_separators(texts)
-    ways = {each: split_lines(texts, numbers, each, reading.hints.markers) for each in separators}
-    layout = find_layout(ways, reading.hints, reading.place)
+    lines_by_separator = {
+        each: split_lines(texts, numbers, each, reading.hints.markers) for each in separators
+    }
+    layout = find_layout(lines_by_separator, reading.hints, reading.place)
     refuse_ragged(layout, reading.place)
     return layout
 
 
 def _scan(content: Content, reading: Reading) -> Layout:
+    """Finds the layout from every line of the file."""
     lines = content[:].splitlines()
     return _layout_of(lines, range(1, len(lines) + 1), reading)
 
 
 def _sampled_layout(sample: _SampledLines, reading: Reading) -> Layout | None:
-    """None unless the table runs from the sample's head into its tail."""
+    """Finds the layout of a sample, or returns None unless its table runs from head to tail."""
     if not 0 < sample.tail <= len(sample.numbers):
         return None
     try:
@@ -92,7 +97,7 @@ def _sampled_layout(sample: _SampledLines, reading: Reading) -> Layout | None:
 
 
 def _two_ends(content: Content, size: int) -> _SampledLines:
-    """Whole lines, numbered as if nothing stood between the ends."""
+    """Samples whole lines from both ends of a file, numbered as if nothing stood between."""
     head = content[:size].splitlines()[:-1]
     tail = content[-size // 4 :].splitlines()[1:]
     lines = head + tail
@@ -100,7 +105,10 @@ def _two_ends(content: Content, size: int) -> _SampledLines:
 
 
 def _can_skip_to_rows(top: bytes, ends: _SampledLines, layout: Layout) -> bool:
-    """Whether all but the rows is a preamble, whose lines pandas counts as a scan does."""
+    """Whether pandas can read the rows by skipping a preamble.
+
+    Only lines above the rows may be left out, and pandas must count those as a scan does.
+    """
     first = layout.rows[0].number
     reaches_the_end = layout.rows[-1].number == len(ends.lines)
     if not reaches_the_end or any(line.number >= first for line in layout.left_out):
@@ -112,7 +120,11 @@ def _can_skip_to_rows(top: bytes, ends: _SampledLines, layout: Layout) -> bool:
 def _read_around_words(
     content: Content, ends: _SampledLines, header_number: int | None, reading: Reading
 ) -> _ReadColumns | None:
-    """The sample grows by each line of words between the two ends, with its neighbours."""
+    """Reads a large file that may have comments, titles or repeated headers among its rows.
+
+    Each such line joins the sample, with its neighbours. The lines that the sample's layout leaves
+    out are blanked, and pandas reads the rest. Returns None if only a scan will do.
+    """
     lines = content[:].splitlines()
     header = lines[header_number - 1].removeprefix(codecs.BOM_UTF8) if header_number else None
     chosen = {*range(ends.head), *range(len(lines) - ends.tail, len(lines))}
@@ -137,7 +149,7 @@ def _read_around_words(
 def _read_from_samples(
     content: Content, path: Path | None, reading: Reading
 ) -> _ReadColumns | None:
-    """None if the file is small, or if only a scan can tell what it holds."""
+    """Reads a large file with pandas, or returns None if it is small or needs a scan."""
     for size in SAMPLES:
         if len(content) <= 2 * size:
             return None
@@ -159,14 +171,18 @@ def _read_from_samples(
 def read_text(
     content: Content, path: Path | None, reload: Callable[[], bytes], reading: Reading
 ) -> Table:
-    """`content` is UTF-8, and `path` is its file if that is too. `reload` gives it again."""
-    by_hand = reading.hints.span is not None
-    found = None if by_hand else _read_from_samples(content, path, reading)
+    """Reads delimited text into a table.
+
+    `content` is in UTF-8. `path` is its file, if that is plain UTF-8 too. `reload` gives the
+    content again, in case an error needs a row's line number.
+    """
+    lines_are_given = reading.hints.span is not None
+    found = None if lines_are_given else _read_from_samples(content, path, reading)
     if found is None:
         layout = _scan(content, reading)
         numbers = [row.number for row in layout.rows]
         columns = cells_by_column(layout)
-        return name_columns(columns, layout, reading.place, numbers.__getitem__, by_hand)
+        return name_columns(columns, layout, reading.place, numbers.__getitem__, lines_are_given)
 
     settled = replace(reading, separator=found.layout.separator)
 

@@ -13,7 +13,11 @@ from regjax.data.files.summaries import start_of_footer, without_summary
 
 
 def _is_the_header(first: Line, rows: list[Line], shape: str, hints: Hints) -> bool:
-    """Whether no line has more of the names asked for. If it has none, it must look like names."""
+    """Whether the first line is the header.
+
+    No other line may have more of the names asked for. If it has none of them, it must look like a
+    header.
+    """
     wanted = hints.count_wanted(cell_names(first))
     if wanted < len(hints.wanted_names):
         with_words = (row for row in rows if TEXT in row.shape)
@@ -30,8 +34,8 @@ def _is_no_row(line: Line, header: Line, pattern: RowPattern) -> bool:
     return has_words and not pattern.is_plain_row(line)
 
 
-def _ends_in_a_block(rows: list[Line], pattern: RowPattern) -> bool:
-    """Whether a row of empty cells sets apart last lines that cannot be rows.
+def _has_a_footer(rows: list[Line], pattern: RowPattern) -> bool:
+    """Whether a row of empty cells sets apart a footer, whose lines cannot be rows.
 
     Those leave the first column empty, or have words where the fit needs numbers.
     """
@@ -43,19 +47,23 @@ def _ends_in_a_block(rows: list[Line], pattern: RowPattern) -> bool:
 
 
 def well_formed_table(lines: list[Line], hints: Hints) -> RowRun | None:
-    """The table that these lines are, or None if they hold anything else."""
+    """Returns the lines as one run, or None unless they are just a header and its rows."""
     header, *rows = lines
     width = len(header.shape)
-    if not rows or any(len(row.shape) != width or (row.apart and not row.emptied) for row in rows):
+    if not rows or any(
+        len(row.shape) != width or (row.follows_blank and not row.empty_rows_above) for row in rows
+    ):
         return None
-    if hints.spaced and any(line.comment for line in lines):  # any sentence may have that width
+    if hints.blank_separated and any(
+        line.comment for line in lines
+    ):  # any sentence may have that width
         return None
     shape = usual_shape(rows[:ROWS_JUDGED])
     if not _is_the_header(header, rows, shape, hints):
         return None
     names = cell_names(header)
     pattern = RowPattern.of(shape, names, hints)
-    if _ends_in_a_block(rows, pattern) or any(_is_no_row(row, header, pattern) for row in rows):
+    if _has_a_footer(rows, pattern) or any(_is_no_row(row, header, pattern) for row in rows):
         return None
     kept = rows if hints.span else without_summary(rows, pattern)
     return RowRun(pattern, kept, len(kept), header, names, [header], is_well_formed=True)

@@ -20,6 +20,7 @@ from regjax.errors import InputError, listed
 
 
 def _lines(book: CalamineWorkbook, index: int, hints: Hints) -> list[Line]:
+    """Returns the lines of the sheet at this index."""
     try:
         sheet = book.get_sheet_by_index(index, load_merged_cells=True)
     except MergedCellsNotSupported:
@@ -37,7 +38,10 @@ def _lines(book: CalamineWorkbook, index: int, hints: Hints) -> list[Line]:
 
 
 def _first_with_values(book: CalamineWorkbook, hints: Hints) -> tuple[int, list[Line]]:
-    """A cover sheet is passed over, and a hidden one is the last resort."""
+    """Returns the index and the lines of the first sheet that has values in several rows.
+
+    That passes over a cover sheet. Hidden sheets are tried last.
+    """
     sheets = book.sheets_metadata
     order = [index for index, sheet in enumerate(sheets) if sheet.typ == SheetTypeEnum.WorkSheet]
     order.sort(key=lambda index: sheets[index].visible != SheetVisibleEnum.Visible)
@@ -51,6 +55,7 @@ def _first_with_values(book: CalamineWorkbook, hints: Hints) -> tuple[int, list[
 
 
 def read_sheet(content: bytes, name: str, sheet: str | int | None, hints: Hints) -> Table:
+    """Reads the given sheet of a workbook, or by default the first that holds data."""
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             sheets = book.sheet_names
@@ -70,4 +75,5 @@ def read_sheet(content: bytes, name: str, sheet: str | int | None, hints: Hints)
         )
     columns = [cells.infer_objects() for cells in cells_by_column(layout)]
     numbers = [row.number for row in layout.rows]
-    return name_columns(columns, layout, place, numbers.__getitem__, by_hand=bool(hints.span))
+    lines_are_given = bool(hints.span)
+    return name_columns(columns, layout, place, numbers.__getitem__, lines_are_given)
