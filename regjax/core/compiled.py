@@ -1,4 +1,4 @@
-"""`jax.jit` with a bounded cache.
+"""Compiles functions as `jax.jit` does, but keeps only a bounded number of programs.
 
 A compiled program holds megabytes and hundreds of memory maps, and JAX keeps thousands of programs.
 A process that fits many shapes or functions would run out of maps, and crash.
@@ -14,12 +14,13 @@ from typing import Any, ParamSpec, TypeVar, cast
 import jax
 import numpy as np
 
-# A default comparison needs 13 programs, and a custom fit 7.
+# The most programs that are kept. A default comparison needs 13, and a custom fit 7.
 MAX_PROGRAMS = 64
-_FEW_NUMBERS = 5000  # which any code gets through faster than Python can call it
+# On this many numbers, even unoptimized code takes less time than Python takes to call it.
+_FEW_NUMBERS = 5000
 
-Options = Mapping[str, Any]  # XLA's
-# These compile five times as fast, into code that is half as fast.
+Options = Mapping[str, Any]  # XLA's compiler options
+# These options compile five times as fast, into code that is half as fast.
 FOR_BRIEF_WORK: dict[str, Any] = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11, 1):  # which removed this option
     FOR_BRIEF_WORK["xla_cpu_use_fusion_emitters"] = False
@@ -30,16 +31,22 @@ Output = TypeVar("Output")
 
 @dataclass(eq=False)
 class _Slot:
+    """A place in the cache. Its lock is held while its program compiles."""
+
     lock: threading.Lock = field(default_factory=threading.Lock)
     program: jax.stages.Compiled | None = None
 
 
-_programs: OrderedDict[Hashable, _Slot] = OrderedDict()  # the oldest use first
+_programs: OrderedDict[Hashable, _Slot] = OrderedDict()  # the least recently used comes first
 _lock = threading.Lock()
 
 
 def _program(key: Hashable, compile_it: Callable[[], jax.stages.Compiled]) -> jax.stages.Compiled:
-    """Threads compile different programs side by side, and wait for each other's same one."""
+    """Return the cached program for this key, and compile it first if there is none.
+
+    Threads compile different programs at the same time. Threads that need the same program wait for
+    one compile.
+    """
     with _lock:
         slot = _programs.setdefault(key, _Slot())
         _programs.move_to_end(key)
@@ -77,6 +84,7 @@ def _compile(lowered: jax.stages.Lowered, options: Options | None) -> jax.stages
 
 
 def brief_if_small(*arguments: object) -> Options | None:
+    """Choose the quick compile if the arguments hold few numbers, and otherwise XLA's default."""
     numbers = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(arguments))
     return FOR_BRIEF_WORK if numbers <= _FEW_NUMBERS else None
 
@@ -84,9 +92,11 @@ def brief_if_small(*arguments: object) -> Options | None:
 def compiled(
     static: int, options: Callable[..., Options | None] = lambda *arguments: None
 ) -> Callable[[Callable[Arguments, Output]], Callable[Arguments, Output]]:
-    """The first `static` arguments must be hashable, and the rest trees of arrays.
+    """Make a decorator that compiles a function once for each set of shapes and static arguments.
 
-    `options` gives those for compiling, from the static arguments and the shapes of the others.
+    The first `static` arguments are compiled in and must be hashable. The rest must be trees of
+    arrays. `options` is called with all the arguments and returns the compiler options. It may
+    depend only on the static arguments and on the shapes of the others.
     """
 
     def decorate(function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:

@@ -1,4 +1,7 @@
-"""Functions as compile keys: equal when they compute the same thing."""
+"""Turns functions into keys for the cache of compiled programs.
+
+Two functions get equal keys when they compute the same thing, so they can share a compile.
+"""
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterator
@@ -27,7 +30,7 @@ class Keyed(Generic[Output]):
 
 
 def _constants(program: ClosedJaxpr | Jaxpr) -> Iterator[object]:
-    """The arrays that a traced program holds, at any depth. Its text leaves them out."""
+    """Yield the constant arrays of a traced program and of the programs nested in it."""
     yield from getattr(program, "consts", ())
     for equation in program.eqns:
         yield from (atom.val for atom in equation.invars if isinstance(atom, Literal))
@@ -37,7 +40,11 @@ def _constants(program: ClosedJaxpr | Jaxpr) -> Iterator[object]:
 
 
 def fingerprint(function: Callable[..., object], *args: object) -> tuple[str, str]:
-    """What a function computes now, so that a changed global never meets a stale compile."""
+    """Trace a function, and return the text of its program and a hash of its constants.
+
+    The text alone leaves the constants out. Together they identify what the function computes now,
+    so a function that reads a changed global never gets a stale compile.
+    """
     # A new lambda, or JAX would reuse its trace.
     program = jax.make_jaxpr(lambda *inner: function(*inner))(*args)
     digest = hashlib.sha256()
@@ -50,12 +57,17 @@ def fingerprint(function: Callable[..., object], *args: object) -> tuple[str, st
 
 @lru_cache(maxsize=8)
 def _trace_once(trace: Keyed[object]) -> None:
-    """So that a function without a derivative fails now. Tracing one takes longer than a fit."""
+    """Run a trace unless one with the same key ran lately, since it takes longer than a fit."""
     trace()
 
 
 def differentiable_fingerprint(function: Callable[..., Array], *args: object) -> Hashable:
-    """Also of the derivative by the first argument: a `custom_jvp` rule shows only when used."""
+    """Fingerprint a function together with its derivative by the first argument.
+
+    A custom rule, such as a `custom_jvp`, shows in a trace only when it is used, so the derivative
+    is then traced into the fingerprint. Any other derivative follows from the function. It is
+    traced only so that a function without one fails now.
+    """
 
     def with_derivative(first: Array, *rest: Array) -> object:
         output, push_forward = jax.linearize(lambda at: function(at, *rest), first)

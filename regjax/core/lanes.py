@@ -1,6 +1,7 @@
-"""Calls a program that was compiled for one number of lanes, on any number of them.
+"""Calls a program that was compiled for one number of lanes on any number of them.
 
-The lanes and the results are trees of arrays, whose first axis is the lane.
+A lane is one of several independent problems that are computed side by side. The lanes and the
+results are trees of arrays, whose first axis is the lane.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,10 @@ Lanes = TypeVar("Lanes")
 
 
 def in_lanes(call: Callable[[Lanes], Any], lanes: Lanes, width: int, fills_up: bool = True) -> Any:
-    """`width` lanes at a time. The last lane fills up the last call, unless that takes fewer."""
+    """Apply `call` to `width` lanes at a time, and join the results into NumPy arrays.
+
+    If `fills_up`, the last call is padded to the full width with copies of the last lane.
+    """
     leaves, tree = jax.tree.flatten(lanes)
     count, outputs = len(leaves[0]), []
     for first in range(0, count, width):
@@ -33,14 +37,15 @@ def in_lanes(call: Callable[[Lanes], Any], lanes: Lanes, width: int, fills_up: b
 
 
 class Tiles(NamedTuple):
-    """A program that holds `most` tiles of `width` lanes, and takes only those that it needs.
+    """The layout of a call that loops over at most `most` tiles, each of `width` lanes.
 
-    One tile's arrays stay in the cache. One call for them all keeps Python out of the way.
+    A tile is small enough for its arrays to stay in the processor's cache. The loop over the tiles
+    is compiled, which saves a call from Python for each, and it skips those that are not needed.
     """
 
     width: int
     most: int
-    is_brief: bool  # whether there is too little work to pay for optimizing it
+    is_brief: bool  # whether there is too little work to pay for an optimized compile
 
 
 def _options(function: object, fixed: object, tiles: Tiles, *arrays: object) -> Options | None:
@@ -51,6 +56,7 @@ def _options(function: object, fixed: object, tiles: Tiles, *arrays: object) -> 
 def _take_tiles(
     function: Callable[..., Any], fixed: object, tiles: Tiles, lanes: Any, shared: Any, needed: int
 ) -> Any:
+    """Apply `function` to each of the first `needed` tiles. The others' results are zeros."""
     one_tile = jax.jit(partial(function, fixed))  # so that it is traced once
 
     def at(tile: Array | int) -> Any:
@@ -67,11 +73,15 @@ def _take_tiles(
 def in_tiles(
     function: Callable[..., Any], fixed: object, tiles: Tiles, lanes: Any, shared: Any
 ) -> Any:
-    """Of function(fixed, some lanes, shared). `fixed` is compiled in, and must be hashable."""
+    """Compute `function(fixed, tile, shared)` for each tile of the lanes, and join the results.
+
+    `fixed` is compiled in, and must be hashable. The lanes must fit into `tiles.most` tiles.
+    """
     count, (width, most, _) = len(jax.tree.leaves(lanes)[0]), tiles
     needed = -(-count // width)
 
     def laid_out(leaf: np.ndarray) -> np.ndarray:
+        """Reshape to (tiles, width, ...). Copies of the last lane fill the last tile in use."""
         room = aligned_empty((most * width, *leaf.shape[1:]), leaf.dtype)
         room[:count], room[count : needed * width] = leaf, leaf[-1]
         return room.reshape(most, width, *leaf.shape[1:])

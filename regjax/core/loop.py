@@ -1,4 +1,7 @@
-"""The one training loop: a chunk of steps for a batch of lanes, under `jit`.
+"""The one training loop, which takes a chunk of steps for a batch of lanes under `jit`.
+
+A lane is one run from one start, and the lanes of a batch step together under `vmap`. A chunk is
+the steps of one call. A score is the loss, less a baseline, by which the caller judges a lane.
 
 The loop only steps and records. Its caller reads the record, retires finished lanes and calls
 again. Keeping the bookkeeping outside makes the loop quick to compile, and makes the schedule, the
@@ -21,44 +24,47 @@ from regjax.core.rows import Anchor, Bounds, Numbers, Rows, sum_over_blocks
 from regjax.numerics.arrays import Flags, Floats
 
 OptimizerState = Any
-Factory = Callable[..., optax.GradientTransformation]  # of learning_rate and numeric settings
-Judged = Callable[[OptimizerState, Array], Array]  # of the state and the stepped parameters
+# A function that builds an optimizer from `learning_rate` and its other numeric settings.
+Factory = Callable[..., optax.GradientTransformation]
+# A function from an optimizer's state and its iterate to the parameters that should be scored.
+Judged = Callable[[OptimizerState, Array], Array]
 
-SEARCH_COUNT = "num_linesearch_steps"  # the field of its state in which a line search reports them
+# The field of its state in which an optax line search counts the points that it tried.
+SEARCH_COUNT = "num_linesearch_steps"
 
 
 class Program(NamedTuple):
-    """What is compiled in. All else is data, so new numbers need no new compile."""
+    """What is compiled into the loop. All else is data, so new numbers need no new compile."""
 
     model: Callable[..., Array]
     loss: Callable[..., Array]
-    shape: LossShape  # of the loss
+    shape: LossShape  # what is known of the loss
     optimizer: Factory
-    judged_at: Judged | None  # where the optimizer is scored, if not where it steps
+    judged_at: Judged | None  # None if the optimizer is scored at its iterate
     span: int  # the most steps in one call
     scores_every_step: bool
     uses_curvature: bool = False  # whether the optimizer asks for the Gauss-Newton matrix
-    is_brief: bool = False  # whether it takes few steps, on few rows
-    penalty: Callable[[Array], Array] | None = None  # any that is more than a ridge
+    is_brief: bool = False  # whether there is too little work to pay for an optimized compile
+    penalty: Callable[[Array], Array] | None = None  # the part of the penalty that is not a ridge
 
 
 class LaneData(NamedTuple):
     """What a lane trains on, and is scored on."""
 
-    rows: Rows | None  # None with mini-batches
-    scoring: Rows | None  # the score is the loss on these, or else on `rows`, less the baseline
-    baseline: float | Floats
+    rows: Rows | None  # the training rows; None with mini-batches
+    scoring: Rows | None  # the rows to score on; None to score on the training rows
+    baseline: float | Floats  # subtracted from the loss to give the score
     goal: float | Floats  # a score at which the lane needs no more steps
-    optimum: Anchor | None = None
-    arrival: float | Floats = 0.0  # a distance from that, within which it needs none either
+    optimum: Anchor | None = None  # the point from which distances are recorded
+    arrival: float | Floats = 0.0  # a lane nearer than this to `optimum` needs no more steps
 
 
 class Preconditioner(NamedTuple):
-    """A lane's own coordinates: the model sees origin + matrix @ params."""
+    """A change of coordinates for each lane: the model sees origin + matrix @ params."""
 
     origin: Annotated[Floats, "lanes parameters"]
     matrix: Annotated[Floats, "lanes parameters parameters"]
-    scale: Annotated[Floats, "lanes"]  # of the loss
+    scale: Annotated[Floats, "lanes"]  # multiplies the loss
 
 
 class Lanes(NamedTuple):
@@ -69,21 +75,22 @@ class Lanes(NamedTuple):
     numbers: Mapping[str, Floats]  # learning_rate, and the optimizer's other numeric settings
     preconditioner: Preconditioner | None = None
     bounds: Bounds | None = None  # in the lane's coordinates
-    data: LaneData | None = None  # where the lanes have rows of their own
+    data: LaneData | None = None  # None if the lanes share the chunk's data
 
 
 class Chunk(NamedTuple):
-    """What the lanes share."""
+    """The inputs of one call of the loop that all lanes share."""
 
-    data: LaneData | None
-    batches: Rows | None  # with a first axis more: a mini-batch for each step
+    data: LaneData | None  # None if each lane has its own
+    batches: Rows | None  # a mini-batch for each step, along an extra first axis
     loss_settings: Mapping[str, float]
-    shares: Annotated[Floats, "span"]  # of the learning rate; with a second axis, each lane's own
-    scored: Annotated[Flags, "span"]
-    steps: int  # to take
+    # The schedule's multiplier of each step. With a second axis, each lane has its own.
+    shares: Annotated[Floats, "span"]
+    scored: Annotated[Flags, "span"]  # which steps get a score
+    steps: int  # how many steps to take
     fresh: bool  # whether the optimizer starts anew
-    rest: float | None = None  # a squared gradient this small counts as zero
-    allowance: int = 0  # the blocks of screened rows to read, before the call ends early
+    rest: float | None = None  # a gradient whose squared norm is at most this counts as zero
+    allowance: int = 0  # the call ends early once it has read more blocks of screened rows
 
 
 class RecordedSteps(NamedTuple):
@@ -91,24 +98,28 @@ class RecordedSteps(NamedTuple):
 
     scores: Annotated[Floats, "steps lanes"]
     searched: Annotated[Floats, "steps lanes"]  # the gradients that a line search evaluated
-    gradient_norms: Annotated[Floats, "steps lanes"]  # of the gradients that the optimizer got
+    gradient_norms: Annotated[Floats, "steps lanes"]  # of the gradients given to the optimizer
     distances: Annotated[Floats, "steps lanes"]  # from the optimum; infinite without one
     params: Annotated[Floats, "steps lanes parameters"]
 
 
-RECORDED = len(RecordedSteps._fields) - 1  # the numbers that a step records before its parameters
+RECORDED = len(RecordedSteps._fields) - 1  # how many numbers a step records before its parameters
 
 
 class Advanced(NamedTuple):
-    taken: int  # steps
+    """What one call of the loop returns."""
+
+    taken: int  # how many steps were taken
     params: Annotated[Floats, "lanes parameters"]
     state: OptimizerState
     gradient: Annotated[Floats, "lanes parameters"]  # at the last step
-    is_going: Annotated[Flags, "lanes"]
-    # One array, since each one more that the loop writes to slows a small step by a tenth.
+    is_going: Annotated[Flags, "lanes"]  # false once a lane has arrived or blown up
+    # The fields of `RecordedSteps` share one array, since each further array that the loop writes
+    # to slows a small step by a tenth.
     record: Annotated[Floats, "span lanes RECORDED+parameters"]
 
     def steps(self, lanes: int) -> RecordedSteps:
+        """Unpack the record of the steps taken, for the first `lanes` lanes."""
         record = self.record[: self.taken, :lanes]
         numbers = record[:, :, :RECORDED].transpose(2, 0, 1)
         return RecordedSteps._make([*numbers, record[:, :, RECORDED:]])
@@ -136,15 +147,15 @@ class _LaneLoss(NamedTuple):
     preconditioner: Preconditioner | None
     rows: Rows
 
-    def placed(self, params: Numbers) -> Numbers:
-        return (
-            params
-            if self.preconditioner is None
-            else self.preconditioner.origin + self.preconditioner.matrix @ params
-        )
+    def model_params(self, params: Numbers) -> Numbers:
+        """Map parameters from the lane's coordinates to the model's."""
+        if self.preconditioner is None:
+            return params
+        return self.preconditioner.origin + self.preconditioner.matrix @ params
 
     def of_block(self, params: Numbers, x: Array, y: Array, weights: Array | None) -> Array:
-        prediction = self.program.model(self.placed(params), x)
+        """Compute one block's part of the loss, with any penalty."""
+        prediction = self.program.model(self.model_params(params), x)
         loss = mean_loss(self.program.loss, prediction, y, weights, self.chunk.loss_settings)
         if self.rows.penalty is None:
             return loss * self.rows.scale
@@ -154,11 +165,11 @@ class _LaneLoss(NamedTuple):
         return sum_over_blocks(self.of_block, self.rows, params)
 
     def value_and_grad(self, params: Numbers) -> tuple[Array, Array]:
-        """Block by block, so that each block is read once."""
+        """Compute the loss and its gradient together, so that each block is read once."""
         return sum_over_blocks(jax.value_and_grad(self.of_block), self.rows, params)
 
     def expansion(self, params: Numbers) -> tuple[Array, Array, GaussNewton]:
-        """The value, the gradient and the Gauss-Newton matrix, from one pass through the model."""
+        """Compute the loss, its gradient and the Gauss-Newton matrix in one pass over the rows."""
         program, rows, settings = self.program, self.rows, self.chunk.loss_settings
 
         def of_block(
@@ -167,27 +178,28 @@ class _LaneLoss(NamedTuple):
             def loss_of(fitted: Array) -> Array:
                 return mean_loss(program.loss, fitted, y, weights, settings) * rows.scale
 
-            prediction, by_parameter = linearize(
-                lambda moved: program.model(self.placed(moved), x), at, np.eye(len(at))
+            prediction, jacobian = linearize(
+                lambda moved: program.model(self.model_params(moved), x), at, np.eye(len(at))
             )
             value, slopes = jax.value_and_grad(loss_of)(prediction)
             shares = (jnp.ones(len(y)) if weights is None else weights) * rows.scale / len(y)
-            found = gauss_newton(program.shape, prediction, by_parameter, loss_of, y, shares)
-            return value, by_parameter @ slopes, found
+            found = gauss_newton(program.shape, prediction, jacobian, loss_of, y, shares)
+            return value, jacobian @ slopes, found
 
         value, gradient, found = sum_over_blocks(of_block, rows, params)
         if rows.penalty is None:
             return value, gradient, found
         penalty = partial(rows.penalty.value, program.penalty)
-        added, pull = jax.value_and_grad(penalty)(params)
+        penalty_value, penalty_gradient = jax.value_and_grad(penalty)(params)
         found = found._replace(matrix=found.matrix + jax.hessian(penalty)(params))
-        return value + added, gradient + pull, found
+        return value + penalty_value, gradient + penalty_gradient, found
 
     def for_line_search(self) -> Callable[[Array], Array]:
-        """`value`, with the same blockwise gradient, taken in a branch, which XLA never inlines.
+        """Return `value` as a function whose derivative is computed once, by `value_and_grad`.
 
-        An inlined slope may be computed twice with different rounding. Near the optimum the two
-        can disagree on whether optax's zoom search is over, and then it never ends.
+        The gradient is taken inside a `cond` that is always true, because XLA never inlines a
+        branch. An inlined slope may be computed twice with different rounding. Near the optimum the
+        two can disagree on whether optax's zoom search is over, and then it never ends.
         """
 
         def rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
@@ -203,18 +215,21 @@ class _LaneLoss(NamedTuple):
 
 
 class _Stepped(NamedTuple):
+    """The outcome of a step, which is also what the loop carries to the next one."""
+
     params: Array
     state: OptimizerState
     gradient: Array
     record: Array
     is_going: Array
-    read: Array | None  # the blocks, if the rows are screened
+    read: Array | None  # how many blocks were read, if the rows are screened
 
 
-def _searched(state: OptimizerState) -> Array | int:
-    """The evaluations that a line search has added to a step's own.
+def _line_search_cost(state: OptimizerState) -> Array | int:
+    """Count the evaluations that a line search made in this step, beyond the step's own.
 
-    One that keeps its last gradient, as optax's zoom search does, spares the next step's.
+    A search that keeps its last gradient, as optax's zoom search does, could spare the next step's
+    evaluation, so it is charged one fewer.
     """
     count = optax.tree.get(state, SEARCH_COUNT)
     if count is None:
@@ -223,21 +238,34 @@ def _searched(state: OptimizerState) -> Array | int:
 
 
 def ignoring_extras(value_fn: Callable[[Array], Array]) -> Callable[..., Array]:
-    """Optax's line searches refuse anything on offer that their `value_fn` does not take."""
+    """Wrap a loss so that it accepts and ignores the loop's extra arguments to an optimizer.
+
+    Optax's line searches refuse any extra argument that their `value_fn` does not take.
+    """
     return lambda params, gauss_newton_fn=None, is_smooth=None, bounds=None: value_fn(params)
 
 
-def _within(bounds: Bounds | None, value_fn: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """A line search sees the loss where its step will end, which is never beyond a bound."""
+def _clipped_to(
+    bounds: Bounds | None, value_fn: Callable[[Array], Array]
+) -> Callable[[Array], Array]:
+    """Wrap a loss so that it clips its argument to the bounds.
+
+    A line search then sees the loss where its step will really end. The `where` keeps the whole
+    derivative at a point exactly on a bound, which `clip` alone would halve.
+    """
     if not bounds:
         return value_fn
     return lambda at: value_fn(jnp.where(bounds.clip(at) == at, at, bounds.clip(at)))
 
 
-def _offers(
+def _optimizer_inputs(
     objective: _LaneLoss, params: Numbers
 ) -> tuple[Array, Array, Callable[[Array], Array], Callable[[Array], GaussNewton]]:
-    """The value and the gradient here, and the functions that an optimizer may call."""
+    """Return the loss and gradient at `params`, and the two functions that an optimizer may call.
+
+    These give the loss and the Gauss-Newton matrix at any point. For an optimizer that uses
+    curvature, the matrix at `params` comes from the same pass as the gradient.
+    """
 
     def anywhere(at: Array) -> GaussNewton:
         return objective.expansion(at)[2]
@@ -249,7 +277,10 @@ def _offers(
 
 
 def _step(program: Program, chunk: Chunk, index: Array, lane: Lanes, share: Array) -> _Stepped:
-    """One step of one lane."""
+    """Take step `index` of the chunk for one lane, and record where the lane stood before it.
+
+    `share` is the schedule's multiplier of the optimizer's update.
+    """
     data = lane.data or chunk.data
     assert data is not None
     rows = data.rows or jax.tree.map(lambda array: array[index], chunk.batches)
@@ -257,16 +288,17 @@ def _step(program: Program, chunk: Chunk, index: Array, lane: Lanes, share: Arra
         rows = rows._replace(scale=rows.scale * lane.preconditioner.scale)
     objective = _LaneLoss(program, chunk, lane.preconditioner, rows)
 
-    value, gradient, value_fn, gauss_newton_fn = _offers(objective, lane.params)
+    value, gradient, value_fn, gauss_newton_fn = _optimizer_inputs(objective, lane.params)
     if lane.bounds:
         gradient = jnp.where(lane.bounds.holds_back(lane.params, gradient), 0.0, gradient)
-    if chunk.rest is not None:  # or a finished lane's rounding holds up its batch's line search
+    if chunk.rest is not None:
+        # The rounding error in a finished lane's gradient would hold up its batch's line search.
         gradient = jnp.where(gradient @ gradient <= chunk.rest, 0.0, gradient)
     optimizer = optax.with_extra_args_support(program.optimizer(**lane.numbers))
     offered = {
         "value": value,
         "grad": gradient,
-        "value_fn": ignoring_extras(_within(lane.bounds, value_fn)),
+        "value_fn": ignoring_extras(_clipped_to(lane.bounds, value_fn)),
         "gauss_newton_fn": gauss_newton_fn,
         "is_smooth": program.shape is not LossShape.KINKED,
         "bounds": lane.bounds,
@@ -288,11 +320,12 @@ def _step(program: Program, chunk: Chunk, index: Array, lane: Lanes, share: Arra
         score = score_now()
     else:
         score = jax.lax.cond(is_scored, score_now, lambda: jnp.zeros(()))
-    placed = objective.placed(judged)
-    distance = data.optimum.distance(placed) if data.optimum else jnp.asarray(jnp.inf)
-    numbers = jnp.stack([score, _searched(state), jnp.sqrt(jnp.sum(gradient**2)), distance])
-    record = jnp.concat([numbers, placed])
-    is_going = ~is_scored | ((score > data.goal) & (score < jnp.inf) & ~(distance < data.arrival))
+    model_params = objective.model_params(judged)
+    distance = data.optimum.distance(model_params) if data.optimum else jnp.asarray(jnp.inf)
+    numbers = jnp.stack([score, _line_search_cost(state), jnp.sqrt(jnp.sum(gradient**2)), distance])
+    record = jnp.concat([numbers, model_params])
+    needs_steps = (score > data.goal) & (score < jnp.inf) & ~(distance < data.arrival)
+    is_going = ~is_scored | needs_steps
     read = rows.screen.blocks_in_doubt(lane.params) if rows.screen else None
     return _Stepped(
         lane.bounds.clip(stepped) if lane.bounds else stepped,
@@ -305,7 +338,11 @@ def _step(program: Program, chunk: Chunk, index: Array, lane: Lanes, share: Arra
 
 
 def _each_lane(step: Callable[[Lanes, Array], _Stepped], lanes: Lanes, shares: Array) -> _Stepped:
-    """`vmap`, which for a single lane would only turn a line search's branches into doing both."""
+    """Apply `step` to every lane.
+
+    A single lane is stepped without `vmap`, which would make a line search compute both sides of
+    each branch.
+    """
     if len(lanes.params) > 1:
         return jax.vmap(step)(lanes, shares)
     only = jax.tree.map(lambda leaf: leaf[0], lanes)
@@ -325,26 +362,30 @@ def _is_key(leaf: Array) -> bool:
 
 
 def _storable(state: OptimizerState) -> OptimizerState:
-    """The state in arrays that NumPy can hold between calls."""
+    """Replace each PRNG key in the state by its raw data, which NumPy can hold between calls."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, state)
 
 
 @lru_cache(maxsize=256)
 def first_shapes(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> OptimizerState:
-    """Of one lane's state."""
+    """Find the shapes of one lane's optimizer state, for `size` parameters."""
     traced = dict.fromkeys(numbers, np.ones(()))
     return jax.eval_shape(partial(_first_state, optimizer), np.zeros(size), traced)
 
 
 @lru_cache(maxsize=256)
 def blank_state(optimizer: Factory, size: int, numbers: tuple[str, ...]) -> OptimizerState:
-    """Zeros in the shape of one lane's state. `advance` fills them in, which saves a compile."""
+    """Make zeros in the shape of one lane's optimizer state.
+
+    `advance` replaces them with the true first state in a fresh chunk, which saves a separate
+    compile for the optimizer's `init`.
+    """
     shapes = jax.eval_shape(_storable, first_shapes(optimizer, size, numbers))
     return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
 def take_steps(program: Program, lanes: Lanes, chunk: Chunk) -> Advanced:
-    """Take `chunk.steps` steps, or fewer if every lane is over or the allowance is spent."""
+    """Take `chunk.steps` steps, or fewer if no lane is going or the allowance is spent."""
 
     def fresh_or_stored(fresh: Array, stored: Array) -> Array:
         resumed = jax.random.wrap_key_data(stored) if _is_key(fresh) else stored

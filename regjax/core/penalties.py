@@ -46,14 +46,14 @@ class Penalty:
         return replace(self, ridge=self.ridge + ridge)
 
     def beyond_ridge(self, beta: Params) -> float:
-        """The value of `function`."""
+        """Compute the penalty without its ridge: the value of `function`, or 0 if there is none."""
         return float(self.function(beta, **self.settings)) if self.function else 0.0
 
     def value(self, beta: Params) -> float:
         return self.ridge * float(beta @ beta) + self.beyond_ridge(beta)
 
     def proximal_step(self, beta: Params, step: float) -> Params:
-        """The proximal step of `function` alone."""
+        """Apply the proximal operator of `function`, which leaves the ridge out."""
         assert self.proximal
         return np.asarray(self.proximal(beta, step, **self.settings), float)
 
@@ -66,9 +66,10 @@ class PenaltyTerms(NamedTuple):
 
     ridge_rows: Square | None  # add |ridge_rows @ params|²; None if the data's rows hold them
     standardizing: Floats | None = None  # β = standardizing @ params, for a penalty's function
-    multiplier: float | Floats = 1.0  # of that function, which puts it on the loss's scale
+    multiplier: float | Floats = 1.0  # puts that function on the loss's scale
 
     def value(self, function: Callable[[Array], Array] | None, params: Floats | Array) -> Array:
+        """Compute |ridge_rows @ params|² + multiplier × function(standardizing @ params)."""
         total = jnp.zeros(())
         if self.ridge_rows is not None:
             total += jnp.sum((self.ridge_rows @ params) ** 2)

@@ -1,4 +1,8 @@
-"""Any loss as a weighted sum of squares near a point: each row's slope, and a curvature for it."""
+"""Approximates any loss near a point by a weighted sum of squares.
+
+Each row's loss is replaced by a parabola with the same slope, as in iteratively reweighted least
+squares (IRLS). The parabolas' curvatures are the weights of the Gauss-Newton matrix.
+"""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -11,26 +15,29 @@ from jax import Array
 
 from regjax.numerics.arrays import Floats
 
-Slopes = Callable[[Array], Array]  # of each row's own loss, by its prediction; 0 for padding
+# A function from the predictions to the derivative of each row's own loss, which is 0 for padding.
+Slopes = Callable[[Array], Array]
 
-_GROWTH = 4.0  # of the distance at which the slopes are tried
-_MAX_TRIES = 64  # which covers 38 decades
-_NEAREST = 1e-3  # the first distance, as a share of the least likely unit of the predictions
-_TOUCHING = 1e-13  # a residual counts as at least this share of their mean size
+_GROWTH = 4.0  # each distance that `_secants` tries is this many times the last
+_MAX_TRIES = 64  # that many distances cover 38 decades
+_NEAREST = 1e-3  # the first distance, as a share of the smallest plausible size of a prediction
+_TOUCHING = 1e-13  # a residual counts as at least this share of the mean absolute residual
 
 
 class LossShape(Enum):
-    """What is known of a loss."""
+    """What is known of a loss, which decides how a row's curvature is found."""
 
     QUADRATIC = auto()
-    KINKED = auto()  # and a function of the residual
-    UNKNOWN = auto()  # but smooth
+    KINKED = auto()  # a function of the residual that is straight far from 0
+    UNKNOWN = auto()  # any other loss, which must be smooth
 
 
 def row_derivatives(slopes_at: Slopes, prediction: Array) -> tuple[Array, Array]:
-    """Each row's slope, and the size of its curvature.
+    """Compute each row's slope, and the absolute value of its curvature.
 
-    Random signs pick out the Hessian's diagonal, even from a loss that ties its rows together.
+    The curvatures come from one product of the Hessian with random signs, as in Hutchinson's
+    estimate of a diagonal. That is exact if each row's loss depends on its own prediction alone,
+    and is still an estimate of the diagonal for a loss that ties its rows together.
     """
     signs = np.random.default_rng(0).choice([-1.0, 1.0], len(prediction))
     slopes, curvatures = jax.jvp(slopes_at, (prediction,), (signs,))
@@ -38,9 +45,10 @@ def row_derivatives(slopes_at: Slopes, prediction: Array) -> tuple[Array, Array]
 
 
 def _secants(slopes_at: Slopes, prediction: Array, y: Array, slopes: Array) -> Array:
-    """Each row's mean curvature over the distance that halves its slope.
+    """Estimate each row's mean curvature over the distance downhill that halves its slope.
 
-    Far from the data a robust loss is straight, and its curvature there calls for an endless step.
+    That is |slope| / (2 × distance), and the distance is found by trying ever longer ones. Far from
+    the data a robust loss is straight, and its true curvature there would call for an endless step.
     """
 
     def is_unfinished(state: tuple[Array, Array, Array]) -> Array:
@@ -63,7 +71,11 @@ def _secants(slopes_at: Slopes, prediction: Array, y: Array, slopes: Array) -> A
 def reweighted(
     shape: LossShape, slopes_at: Slopes, prediction: Array, y: Array
 ) -> tuple[Array, Array]:
-    """Each row's slope, and the curvature of a parabola that may stand for its loss."""
+    """Compute each row's slope, and the curvature of a parabola that can stand for its loss.
+
+    A quadratic loss has its own curvature. A kinked one gets the IRLS weight |slope| / |residual|.
+    Any other gets the larger of its own curvature and that of a secant.
+    """
     if shape is LossShape.KINKED:  # the parabola with its vertex at a residual of 0
         sizes = jnp.abs(y - prediction)
         least = _TOUCHING * sizes.mean() + jnp.finfo(float).tiny
@@ -77,18 +89,26 @@ def reweighted(
 
 
 class GaussNewton(NamedTuple):
-    """Sums over rows, each by its share of the loss. Those of blocks of rows add up."""
+    """The Gauss-Newton matrix, with the sums that size the damping of a step.
+
+    Each field is a sum over rows, weighted by each row's share of the loss, so the values of blocks
+    of rows add up. J is the Jacobian of the predictions.
+    """
 
     matrix: Array  # Jᵀ curvature J, which stands for the Hessian
     misfit: Array  # slope² / curvature: twice what a perfect fit would gain
-    distance: Array  # (slope / curvature)²: how far each prediction is pulled
-    effects: Array  # J², for each parameter
+    distance: Array  # (slope / curvature)²: the squared distance to each parabola's minimum
+    effects: Array  # J², for each parameter: how strongly it moves the predictions
 
 
 def linearize(
     predict: Callable[[Array], Array], params: Array, along: Floats
 ) -> tuple[Array, Array]:
-    """The predictions and their slopes, behind a barrier, or XLA works them out at each use."""
+    """Compute the predictions, and their derivative along each row of `along`.
+
+    The derivatives have the shape (directions, rows). An optimization barrier keeps XLA from
+    computing both again at each use.
+    """
 
     def slope(direction: Floats) -> tuple[Array, Array]:
         return jax.jvp(predict, (params,), (direction,))
@@ -99,21 +119,24 @@ def linearize(
 def gauss_newton(
     shape: LossShape,
     prediction: Array,
-    by_parameter: Array,
+    jacobian: Array,
     loss_of: Callable[[Array], Array],
     y: Array,
     shares: Array,
 ) -> GaussNewton:
-    """`loss_of` the predictions is the sum of each row's loss times its share."""
+    """Build the Gauss-Newton matrix from the predictions and their Jacobian (parameters, rows).
+
+    `loss_of(prediction)` must be the sum of each row's loss times its entry in `shares`.
+    """
 
     def slopes_at(prediction: Array) -> Array:
         return jax.grad(loss_of)(prediction) / jnp.where(shares > 0, shares, 1.0)
 
     slopes, curvatures = reweighted(shape, slopes_at, prediction, y)
-    pulls = jnp.where(curvatures > 0, slopes / curvatures, 0.0)
+    newton_steps = jnp.where(curvatures > 0, slopes / curvatures, 0.0)
     return GaussNewton(
-        matrix=(by_parameter * (shares * curvatures)[None]) @ by_parameter.T,
-        misfit=jnp.sum(shares * slopes * pulls),
-        distance=jnp.sum(shares * pulls**2),
-        effects=by_parameter**2 @ shares,
+        matrix=(jacobian * (shares * curvatures)[None]) @ jacobian.T,
+        misfit=jnp.sum(shares * slopes * newton_steps),
+        distance=jnp.sum(shares * newton_steps**2),
+        effects=jacobian**2 @ shares,
     )

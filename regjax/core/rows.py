@@ -1,4 +1,8 @@
-"""Rows as the loop reads them: in blocks, of which it may need only the first few."""
+"""The rows in the form that the training loop reads, and the bounds on its parameters.
+
+Rows come in blocks. With a screen, the loop reads only the first few blocks and a summary of the
+rest.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, NamedTuple, TypeVar
@@ -10,12 +14,12 @@ from jax import Array
 from regjax.core.penalties import PenaltyTerms
 from regjax.numerics.arrays import Floats, Params, Square
 
-Numbers = Floats | Array  # NumPy arrays go in and come out, and are JAX's own inside
+Numbers = Floats | Array  # an array that is NumPy's outside a compiled function, and JAX's inside
 Tree = TypeVar("Tree")
 
 
 class Anchor(NamedTuple):
-    """Parameters, with a way to measure the distance from them."""
+    """A point in parameter space, from which the distance is |metric @ (params - centre)|."""
 
     centre: Params
     metric: Square
@@ -25,7 +29,7 @@ class Anchor(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """On each parameter; infinite where there is none."""
+    """The lower and upper bound of each parameter, which are infinite where there is none."""
 
     low: Params
     high: Params
@@ -34,24 +38,27 @@ class Bounds(NamedTuple):
         return jnp.clip(params, self.low, self.high)
 
     def holds_back(self, params: Numbers, gradient: Numbers) -> Array:
-        """Which parameters stand on a bound that descent would not leave."""
+        """Say which parameters stand on a bound that descent would not leave: the active set."""
         at_low, at_high = jnp.less_equal(params, self.low), jnp.greater_equal(params, self.high)
         return (at_low & (gradient >= 0)) | (at_high & (gradient <= 0))
 
 
 class Screen(NamedTuple):
-    """Within `radii[k]` of its place, a few rows have the loss of all blocks from the k-th on.
+    """Summaries that spare the loop from reading rows which are far from a kink of the loss.
 
-    Those are the k-th of `x`, `y` and `weights`. The last stand for no block, and weigh nothing.
+    While the parameters are within `radii[k]` of `place`, the few rows `x[k]`, `y[k]` and
+    `weights[k]` have the same loss as all blocks from the k-th on. The last summary stands for no
+    block, and has weights of 0. `prepare/screen.py` builds these.
     """
 
     place: Anchor
-    radii: Annotated[Floats, "blocks"]  # rising
+    radii: Annotated[Floats, "blocks"]  # in rising order
     x: Annotated[Floats, "blocks+1 features few"]
     y: Annotated[Floats, "blocks+1 few"]
     weights: Annotated[Floats, "blocks+1 few"]
 
     def blocks_in_doubt(self, params: Numbers) -> Array:
+        """Count the first blocks, which must be read in full at these parameters."""
         return len(self.radii) - jnp.sum(self.place.distance(params) < self.radii)
 
 
@@ -67,7 +74,10 @@ class Rows(NamedTuple):
 
 
 def sum_over_blocks(function: Callable[..., Tree], rows: Rows, params: Numbers) -> Tree:
-    """Of function(params, x, y, weights), which must be a mean loss or its gradient."""
+    """Sum `function(params, x, y, weights)` over the blocks, using the screen if there is one.
+
+    The function must give a mean loss or its derivatives, since a screen preserves only those.
+    """
     blocks = (rows.x, rows.y, rows.weights)
 
     def of_block(arrays: object, index: Array | int) -> Tree:

@@ -1,4 +1,8 @@
-"""Schedules: the share of the learning rate that each step uses."""
+"""Builds and checks learning-rate schedules.
+
+A schedule gives each step a share: the multiplier of the learning rate. The shares are computed
+outside the compiled loop and passed in as data, so a new schedule needs no new compile.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,11 +27,11 @@ from regjax.numerics.arrays import Floats, Indices, PerStep
 # Optax's schedules compile for each shape, so they are always asked for this many steps.
 WINDOW = 4096
 
-_FEW = 5  # steps
-FIRST_CYCLE = 500  # steps
-_NAMES_OF_THE_STEP = ("step", "count")  # in optax
+_FEW_STEPS = 5  # a schedule whose shares add up to less than this is spent early
+FIRST_CYCLE = 500  # the steps in the first cycle of `restarts`
+_NAMES_OF_THE_STEP = ("step", "count")  # what optax calls a schedule's argument
 
-Shares = Callable[[Indices], Floats]  # of the learning rate, for an array of steps
+Shares = Callable[[Indices], Floats]  # maps an array of steps to their shares
 
 
 def constant() -> Shares:
@@ -35,18 +39,22 @@ def constant() -> Shares:
 
 
 def exponential(transition_steps: int, end: float) -> optax.Schedule:
+    """Make a schedule that decays exponentially, from 1 to `end` in `transition_steps` steps."""
     return optax.exponential_decay(1.0, transition_steps, decay_rate=end)
 
 
 def halving(half_life: float | Floats) -> Shares:
+    """Make a schedule that halves every `half_life` steps."""
     return lambda step: np.exp2(-step / half_life)
 
 
 def restarts() -> Shares:
-    """A subgradient does not shrink near the optimum, so the rate must.
+    """Make a schedule that decays and restarts in cycles, each twice as long as the last.
 
-    It falls by 14 decades in each cycle, with most steps in the first three, where the travelling
-    is done. The cycles double, because the travel needed is not known beforehand.
+    A subgradient does not shrink near the optimum, so the rate must. When a fraction t of a cycle
+    is done, the share is 10^-(3 t² + 11 t¹⁰). So it falls by 14 decades, but spends most steps in
+    the first three, where the parameters travel. The cycles double because the distance to travel
+    is not known beforehand.
     """
 
     def share(step: Indices) -> PerStep:
@@ -58,7 +66,7 @@ def restarts() -> Shares:
 
 
 def warmed_up(share: Shares, warmup: int) -> Shares:
-    """A straight rise from 0 to the schedule's first share, and then the schedule."""
+    """Delay a schedule by `warmup` steps, which rise linearly from 0 to its first share."""
     if not warmup:
         return share
     return lambda step: np.minimum(step / warmup, 1) * share(np.maximum(step - warmup, 0))
@@ -66,18 +74,21 @@ def warmed_up(share: Shares, warmup: int) -> Shares:
 
 @dataclass(frozen=True)
 class Schedule:
+    """A schedule for a budget of steps. Steps beyond the budget keep its last share."""
+
     name: str
     share: Shares
     budget: int  # the steps that it is spread over
-    warmup: int = 0  # the first of those steps, which `share` has in it
+    warmup: int = 0  # how many of those steps are a warm-up, which `share` includes
 
     def window(self, first: int) -> PerStep:
-        """The shares of `WINDOW` steps from this one on."""
+        """Return the shares of `WINDOW` steps, from step `first` on."""
         if first == 0:
             return self._first_window
         return self._of_window(np.arange(first, first + WINDOW))
 
     def at(self, steps: Indices) -> PerStep:
+        """Return the shares of any steps."""
         if steps.max(initial=0) < WINDOW:
             return self._first_window[steps]
         windows = np.pad(steps, (0, -len(steps) % WINDOW)).reshape(-1, WINDOW)
@@ -97,7 +108,7 @@ class Schedule:
         return np.append(self._first_window, spread_out)
 
     def continued_to(self, budget: int) -> "Schedule":
-        """For more steps, which keep its last share."""
+        """Extend the schedule to a larger budget. The added steps keep its last share."""
         share, last = self.share, self.budget
         return replace(self, share=lambda steps: share(np.minimum(steps, last)), budget=budget)
 
@@ -110,11 +121,16 @@ class Schedule:
     def is_spent_early(self) -> bool:
         """Whether all its steps together go less far than a few at the whole rate."""
         later = self.sample[WINDOW + 1 :].mean() * max(self.budget - WINDOW, 0)
-        return bool(self.sample[: min(self.budget, WINDOW)].sum() + later < _FEW < self.budget / 10)
+        return bool(
+            self.sample[: min(self.budget, WINDOW)].sum() + later < _FEW_STEPS < self.budget / 10
+        )
 
 
 def _over_steps(schedule: Callable[..., object]) -> Shares:
-    """Optax's schedules take one step, and some give a wrong answer for an array of them."""
+    """Turn a function of one step into a function of an array of steps.
+
+    Optax's schedules take one step, and some give a wrong answer for an array of them.
+    """
 
     def share(steps: Indices) -> PerStep:
         try:
@@ -127,7 +143,13 @@ def _over_steps(schedule: Callable[..., object]) -> Shares:
 
 
 def _built(choice: Choice, steps: int) -> Callable[..., object]:
-    """Unless its settings say otherwise, a schedule peaks at 1 and lasts for all the steps."""
+    """Return the function of the step that `choice` names, or that its factory makes.
+
+    A target with one required argument, which no setting gives, is the function itself. The
+    exception is a factory, known by its config file or a name that ends in `_schedule`, whose
+    argument is not named like a step. Unless the settings say otherwise, a factory's schedule peaks
+    at 1 and lasts for `steps` steps.
+    """
     parameters = signature(choice)
     takes = {each.name for each in parameters}
     usual = {"value": 1.0, "peak_value": 1.0, "init_value": 0.0 if "peak_value" in takes else 1.0}
@@ -147,7 +169,7 @@ def _built(choice: Choice, steps: int) -> Callable[..., object]:
 
 
 def _checked(choice: Choice, budget: int) -> Schedule:
-    """From a function of the step, or from a factory of such functions."""
+    """Build a schedule with its warm-up, and refuse one whose shares are negative or not finite."""
     settings, warmup = dict(choice.settings), 0
     if "warmup" not in (each.name for each in signature(choice)):
         warmup = settings.pop("warmup", 0)
@@ -173,7 +195,10 @@ _checked_once = lru_cache(maxsize=64)(_checked)
 
 
 def make_schedule(choice: Choice, budget: int) -> Schedule:
-    """It is tried here, so that it fails before any training."""
+    """Build the schedule that `choice` names, and try it so that it fails before any training.
+
+    A library's schedules are cached. A user's are built each time, since their code may change.
+    """
     is_plain = all(isinstance(value, int | float) for _, value in choice.settings)
     is_fixed = is_plain and is_library_code(choice.target)
     return (_checked_once if is_fixed else _checked)(choice, budget)

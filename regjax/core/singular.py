@@ -17,7 +17,7 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxpr_as_fun
 
-# These can have a finite value and an infinite derivative.
+# These primitives can have a finite value and an infinite derivative.
 _ROOTS = {"sqrt", "cbrt", "pow"}
 # These can make an infinity, or multiply a derivative by one.
 _SINGULAR = {"mul", "div", "integer_pow", "square", "rsqrt", "log", "log1p", "lgamma"}
@@ -25,12 +25,16 @@ _SINGULAR |= {"exp", "exp2", "expm1", "sinh", "cosh"}
 # These neither make an infinity nor turn one back into a number.
 _NEUTRAL = {"add", "sub", "neg", "mul", "dot_general", "convert_element_type"}
 _NEUTRAL |= {"slice", "split", "squeeze", "reshape", "transpose", "broadcast_in_dim"}
-_HUGE = 1e290  # a derivative of anything larger overflows
+_HUGE = 1e290  # values this large count as infinite, since their derivatives overflow
 
 
 @jax.custom_jvp
 def _quick_power(base: Array, exponent: Array) -> Array:
-    """Four times as fast as XLA's, and off by no more than rounding the exponent would make it."""
+    """Compute base^exponent as exp(exponent × log |base|), with the sign of a negative base.
+
+    That is four times as fast as XLA's power, and its error is no more than rounding the exponent
+    would cause.
+    """
     logarithm = exponent * jnp.log(jnp.abs(base))
     is_one = (exponent == 0) | (jnp.abs(base) == 1)
     is_odd, is_whole = jnp.round(exponent / 2) != exponent / 2, jnp.round(exponent) == exponent
@@ -64,18 +68,19 @@ def _quick_quotient_rule(
     return value, by_above * (moves[0] - jnp.where(regular, value, 0.0) * moves[1])
 
 
-# These guard their slopes once, and not in each direction.
+# These have derivative rules that apply the guard once, and not once for each direction.
 _QUICK = {"pow": _quick_power, "div": _quick_quotient}
 
 
 def _guarded_operation(equation: JaxprEqn, is_quick: bool, *inputs: Array) -> Array:
+    """Apply one primitive, with a derivative of 0 for each element at which it is singular."""
     operation, name = partial(equation.primitive.bind, **equation.params), equation.primitive.name
     if is_quick and name in _QUICK:
         return _QUICK[name](*jnp.broadcast_arrays(*(array.astype(float) for array in inputs)))
     plain = jax.lax.stop_gradient(inputs)
     value = operation(*plain)
     regular = reduce(jnp.logical_and, (jnp.abs(array) < _HUGE for array in (value, *plain)))
-    if name in _ROOTS:  # below the square, the first or the second derivative is infinite at 0
+    if name in _ROOTS:  # at 0, a power below 2 can have an infinite first or second derivative
         regular &= (plain[0] != 0) | (name == "pow" and plain[1] >= 2)
     # The inner `where` keeps the NaN out of reverse mode, and the outer one out of forward mode.
     inner = [jnp.where(regular, array, constant) for array, constant in zip(inputs, plain)]
@@ -83,6 +88,7 @@ def _guarded_operation(equation: JaxprEqn, is_quick: bool, *inputs: Array) -> Ar
 
 
 def _guarded_equation(equation: JaxprEqn, is_quick: bool) -> JaxprEqn:
+    """Replace an equation by a call of its guarded form, on the same variables."""
     guarded = jax.jit(partial(_guarded_operation, equation, is_quick))
     (call,) = jax.make_jaxpr(guarded)(*(atom.aval for atom in equation.invars)).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)
@@ -93,7 +99,12 @@ def _inputs(equation: JaxprEqn) -> set[Var]:
 
 
 def _at_risk(program: Jaxpr, nested: bool) -> set[Var]:
-    """Values that may be infinite and yet give a finite result. Guards are slow to compile."""
+    """Find the variables that may be infinite and yet lead to a finite result.
+
+    A forward pass finds those that may be infinite, and a backward pass those that a later
+    operation may turn back into a number. In a `nested` program, any input may be infinite and any
+    output may be turned back. Only these variables get a guard, since guards are slow to compile.
+    """
     unbounded = set(program.invars) if nested else set()
     for equation in program.eqns:
         if equation.primitive.name not in _NEUTRAL or _inputs(equation) & unbounded:
@@ -106,11 +117,17 @@ def _at_risk(program: Jaxpr, nested: bool) -> set[Var]:
 
 
 def _is_real_by_row(value: ShapedArray, nested: bool) -> bool:
-    """A scalar such as sqrt(p) at p = 0 is no one row's: its derivative is infinite in truth."""
+    """Whether a value is a float64 array that may hold an entry for each row.
+
+    A scalar at the top level, such as sqrt(p) at p = 0, belongs to no one row. Its derivative
+    really is infinite, so it gets no guard.
+    """
     return bool(value.dtype == jnp.float64 and (nested or value.ndim > 0))
 
 
 def _guarded_program(program: ClosedJaxpr, is_quick: bool, nested: bool) -> ClosedJaxpr:
+    """Rewrite a traced program, and those nested in it, with a guard on each singular operation."""
+
     def guarded_setting(setting: object) -> object:
         if isinstance(setting, ClosedJaxpr):
             return _guarded_program(setting, is_quick, nested=True)
@@ -131,9 +148,9 @@ def _guarded_program(program: ClosedJaxpr, is_quick: bool, nested: bool) -> Clos
 def guard_singularities(
     function: Callable[..., Array], quick_powers: bool = False
 ) -> Callable[..., Array]:
-    """The same function of arrays, with a derivative of 0 through each value that is not finite.
+    """Wrap a function of arrays so that its derivative is 0 through each value that is not finite.
 
-    `quick_powers` changes the last digits of powers.
+    `quick_powers` uses a faster power, which changes the last digits of the result.
     """
 
     @jax.jit  # so that it is traced and rewritten once for each shape

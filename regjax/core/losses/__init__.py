@@ -1,4 +1,4 @@
-"""The losses. Each is a mean over rows, as a function of (prediction, y), and has a file."""
+"""The built-in losses. Each is a function of (prediction, y) that gives a mean over the rows."""
 
 from regjax.core.losses.absolute import mae
 from regjax.core.losses.huber_loss import huber

@@ -8,7 +8,7 @@ from regjax.core.losses.pinball import two_lines
 
 
 def mae(prediction: Array, y: Array) -> Array:
-    """mean |r|"""
+    """Mean absolute error: the mean of |r|, where r = y - prediction."""
     return jnp.mean(two_lines(residual(prediction, y), -1.0, 1.0))
 
 

@@ -7,7 +7,7 @@ from regjax.core.losses.loss import Loss, Slope, residual
 
 
 def huber(prediction: Array, y: Array, delta: Array | float = 1.0) -> Array:
-    """The mean of ½ r² where |r| <= delta, and of delta (|r| - ½ delta) beyond."""
+    """Huber's loss: the mean of ½ r² where |r| <= delta, and of delta (|r| - ½ delta) beyond."""
     r = residual(prediction, y)
     inner = jnp.clip(r, -delta, delta)
     return jnp.mean(inner * (r - inner / 2))

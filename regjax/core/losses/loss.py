@@ -1,4 +1,4 @@
-"""What a loss is, and what can be true of it."""
+"""Defines `Loss`: a loss function, with the properties that solvers and checks ask about."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -67,7 +67,7 @@ class Loss:
         return self.settings if self.is_analytic else {}
 
     def of_size(self, size: Floats) -> Floats:
-        """An analytic loss's value at a residual this large, averaged over its two signs."""
+        """Compute an analytic loss at the residuals +size and -size, and average the two."""
         assert self.slope
         low, high, bend = self.slope
         if not bend:
@@ -81,7 +81,10 @@ class Loss:
 
     @property
     def is_kinked(self) -> bool:
-        """Huber's loss counts: with a small delta it is as sharp as MAE."""
+        """Whether it is straight for large residuals, as MAE and the quantile loss are.
+
+        Huber's loss counts too, since with a small delta it is as sharp as MAE.
+        """
         return self.slope is not None and self.slope.high < math.inf
 
     @property
@@ -97,15 +100,17 @@ class Loss:
 
     @property
     def multiple(self) -> float:
-        """A quadratic loss is this many times the mean r². Any other has 1."""
+        """The factor c of a quadratic loss c × mean r². It is 1 for any other loss."""
         return 1 / (2 * self.slope.bend) if self.slope and self.is_quadratic else 1.0
 
 
 def own_loss(function: str | Callable[..., Array]) -> Loss:
+    """Make a `Loss` of which nothing is known from a user's function, or from its import path."""
     return Loss(import_function(function))
 
 
 def residual(prediction: Array, y: Array) -> Array:
+    """Compute y - prediction, and refuse arrays of different shapes."""
     # (n, 1) against (n,) would broadcast to (n, n) and give a plausible, wrong loss.
     if prediction.shape != y.shape:
         raise ValueError(f"prediction has shape {prediction.shape}, but y has shape {y.shape}")

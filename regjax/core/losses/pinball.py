@@ -8,7 +8,10 @@ from regjax.core.losses.loss import Loss, Slope, residual
 
 
 def two_lines(r: Array, below: ArrayLike, above: ArrayLike) -> Array:
-    """They meet at r = 0, with slope 0 there. jnp.abs has slope 1, which moves a perfect fit."""
+    """Compute `below` × r where r is negative, and `above` × r where it is positive.
+
+    The derivative at r = 0 is 0. That of `jnp.abs` is 1 there, which would move a perfect fit.
+    """
     return r * jnp.where(r > 0, above, jnp.where(r < 0, below, 0.0))
 
 

@@ -1,4 +1,4 @@
-"""Squared error."""
+"""Squared error, whose optimum is a mean."""
 
 import math
 
@@ -9,12 +9,12 @@ from regjax.core.losses.loss import Loss, Slope, residual
 
 
 def mse(prediction: Array, y: Array) -> Array:
-    """mean r²"""
+    """Mean squared error: the mean of r², where r = y - prediction."""
     return jnp.mean(residual(prediction, y) ** 2)
 
 
 def half_mse(prediction: Array, y: Array) -> Array:
-    """½ mean r²"""
+    """Half the mean squared error, whose derivative has no factor of 2."""
     return mse(prediction, y) / 2
 
 

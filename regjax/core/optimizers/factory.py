@@ -21,15 +21,17 @@ from regjax.core.loop import SEARCH_COUNT, Factory, OptimizerState, first_shapes
 from regjax.core.optimizers.behaviour import Behaviour, calls, first_update, observe
 from regjax.errors import InputError, first_line, listed
 
-USUAL_RATE = 0.1
-SEARCH_RATE = 1.0  # a line search finds the length of its own step, so it starts from all of it
-_NAMES_OF_THE_RATE = ("learning_rate", "step_size")  # in optax
+USUAL_RATE = 0.1  # the default learning rate, unless the optimizer has its own
+SEARCH_RATE = 1.0  # the default under a line search, which finds the length of its own step
+_NAMES_OF_THE_RATE = ("learning_rate", "step_size")  # what optax calls the learning rate
 
 
 @dataclass(frozen=True)
 class Optimizer:
-    build: Keyed[optax.GradientTransformation]  # of learning_rate and the numeric settings
-    judged_at: Keyed[Array] | None  # the parameters to score, of its state and the stepped ones
+    """An optimizer's factory, with what the engine needs to know of it."""
+
+    build: Keyed[optax.GradientTransformation]  # takes learning_rate and the numeric settings
+    judged_at: Keyed[Array] | None  # maps its state and its iterate to the parameters to score
     searches: bool  # whether it evaluates the loss at points of its own
     uses_curvature: bool  # whether it asks for the Gauss-Newton matrix, and so needs no scaling
     is_counted: bool  # whether it is known how many gradients a step costs
@@ -37,18 +39,18 @@ class Optimizer:
     is_elementwise: bool  # whether parameters that never move leave the others' steps as they are
 
     def behaviour(self, choice: Choice) -> Behaviour:
-        """What it does at these settings."""
+        """Probe what the optimizer does at the numeric settings of `choice`."""
         with jax.enable_x64(True):
             return observe(self.build, tuple(numeric_settings(choice).items()))
 
 
 def numeric_settings(choice: Choice) -> dict[str, float]:
-    """The settings that can vary within one compile."""
+    """Return the settings that are floats. They are traced, so they can vary within one compile."""
     return {name: value for name, value in choice.settings if isinstance(value, float)}
 
 
 def structure(choice: Choice) -> Choice:
-    """The choice with its numeric settings blanked: equal for runs that share a compile."""
+    """Set every numeric setting to one placeholder, so that choices sharing a compile are equal."""
     blanked = (
         (name, 0.5 if isinstance(value, float) else value) for name, value in choice.settings
     )
@@ -64,6 +66,10 @@ def _build(
 
 
 def _keyed(choice: Choice) -> Keyed[optax.GradientTransformation]:
+    """Bind the settings that are not numeric to the factory, and give it a key for compiling.
+
+    An optax factory is keyed by its name. A user's code may change, so it is keyed by its trace.
+    """
     factory, numbers = import_function(choice.target), numeric_settings(choice)
     fixed = {name: value for name, value in choice.settings if name not in numbers}
     build = partial(_build, bound(choice._replace(settings=tuple(fixed.items()))))
@@ -74,6 +80,7 @@ def _keyed(choice: Choice) -> Keyed[optax.GradientTransformation]:
 
 
 def _refuse_incomplete(choice: Choice) -> None:
+    """Refuse a wrapper, a mere part of an optimizer, or a choice that lacks a required setting."""
     parameters = signature(choice)
     if parameters and "GradientTransformation" in str(parameters[0].annotation):
         raise InputError(
@@ -92,6 +99,11 @@ def _refuse_incomplete(choice: Choice) -> None:
 
 
 def _judged_at(choice: Choice, state: OptimizerState) -> Keyed[Array] | None:
+    """Find the function that gives the parameters to score, if they are not the iterate.
+
+    The config or an attribute of the factory may name it. Optax's schedule-free optimizers are
+    recognized by their state.
+    """
     given = choice.judged_at or getattr(import_function(choice.target), "judged_at", None)
     if given is None and isinstance(state, optax.contrib.ScheduleFreeState):
         given = optax.contrib.schedule_free_eval_params
@@ -104,7 +116,11 @@ def _judged_at(choice: Choice, state: OptimizerState) -> Keyed[Array] | None:
 
 
 def _default_lr(choice: Choice, has_search: bool) -> float:
-    """What its file says. Otherwise 1 if it sizes its own steps, as a default of 1 shows."""
+    """Return the default rate from the optimizer's config file, or else choose one.
+
+    That is 1 for an optimizer that sizes its own steps, as a line search or a default of 1 in its
+    signature shows. Any other gets `USUAL_RATE`.
+    """
     parameters = signature(choice)
     sizes_own_steps = has_search or bool(parameters and parameters[0].default == SEARCH_RATE)
     return choice.default_lr or (SEARCH_RATE if sizes_own_steps else USUAL_RATE)
@@ -126,6 +142,7 @@ def _optimizer(choice: Choice) -> Optimizer:
 
 
 def _checked(choice: Choice) -> Optimizer:
+    """Build and trace an optimizer, and turn any failure into an `InputError`."""
     _refuse_incomplete(choice)
     try:
         with jax.enable_x64(True):
@@ -144,6 +161,9 @@ _checked_once = lru_cache(maxsize=256)(_checked)
 
 
 def make_optimizer(choice: Choice) -> Optimizer:
-    """It is traced here, so that it fails before any training."""
+    """Build the optimizer that `choice` names, and trace it so that it fails before any training.
+
+    A library's optimizers are cached. A user's are traced each time, since their code may change.
+    """
     is_fixed = is_library_code(choice.target) and not choice.judged_at
     return _checked_once(choice) if is_fixed else _checked(choice)

@@ -1,8 +1,14 @@
-"""Damped Gauss-Newton steps, after Levenberg and Marquardt, as an optax transformation.
+"""The Levenberg-Marquardt method, as an optax transformation.
 
-A step solves (H + damping × D) step = -gradient, for the Gauss-Newton matrix H. It is taken if the
-loss falls, and the damping follows how well H foretold that. D holds each parameter back by its own
-size and not by its effect, or one that hardly matters yet would leap onto a plateau.
+Each step solves
+
+    (H + damping × D) step = -gradient
+
+where H is the Gauss-Newton matrix and D is diagonal. The step is taken if the loss falls. The
+damping then follows the gain ratio, which is the actual fall over the one that H predicted.
+
+D restrains each parameter relative to its own size. Marquardt's D = diag(H) would let a parameter
+that hardly matters yet leap onto a plateau.
 """
 
 from collections.abc import Callable
@@ -17,30 +23,41 @@ from jax import Array
 from regjax.core.reweighting import GaussNewton
 from regjax.core.rows import Bounds
 
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1.0, 1e-18, 1e18
-_FASTEST_EASING = 5  # times less damping after a step that went as foretold
-_LEAST_SIZE = 0.1  # of a parameter's size at the start
-_MOST_SIZE = 100  # times the move that could mend the misfit, or an offset would feel no damping
-# A gain under this share of the loss may be lost in its rounding, so the slopes must tell it.
-_UNSEEN = 1e-7
-_STRAIGHT = 1.5  # times the foretold gain: a straight loss gives twice that of a parabola
-_UNROLLED = 8  # parameters, up to which the solver is written out
+_FIRST_DAMPING = 1.0
+_LEAST_DAMPING = 1e-18
+_MOST_DAMPING = 1e18  # beyond this the damping starts again from its least value
+_FASTEST_EASING = 5  # the most by which one good step divides the damping
+_LEAST_SIZE = 0.1  # in D, a parameter that shrinks keeps this share of its size at the start
+# In D, a parameter's size is at most this many times the move with which it could remove the
+# misfit. Otherwise a large offset would feel no damping.
+_MOST_SIZE = 100
+# A gain under this share of the loss may be lost in rounding, so it is estimated from the slopes.
+_LOST_IN_ROUNDING = 1e-7
+# A gain ratio above this shows that the loss is straight along the step. A parabola gives 1, and a
+# straight line 2.
+_STRAIGHT = 1.5
+_UNROLLED = 8  # `solve` unrolls its loop for up to this many parameters
 
 
 class LMState(NamedTuple):
+    """What `lm` carries from one step to the next."""
+
     damping: Array
-    growth: Array  # of the damping, if the next step fails
-    start: Array
-    reach: Array  # times the damped step, that the next one goes
+    growth: Array  # multiplies the damping if the next step fails
+    start: Array  # the parameters at the start
+    reach: Array  # multiplies the next step; above 1 only for a long step under a kinked loss
     longest: Array  # the reach of the next long step
     promised: Array  # the gain that seemed to be left before the last step
-    # What a step costs beyond its own gradient: a column of the Jacobian is as dear as one, and so
-    # is the point that it tries.
+    # What a step costs beyond its own gradient, under optax's name for it. Each column of the
+    # Jacobian counts as one gradient, and so does the trial point.
     num_linesearch_steps: Array
 
 
 def solve(matrix: Array, vector: Array) -> Array:
-    """For a positive definite matrix, by Gauss and Jordan. On small ones that beats LAPACK."""
+    """Solve a positive definite system by Gauss-Jordan elimination, without pivoting.
+
+    On small matrices that is faster than a call of LAPACK.
+    """
     size = len(vector)
 
     def eliminate(index: Array, table: Array) -> Array:
@@ -52,8 +69,13 @@ def solve(matrix: Array, vector: Array) -> Array:
     return jax.lax.fori_loop(0, size, eliminate, table, unroll=size <= _UNROLLED)[:, -1]
 
 
-def _restraints(found: GaussNewton, params: Array, start: Array) -> Array:
-    """D. A parameter that starts at 0 has no size of its own, and takes one from its effect."""
+def _damping_diagonal(found: GaussNewton, params: Array, start: Array) -> Array:
+    """Compute the diagonal of D, which is misfit / size² for each parameter.
+
+    A parameter's size is its magnitude, within the limits that `_LEAST_SIZE` and `_MOST_SIZE` set.
+    One that starts at 0 has no size of its own. Its least size is then `useful`: the move with
+    which it would shift the predictions by as much as they are off.
+    """
     useful = jnp.sqrt(found.distance / found.effects)
     least = jnp.fmin(useful, jnp.where(start == 0, jnp.inf, _LEAST_SIZE * jnp.abs(start)))
     sizes = jnp.fmin(jnp.maximum(jnp.abs(params), least), _MOST_SIZE * useful)
@@ -63,7 +85,11 @@ def _restraints(found: GaussNewton, params: Array, start: Array) -> Array:
 def _damped_step(
     found: GaussNewton, gradient: Array, params: Array, state: LMState, bounds: Bounds | None
 ) -> Array:
-    damped = found.matrix + jnp.diag(state.damping * _restraints(found, params, state.start))
+    """Solve the damped system for the step.
+
+    A parameter stays where it is if it has no effect, or if descent presses it against a bound.
+    """
+    damped = found.matrix + jnp.diag(state.damping * _damping_diagonal(found, params, state.start))
     is_free = jnp.diag(damped) > 0
     if bounds:
         is_free &= ~bounds.holds_back(params, gradient)
@@ -71,12 +97,16 @@ def _damped_step(
     return -solve(damped, jnp.where(is_free, gradient, 0.0))
 
 
-def _adapted(state: LMState, is_taken: Array, share_gained: Array) -> LMState:
-    """Nielsen's rule, from the share of the foretold gain that a step made."""
-    easing = 1 - (2 * jnp.minimum(share_gained, 1) - 1) ** 3
+def _adapted(state: LMState, is_taken: Array, gain_ratio: Array) -> LMState:
+    """Update the damping from the gain ratio ρ, by Nielsen's rule.
+
+    A step that is taken multiplies it by 1 - (2ρ - 1)³, but by no less than 1 / `_FASTEST_EASING`.
+    Failures in a row multiply it by 2, 4, 8 and so on.
+    """
+    easing = 1 - (2 * jnp.minimum(gain_ratio, 1) - 1) ** 3
     factor = jnp.where(is_taken, jnp.maximum(easing, 1 / _FASTEST_EASING), state.growth)
     damping = jnp.maximum(state.damping * factor, _LEAST_DAMPING)
-    # At a kink a short step may fail where a long one would not, so the damping comes round.
+    # At a kink a short step may fail where a long one would not, so the damping wraps around.
     is_stuck = damping > _MOST_DAMPING
     return state._replace(
         damping=jnp.where(is_stuck, _LEAST_DAMPING, damping),
@@ -85,9 +115,12 @@ def _adapted(state: LMState, is_taken: Array, share_gained: Array) -> LMState:
 
 
 def _with_reach(before: LMState, after: LMState, was_straight: Array) -> LMState:
-    """Between kinks the loss is straight, and parabolas in its place would only crawl along it.
+    """Under a kinked loss, alternate plain and long steps while the loss is straight.
 
-    So every other step is longer, while that pays. The plain ones put rows back on their kinks.
+    Between kinks the loss is straight, and steps to the minimum of a parabola would only crawl
+    along it. So a plain step that finds it straight is followed by a long one, whose multiplier
+    grows or shrinks fourfold with its own outcome and which leaves the damping as it was. The plain
+    steps put rows back on their kinks.
     """
     was_long = before.reach > 1
     longest = jnp.where(was_straight, 4 * before.longest, jnp.maximum(before.longest / 4, 2.0))
@@ -97,7 +130,10 @@ def _with_reach(before: LMState, after: LMState, was_straight: Array) -> LMState
 
 
 def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraArgs:
-    """`learning_rate` is the share of each damped step that is tried."""
+    """Make the Levenberg-Marquardt optimizer, which tries `learning_rate` times each damped step.
+
+    Its update needs `value`, `value_fn` and `gauss_newton_fn`, which regjax's loop provides.
+    """
 
     def init(params: Array) -> LMState:
         cost = jnp.asarray(len(params) + 1)
@@ -120,21 +156,21 @@ def lm(learning_rate: float | Array = 1.0) -> optax.GradientTransformationExtraA
         share = learning_rate * state.reach
         tried = params + share * _damped_step(found, gradient, params, state, bounds)
         step = (bounds.clip(tried) if bounds else tried) - params
-        foretold = -step @ (gradient + found.matrix @ step / (2 * state.reach))
+        predicted_gain = -step @ (gradient + found.matrix @ step / (2 * state.reach))
 
         new_value, new_slope = jax.jvp(value_fn, (params + step,), (step,))
-        gain, unseen = value - new_value, _UNSEEN * jnp.abs(value)
+        gain, rounding = value - new_value, _LOST_IN_ROUNDING * jnp.abs(value)
         if is_smooth:
-            by_slopes = -(gradient @ step + new_slope) / 2
-            gain = jnp.where((foretold < unseen) & (gain > -unseen), by_slopes, gain)
-        is_taken = (gain > 0) & (foretold > 0) & jnp.isfinite(new_slope)
+            by_slopes = -(gradient @ step + new_slope) / 2  # the trapezoidal rule
+            gain = jnp.where((predicted_gain < rounding) & (gain > -rounding), by_slopes, gain)
+        is_taken = (gain > 0) & (predicted_gain > 0) & jnp.isfinite(new_slope)
 
-        adapted = _adapted(state, is_taken, gain / foretold)
+        adapted = _adapted(state, is_taken, gain / predicted_gain)
         if not is_smooth:
-            adapted = _with_reach(state, adapted, is_taken & (gain > _STRAIGHT * foretold))
+            adapted = _with_reach(state, adapted, is_taken & (gain > _STRAIGHT * predicted_gain))
         # Damping may hold a parameter back from a gain that it could make alone.
-        alone = jnp.where(gradient == 0, 0.0, gradient**2 / (2 * jnp.diag(found.matrix)))
-        promised = jnp.maximum(jnp.abs(foretold), alone.max())
+        gain_alone = jnp.where(gradient == 0, 0.0, gradient**2 / (2 * jnp.diag(found.matrix)))
+        promised = jnp.maximum(jnp.abs(predicted_gain), gain_alone.max())
         return jnp.where(is_taken, step, 0.0), adapted._replace(promised=promised)
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -15,17 +15,20 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-_PATIENCE = 3  # steps along a line, after which they lengthen
-# A direction that has shrunk to this share of the widest has lost its digits, so space starts anew.
+_PATIENCE = 3  # after this many steps along one line, the steps lengthen
+# A direction that has shrunk to this share of the widest has lost its digits, so the space is reset
+# to the identity.
 _COLLAPSED = 1e-13
 
 
 class ShorState(NamedTuple):
-    space: Array  # from the stretched coordinates to the parameters, with a largest entry of 1
-    length: Array  # of a step, in those coordinates
-    direction: Array  # of the present line; zeros before the first
-    gradient: Array  # where that line began
-    steps: Array  # taken along it
+    """What `shor` carries from one step to the next."""
+
+    space: Array  # Shor's B: maps dilated coordinates to parameters; its largest entry is 1
+    length: Array  # the step length, in the dilated coordinates
+    direction: Array  # the direction of the present line; zeros before the first
+    gradient: Array  # the gradient where that line began
+    steps: Array  # how many steps were taken along it
 
 
 def _unit(vector: Array) -> Array:
@@ -36,7 +39,11 @@ def _unit(vector: Array) -> Array:
 def shor(
     learning_rate: float | Array = 1.0, dilation: float | Array = 3.0, growth: float | Array = 1.5
 ) -> optax.GradientTransformation:
-    """`learning_rate` is the length of the first step."""
+    """Make Shor's r-algorithm, whose first step has the length `learning_rate`.
+
+    Each turn shrinks space by the factor `dilation`. On a long line, each further step is `growth`
+    times as long as the one before.
+    """
 
     def init(params: Array) -> ShorState:
         zeros = jnp.zeros_like(params)
@@ -48,6 +55,11 @@ def shor(
         return state._replace(length=length, steps=state.steps + 1)
 
     def turn(state: ShorState, gradient: Array) -> ShorState:
+        """Dilate space along the jump in the gradient, and start a new line downhill.
+
+        With ξ the unit vector along Bᵀ (gradient - previous gradient), B becomes B (I - (1 - 1 /
+        dilation) ξ ξᵀ). The new direction is -B Bᵀ gradient / |Bᵀ gradient|.
+        """
         jump = _unit((gradient - state.gradient) @ state.space) * (state.steps > 0)
         space = state.space - (1 - 1 / dilation) * jnp.outer(state.space @ jump, jump)
         widest = jnp.abs(space).max()

@@ -1,10 +1,12 @@
-"""A fit under a kinked loss, and the certificate that it has been solved.
+"""Defines a fit under a kinked loss, and the certificate that it has been solved.
 
 The duals of MAE, quantile and Huber fits are one program, which is linear for the first two:
 
     maximize Σ w (a y - ½ bend a²)  subject to  low <= a <= high  and  Q (w a) = 0
 
-No such a scores more than any fit loses, so a small gap between the two proves both optimal.
+Here Q holds the features, w the weights, and a the dual variables, one for each row. By weak
+duality no feasible a has a value above the loss of any fit, so a small gap between the two proves
+both optimal.
 """
 
 from dataclasses import dataclass
@@ -15,22 +17,24 @@ from regjax.exact.losses import ExactLoss
 from regjax.numerics.arrays import Features, Params, PerRow
 from regjax.numerics.spread import typical_size
 
-CERTIFIED = 1e-10  # the largest violation of a solution that runs are judged by
+CERTIFIED = 1e-10  # a solution is certified if its `violation` is at most this
 EPS = float(np.finfo(float).eps)
-RESIDUAL_ROUNDING = 16 * EPS  # of the sizes summed in a residual, with room for many terms
-# In the loss that the gap is a share of, a residual counts as at most this many typical ones.
-# Otherwise one wild y would hide a wrong fit.
+# The rounding error of a residual, as a share of the sizes summed in it. It has room for many
+# terms.
+RESIDUAL_ROUNDING = 16 * EPS
+# The duality gap is measured relative to the loss. In that loss a residual counts as at most this
+# many typical ones, or one wild y would hide a wrong fit.
 WILD = 100
 
 
 @dataclass(frozen=True)
 class KinkedFit:
-    """Minimize the mean of w loss(y - params @ q)."""
+    """The problem of minimizing the mean of w × loss(y - params @ q)."""
 
-    q: Features  # of mean square 1
+    q: Features  # the features, each scaled to a mean square of 1
     y: PerRow
     loss: ExactLoss
-    weights: PerRow | None = None  # of mean 1
+    weights: PerRow | None = None  # scaled to a mean of 1
 
     def residuals(self, params: Params) -> PerRow:
         return self.y - params @ self.q
@@ -42,18 +46,22 @@ class KinkedFit:
         return float(np.mean(self.weighted(self.loss.each(residuals))))
 
     def rounding(self, params: Params) -> float:
-        """How far float64 can move a residual."""
+        """Estimate how far rounding in float64 can move a residual."""
         return float(RESIDUAL_ROUNDING * (np.abs(params).sum() + typical_size(self.y)))
 
     def violation(self, params: Params, duals: PerRow) -> float:
-        """How far from optimal: the larger of the duals' imbalance and the relative duality gap."""
+        """Measure how far these parameters and duals are from being optimal.
+
+        The result is the larger of two relative errors: the duals' infeasibility, which is the
+        largest entry of |Q (w a)|, and the duality gap.
+        """
         loss = self.loss
         duals = np.clip(duals, loss.low, loss.high)
         largest_dual = loss.high - loss.low
         if loss.bend:
             largest_dual = min(largest_dual, np.abs(self.y).max() / loss.bend)
-        imbalance = np.abs(self.q @ self.weighted(duals)).max() / len(self.y)
-        imbalance /= largest_dual or 1.0
+        infeasibility = np.abs(self.q @ self.weighted(duals)).max() / len(self.y)
+        infeasibility /= largest_dual or 1.0
 
         r = self.residuals(params)
         gap = np.mean(self.weighted(loss.each(r) - duals * (r - loss.bend / 2 * duals)))
@@ -62,5 +70,5 @@ class KinkedFit:
             wild = WILD * typical_size(r, rounding)
             # A gap that rounding alone explains is certified, however small the loss.
             unit = self.mean_loss(np.clip(r, -wild, wild)) + largest_dual * rounding / CERTIFIED
-            return float(max(imbalance, gap / unit))
-        return float(imbalance)
+            return float(max(infeasibility, gap / unit))
+        return float(infeasibility)

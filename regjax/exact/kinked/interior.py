@@ -1,9 +1,10 @@
-"""An interior-point method for the dual program of a kinked loss.
+"""Mehrotra's predictor-corrector interior-point method, for the dual program of a kinked loss.
 
     maximize Σ (a r - ½ bend a²)  subject to  low <= a <= high  and  Q a = 0
 
-The multipliers of Q a = 0 are the step in the parameters that best fits the residuals r. Arrays may
-have a leading axis of programs, which are then solved side by side.
+The Lagrange multipliers of Q a = 0 are the step in the parameters that best fits the residuals r.
+Each bound on a has a slack and a multiplier, and their products add up to the duality gap. Arrays
+may have a leading axis of programs, which are then solved side by side.
 """
 
 from typing import Annotated, NamedTuple
@@ -16,19 +17,21 @@ PerBound = Annotated[Floats, "2 ... rows"]  # for the lower bound of each a, the
 
 MOST_ITERATIONS = 200  # a safeguard: some tens are usual
 TO_BOUNDARY = 0.9995  # the share of the way to the nearest bound that a step may go
-STARTING_PRICE = 0.5  # half a mean residual, added so that every price starts well above 0
+STARTING_MULTIPLIER = 0.5  # half a mean residual, added so that each multiplier starts well above 0
 # Ties can make the normal matrix singular. A few roundings more on its diagonal keep it solvable.
 DIAGONAL_LIFT = 1 + 1e-15
 
 
 class _Move(NamedTuple):
+    """A Newton direction in the parameters, the slacks and the bounds' multipliers."""
+
     params: Params
     slack: PerBound
-    price: PerBound
-    length: Floats  # the share of it that keeps every slack and price above 0
+    multiplier: PerBound
+    length: Floats  # the share of it that keeps every slack and multiplier above 0
 
     def taken(self, change: Floats) -> Floats:
-        """That share of a change in the slacks or the prices."""
+        """Scale a change in the parameters, the slacks or the multipliers by the step length."""
         return self.length[..., None] * change
 
 
@@ -36,68 +39,87 @@ def _solve(matrix: Floats, vector: Params) -> Params:
     return np.asarray(np.linalg.solve(matrix, vector[..., None]))[..., 0]
 
 
-def _gap(slack: PerBound, price: PerBound) -> Floats:
-    return np.vecdot(slack, price).sum(axis=0)
+def _gap(slack: PerBound, multiplier: PerBound) -> Floats:
+    return np.vecdot(slack, multiplier).sum(axis=0)
 
 
 class _ByNormalEquations:
-    """Finds the step that balances the duals: Q (a + give (pull - step @ Q)) = 0."""
+    """Solves a Newton system by its normal equations.
 
-    def __init__(self, q: Features, duals: PerRow, give: PerRow) -> None:
+    With D = diag(`scaling`), the step makes the new duals feasible:
+
+        Q (a + D (target - step @ Q)) = 0,  so  Q D Qᵀ step = Q (D target + a)
+    """
+
+    def __init__(self, q: Features, duals: PerRow, scaling: PerRow) -> None:
         self.q = q
-        self.give = give
-        self.imbalance = np.matvec(q, duals)
-        self.normal = (q * give[..., None, :]) @ q.mT
+        self.scaling = scaling
+        self.infeasibility = np.matvec(q, duals)
+        self.normal = (q * scaling[..., None, :]) @ q.mT
         diagonal = np.arange(q.shape[-2])
         self.normal[..., diagonal, diagonal] *= DIAGONAL_LIFT
 
-    def solve(self, pull: PerRow) -> tuple[Params, PerRow]:
-        """The step, and the change in the duals."""
-        step = _solve(self.normal, np.matvec(self.q, self.give * pull) + self.imbalance)
-        return step, self.give * (pull - np.vecmat(step, self.q))
+    def solve(self, target: PerRow) -> tuple[Params, PerRow]:
+        """Return the step in the parameters, and the change in the duals."""
+        step = _solve(self.normal, np.matvec(self.q, self.scaling * target) + self.infeasibility)
+        return step, self.scaling * (target - np.vecmat(step, self.q))
 
 
 class _ByQR:
-    """The same, slower but without squaring the condition. For one program, with Q of full rank."""
+    """Solves the same system by a QR factorization, which does not square the condition number.
 
-    def __init__(self, q: Features, duals: PerRow, give: PerRow) -> None:
-        self.root_give = np.sqrt(give)
-        self.orthonormal, self.triangle = np.linalg.qr((q * self.root_give).T)
-        self.imbalance = np.linalg.solve(self.triangle.T, q @ duals)
+    It is slower, takes only one program, and needs Q to have full rank.
+    """
 
-    def solve(self, pull: PerRow) -> tuple[Params, PerRow]:
-        scaled_pull = self.root_give * pull
-        rotated_step = scaled_pull @ self.orthonormal + self.imbalance
-        change = self.root_give * (scaled_pull - self.orthonormal @ rotated_step)
+    def __init__(self, q: Features, duals: PerRow, scaling: PerRow) -> None:
+        self.root_scaling = np.sqrt(scaling)
+        self.orthonormal, self.triangle = np.linalg.qr((q * self.root_scaling).T)
+        self.infeasibility = np.linalg.solve(self.triangle.T, q @ duals)
+
+    def solve(self, target: PerRow) -> tuple[Params, PerRow]:
+        scaled_target = self.root_scaling * target
+        rotated_step = scaled_target @ self.orthonormal + self.infeasibility
+        change = self.root_scaling * (scaled_target - self.orthonormal @ rotated_step)
         return np.linalg.solve(self.triangle, rotated_step), change
 
 
 class _NewtonSystem(NamedTuple):
-    """The optimality conditions, linearized at one point."""
+    """The optimality (KKT) conditions, linearized at one point."""
 
     slack: PerBound
-    price: PerBound
-    stiffness: PerBound  # price / slack
-    balance: _ByNormalEquations | _ByQR
+    multiplier: PerBound
+    barrier_hessian: PerBound  # multiplier / slack
+    solver: _ByNormalEquations | _ByQR
 
-    def solve(self, pull: PerRow, aim: PerBound | float) -> _Move:
-        """The move towards prices of `aim`, where each dual is drawn by a residual of `pull`."""
-        params, change = self.balance.solve(pull)
+    def solve(self, target: PerRow, aim: PerBound | float) -> _Move:
+        """Find the Newton direction, and how far it can be followed.
+
+        `aim` is the wanted product of each slack and its multiplier, divided by the slack. `target`
+        is the residual of the stationarity condition, plus the lower bound's aim, less the upper's.
+        """
+        params, change = self.solver.solve(target)
         slack = np.array([change, -change])
-        price = aim - self.price - self.stiffness * slack
-        steepest_fall = -np.minimum(slack / self.slack, price / self.price).min(axis=(0, -1))
-        return _Move(params, slack, price, length=1 / np.maximum(1.0, steepest_fall / TO_BOUNDARY))
+        multiplier = aim - self.multiplier - self.barrier_hessian * slack
+        relative_change = np.minimum(slack / self.slack, multiplier / self.multiplier)
+        steepest_fall = -relative_change.min(axis=(0, -1))
+        length = 1 / np.maximum(1.0, steepest_fall / TO_BOUNDARY)
+        return _Move(params, slack, multiplier, length)
 
 
-def _corrected_move(system: _NewtonSystem, miss: PerRow, gap: Floats) -> _Move:
-    """Mehrotra's rule: try for a gap of 0, then aim at gap × (the share of it that was left)³."""
-    trial = system.solve(miss, aim=0.0)
-    slack_change = trial.taken(trial.slack)
-    gap_left = _gap(system.slack + slack_change, system.price + trial.taken(trial.price))
+def _corrected_move(system: _NewtonSystem, stationarity: PerRow, gap: Floats) -> _Move:
+    """Find the next move by Mehrotra's predictor-corrector rule.
+
+    The predictor aims at a gap of 0. The corrector aims at gap × (the share of the gap that the
+    predictor left)³, and allows for the predictor's second-order term.
+    """
+    predictor = system.solve(stationarity, aim=0.0)
+    slack_change = predictor.taken(predictor.slack)
+    multiplier_change = predictor.taken(predictor.multiplier)
+    gap_left = _gap(system.slack + slack_change, system.multiplier + multiplier_change)
     target_gap = gap * (gap_left / gap) ** 3
-    bounds = 2 * miss.shape[-1]
-    aim = (target_gap[..., None] / bounds - slack_change * trial.price) / system.slack
-    return system.solve(miss + aim[0] - aim[1], aim)
+    bounds = 2 * stationarity.shape[-1]
+    aim = (target_gap[..., None] / bounds - slack_change * predictor.multiplier) / system.slack
+    return system.solve(stationarity + aim[0] - aim[1], aim)
 
 
 def interior_point(
@@ -109,9 +131,10 @@ def interior_point(
     tolerance: float,
     by_qr: bool = False,
 ) -> tuple[Params, PerRow]:
-    """The step in the parameters, and the duals a.
+    """Solve the program, and return the step in the parameters and the duals a.
 
-    It stops at a duality gap of `tolerance` × (high - low) for each row.
+    It stops at a duality gap of `tolerance` × (high - low) for each row, or after
+    `MOST_ITERATIONS`. The caller must check the result.
     """
     # In these units the mean residual is 1, and a runs from low to low + 1.
     size = np.abs(r).mean(axis=-1, keepdims=True)
@@ -122,23 +145,24 @@ def interior_point(
     bend = bend * width / size
     enough = tolerance / size[..., 0] * r.shape[-1]
 
-    balance = _ByQR if by_qr else _ByNormalEquations
+    solver = _ByQR if by_qr else _ByNormalEquations
     step = np.zeros(q.shape[:-1])
     slack = np.stack([np.full(r.shape, -low), np.full(r.shape, 1 + low)])  # a - low, and high - a
-    price = np.stack([np.maximum(-r, 0), np.maximum(r, 0)]) + STARTING_PRICE  # their multipliers
+    multiplier = np.stack([np.maximum(-r, 0), np.maximum(r, 0)]) + STARTING_MULTIPLIER
     for _ in range(MOST_ITERATIONS):
-        gap = _gap(slack, price)
+        gap = _gap(slack, multiplier)
         is_open = gap > enough
         if not is_open.any():
             break
         duals = slack[0] + low
-        miss = r - np.vecmat(step, q) - bend * duals
-        stiffness = price / slack
-        give = 1 / (stiffness[0] + stiffness[1] + bend)  # how far a residual of 1 moves each dual
-        system = _NewtonSystem(slack, price, stiffness, balance(q, duals, give))
-        move = _corrected_move(system, miss, gap)
+        stationarity = r - np.vecmat(step, q) - bend * duals
+        barrier_hessian = multiplier / slack
+        # This is how far a residual of 1 moves each dual.
+        scaling = 1 / (barrier_hessian[0] + barrier_hessian[1] + bend)
+        system = _NewtonSystem(slack, multiplier, barrier_hessian, solver(q, duals, scaling))
+        move = _corrected_move(system, stationarity, gap)
         move = move._replace(length=move.length * is_open)
         slack += move.taken(move.slack)
-        price += move.taken(move.price)
+        multiplier += move.taken(move.multiplier)
         step += move.taken(move.params)
     return step * size, (slack[0] + low) * width

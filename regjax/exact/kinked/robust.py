@@ -1,8 +1,8 @@
-"""Exact MAE, quantile and Huber fits.
+"""Solves MAE, quantile and Huber fits of a linear model exactly.
 
-A fit to a sample shows which side of the optimum most rows lie on. An interior-point method, which
-ties do not slow, solves for the rows still in doubt. The duality gap on all rows then certifies
-the result.
+The method follows the preprocessing of Portnoy and Koenker. A fit to a sample shows which side of
+the optimum most rows lie on. An interior-point method, which ties do not slow, solves for the rows
+still in doubt. The duality gap on all rows then certifies the result.
 """
 
 from typing import NamedTuple
@@ -19,30 +19,38 @@ from regjax.exact.losses import ExactLoss
 from regjax.numerics.arrays import Features, Flags, Params, PerRow
 from regjax.numerics.spread import typical_size
 
-LEVEL_SAMPLE = 20_000  # rows; any central y serves as the level, so a rough median will do
+LEVEL_SAMPLE = 20_000  # y is centred on the median of about this many rows; a rough one will do
 SAMPLE_MARGIN = 500  # rows added to every sample: so few cost no more than a solve's overhead
-SAMPLING_PAYS = 5  # when there are this many times a sample's rows
-# Not one that users draw their data with, or the sample would be the rows with the least x.
+SAMPLING_PAYS = 5  # a sample is fitted first if the rows are over this many times its size
+# This must not be a seed that users draw their data with, or the sample would be the rows with the
+# least x.
 SAMPLE_SEED = 0x5EED_CA11
 MOST_ATTEMPTS = 12  # each doubles the rows in doubt, so the last has 2,048 times the first's
-NEWTON_STEPS = 8  # from close by it needs two or three; from afar the interior point does better
-VERTEX_STEPS = 2  # the second takes off the rounding of the first
-SINGULAR = 1e-13  # of a Gram matrix's largest eigenvalue: a direction under this is rounding
+# The most Newton steps for Huber's loss. From close by two or three are enough, and from afar the
+# interior-point method does better.
+NEWTON_STEPS = 8
+VERTEX_STEPS = 2  # the second step removes the rounding error of the first
+SINGULAR = 1e-13  # an eigenvalue of a Gram matrix under this share of the largest is rounding
 
-# Sizes, as multiples of a typical residual.
+# The following sizes are multiples of a typical residual.
 FAR = 1e3  # beyond this a row is an outlier, in the first attempt
 TIED = 1e-6  # a row this close to a kink may lie on either side of it
 TOUCHING = 1e-8  # a row this close to the interior point's fit lies on the optimum
-SOLVED = 1e-13  # the interior point's gap, in the loss of one: well under what is certified
+SOLVED = 1e-13  # the interior point's gap, in losses of such a residual; well under CERTIFIED
 
 
 class Minimum(NamedTuple):
+    """The parameters that a solver found, and how far from optimal they may be."""
+
     params: Params
     violation: float  # at most CERTIFIED, or infinite when no solution was certified
 
 
 def robust_fit(design: Design, y: PerRow, loss: ExactLoss) -> Solution:
-    """The certified fit that minimizes Σ w loss(r) / Σ w."""
+    """Find the fit that minimizes Σ w loss(r) / Σ w, or raise if it cannot be certified.
+
+    It is solved in orthogonal features, with y centred if the model has an intercept.
+    """
     to_design = design.inverse * np.sqrt(design.total_weight)
     q = np.empty((len(to_design), len(y)))
     design.each_block(lambda rows: np.matmul(to_design.T, design.block(rows), out=q[:, rows]))
@@ -64,9 +72,11 @@ def robust_fit(design: Design, y: PerRow, loss: ExactLoss) -> Solution:
 
 
 def is_pinned(fit: KinkedFit, params: Params, residuals: PerRow) -> bool:
-    """Whether this optimum is the only one: whether the rows on a kink or a curve determine it.
+    """Whether this optimum is unique.
 
-    Among tied fits, the interior point ends in their midst, touching only rows that all must touch.
+    It is if the rows on a kink, or on Huber's parabola, have full rank and so determine it. Where
+    many fits tie, the interior-point method ends in their midst, and touches only the rows that all
+    of them must touch.
     """
     rounding = fit.rounding(params) * max(fit.q.max(), -fit.q.min())
     margin = max(TOUCHING * typical_size(residuals, rounding), rounding)
@@ -77,7 +87,10 @@ def is_pinned(fit: KinkedFit, params: Params, residuals: PerRow) -> bool:
 
 
 def minimize(q: Features, y: PerRow, loss: ExactLoss, weights: PerRow | None = None) -> Minimum:
-    """The params that minimize Σ w loss(y - params @ q) / Σ w, for features of mean square 1."""
+    """Find the params that minimize Σ w loss(y - params @ q) / Σ w.
+
+    Each feature in `q` must have a mean square of 1.
+    """
     if weights is not None:
         weights = weights / weights.max()  # so that their sum cannot overflow
         weights = weights / weights.mean()
@@ -97,19 +110,23 @@ def minimize(q: Features, y: PerRow, loss: ExactLoss, weights: PerRow | None = N
 
 
 def reach_of(q: Features) -> PerRow:
-    """How far a unit step can move each row."""
+    """Compute the norm of each row's features: the most that a unit step can move its residual."""
     return np.sqrt(np.einsum("ij,ij->j", q, q)) + EPS
 
 
 def by_newton(fit: KinkedFit, start: Params) -> Minimum | None:
-    """Huber's optimum, if the start is close enough for Newton's method."""
+    """Find Huber's optimum by Newton's method, or return None if the result is not certified."""
     params = _newton(fit, start)
     violation = fit.violation(params, fit.loss.slope(fit.residuals(params)))
     return Minimum(params, violation) if violation <= CERTIFIED else None
 
 
 def _fit_sample(fit: KinkedFit, reach: PerRow, size: int) -> Params:
-    """Draw rows by leverage and weight them back, so that a rare indicator is not missed."""
+    """Fit a random sample of about `size` rows, as a start for the fit of all rows.
+
+    Rows with more leverage are more likely to be drawn, so that a rare indicator is not missed.
+    Each is then weighted by the inverse of its chance, except in an unweighted Huber fit.
+    """
     importance = fit.weighted(reach)
     chance = size * importance / importance.sum()
     if fit.weights is not None:
@@ -128,7 +145,7 @@ def _fit_sample(fit: KinkedFit, reach: PerRow, size: int) -> Params:
 
 
 def _search(fit: KinkedFit, params: Params, reach: PerRow, in_doubt: int) -> Minimum:
-    """Solve for the rows nearest a kink, and for twice as many while the certificate fails."""
+    """Solve for the `in_doubt` rows nearest a kink, and for twice as many until it is certified."""
     loss = fit.loss
     for attempt in range(MOST_ATTEMPTS):
         r = fit.residuals(params)
@@ -164,7 +181,11 @@ def _search(fit: KinkedFit, params: Params, reach: PerRow, in_doubt: int) -> Min
 def doubtful_rows(
     r: PerRow, loss: ExactLoss, typical: float, reach: PerRow, count: int
 ) -> tuple[Flags, bool]:
-    """The rows that the shortest steps would take off their straight line; whether that is all."""
+    """Flag the `count` rows that the shortest steps would take off their straight line.
+
+    Rows on a kink or on Huber's parabola are flagged as well. The second value says whether `count`
+    then covered every row.
+    """
     distance = np.maximum(np.abs(r) - loss.bend * loss.high - TIED * typical, 0) / reach
     count += int(np.count_nonzero(distance == 0))  # ties are in doubt however many they are
     if count >= len(r):
@@ -173,7 +194,7 @@ def doubtful_rows(
 
 
 class Reduced(NamedTuple):
-    """The rows in doubt with their weights built in, and then the sums of the others."""
+    """A smaller program: the rows in doubt, with their weights built in, and sums of the rest."""
 
     q: Features
     r: PerRow
@@ -183,9 +204,10 @@ class Reduced(NamedTuple):
 def reduce_rows(
     q: Features, r: PerRow, bend: float, weights: PerRow | None, doubtful: Flags
 ) -> Reduced:
-    """The rows not in doubt keep their side, so they act as two rows: their sums above and below.
+    """Replace the rows that are not in doubt by two: the sums of those above and below the fit.
 
-    Weights with a leading axis give as many programs.
+    That changes no loss as long as they keep their sides. If the weights have a leading axis, there
+    is a program for each set of them.
     """
     above = ~doubtful & (r > 0)
     below = ~doubtful & (r <= 0)
@@ -204,19 +226,19 @@ def reduce_rows(
 
 
 def weigh_rows(q: Features, r: PerRow, bend: float, weights: PerRow) -> Reduced:
-    """w loss(r) is the loss of w r with a bend of w bend."""
+    """Build weights into the rows: w × loss(r) is the loss of w × r under a bend of w × bend."""
     return Reduced(q * weights[..., None, :], r * weights, bend * weights)
 
 
 def typical_loss(loss: ExactLoss, typical: float) -> float:
-    """Of a typical residual, in the interior point's unit of tolerance."""
+    """Compute the loss of a typical residual, in the unit of `interior_point`'s tolerance."""
     return loss.mean(np.array([-typical, typical])) / (loss.high - loss.low)
 
 
 def _solve_doubtful(
     fit: KinkedFit, r: PerRow, doubtful: Flags, typical: float, by_qr: bool
 ) -> tuple[Params, PerRow]:
-    """The step in the parameters, and the duals of all rows."""
+    """Solve the reduced program, and return the step in the parameters and every row's dual."""
     loss = fit.loss
     rows, values, bend = reduce_rows(fit.q, r, loss.bend, fit.weights, doubtful)
     tolerance = SOLVED * typical_loss(loss, typical)
@@ -231,13 +253,16 @@ def _solve_doubtful(
 
 
 def _least_change(q: Features, moments: Params) -> Params:
-    """The shortest step with Q Qᵀ step = moments."""
+    """Find the shortest step that solves Q Qᵀ step = moments."""
     step, *_ = np.linalg.lstsq(q @ q.T, moments, rcond=SINGULAR)
     return np.asarray(step)
 
 
 def _newton(fit: KinkedFit, params: Params) -> Params:
-    """Huber's loss is quadratic while no row crosses delta, so from close by this ends exactly."""
+    """Take Newton steps on Huber's loss until the same rows lie within delta twice running.
+
+    The loss is quadratic while no row crosses delta, so from close by this ends on the optimum.
+    """
     was_inner = np.zeros(len(fit.y), bool)
     for _ in range(NEWTON_STEPS):
         r = fit.residuals(params)
@@ -253,7 +278,10 @@ def _newton(fit: KinkedFit, params: Params) -> Params:
 
 
 def _vertex(fit: KinkedFit, params: Params, touched: Flags) -> Params:
-    """The fit that passes exactly through the rows that it all but touches."""
+    """Move the fit so that it passes exactly through the `touched` rows, which it nearly does.
+
+    That takes an interior-point solution to a vertex of the linear program.
+    """
     q = fit.q[:, touched]
     y = fit.y[touched]
     for _ in range(VERTEX_STEPS):
