@@ -1,9 +1,14 @@
-"""Of the parameters that give one fit, those that a person would write.
+"""Chooses, among parameters that give the same curve, those that a person would write.
 
-Nothing here knows the formula. Signs are flipped, angles turned, terms swapped and frequencies
-folded. A variant counts if it predicts the same once its linear parameters are solved for again.
-Each function takes a point for each group, and a variant is NaN where it does not apply.
-Variants are made from the parameters without the factors that the model's constants give them.
+For example, a sin(w x + p) is unchanged if a changes sign and p moves by π. Nothing here knows the
+formula. Instead it tries variants of a point: it flips signs, shifts angles, swaps terms and
+replaces frequencies by their lowest alias. A variant is equivalent if it predicts the same once its
+linear parameters are solved for again.
+
+Each function takes a point for each group, and a variant is NaN where it does not apply. Variants
+are made after dividing the parameters by `Units.factors`, which come from the constants in the
+model. `squares` is always the search space under a squared loss, and `movable` lists the parameters
+that are neither linear nor given by the user.
 """
 
 from collections.abc import Iterator
@@ -15,44 +20,56 @@ import numpy as np
 from regjax.numerics.arrays import Flags, Floats, Indices, LaneParams, PerLane
 from regjax.starts.descent import SearchSpace
 
-_SAME = 1e-10  # a mean squared difference of predictions, as a share of their variance
-_ROUNDINGS = 10  # times their rounding, by which they may differ as well
-_CLEARLY = 1e4  # times that difference, from which predictions are plainly others
-_MOST_FLIPPED = 3  # signs at once
-_MOST_SWAPPED = 3  # parameters of a term
-_MOST_CHANGES = 8
-_NUDGE = 0.381966  # of the rows' spacing: the golden section, on which no alias can fall
-_TOUCH = 1e-4 * _NUDGE  # over which even a high alias shows its slope, and has not come round
-_ROUGHER = 1.001  # times the least roughness, beyond which a curve is another alias
-_PLACE_DIGITS = 4  # of a share of the rows, to which two parameters act in the same place
-_REFIT = 40  # steps, in which the other parameters may make up for a swap
-_PROBED = 8  # groups, which show the swaps that need those steps
-_OTHER_VALUE = 0.01  # a relative difference, from which a twin is more than a reordering
+# Predictions are the same if their mean squared difference is under this share of their variance.
+_SAME = 1e-10
+_ROUNDINGS = 10  # they may also differ by this many times their rounding error
+_CLEARLY = 1e4  # predictions clearly differ beyond this many times the tolerance
+_MOST_FLIPPED = 3  # the most signs that one variant flips
+_MOST_SWAPPED = 3  # the most parameters in a term that is swapped
+_MOST_CHANGES = 8  # the most variants that are applied one after another
+# The shift of x, as a share of its spacing, that looks between the rows. It is the golden section,
+# at which no two aliases agree.
+_NUDGE = 0.381966
+_TOUCH = 1e-4 * _NUDGE  # a shift so small that it measures the slope even of a high alias
+_ROUGHER = 1.001  # a curve this many times as rough as the smoothest is a higher alias
+_PLACE_DIGITS = 4  # two parameters act in the same place if it agrees to this many decimals
+_REFIT_STEPS = 40  # the steps in which the other parameters may make up for a swap
+_PROBED_GROUPS = 8  # how many groups are tried, to find the swaps that need those steps
+_OTHER_VALUE = 0.01  # values that differ by more than this share are not a mere reordering
 
 
 class Conventional(NamedTuple):
+    """Each group's parameters in their usual form, and its twin if it has one."""
+
     points: LaneParams
-    # Other values that give the same curve, and are no mere reordering of like terms; or NaN.
+    # A twin gives the same curve with other values, and not just with like terms in another order.
+    # It is NaN where none was found.
     twins: LaneParams
 
 
 def _wrapped(angles: PerLane) -> PerLane:
-    """In (-π, π]."""
+    """Wrap angles into (-π, π]."""
     return np.where(np.abs(angles) < np.pi, angles, np.pi - (np.pi - angles) % (2 * np.pi))
 
 
-def _with(points: LaneParams, index: int, values: PerLane) -> LaneParams:
+def _with_value(points: LaneParams, index: int, values: PerLane) -> LaneParams:
+    """Copy the points, with one parameter set to `values`."""
     return np.where(np.arange(points.shape[1]) == index, values[:, None], points)
 
 
 def _spacing(x: Floats) -> Floats:
-    """Of the values on the last axis."""
+    """Estimate the spacing of the grid on which the values on the last axis lie.
+
+    That is the least gap between them, adjusted to divide their range evenly, since a single gap
+    has few correct digits.
+    """
     gaps = np.diff(np.sort(x), axis=-1)
     span, least = gaps.sum(axis=-1), np.where(gaps > 0, gaps, np.inf).min(axis=-1, initial=np.inf)
-    return np.where(span > 0, span / np.round(span / least), 1.0)  # one gap has few digits
+    return np.where(span > 0, span / np.round(span / least), 1.0)
 
 
 def _flipped(points: LaneParams, movable: list[int]) -> Iterator[LaneParams]:
+    """Yield variants with a few signs flipped, where at least one of those is negative."""
     for count in range(1, _MOST_FLIPPED + 1):
         for chosen in map(list, combinations(movable, count)):
             signs = np.where(np.isin(np.arange(points.shape[1]), chosen), -1, 1)
@@ -61,14 +78,18 @@ def _flipped(points: LaneParams, movable: list[int]) -> Iterator[LaneParams]:
                 yield np.where(has_negative, signs * points, np.nan)
 
 
-def _turned(points: LaneParams, movable: list[int]) -> Iterator[LaneParams]:
+def _angles_wrapped(points: LaneParams, movable: list[int]) -> Iterator[LaneParams]:
+    """Yield variants that treat one parameter as an angle: wrapped, or moved by π and wrapped."""
     for index in movable:
         for turn in (0, np.pi):
-            yield _with(points, index, _wrapped(points[:, index] + turn))
+            yield _with_value(points, index, _wrapped(points[:, index] + turn))
 
 
 def _swaps(size: int, movable: list[int]) -> Indices:
-    """Orders in which two runs of parameters change places, as those of two decays or peaks can."""
+    """List the permutations that swap two equally long runs of movable parameters.
+
+    Such a swap exchanges two like terms, such as two decays or two peaks.
+    """
     orders = []
     for length in range(1, _MOST_SWAPPED + 1):
         for first, second in combinations(range(len(movable) - length + 1), 2):
@@ -80,8 +101,12 @@ def _swaps(size: int, movable: list[int]) -> Indices:
     return np.array(orders, int).reshape(-1, size)
 
 
-def _folded(points: LaneParams, movable: list[int], column: Floats) -> Iterator[LaneParams]:
-    """Each parameter as a frequency or a period above the Nyquist limit, and another as a phase."""
+def _lowest_aliases(points: LaneParams, movable: list[int], column: Floats) -> Iterator[LaneParams]:
+    """Yield variants that replace a frequency above the Nyquist limit by its lowest alias.
+
+    Each parameter is tried as a frequency and as a period, in radians and in cycles. Each other
+    parameter is then tried as the phase, or the shift along x, that must change with it.
+    """
     spacing, first = _spacing(column), column.min(axis=-1)
     for index in movable:
         for unit, power in [(1, 1), (2 * np.pi, 1), (1, -1), (2 * np.pi, -1)]:
@@ -90,84 +115,91 @@ def _folded(points: LaneParams, movable: list[int], column: Floats) -> Iterator[
             if np.isnan(radians).all():
                 continue
             lowest = _wrapped(radians * spacing) / spacing
-            alias = _with(points, index, (lowest / unit) ** power)
+            alias = _with_value(points, index, (lowest / unit) ** power)
             yield alias
             for other in set(movable) - {index}:
                 lag, phase = (radians - lowest) * first, points[:, other]
-                yield _with(alias, other, _wrapped(phase + lag))
-                yield _with(alias, other, _wrapped(phase - lag))
-                yield _with(alias, other, first + (phase - first) * radians / lowest)
+                yield _with_value(alias, other, _wrapped(phase + lag))
+                yield _with_value(alias, other, _wrapped(phase - lag))
+                yield _with_value(alias, other, first + (phase - first) * radians / lowest)
 
 
-def _same(landscape: SearchSpace, points: LaneParams) -> PerLane:
-    """The mean squared difference within which other predictions are those of these points."""
-    of_rounding = (_ROUNDINGS * landscape.rounding(points)) ** 2
-    return landscape.predict(points).var(axis=-1) * (_SAME + of_rounding)
+def _tolerance(space: SearchSpace, points: LaneParams) -> PerLane:
+    """Compute the mean squared difference within which predictions equal those of these points."""
+    of_rounding = (_ROUNDINGS * space.rounding(points)) ** 2
+    return space.predict(points).var(axis=-1) * (_SAME + of_rounding)
 
 
-def _phases(landscape: SearchSpace, between_rows: SearchSpace, points: LaneParams) -> Flags:
-    """Which parameters repeat after 2π, and not just on these rows as a frequency may.
+def _phases(space: SearchSpace, between_rows: SearchSpace, points: LaneParams) -> Flags:
+    """Flag the parameters that are phases: adding 2π leaves the curve the same between the rows.
 
-    One radian must make a difference, since 2π is also lost on a parameter that is huge.
+    On the rows themselves a frequency may repeat too. Adding one radian must change the curve,
+    since 2π is also lost on a parameter that is huge.
     """
     size = points.shape[1]
-    radian = np.diag(landscape.units.factors)
+    radian = np.diag(space.units.factors)
     moves = np.vstack([2 * np.pi * radian, radian, np.zeros(size)])
     fitted = between_rows.predict(points[:, None] + moves)
     changes = np.mean((fitted[:, :-1] - fitted[:, -1:]) ** 2, axis=-1)
-    same = _same(landscape, points)[:, None]
-    return (changes[:, :size] <= same) & (changes[:, size:] > _CLEARLY * same)
+    tolerance = _tolerance(space, points)[:, None]
+    return (changes[:, :size] <= tolerance) & (changes[:, size:] > _CLEARLY * tolerance)
 
 
-def _places(landscape: SearchSpace, points: LaneParams) -> list[PerLane]:
-    """For each parameter that is not linear, where it acts, as a share of the rows along x."""
-    x, weights = np.asarray(landscape.sample.x)[..., 0, :], landscape.sample.weights
+def _places(space: SearchSpace, points: LaneParams) -> list[PerLane]:
+    """Find where along the first x column each nonlinear parameter acts, from 0 to 1.
+
+    That is the mean rank of the rows, weighted by the parameter's squared effect on each.
+    """
+    x, weights = np.asarray(space.sample.x)[..., 0, :], space.sample.weights
     is_row = np.ones(x.shape, bool) if weights is None else np.asarray(weights) > 0
     ranks = np.argsort(np.argsort(np.where(is_row, x, np.inf), kind="stable"))
-    shares, fitted = ranks / is_row.sum(axis=-1, keepdims=True), landscape.predict(points)
+    shares, fitted = ranks / is_row.sum(axis=-1, keepdims=True), space.predict(points)
     places = []
-    for index in sorted(set(range(points.shape[1])) - set(landscape.program.linear)):
-        moved = _with(points, index, points[:, index] * (1 + _TOUCH))
-        effects = is_row * (landscape.predict(moved) - fitted) ** 2
+    for index in sorted(set(range(points.shape[1])) - set(space.program.linear)):
+        moved = _with_value(points, index, points[:, index] * (1 + _TOUCH))
+        effects = is_row * (space.predict(moved) - fitted) ** 2
         places.append(np.round(np.vecdot(effects, shares) / effects.sum(axis=-1), _PLACE_DIGITS))
     return [np.nan_to_num(place) for place in places]
 
 
-def most_usual(landscape: SearchSpace, points: LaneParams, owners: Indices) -> Indices:
-    """For each owner, in their order, the position of its point that a person would write.
+def most_usual(space: SearchSpace, points: LaneParams, owners: Indices) -> Indices:
+    """Choose the most usual of each group's equivalent points, and return their positions.
 
-    That is the lowest alias, then the fewest minus signs, then the smallest phases, then the terms
-    in the order in which they act along x; or the first.
+    `owners` gives the group of each point, and the result is in the order of the groups. The
+    preferences are, in order: the lowest alias, the fewest minus signs on nonlinear and then on
+    linear parameters, the smallest phases, and terms in the order in which they act along x. The
+    first point wins a tie.
     """
-    x = np.asarray(landscape.sample.x)
-    between_rows = landscape.on(x=x + _NUDGE * _spacing(x)[..., None])
+    x = np.asarray(space.sample.x)
+    between_rows = space.on(x=x + _NUDGE * _spacing(x)[..., None])
     groups, firsts, own = np.unique(owners, return_index=True, return_inverse=True)
-    beside_rows = landscape.on(x=x + _TOUCH * _spacing(x)[..., None])
-    change = beside_rows.of(owners).predict(points) - landscape.of(owners).predict(points)
+    beside_rows = space.on(x=x + _TOUCH * _spacing(x)[..., None])
+    change = beside_rows.of(owners).predict(points) - space.of(owners).predict(points)
     roughness = np.nan_to_num(np.mean(change**2, axis=1), nan=np.inf)
     least_roughness = np.full(len(groups), np.inf)
     np.minimum.at(least_roughness, own, roughness)
-    is_phase = _phases(landscape.of(groups), between_rows.of(groups), points[firsts])[own]
-    is_linear = np.isin(np.arange(points.shape[1]), landscape.program.linear)
+    is_phase = _phases(space.of(groups), between_rows.of(groups), points[firsts])[own]
+    is_linear = np.isin(np.arange(points.shape[1]), space.program.linear)
     is_negative = (points < 0) & ~is_phase
     preferences = [
         own,
         roughness > _ROUGHER * least_roughness[own],
         (is_negative & ~is_linear).sum(axis=1),
         (is_negative & is_linear).sum(axis=1),
-        (np.ceil(np.abs(points / landscape.units.factors) / (np.pi / 2)) * is_phase).sum(axis=1),
-        *_places(landscape.of(owners), points),
+        (np.ceil(np.abs(points / space.units.factors) / (np.pi / 2)) * is_phase).sum(axis=1),
+        *_places(space.of(owners), points),
     ]
     order = np.lexsort(preferences[::-1])
     return order[np.searchsorted(own[order], np.arange(len(groups)))]
 
 
-def _imitations(
+def _equivalent_variants(
     squares: SearchSpace, points: LaneParams, tried: Floats, is_held: Flags | None = None
 ) -> Floats:
-    """The variants (points, variants, parameters) that predict as their point does; others are NaN.
+    """Keep the variants that predict as their point does, and set the others to NaN.
 
-    The linear parameters are solved for. With `is_held`, all that it leaves free are refitted.
+    `tried` has the shape (points, variants, parameters). Each variant's linear parameters are first
+    fitted to the point's predictions. With `is_held`, so are all that it leaves free.
     """
     tried, found = squares.clip(tried), np.full(tried.shape, np.nan)
     is_new = ~np.isclose(tried, points[:, None], rtol=1e-14, atol=0).all(axis=2)
@@ -175,20 +207,23 @@ def _imitations(
     if not len(owners):
         return found
     fitted = squares.predict(points)
-    imitation = squares.on(y=fitted if squares.is_stacked else fitted[0]).of(owners)
+    to_own_curve = squares.on(y=fitted if squares.is_stacked else fitted[0]).of(owners)
     held = np.ones(points.shape[1], bool) if is_held is None else is_held[which]
-    steps = 0 if np.delete(held, squares.program.linear, axis=-1).all() else _REFIT
-    ends, differences = imitation.descend(tried[owners, which], steps, held)
-    is_same = differences <= _same(squares, points)[owners]
+    steps = 0 if np.delete(held, squares.program.linear, axis=-1).all() else _REFIT_STEPS
+    ends, differences = to_own_curve.descend(tried[owners, which], steps, held)
+    is_same = differences <= _tolerance(squares, points)[owners]
     found[owners[is_same], which[is_same]] = ends[is_same]
     return found
 
 
 def _swapped(squares: SearchSpace, points: LaneParams, swaps: Indices, refits: bool) -> Floats:
-    """(points, swaps, parameters): the points that predict the same after each swap, or NaN."""
+    """Apply each swap to each point, giving (points, swaps, parameters); NaN if the curve changes.
+
+    If `refits`, the parameters that were not swapped may change to make up for it.
+    """
     factors, is_swapped = squares.units.factors, swaps != np.arange(points.shape[1])
     tried = (points / factors)[:, swaps] * factors
-    return _imitations(squares, points, tried, is_swapped if refits else None)
+    return _equivalent_variants(squares, points, tried, is_swapped if refits else None)
 
 
 def _has_other_values(squares: SearchSpace, points: LaneParams, variants: Floats) -> Flags:
@@ -198,12 +233,13 @@ def _has_other_values(squares: SearchSpace, points: LaneParams, variants: Floats
 
 
 def _twin_swaps(squares: SearchSpace, points: LaneParams, swaps: Indices) -> Indices:
-    """The swaps that give the same curve once other parameters take new values.
+    """Find the swaps that give the same curve once other parameters take new values.
 
-    Such a symmetry belongs to the model, so a few groups show it for all.
+    Such a symmetry belongs to the model, so a few groups show it for all. Swaps that only reorder
+    like terms are left out.
     """
     finite = np.flatnonzero(np.isfinite(points).all(axis=1))
-    probed = finite[:: len(finite) // _PROBED + 1]
+    probed = finite[:: len(finite) // _PROBED_GROUPS + 1]
     squares, points = squares.of(probed), points[probed]
     plain = _swapped(squares, points, swaps, refits=False)
     reorders = np.isfinite(plain).all(axis=2) & ~_has_other_values(squares, points, plain)
@@ -217,16 +253,16 @@ def _twin_swaps(squares: SearchSpace, points: LaneParams, swaps: Indices) -> Ind
 def _equivalents(
     squares: SearchSpace, points: LaneParams, movable: list[int], twin_swaps: Indices
 ) -> tuple[LaneParams, Indices]:
-    """Other points with the same predictions, and whose each one is."""
+    """Find other points with the same predictions, and the position of each one's original."""
     factors = squares.units.factors
     plain = points / factors
-    variants = [*_flipped(plain, movable), *_turned(plain, movable)]
+    variants = [*_flipped(plain, movable), *_angles_wrapped(plain, movable)]
     variants += [plain[:, order] for order in _swaps(len(factors), movable)]
     for column in np.moveaxis(np.asarray(squares.sample.x), -2, 0):
-        variants += _folded(plain, movable, column)
+        variants += _lowest_aliases(plain, movable, column)
     found = np.hstack(
         [
-            _imitations(squares, points, np.stack(variants, axis=1) * factors),
+            _equivalent_variants(squares, points, np.stack(variants, axis=1) * factors),
             _swapped(squares, points, twin_swaps, refits=True),
         ]
     )
@@ -235,24 +271,25 @@ def _equivalents(
 
 
 def _most_usual_tie(squares: SearchSpace, tied: Floats) -> LaneParams:
-    """For each group, the most usual of its tied points that are not NaN."""
+    """Choose the most usual of each group's tied points, leaving out those that are NaN."""
     is_offered = np.isfinite(tied.sum(axis=2))
     is_offered[:, 0] = True
-    rivalled, points = np.flatnonzero(is_offered.sum(axis=1) > 1), tied[:, 0].copy()
-    if len(rivalled):
-        owners, which = np.nonzero(is_offered[rivalled])
-        offered = tied[rivalled[owners], which]
-        points[rivalled] = offered[most_usual(squares, offered, rivalled[owners])]
+    with_choice, points = np.flatnonzero(is_offered.sum(axis=1) > 1), tied[:, 0].copy()
+    if len(with_choice):
+        owners, which = np.nonzero(is_offered[with_choice])
+        offered = tied[with_choice[owners], which]
+        points[with_choice] = offered[most_usual(squares, offered, with_choice[owners])]
     return points
 
 
 def conventional(
     squares: SearchSpace, tied: Floats, is_given: Flags, seeks_twins: bool = True
 ) -> Conventional:
-    """Each group's fit in its usual form, from its points of equal loss, the best first.
+    """Put each group's fit into its usual form.
 
-    `tied` is (groups, points, parameters), filled up with NaN. A single fit is one group. A
-    parameter that the user gave a start is left as it ended. Twins take further descents to find.
+    `tied` holds each group's points of equal loss, the best first, as (groups, points, parameters)
+    padded with NaN. A single fit is one group. A parameter for which the user gave a start is not
+    varied. Twins take further descents to find, so `seeks_twins` can turn that off.
     """
     points = tied[:, 0].copy() if is_given.any() else _most_usual_tie(squares, tied)
     twins, changing = np.full(points.shape, np.nan), np.arange(len(points))
@@ -268,10 +305,10 @@ def conventional(
         if not len(owners):
             break
         owners = changing[owners]
-        rivalled = np.unique(owners)
-        candidates = np.vstack([points[rivalled], others])
-        chosen = most_usual(squares, candidates, np.concatenate([rivalled, owners]))
-        points[rivalled], changing = candidates[chosen], rivalled[chosen >= len(rivalled)]
+        with_choice = np.unique(owners)
+        candidates = np.vstack([points[with_choice], others])
+        chosen = most_usual(squares, candidates, np.concatenate([with_choice, owners]))
+        points[with_choice], changing = candidates[chosen], with_choice[chosen >= len(with_choice)]
         if not len(changing):
             break
     if len(twin_swaps):

@@ -1,4 +1,4 @@
-"""Takes many points downhill side by side, by damped Gauss-Newton steps.
+"""Takes many points downhill side by side, by Levenberg-Marquardt steps.
 
 Parameters that enter linearly are solved for at every point, which is variable projection (Golub
 and Pereyra, 1973). They need no draw, and the curved valleys that they make with the others vanish.
@@ -25,15 +25,15 @@ from regjax.core.rows import Bounds
 from regjax.numerics.arrays import Flags, Floats, Indices
 from regjax.starts.units import Units
 
-LANES = 32  # points in one call, always, so that one compile serves the whole search
-_LAST_DIGITS = 4 * np.finfo(float).eps
+LANES = 32  # every call takes this many points, so that one compile serves the whole search
+_LAST_DIGITS = 4 * np.finfo(float).eps  # a relative change of a few roundings
 _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the same effect
-# A descent ends once its least loss has not fallen by this share for this many steps.
-_PROGRESS, _PATIENCE = 1e-9, 5
+_PROGRESS = 1e-9  # a loss must fall by this share of itself to count as progress
+_PATIENCE = 5  # a descent ends after this many steps without progress
 
 
 class SearchProgram(NamedTuple):
-    """What a compile depends on."""
+    """The parts of a search that are compiled in."""
 
     model: Function
     loss: Function
@@ -67,24 +67,24 @@ def _linearized(
 def _projected(
     program: SearchProgram, sample: Sample, bounds: Bounds | None, params: Array
 ) -> tuple[Array, Array]:
-    """The point with its linear parameters solved for, and its loss."""
+    """Solve for a point's linear parameters by least squares, and return the point and its loss."""
     if not program.linear:
         return params, _loss(program, sample, program.model(params, sample.x))
     directions = np.eye(len(params))[list(program.linear)]
     others = jnp.where(directions.any(axis=0), 0.0, params)
     rest, columns = _linearized(program, sample.x, others, directions)
     weighted = columns * sample.shares[None]
-    gram, pull = weighted @ columns.T, weighted @ (sample.y - rest)
+    gram, moments = weighted @ columns.T, weighted @ (sample.y - rest)
     identity = np.eye(len(directions))
     gram = gram * (1 + _RIDGE * identity) + np.finfo(float).tiny * identity
-    values = solve(gram, pull)
-    if bounds:  # those that cross a bound stay on it, and the rest make up for that
+    values = solve(gram, moments)
+    if bounds:  # a value that crosses a bound stays on it, and the rest are solved for again
         low, high = (jnp.asarray(side)[np.array(program.linear)] for side in bounds)
         clipped = jnp.clip(values, low, high)
         is_free = clipped == values
         free_gram = jnp.where(jnp.outer(is_free, is_free), gram, identity)
-        mend = solve(free_gram, jnp.where(is_free, pull - gram @ clipped, 0.0))
-        values = jnp.clip(clipped + mend, low, high)
+        correction = solve(free_gram, jnp.where(is_free, moments - gram @ clipped, 0.0))
+        values = jnp.clip(clipped + correction, low, high)
     return others + values @ directions, _loss(program, sample, rest + values @ columns)
 
 
@@ -97,6 +97,10 @@ def _step(
     value: Array,
     state: LMState,
 ) -> tuple[Array, Any]:
+    """Take one step from a point whose loss is `value`, and return the new point and state.
+
+    The step is judged by the loss after projection. Parameters flagged in `is_held` do not move.
+    """
     loss_of = partial(_loss, program, sample)
     is_linear = np.isin(np.arange(len(params)), program.linear)
     prediction, slopes = _linearized(program, sample.x, params, np.eye(len(params)))
@@ -105,7 +109,7 @@ def _step(
     def undamped(at: Array) -> GaussNewton:
         y = jnp.asarray(sample.y)
         found = gauss_newton(program.shape, prediction, slopes, loss_of, y, sample.shares)
-        # With an endless effect a parameter feels no damping, as befits one that is solved for.
+        # An infinite effect turns off a parameter's damping, which a linear one does not need.
         return found._replace(effects=jnp.where(is_linear, jnp.inf, found.effects))
 
     step, after = lm().update(
@@ -122,20 +126,24 @@ def _step(
 
 
 def _lane_axes(sample: Sample) -> Any:
-    """For `vmap`: whether each lane has rows of its own."""
+    """Give `vmap`'s axes for a sample: 0 if each lane has its own rows, and None if they share."""
     return Sample(0, 0, 0, None) if sample.y.ndim > 1 else None  # type: ignore[arg-type]
 
 
 def _descend(
     program: SearchProgram, lanes: tuple[Floats, Flags], sample: Sample, limits: _Limits
 ) -> tuple[Array, Array]:
+    """Step all lanes until the steps run out or progress ends, and return the points and losses."""
     (points, is_held), (bounds, steps) = lanes, limits
     axes = _lane_axes(sample)
     project = partial(jax.vmap(partial(_projected, program), (axes, None, 0)), sample, bounds)
     step_all = partial(jax.vmap(partial(_step, program), (axes, None, 0, 0, 0, 0)), sample, bounds)
 
     def watched(losses: Array) -> Array:
-        """Lanes on the same rows compete, so only the best matters, unless they hold parameters."""
+        """Pick the losses whose progress keeps the descent going.
+
+        Lanes on the same rows compete, so only the best matters, unless they hold parameters.
+        """
         return losses if axes else jnp.where(is_held.any(), losses, losses.min())
 
     def is_unfinished(state: _State) -> Array:
@@ -172,10 +180,12 @@ def _predict(program: SearchProgram, points: Floats, sample: Sample, limits: Non
     static=2, options=lambda function, *others: FOR_BRIEF_WORK if function is _descend else None
 )
 def _on_shared_rows(function: Callable[..., Any], program: SearchProgram, *arrays: object) -> Any:
+    """Compile and call `function` for lanes that all read the same rows."""
     return function(program, *arrays)
 
 
 def _on_own_rows(fixed: tuple[Callable[..., Any], SearchProgram], lanes: Any, shared: Any) -> Any:
+    """Call a function on one tile of lanes with rows of their own, in the form `in_tiles` needs."""
     (function, program), (points, x, y, weights), (settings, limits) = fixed, lanes, shared
     return function(program, points, Sample(x, y, weights, settings), limits)
 
@@ -191,17 +201,18 @@ class SearchSpace:
     sample: Sample
     bounds: Bounds | None
     units: Units
-    tiles: Tiles | None = None  # for a stack
+    tiles: Tiles | None = None  # how the lanes of a stack are laid out; None for a single fit
 
     @property
     def is_stacked(self) -> bool:
         return self.sample.y.ndim > 1
 
     def of(self, groups: Indices) -> "SearchSpace":
+        """Select these groups of a stack, which may repeat. A single fit is returned as it is."""
         return replace(self, sample=self.sample.of(groups)) if self.is_stacked else self
 
     def on(self, **rows: Any) -> "SearchSpace":
-        """With another x or y."""
+        """Replace fields of the sample, such as x, y or the weights."""
         return replace(self, sample=self.sample._replace(**rows))
 
     def _each(
@@ -211,7 +222,10 @@ class SearchSpace:
         lanes: Any,
         limits: _Limits | None,
     ) -> Any:
-        """Calls `function` on `lanes`: points, or several arrays that are shaped like points."""
+        """Call `function` on any number of points, a fixed number at a time.
+
+        `lanes` is the points, or several arrays of their shape. The results keep its leading axes.
+        """
         *shape, size = jax.tree.leaves(lanes)[0].shape
         flat, count = jax.tree.map(lambda each: each.reshape(-1, size), lanes), int(np.prod(shape))
         if self.tiles is None:
@@ -236,19 +250,22 @@ class SearchSpace:
     def descend(
         self, points: Floats, steps: int, is_held: Flags | bool = False
     ) -> tuple[Floats, Floats]:
-        """Where the points end, and their losses; infinite where there is none."""
+        """Take up to `steps` steps from each point, and return the end points and their losses.
+
+        With 0 steps it only solves for the linear parameters. A loss that is not finite is given as
+        infinity.
+        """
         lanes = points, np.broadcast_to(is_held, points.shape)
         return self._each(_descend, self.program, lanes, _Limits(self.bounds, steps))
 
     def predict(self, points: Floats) -> Floats:
-        """With the rows in place of the parameters."""
-        only_the_model = SearchProgram(
-            self.program.model, mse, LossShape.QUADRATIC
-        )  # so that it compiles once
+        """Compute the predictions at each point, so that the last axis becomes the rows."""
+        # The loss is not used, so naming the same one always saves a compile.
+        only_the_model = SearchProgram(self.program.model, mse, LossShape.QUADRATIC)
         return self.on(loss_settings={})._each(_predict, only_the_model, points, None)
 
     def rounding(self, points: Floats) -> Floats:
-        """How far each point's last digits move its predictions, as a share of their spread."""
+        """Measure how far rounding each point moves its predictions, as a share of their spread."""
         fitted = self.predict(points)
         shifts = self.predict(points * (1 + _LAST_DIGITS)) - fitted
         shares = np.nan_to_num(shifts.std(axis=-1) / fitted.std(axis=-1), posinf=0.0)

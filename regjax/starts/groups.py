@@ -1,4 +1,8 @@
-"""A start for each group of a stack. A few are searched in full, and the rest try their answers."""
+"""Finds a start for each group of a stack.
+
+With many groups, only a few, the pioneers, get a full search. Every group then tries their answers
+as starts, and any group whose fit looks poor gets a full search of its own.
+"""
 
 import numpy as np
 
@@ -12,20 +16,25 @@ from regjax.starts.explore import SHORT, TIED, Ends, explore, guesser_for, least
 from regjax.starts.sample import MOST_ROWS, on_searched_rows
 from regjax.starts.units import units_of
 
-_ALL_IN_FULL, _PIONEERS = 128, 8  # groups
-_TOGETHER = 64  # groups in a full search at once, since each holds a thousand guesses
-_FINALISTS, _LONG = 4, 32  # the ends of a full search that go on, and for how many steps
-_TIES = 8  # points that a group keeps of those with its least loss
-_BORROWED = 2  # of the others' answers, which a group follows downhill
-_TILE_ROWS, _WIDEST, _TILES = 4096, 128, 32  # rows of all lanes together; lanes; tiles in a call
-# A misfit is unusual beyond Tukey's fence on the logarithms, or this many medians.
-_FENCE, _MOST_MEDIANS = 1.5, 3.0
-_POOR_FIT = 0.2  # of a flat line's loss: so much may hide a better optimum
+_ALL_IN_FULL = 128  # with up to this many groups, every one gets a full search
+_PIONEERS = 8  # how many groups lend their answers to the rest
+_TOGETHER = 64  # the most groups in one full search, since each holds a thousand guesses
+_FINALISTS = 4  # how many ends of a full search go on to a long descent
+_LONG = 32  # the steps of that descent
+_TIES = 8  # the most points of equal, least loss that a group keeps
+_BORROWED = 2  # how many of the borrowed answers a group follows downhill
+_TILE_ROWS = 4096  # the rows of all the lanes in a tile together
+_WIDEST = 128  # the most lanes in a tile
+_TILES = 32  # the most tiles in a call
+_FENCE = 1.5  # Tukey's fence for an outlying loss, in interquartile ranges of the logarithms
+_MOST_MEDIANS = 3.0  # a loss above this many times the median is unusual too
+_POOR_FIT = 0.2  # a loss above this share of a flat line's may hide a better optimum
 
 
-def _landscape(
+def _search_space(
     prepared: PreparedGroups, given: Params, is_rowwise: bool, rng: np.random.Generator
 ) -> SearchSpace:
+    """Make the search space of a stack of groups, on a sample of the rows if that is possible."""
     (model, loss, shape), sample = prepared.functions, prepared.sample
     rows = min(sample.y.shape[1], MOST_ROWS) if is_rowwise else sample.y.shape[1]
     width = power_of_two_below(_TILE_ROWS / rows, most=_WIDEST)
@@ -36,12 +45,10 @@ def _landscape(
 
 
 def _least_ties(ends: Ends) -> tuple[Floats, PerGroup]:
-    """Each group's ends of the least loss, filled up with NaN, and that loss."""
+    """Return each group's ends that tie for the least loss, padded with NaN, and that loss."""
     best = ends.at(np.argsort(ends.losses, kind="stable")[:, :_TIES])
-    least, tied = (
-        best.losses[:, :1],
-        np.full((len(ends.losses), _TIES, ends.points.shape[2]), np.nan),
-    )
+    least = best.losses[:, :1]
+    tied = np.full((len(ends.losses), _TIES, ends.points.shape[2]), np.nan)
     is_tied = best.losses <= least + TIED * np.abs(least)
     tied[:, : is_tied.shape[1]] = np.where(is_tied[..., None], best.points, np.nan)
     return tied, least[:, 0]
@@ -62,79 +69,92 @@ class _Search:
         return self.tied[:, 0]
 
     def _offer(self, groups: Indices, ends: Ends) -> None:
+        """Keep the best of these ends for each group in which they beat its best so far."""
         tied, losses = _least_ties(ends)
         is_better = losses + TIED * np.abs(losses) < self.losses[groups]
         self.tied[groups[is_better]] = tied[is_better]
         self.losses[groups[is_better]] = losses[is_better]
 
     def in_full(self, groups: Indices) -> None:
+        """Give these groups a full search: under a squared loss, and then under any other."""
         for first in range(0, len(groups), _TOGETHER):
             some, ends = groups[first : first + _TOGETHER], None
             guesser = guesser_for(
                 self.squares.of(some), self.given, np.random.default_rng([self.seed, 5])
             )
-            for landscape in filter(None, [self.squares, self.own]):
-                landscape = landscape.of(some)
-                explored = explore(landscape, guesser, ends)
-                ends = explored.best(_FINALISTS).descended(landscape, _LONG)
+            for space in filter(None, [self.squares, self.own]):
+                space = space.of(some)
+                explored = explore(space, guesser, ends)
+                ends = explored.best(_FINALISTS).descended(space, _LONG)
             assert ends
             self._offer(some, ends.joined(explored))
 
     def borrow(self, lenders: Indices) -> None:
-        """Every group tries their answers, with its own linear parameters."""
+        """Let every group start from the lenders' answers, with its own linear parameters."""
         answers = self.points[lenders[np.isfinite(self.losses[lenders])]]
         if not len(answers):
             return
         tried = np.broadcast_to(answers, (len(self.points), *answers.shape))
         ends = scored(self.squares, tried, np.zeros(answers.shape, int)).best(_BORROWED)
-        for landscape in filter(None, [self.squares, self.own]):
-            ends = ends.descended(landscape, SHORT)
+        for space in filter(None, [self.squares, self.own]):
+            ends = ends.descended(space, SHORT)
         self._offer(np.arange(len(self.points)), ends)
 
 
 def _usual_quartiles(misfits: PerGroup, pioneers: Indices) -> Floats:
-    """Those of all the groups, unless most of them fit worse than the few that were searched."""
+    """Return the quartiles of the misfit of a group that was fitted well.
+
+    They are those of all the groups, if the pioneers fit about alike and the median group fits no
+    worse than the worst of them. Otherwise they are the pioneers' own.
+    """
     of_all, of_pioneers = (
         np.quantile(each, [0.25, 0.5, 0.75]) for each in (misfits, misfits[pioneers])
     )
-    return (
-        of_all
-        if of_all[1] <= misfits[pioneers].max() <= _MOST_MEDIANS * of_pioneers[1]
-        else of_pioneers
-    )
+    median, worst_pioneer, median_pioneer = of_all[1], misfits[pioneers].max(), of_pioneers[1]
+    return of_all if median <= worst_pioneer <= _MOST_MEDIANS * median_pioneer else of_pioneers
 
 
 def _beyond_fence(misfits: PerGroup, pioneers: Indices) -> tuple[float, Flags, Flags]:
-    """How widely the groups differ, which lie beyond Tukey's fence, and which far above most."""
+    """Find the groups whose misfit is an outlier.
+
+    The results are the ratio of the upper quartile to the lower, the groups beyond Tukey's fence,
+    and the groups far above the median.
+    """
     lower, median, upper = _usual_quartiles(misfits, pioneers)
     ratio = upper / lower if lower > 0 else np.inf
     return ratio, ~(misfits <= upper * ratio**_FENCE), misfits > _MOST_MEDIANS * median
 
 
 def _is_doubtful(losses: PerGroup, scale: PerGroup, pioneers: Indices) -> Flags:
-    """Groups may be alike in their noise, or in their R². Among many blanks, no fit is typical."""
+    """Flag the groups whose fit is poor enough to deserve a full search.
+
+    Groups may be alike in their noise or in their R², so both the loss and its share of a flat
+    line's loss are tested for outliers. A large share is doubtful by itself, since where many
+    groups hold no signal, a failed fit would look typical.
+    """
     unexplained = losses * scale
     fences = [_beyond_fence(each, pioneers) for each in (losses, unexplained)]
     _, _, is_high = min(fences, key=lambda fence: fence[0])
     return fences[0][1] | fences[1][1] | is_high | (unexplained > _POOR_FIT)
 
 
-def _spaced(count: int) -> Indices:
+def _pioneers(count: int) -> Indices:
+    """Choose the pioneers, evenly spaced among `count` groups."""
     return np.unique(np.linspace(0, count - 1, _PIONEERS).astype(int))
 
 
 def search_groups(
     prepared: PreparedGroups, is_rowwise: bool, seed: int, has_optimum: HasOptimum
 ) -> Conventional:
-    """NaN for a group at which no guess gave a finite loss."""
+    """Find each group's starting values. They are NaN where no guess gave a finite loss."""
     given, loss, count = prepared.problem.model.init, prepared.problem.loss, len(prepared.scale)
     assert given is not None
-    own = _landscape(prepared, given, is_rowwise, np.random.default_rng([seed, 3]))
+    own = _search_space(prepared, given, is_rowwise, np.random.default_rng([seed, 3]))
     search = _Search(own, given, loss.is_quadratic, seed)
     # A user's loss has no zero from which to tell a poor fit.
-    pioneers = _spaced(count) if count > _ALL_IN_FULL and loss.is_analytic else np.arange(count)
+    pioneers = _pioneers(count) if count > _ALL_IN_FULL and loss.is_analytic else np.arange(count)
     search.in_full(pioneers)
-    search.borrow(_spaced(count))
+    search.borrow(_pioneers(count))
     if len(pioneers) < count:
         is_doubtful = _is_doubtful(search.losses, prepared.scale, pioneers)
         trusted = np.flatnonzero(~is_doubtful)

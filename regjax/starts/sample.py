@@ -15,8 +15,8 @@ from regjax.numerics.arrays import Floats, Indices, Params, PerRow
 from regjax.starts.descent import SearchSpace
 from regjax.starts.explore import first_ends, guesser_for, least_squares
 
-MOST_ROWS = 512  # show the shape of a curve; training reads them all
-_PILOT_GUESSES = 128  # for each parameter
+MOST_ROWS = 512  # this many rows show the shape of a curve; training still reads them all
+_PILOT_GUESSES = 128  # the guesses of the pilot fit, for each guessed parameter
 _ONE_AT_A_TIME = Tiles(1, 1, is_brief=True)
 
 
@@ -35,7 +35,7 @@ def _sorted(stack: Sample) -> Sample:
     return Sample(x, y, weights, stack.loss_settings)
 
 
-def _borne_out(y: PerRow, weights: PerRow, fitted: PerRow) -> PerRow:
+def _recalibrated(y: PerRow, weights: PerRow, fitted: PerRow) -> PerRow:
     """Regresses y on a pilot fit, which flattens one that followed only its own sample's noise."""
     shares = weights / weights.sum()
     shape = fitted - shares @ fitted
@@ -56,7 +56,7 @@ def _one_of_each_stratum(
     if not weights[MOST_ROWS:].any():
         return np.arange(MOST_ROWS), y[:MOST_ROWS], weights[:MOST_ROWS]
     has_value = np.isfinite(fitted)
-    fitted = _borne_out(y, weights, np.where(has_value, fitted, y))
+    fitted = _recalibrated(y, weights, np.where(has_value, fitted, y))
     misfits = weights * (y - fitted) ** 2
     kinds_of_chance = [weights, misfits, weights * ~has_value]
     chances = np.sum([each / each.sum() for each in kinds_of_chance if 0 < each.sum() < np.inf], 0)
@@ -75,6 +75,7 @@ def _one_of_each_stratum(
 
 
 def _sampled(stack: Sample, fitted: Floats, draws: Floats, averages: bool) -> Sample:
+    """Draw a stratified sample of each group's rows, given a pilot fit's predictions."""
     assert stack.weights is not None
     groups = zip(stack.y, stack.weights, fitted)
     found = [_one_of_each_stratum(*group, draws, averages) for group in groups]
@@ -82,29 +83,34 @@ def _sampled(stack: Sample, fitted: Floats, draws: Floats, averages: bool) -> Sa
     return Sample(np.take_along_axis(stack.x, rows[:, None], 2), y, weights, stack.loss_settings)
 
 
-def _on(landscape: SearchSpace, stack: Sample) -> SearchSpace:
-    """With these rows, under weights of mean 1, and as a stack only if the landscape is one."""
+def _with_rows(space: SearchSpace, stack: Sample) -> SearchSpace:
+    """Put these rows, with weights of mean 1, into a search space for a stack or for one fit."""
     assert stack.weights is not None
     x, y, weights = stack.x, stack.y, stack.weights / stack.weights.mean(axis=1, keepdims=True)
-    if landscape.is_stacked:
-        return landscape.on(x=x, y=y, weights=weights)
-    return landscape.on(x=x[0], y=y[0], weights=weights[0])
+    if space.is_stacked:
+        return space.on(x=x, y=y, weights=weights)
+    return space.on(x=x[0], y=y[0], weights=weights[0])
 
 
 def on_searched_rows(whole: SearchSpace, given: Params, rng: np.random.Generator) -> SearchSpace:
-    """For a model and a loss that treat each row alone. `given` is NaN where a start is missing."""
+    """Restrict a search space to its sorted rows, or to a sample of them if they are many.
+
+    The model and the loss must treat each row alone. `given` is NaN where a start is missing.
+    """
     x, y, weights, settings = stack = whole.sample
     if not whole.is_stacked:
         stack = Sample(x[None], y[None], None if weights is None else weights[None], settings)
     stack = _sorted(stack)
     if stack.y.shape[1] <= MOST_ROWS:
-        return _on(whole, stack)
+        return _with_rows(whole, stack)
     # Rows are neighbours only along a single x, and only a squared loss is decided by their mean.
     averages = stack.x.shape[1] == 1 and whole.program.shape is LossShape.QUADRATIC
     draws = rng.random(MOST_ROWS)
     flat = np.zeros(stack.y.shape)
-    pilot = least_squares(_on(whole, _sampled(stack, flat, draws, averages)), len(given), rng)
+    pilot = least_squares(
+        _with_rows(whole, _sampled(stack, flat, draws, averages)), len(given), rng
+    )
     ends = first_ends(pilot, guesser_for(pilot, given, rng), _PILOT_GUESSES)
     best = ends.best(1).points.reshape(-1, len(given))
     fitted = replace(whole, sample=stack, tiles=_ONE_AT_A_TIME).predict(best)
-    return _on(whole, _sampled(stack, fitted, draws, averages))
+    return _with_rows(whole, _sampled(stack, fitted, draws, averages))

@@ -1,4 +1,4 @@
-"""The search for one fit's starting values, in distinct basins."""
+"""Searches for one fit's starting values, and returns one start in each basin that it finds."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,9 +17,10 @@ from regjax.starts.explore import SHORT, Ends, begins_tie, explore, guesser_for,
 from regjax.starts.sample import on_searched_rows
 from regjax.starts.units import units_of
 
-_LONG = 200  # steps, to reach the floor of a basin
-_CONVENTIONAL = 4  # the best optima, which may be shown
-# An optimum rivals the best if its loss is within this many rows' worth: two standard errors.
+_LONG = 200  # the steps of a long descent, which reaches the bottom of a basin
+_CONVENTIONAL = 4  # how many of the best optima are put in their usual form, to be shown
+# An optimum rivals the best if its loss is higher by at most this many times the best loss per
+# degree of freedom. Under least squares that is two standard errors.
 _RIVAL_ROWS = 4
 _ROUNDED = 1e-3  # the share of their spread by which rounding a start may move the predictions
 
@@ -29,28 +30,31 @@ class NoStart(Undetermined):
 
 
 class FoundStarts(NamedTuple):
-    """Distinct basins, the best first."""
+    """The basins that a search found, the best first."""
 
-    starts: LaneParams
+    starts: LaneParams  # each basin's floor, rounded to a few digits
     floors: LaneParams  # the lowest point that was found in each
     rivals: int  # how many after the first fit about as well
     twin: Params  # other values that give the same curve as the best; NaN if none were found
 
 
 def _ties(losses: PerLane) -> list[Indices]:
-    """Positions in groups of equal loss, the least first."""
+    """Group the positions of equal losses, the least loss first."""
     order = np.argsort(losses, kind="stable")
     return np.split(order, np.flatnonzero(begins_tie(losses[order]))[1:])
 
 
-def _rounded(landscape: SearchSpace, points: LaneParams) -> LaneParams:
-    """In the fewest digits that keep each fit in its basin. The rest is for training to find."""
-    fitted, rounded = landscape.predict(points), points.copy()
+def _rounded(space: SearchSpace, points: LaneParams) -> LaneParams:
+    """Round each point to the fewest digits that barely move its predictions.
+
+    That keeps it in its basin, and leaves the other digits for training to find.
+    """
+    fitted, rounded = space.predict(points), points.copy()
     is_left = np.ones(len(points), bool)
     for digits in range(2, 16):
         short = np.array([[float(f"{value:.{digits}g}") for value in point] for point in points])
-        short = landscape.clip(short)
-        shifts = np.sqrt(np.mean((landscape.predict(short) - fitted) ** 2, axis=1))
+        short = space.clip(short)
+        shifts = np.sqrt(np.mean((space.predict(short) - fitted) ** 2, axis=1))
         is_near = is_left & (shifts <= _ROUNDED * fitted.std(axis=1))
         rounded[is_near] = short[is_near]
         is_left &= ~is_near
@@ -59,37 +63,39 @@ def _rounded(landscape: SearchSpace, points: LaneParams) -> LaneParams:
     return rounded
 
 
-def _landscape(problem: Problem, given: Params, rng: np.random.Generator) -> SearchSpace:
+def _search_space(problem: Problem, given: Params, rng: np.random.Generator) -> SearchSpace:
+    """Make the search space of a problem, on a sample of the rows if that is possible."""
     near = np.where(np.isnan(given), 1.0, given)
     functions, is_rowwise = trial_functions(problem, near)
     model, loss, sample = functions
     sample = jax.tree.map(np.asarray, sample)
-    program, units = (
-        SearchProgram(model, loss, problem.loss.shape),
-        units_of(model, len(given), sample.x),
-    )
-    landscape = SearchSpace(program, sample, problem.model.bounds, units)
+    program = SearchProgram(model, loss, problem.loss.shape)
+    units = units_of(model, len(given), sample.x)
+    space = SearchSpace(program, sample, problem.model.bounds, units)
     is_formula = isinstance(getattr(problem.model.predict, "function", None), FormulaFunction)
     if is_rowwise and (is_formula or ignores_other_rows(functions, near, problem.count)):
-        landscape = on_searched_rows(landscape, given, rng)
+        space = on_searched_rows(space, given, rng)
     elif sample.weights is not None:  # so that the loss is the sum of each row's times its share
-        landscape = landscape.on(weights=sample.weights / sample.weights.mean())
-    return replace(landscape, sample=jax.device_put(landscape.sample))
+        space = space.on(weights=sample.weights / sample.weights.mean())
+    return replace(space, sample=jax.device_put(space.sample))
 
 
 def _search(problem: Problem, given: Params, rng: np.random.Generator) -> FoundStarts:
-    own = _landscape(problem, given, rng)
+    """Search under a squared loss, and then under the problem's own loss if that is another."""
+    own = _search_space(problem, given, rng)
     guesser, squares = guesser_for(own, given, rng), least_squares(own, len(given), rng)
     ends = explore(squares, guesser).best(LANES).descended(squares, _LONG)
     if problem.loss.is_quadratic:
-        return _found(squares, squares, ends, given)
+        return _distinct_starts(squares, squares, ends, given)
     # The predictions need not even be in y's units, so least squares only gives hints.
     ends = explore(own, guesser, ends).best(LANES).descended(own, _LONG)
-    return _found(own, squares, ends, given)
+    return _distinct_starts(own, squares, ends, given)
 
 
-def _found(final: SearchSpace, squares: SearchSpace, ends: Ends, given: Params) -> FoundStarts:
-    """The distinct ends on the `final` landscape, the best in their conventional form."""
+def _distinct_starts(
+    final: SearchSpace, squares: SearchSpace, ends: Ends, given: Params
+) -> FoundStarts:
+    """Reduce the ends to one for each optimum of `final`, with the best in their usual form."""
     groups = [group for group in _ties(ends.losses) if np.isfinite(ends.losses[group[0]])]
     if not groups:
         raise NoStart(
@@ -101,7 +107,7 @@ def _found(final: SearchSpace, squares: SearchSpace, ends: Ends, given: Params) 
     for index, group in enumerate(groups[:_CONVENTIONAL]):
         tied = ends.points[None, group]
         distinct.points[index] = conventional(squares, tied, is_given, seeks_twins=False).points[0]
-    # A folded alias is only near its floor, and may turn out to be another of these.
+    # A point moved to its lowest alias is only near an optimum, which may be another of these.
     shown = distinct.at(np.arange(len(groups))[:_CONVENTIONAL]).descended(final, SHORT)
     shown = shown.best(_CONVENTIONAL)
     best, twins = conventional(squares, shown.points[None, :1], is_given)
@@ -115,6 +121,9 @@ def _found(final: SearchSpace, squares: SearchSpace, ends: Ends, given: Params) 
 
 
 def search(problem: Problem, given: Params, seed: int) -> FoundStarts:
-    """`given` has NaN for each parameter to guess. The others begin as given, and move too."""
+    """Find starting values for a problem, or raise `NoStart`.
+
+    `given` has NaN for each parameter to guess. The others begin as given, and move too.
+    """
     with jax.enable_x64(True), np.errstate(all="ignore"):
         return _search(problem, given, np.random.default_rng([seed, 4]))

@@ -18,9 +18,12 @@ from regjax.numerics.arrays import Flags, Floats, Params
 # The weight of a rule that yields to the others. A constant in a sum may only guard against a
 # division by zero, and a logarithm takes an argument of any size.
 _WEAK = 1e-4
-_NO_RULE = 1e-10  # a share of the largest singular value, below which one is rounding
+_NO_RULE = 1e-10  # a singular value under this share of the largest is rounding
+# The names of JAX's primitives, by the rule that they give. These need operands of one size.
 _SUMS = {"add", "sub", "max", "min", "lt", "le", "gt", "ge"}
+# These raise a size to a power.
 _POWERS = {"neg": 1, "abs": 1, "square": 2, "sqrt": 1 / 2, "rsqrt": -1 / 2, "cbrt": 1 / 3}
+# These take and give a size of 1.
 _OF_PURE_NUMBERS = {"exp", "exp2", "expm1", "log1p", "logistic", "erf", "erfc"} | {
     f"{arc}{name}{h}" for name in ("sin", "cos", "tan") for arc in ("", "a") for h in ("", "h")
 }
@@ -30,7 +33,7 @@ _ON_CONSTANTS: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide},
     **{"neg": np.negative, "pow": np.power, "exp": np.exp},
 }
-_CALLS = {"jit", "pjit", "custom_jvp_call"}
+_CALLS = {"jit", "pjit", "custom_jvp_call"}  # these hold a program, which is followed too
 
 
 class Units(NamedTuple):
@@ -60,12 +63,14 @@ class _Analysis:
         self.rules = [self.one]  # forms that should be 0
 
     def forms(self, value: Any) -> Floats:
+        """Return the linear forms of a value's log size. A constant has its largest magnitude."""
         if isinstance(value, _Size):
             return value.forms
         size = np.abs(np.asarray(value)).max(initial=0)
         return np.log(size) * np.eye(self.width)[-1:] if 0 < size < np.inf else self.unknown
 
     def follow(self, program: ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:
+        """Interpret a traced program on sizes, and return those of its outputs."""
         jaxpr = program.jaxpr
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *inputs]))
 
@@ -77,6 +82,7 @@ class _Analysis:
         return read(jaxpr.outvars)
 
     def _outputs(self, step: JaxprEqn, inputs: list[Any]) -> list[Any]:
+        """Interpret one operation, and return a size or a constant for each of its outputs."""
         name, count = step.primitive.name, len(step.outvars)
         if name in _CALLS:
             return self.follow(step.params.get("jaxpr") or step.params["call_jaxpr"], inputs)
@@ -93,6 +99,7 @@ class _Analysis:
         return [_Size(form[None]) for form in forms * np.ones((count, 1))]
 
     def _result(self, step: JaxprEqn, inputs: list[Any]) -> Floats:
+        """Return the forms of an operation's result, and add any rule that it implies."""
         name, forms = step.primitive.name, [self.forms(each) for each in inputs]
         shapes = [getattr(each.aval, "shape", ()) for each in step.invars]
         if name in ("mul", "div"):
@@ -133,7 +140,10 @@ class _Analysis:
 
 
 def units_of(model: Function, parameters: int, x: Floats) -> Units:
-    """For x of shape (columns, rows). A part of the model that cannot be followed gives no rule."""
+    """Find the units of a model's parameters, by solving its rules in the least-squares sense.
+
+    `x` has the shape (columns, rows). A part of the model that cannot be followed gives no rule.
+    """
     analysis = _Analysis(parameters, len(x))
     of_parameters, of_x, of_y, _ = np.split(np.eye(analysis.width), [parameters, -2, -1])
     program = jax.make_jaxpr(lambda *inner: model(*inner))(np.ones(parameters), x)
@@ -142,4 +152,5 @@ def units_of(model: Function, parameters: int, x: Floats) -> Units:
     rules = rules[np.isfinite(rules).all(axis=1)]
     of_sizes, inverse = rules[:, :parameters], np.linalg.pinv(rules[:, :parameters], _NO_RULE)
     solved = inverse @ -rules[:, parameters:]
-    return Units(np.exp(solved[:, -1]), solved[:, :-1], np.isclose(np.diag(inverse @ of_sizes), 1))
+    is_determined = np.isclose(np.diag(inverse @ of_sizes), 1)
+    return Units(factors=np.exp(solved[:, -1]), powers=solved[:, :-1], is_known=is_determined)

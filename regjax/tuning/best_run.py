@@ -1,4 +1,9 @@
-"""Which run of a sweep is best. Training and test losses never decide, and losses never mix."""
+"""Chooses the best run of a sweep, and writes the notes that explain the choice.
+
+Runs of one model are ranked by how they converged, and models by a cross-validated loss. The
+training loss and the test loss never decide. Runs with different losses or rows are never ranked
+against each other.
+"""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -22,18 +27,23 @@ from regjax.report.tuning import (
 )
 from regjax.status import Status
 
-# Nothing lies below these, nor below 0 for any other key, so they are no edge.
+# The least value that each key can take, which is 0 for any other key. A best run there is not on
+# the edge of the grid.
 _FLOORS = {"model.degree": 1, "batch_size": 1, "starts": 1}
+# A sweep over one of these keys does not look for a best value, so its edges get no note.
 _UNTUNED = ("steps", "epochs", "tol", "target", "ddof", "folds")
-_LISTED_RATES = 12  # among the leaders, where nothing else is swept
-_MOST_LEADERS = 100  # that a page lists
+_LISTED_RATES = 12  # how many rates join the leaders, where nothing else is swept
+_MOST_LEADERS = 100  # the most leading runs that a page lists
 
 
 class Entry(NamedTuple):
-    """A line of the sweep, at its best rate. Its scores are medians over the seeds."""
+    """One combination of the swept values other than the rate, at its best rate.
+
+    Its held-out scores are medians over the seeds.
+    """
 
     line: RateLine
-    run: Settings  # of its first seed, so that entries can be compared
+    run: Settings  # the settings of its first seed, so that entries can be compared
     rows_checksum: int
     terms: int
     cv: Estimate | None
@@ -53,23 +63,24 @@ class Entry(NamedTuple):
 
     @property
     def model(self) -> Hashable:
+        """A key that is equal for entries which fit the same model to the same data."""
         run = self.run
         return run.data, run.model, run.penalty, run.l2, run.bounds, run.fixed
 
     @property
     def score(self) -> float:
-        """On rows that it did not train on; infinite if it has none."""
+        """Its k-fold loss, or else its leave-one-out loss; infinite if it has none."""
         found = self.cv or self.loo
         return found.mean if found and math.isfinite(found.mean) else math.inf
 
 
 class BestRun(NamedTuple):
     leaders: list[int]  # the positions of the leading runs, best first
-    notes: list[str]  # on how the best was chosen
+    notes: list[str]  # sentences on how the best was chosen
 
 
 def _median(estimates: Sequence[Estimate | None]) -> Estimate | None:
-    """One that cannot be had counts as the worst."""
+    """Return the estimate with the median mean. A mean that is not finite counts as the worst."""
     found = [each for each in estimates if each]
     if not found:
         return None
@@ -98,6 +109,7 @@ class _Winner(NamedTuple):
 
 
 def _of_one_model(leader: Entry) -> _Winner:
+    """Declare the best entry of the only model the winner, with a note on why it leads."""
     if leader.status is Status.CONVERGED:
         return _Winner(leader, ["The best run converged in the fewest steps."])
     if leader.status is Status.DIVERGED:
@@ -106,7 +118,11 @@ def _of_one_model(leader: Entry) -> _Winner:
 
 
 def _between_models(leaders: list[Entry], model_names: Sequence[str]) -> _Winner:
-    """Of the best entries of models that predict the same rows."""
+    """Choose among models by their held-out loss, given the best entry of each.
+
+    The notes also name the simplest model within one standard error of the best. Without any
+    held-out loss, the simplest model stands in.
+    """
 
     def name(entry: Entry) -> str:
         return describe(entry.line.label, model_names)
@@ -142,7 +158,10 @@ def _between_models(leaders: list[Entry], model_names: Sequence[str]) -> _Winner
 
 
 def _is_tuned(axis: Axis, role: Role, winner: _Winner) -> bool:
-    """Whether a better run may lie beyond its values. Other data or another loss is no rival."""
+    """Whether a better run may lie beyond the values of this axis.
+
+    That is never so for the data or the loss, since runs that differ in those are not compared.
+    """
     if axis.key is None or axis.key in (*_UNTUNED, *GROUPS) or axis.key.startswith("data."):
         return False
     if role in (Role.RATE, Role.METHOD):
@@ -151,7 +170,8 @@ def _is_tuned(axis: Axis, role: Role, winner: _Winner) -> bool:
     return winner.by_score and role is Role.MODEL
 
 
-def _edges(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[str]:
+def _edge_notes(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[str]:
+    """Write a note for each axis on which the best value is the least or the greatest tried."""
     labels = [each.row.label for each in tried if each.row.status is not Status.UNDETERMINED]
     notes = []
     for axis in axes:
@@ -167,8 +187,8 @@ def _edges(best: Options, tried: Sequence[Setting], axes: list[Axis]) -> list[st
     return notes
 
 
-def _comparison(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winner, list[Entry]]:
-    """Of entries with one loss and one set of rows: the winner, and all in the order to show."""
+def _ranked(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winner, list[Entry]]:
+    """Rank entries of one loss and one set of rows: the winner, and all in the order to show."""
     by_merit = sorted(entries, key=lambda entry: entry.merit)
     leaders = [own[0] for own in grouped(by_merit, lambda entry: entry.model).values()]
     is_alone = len(leaders) == 1
@@ -184,11 +204,12 @@ def _comparison(entries: list[Entry], model_names: Sequence[str]) -> tuple[_Winn
 def choose_best(
     tuning: Tuning, results: Sequence[RunResult], runs: Sequence[Settings], axes: list[Axis]
 ) -> BestRun:
+    """Rank the runs of a sweep, and explain how the best was chosen."""
     entries = [
         _entry(line, results, runs) for line in tuning.lines if results[line.best.position].trained
     ]
     comparisons = grouped(entries, lambda entry: (entry.run.loss, entry.rows_checksum))
-    judged = [_comparison(own, tuning.names(Role.MODEL)) for own in comparisons.values()]
+    judged = [_ranked(own, tuning.names(Role.MODEL)) for own in comparisons.values()]
     best = judged[0][0]
 
     leaders = [winner.entry.position for winner, _ in judged]
@@ -198,7 +219,7 @@ def choose_best(
         leaders += [setting.position for setting in by_merit[:_LISTED_RATES]]
 
     tuned = [axis for axis in axes if _is_tuned(axis, tuning.roles[axis.name], best)]
-    notes = best.notes + _edges(best.entry.line.label, tuning.settings, tuned)
+    notes = best.notes + _edge_notes(best.entry.line.label, tuning.settings, tuned)
     if tuning.seeds > 1:
         notes.append(
             f"Each setting stands at the median of its {tuning.seeds} seeds, "

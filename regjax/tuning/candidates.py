@@ -1,4 +1,9 @@
-"""Which settings to try next: a coarse grid first, and then ever closer to the best so far."""
+"""Proposes the settings to try: a coarse grid first, and then ever closer to the best so far.
+
+After the grid it is an evolution strategy, like a simple CMA-ES. Each round is spread about the
+weighted mean of the last round's leaders, with a covariance learned from them. It works in the
+logarithms of the settings, and takes its points from a Halton sequence, so nothing is random.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,19 +17,21 @@ from regjax.config.groups import Choice, Range
 from regjax.config.settings import Settings
 from regjax.numerics.arrays import Floats
 
-HALF_LIFE = Range("half_life", 1.0, 1000.0)  # steps; the coarse grid's, which a search may leave
+# The half-lives of the learning rate that the coarse grid covers, in steps. Later rounds may leave
+# this range.
+HALF_LIFE = Range("half_life", 1.0, 1000.0)
 
-_LATTICE = 2**40  # added to a place on the lattice, which may be negative
-_WIDENING = 1.3  # of the leaders' spread, or the search would narrow faster than it moves
-_MEMORY = 0.25  # the share of a round's spread that the next one keeps
-_LEAST_SPREAD = 0.03  # in the logarithm of each setting
-_FIRST_SPREAD = 1.0
-_FURTHEST = 100  # so that a search on a problem that nothing solves stays within float64
-_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29)
+_LATTICE = 2**40  # makes a rate's index on the grid, which may be negative, a Halton index
+_WIDENING = 1.3  # multiplies the leaders' spread, or the search would narrow faster than it moves
+_MEMORY = 0.25  # the share of a round's covariance that the next one keeps
+_LEAST_SPREAD = 0.03  # the least standard deviation of the logarithm of each setting
+_FIRST_SPREAD = 1.0  # that standard deviation before the first round
+_FURTHEST = 100  # the largest logarithm, so that a search that finds nothing stays within float64
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29)  # the bases of the Halton sequence
 
 
 def _halton(first: int, count: int, dimensions: int) -> Annotated[Floats, "count dimensions"]:
-    """Points that fill the unit cube evenly, however many are taken."""
+    """Return `count` points of the Halton sequence, which fills the unit cube evenly."""
     points = np.zeros((count, dimensions))
     for column in range(dimensions):
         base = _PRIMES[column % len(_PRIMES)]
@@ -37,33 +44,40 @@ def _halton(first: int, count: int, dimensions: int) -> Annotated[Floats, "count
 
 
 def rounded(value: float, digits: int = 3) -> float:
-    """So that it is easy to type again."""
+    """Round to a few significant digits, so that the value is easy to type again."""
     return float(f"{value:.{digits}g}")
 
 
-def _is_memory(span: Range) -> bool:
-    """A momentum matters by how far it is from 1, and any other setting by its size."""
+def _is_like_momentum(span: Range) -> bool:
+    """Whether a setting is like a momentum, which matters by its distance from 1, not its size."""
     return span.high < 1 and (span.low == 0 or span.high >= 0.5)
 
 
 def _position(span: Range, value: float) -> float:
+    """Map a setting to its coordinate: its logarithm, or -log(1 - value) for a momentum."""
     value = min(max(value, span.low), span.high)
-    return -math.log1p(-value) if _is_memory(span) else math.log(value)
+    return -math.log1p(-value) if _is_like_momentum(span) else math.log(value)
 
 
 def _value(span: Range, position: float) -> float:
-    value = round(1 - rounded(math.exp(-position)), 9) if _is_memory(span) else math.exp(position)
+    """Map a coordinate back to a setting, rounded and within its range."""
+    value = (
+        round(1 - rounded(math.exp(-position)), 9)
+        if _is_like_momentum(span)
+        else math.exp(position)
+    )
     value = min(max(value, span.low), span.high)
-    return value if _is_memory(span) else rounded(value)
+    return value if _is_like_momentum(span) else rounded(value)
 
 
 def _between(span: Range, share: float) -> float:
+    """Return the setting that lies this share of the way along its range, in the coordinate."""
     low, high = _position(span, span.low), _position(span, span.high)
     return _value(span, low + share * (high - low))
 
 
-class Cloud(NamedTuple):
-    """Where a round's trials lie, in the logarithms of their settings."""
+class SearchDistribution(NamedTuple):
+    """The mean and covariance of a round's trials, in the search's coordinates."""
 
     centre: Annotated[Floats, "dimensions"]
     covariance: Annotated[Floats, "dimensions dimensions"]
@@ -71,10 +85,10 @@ class Cloud(NamedTuple):
 
 @dataclass(frozen=True)
 class Space:
-    """What one optimizer is tuned over."""
+    """The settings over which one optimizer is tuned."""
 
     run: Settings  # all that its trials share
-    rates: Sequence[float]  # rising; a single rate is not tuned
+    rates: Sequence[float]  # in rising order; a single rate is not tuned
     choices: Sequence[Choice]  # the optimizer, at each combination of the values that were listed
     ranges: Sequence[Range]  # its settings that are free
     decays: bool  # whether the rate halves, at a pace that is tuned too
@@ -88,7 +102,7 @@ class Space:
         return self.tunes_rate + len(self.ranges) + self.decays
 
     def _trial(self, lr: float, choice: Choice, values: Sequence[float]) -> Settings:
-        """`values` are for the ranges, and then for any half-life."""
+        """Make a trial's settings. `values` has one for each range, and then any half-life."""
         changes = {span.setting: value for span, value in zip(self.ranges, values)}
         schedule = self.run.schedule
         if self.decays:
@@ -96,7 +110,11 @@ class Space:
         return self.run._replace(lr=lr, optimizer=choice.with_settings(changes), schedule=schedule)
 
     def coarse(self, count: int) -> list[Settings]:
-        """Over the span of the rates, on a lattice that stays put when its ends move a little."""
+        """Make the first round: rates evenly spaced in the logarithm, and the rest quasi-random.
+
+        The rates lie on a fixed lattice, and each one's other settings depend only on its place
+        there. So the trials stay the same when the ends of the range move a little.
+        """
         first, last = math.log10(self.rates[0]), math.log10(self.rates[-1])
         per_decade = max(round(count / (last - first)), 1) if self.tunes_rate else 1
         lowest = round(first * per_decade)
@@ -109,6 +127,7 @@ class Space:
         return trials if self.dimensions else list(dict.fromkeys(trials))
 
     def _point(self, trial: Settings) -> list[float]:
+        """Map a trial's settings to the search's coordinates."""
         point = [math.log(trial.lr)] if self.tunes_rate else []
         point += [_position(span, trial.optimizer.get(span.setting)) for span in self.ranges]
         if self.decays:
@@ -116,14 +135,21 @@ class Space:
         return point
 
     def _at(self, point: Floats, like: Settings) -> Settings:
+        """Make the trial at these coordinates. Whatever is not tuned is as in `like`."""
         lr = rounded(math.exp(point[0])) if self.tunes_rate else like.lr
         values = list(map(_value, self.ranges, point[self.tunes_rate :]))
         if self.decays:
             values.append(rounded(math.exp(point[-1])))
         return self._trial(lr, like.optimizer, values)
 
-    def narrowed(self, leaders: Sequence[Settings], before: Cloud | None) -> Cloud:
-        """About the leaders of a round, best first. Their mean is less lucky than the best is."""
+    def narrowed(
+        self, leaders: Sequence[Settings], before: SearchDistribution | None
+    ) -> SearchDistribution:
+        """Fit the next round's distribution to this round's leaders, which come best first.
+
+        Its centre is their mean under CMA-ES's weights by rank, which owes less to luck than the
+        best one does.
+        """
         points = np.array([self._point(trial) for trial in leaders])
         weights = np.log(len(points) + 0.5) - np.log(np.arange(1, len(points) + 1))
         weights /= weights.sum()
@@ -132,17 +158,20 @@ class Space:
         moves = points - (centre if before is None else before.centre)
         old = _FIRST_SPREAD**2 * identity if before is None else before.covariance
         new = _WIDENING**2 * (weights * moves.T) @ moves
-        return Cloud(centre, _MEMORY * old + (1 - _MEMORY) * new + _LEAST_SPREAD**2 * identity)
+        covariance = _MEMORY * old + (1 - _MEMORY) * new + _LEAST_SPREAD**2 * identity
+        return SearchDistribution(centre, covariance)
 
-    def moved(self, cloud: Cloud, to: Settings) -> Cloud:
-        return cloud._replace(centre=np.array(self._point(to)))
+    def moved(self, distribution: SearchDistribution, to: Settings) -> SearchDistribution:
+        """Centre the distribution on a trial."""
+        return distribution._replace(centre=np.array(self._point(to)))
 
     def drawn(
-        self, cloud: Cloud, leaders: Sequence[Settings], number: int, count: int
+        self, distribution: SearchDistribution, leaders: Sequence[Settings], number: int, count: int
     ) -> list[Settings]:
-        """The trials of the round with this number: the centre, and points spread about it."""
+        """Make the trials of round `number`: the centre first, and then points spread about it."""
+        # The factor of √3 gives these uniform points a variance of 1.
         even = math.sqrt(3) * (2 * _halton(number * count, count, self.dimensions) - 1)
         even[0] = 0
-        points = cloud.centre + even @ np.linalg.cholesky(cloud.covariance).T
+        points = distribution.centre + even @ np.linalg.cholesky(distribution.covariance).T
         points = np.clip(points, -_FURTHEST, _FURTHEST)
         return [self._at(point, like) for point, like in zip(points, cycle(leaders))]

@@ -1,4 +1,4 @@
-"""One problem: tunes every optimizer on it, follows each one's best runs, and ranks them."""
+"""Compares optimizers on one problem: tunes each, reruns its best trial, and ranks them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,9 +25,10 @@ from regjax.tuning.rules import Entrant, Rules
 from regjax.tuning.starts import Start, make_starts
 from regjax.verdict.judge import Judge
 
-# The gap to hold. Mini-batches leave a noise floor far above rounding.
-_TARGET, _NOISY_TARGET = 1e-6, 1e-3
-_PER_RATE, _PER_ROUND = 4, 32  # trials
+_TARGET = 1e-6  # by default, the gap that a run must get under and stay under
+_NOISY_TARGET = 1e-3  # the same for mini-batches, which leave a noise floor far above rounding
+_PER_RATE = 4  # the least trials for each rate in the coarse round
+_PER_ROUND = 32  # the trials in each later round
 _MISSES = {
     Finish.BLOWN_UP: "blew up",
     Finish.STUCK: "got stuck",
@@ -37,11 +38,11 @@ _HALF_LIFE_KEY = f"schedule.{HALF_LIFE.setting}"
 
 
 class Followed(NamedTuple):
-    """An optimizer's best trial, run on after it has held the target."""
+    """The histories of an optimizer's best trial, from a rerun that may go on past the target."""
 
     typical: History  # from the start whose cost is the median
     first: History  # from the problem's own start
-    leaves_again: bool
+    leaves_again: bool  # whether a run that had held the target left it later
 
 
 class Showing(NamedTuple):
@@ -51,11 +52,13 @@ class Showing(NamedTuple):
     tuned: Tuned
     followed: Followed
     typical: Settings  # its median run
-    first_steps: Params
+    first_steps: Params  # its first moves at its usual settings, to spot identical optimizers
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """One problem, prepared for a comparison, with the starts that all optimizers share."""
+
     rules: Rules
     cache: Cache
     problem: Settings
@@ -70,22 +73,24 @@ class Comparison:
 
     @property
     def needs_decay(self) -> bool:
-        """A noisy gradient, or a subgradient, does not shrink near the optimum."""
+        """Whether the rate must decay, as a noisy gradient or a subgradient never shrinks to 0."""
         return bool(self.problem.batch_size) or self.prepared.problem.loss.is_kinked
 
     @property
     def tunes_decay(self) -> bool:
+        """Whether a half-life is tuned, because the rate must decay and no schedule was given."""
         return self.needs_decay and self.problem.schedule.target is None
 
     @property
     def effort(self) -> Effort:
-        """The same for every optimizer. A half-life is one more dimension to search."""
+        """The trials in each round, the same for every optimizer. A half-life doubles them."""
         per_rate = max(_PER_RATE, *(len(each.choices) for each in self.rules.entrants))
         times = 2 if self.tunes_decay else 1
         return Effort(times * per_rate * len(self.rules.rates), times * _PER_ROUND)
 
     @property
     def tuned_keys(self) -> list[str]:
+        """The keys of the options, besides the rate, that are tuned for any of the optimizers."""
         free = (each for entrant in self.rules.entrants for each in entrant.ranges)
         keys = [*self.rules.listed, *(f"optimizer.{each.setting}" for each in free)]
         return list(dict.fromkeys([*keys, _HALF_LIFE_KEY] if self.tunes_decay else keys))
@@ -95,6 +100,10 @@ class Comparison:
         return {key: plain(values.get(key)) for key in keys}
 
     def _space(self, entrant: Entrant) -> Space:
+        """Decide what to tune.
+
+        An optimizer that sizes its own steps gets a decaying rate only on mini-batches.
+        """
         run, first = self.problem, entrant.choices[0]
         sizes_own_steps = first.shrinks_steps or self.cache.parts.optimizer(first).searches
         decays = self.tunes_decay and (bool(run.batch_size) or not sizes_own_steps)
@@ -108,12 +117,16 @@ class Comparison:
         return RaceTrack(self.prepared, self.judge.criterion, method, self.devices)
 
     def _until_held(self, run: Settings, step: int | None) -> Settings:
-        """With no more steps than holding takes, unless its schedule is spread over them."""
+        """Cut a run's budget to the steps that show it to hold the target from `step`.
+
+        A schedule that the user gave is spread over the budget, so then the budget stays.
+        """
         if step is None or self.problem.schedule.target is not None:
             return run
         return run._replace(steps=held_until(step), epochs=None)
 
-    def _follow(self, best: Trial) -> Followed:
+    def _rerun(self, best: Trial) -> Followed:
+        """Train the best trial again to record its histories, and see if it leaves the target."""
         run, steps = best.run, [lap.held_from for lap in best.laps]
         is_safe = self.tunes_decay or self.cache.parts.optimizer(run.optimizer).searches
         last = max((step for step in steps if step is not None), default=None)
@@ -143,10 +156,11 @@ class Comparison:
                     )
         return Followed(histories[best.typical], histories[0], leaves_again)
 
-    def _show(self, entrant: Entrant, done: Done) -> Showing:
+    def _tune_one(self, entrant: Entrant, done: Done) -> Showing:
+        """Tune one optimizer, rerun its best trial, and fill in its entry, but for the rank."""
         tuner = Tuner(self._space(entrant), self.starts, self._track)
         tuned = tuner.tune(self.effort, done)
-        best, followed = tuned.best, self._follow(tuned.best)
+        best, followed = tuned.best, self._rerun(tuned.best)
         lap, typical = best.laps[best.typical], self.starts[best.typical].applied_to(best.run)
         held = [each for each in best.laps if each.held_from is not None]
         steps = [each.held_from or 0 for each in held]
@@ -185,12 +199,15 @@ class Comparison:
         return Showing(entry, tuned, followed, typical, tuner.first_steps())
 
     def run(self, tick: Tick) -> list[Showing]:
-        """Best first. `tick` hears how far each optimizer has come, by its position."""
+        """Tune all the optimizers in parallel, and return their results, the best first.
+
+        `tick` is told how far each optimizer has come, by its position.
+        """
         entrants, showings = self.rules.entrants, {}
 
         def show(number: int, done: Done) -> None:
             with computing_on(self.devices.light):
-                showings[entrants[number].name] = self._show(entrants[number], done)
+                showings[entrants[number].name] = self._tune_one(entrants[number], done)
 
         def is_quick(number: int) -> bool:
             return not self.cache.parts.optimizer(entrants[number].choices[0]).searches
@@ -203,13 +220,16 @@ class Comparison:
         return [showings[entry.optimizer]._replace(entry=entry) for entry in entries]
 
     def winning_run(self, winner: Showing) -> Plan:
-        """The winner's median run, trained as far as it can go, for its verdict and its checks."""
+        """Plan the winner's median run, trained as far as it can go, for a verdict and checks."""
         tol = self.problem.target if self.needs_decay else None
         return Plan([winner.typical._replace(tol=tol or "auto")], self.cache)
 
 
 def make_comparison(rules: Rules, problem: Settings, cache: Cache) -> Comparison:
-    """Raises Undetermined if the data do not determine the model."""
+    """Prepare a problem, solve it exactly, and draw the starts.
+
+    It raises `Undetermined` if the data do not determine the model.
+    """
     plan = Plan([problem], cache)
     run, (shared, method, _) = plan.runs[0], plan.batches[0]
     run = run._replace(target=run.target or (_NOISY_TARGET if run.batch_size else _TARGET))

@@ -1,4 +1,4 @@
-"""Trains many lanes only until it is known when each holds a target, or that it cannot win.
+"""Runs a race: trains many lanes only until each is known to hold a target, or to be unable to win.
 
 A lane holds the target from step t if its score stays under it from t to 2t + 8. That does not
 depend on the budget, and a run that only swings through the target does not pass.
@@ -23,14 +23,17 @@ from regjax.training.method import Criterion, Method
 from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import NEVER
 
-_FIRST_CHUNK = 64  # steps; later ones double, since most races are over early
-# A lane is stuck if at its pace its score would change by less than this share in the whole
-# budget. It is given this many steps first, since some optimizers find their own rate.
-_STUCK, _STUCK_FROM = 0.1, 128
-_PATIENCE = 2  # times the steps in which the leading trial has held, after which the rest are out
+_FIRST_CHUNK = 64  # the steps in the first chunk; later ones double, as most races end early
+# A lane is stuck if at its pace its score would change by less than this share in the whole budget.
+_STUCK = 0.1
+_STUCK_FROM = 128  # no lane is stuck before this step, since some optimizers find their own rate
+# A lane is out if it takes this many times the steps in which the leading trial was shown to hold.
+_PATIENCE = 2
 
 
 class Finish(IntEnum):
+    """How a lane's race ended. It is outrun if it was not under the target by the cutoff."""
+
     NOT_YET = 0
     HELD = 1
     BLOWN_UP = 2
@@ -42,32 +45,32 @@ class Finish(IntEnum):
 class Entrants(NamedTuple):
     """The lanes of a race."""
 
-    trials: Indices  # numbered from 0
+    trials: Indices  # the trial that each lane belongs to, numbered from 0
     starts: LaneParams
     numbers: Mapping[str, PerLane]  # learning_rate, and the optimizer's other numeric settings
     shuffles: Indices  # the seed of each lane's mini-batches
-    half_lives: PerLane | None  # of the rate, in place of the method's schedule
+    half_lives: PerLane | None  # if given, each lane's rate halves in place of the schedule
 
 
 @dataclass
 class Standings:
     """Where each lane stands, and at the end of the race how it finished."""
 
-    finish: Indices
-    first_hit: Indices
+    finish: Indices  # a `Finish`
+    first_hit: Indices  # the first step at which it was under the target
     since: Indices  # the step from which it has been under the target
     cost: PerLane  # the gradients that it had evaluated by then
-    searched: PerLane  # those of its line searches, so far
+    searched: PerLane  # the gradients that its line searches have evaluated so far
     start: PerLane  # the first score
-    worst: PerLane  # score in the last quarter of the latest chunk
-    pace: PerLane  # the share by which its score varied in the chunk, for each step
+    worst: PerLane  # the highest score in the last quarter of the latest chunk
+    pace: PerLane  # the share by which its score varied in that chunk, per step
     gap: PerLane  # the last score
     params: LaneParams
-    steps: Indices
+    steps: Indices  # the last step that was scored
     seconds: float = 0.0
 
     def note(self, lanes: Indices, steps: Indices, taken: RecordedSteps, target: float) -> None:
-        """Take in a chunk of these lanes. A step that has no score is NEVER in `steps`."""
+        """Update these lanes from a chunk's record. A step without a score is NEVER in `steps`."""
         searched = self.searched[lanes] + np.cumsum(taken.searched, axis=0)
         self.searched[lanes] = searched[-1]
         scored = np.flatnonzero(steps != NEVER)
@@ -94,6 +97,10 @@ class Standings:
         self.end(lanes[~is_sane], Finish.BLOWN_UP)
 
     def _note_stays(self, lanes: Indices, steps: Indices, under: Flags, costs: PerLane) -> None:
+        """Follow each lane's stay under the target, and end the lanes whose stay has lasted.
+
+        `under` and `costs` have a row for each scored step, and a column for each lane.
+        """
         rows, columns = np.arange(len(steps))[:, None], np.arange(len(lanes))
         is_first = self.first_hit[lanes] == NEVER
         self.first_hit[lanes[is_first]] = steps[under.argmax(axis=0)[is_first]]
@@ -121,6 +128,7 @@ class Standings:
         self.end(np.flatnonzero(arrival > cutoff), Finish.OUTRUN)
 
     def end(self, lanes: Indices, finish: Finish) -> None:
+        """Give this finish to those of the lanes that have none yet."""
         self.finish[lanes[self.finish[lanes] == Finish.NOT_YET]] = finish
 
 
@@ -142,39 +150,41 @@ def _at_the_start(starts: LaneParams) -> Standings:
 
 
 @dataclass
-class _Field:
-    """The lanes still running that share a shuffle."""
+class _Batch:
+    """The lanes still running that see the same mini-batches, and so can step together."""
 
     engine: Engine
     lanes: Lanes
-    positions: Indices
+    positions: Indices  # of these lanes among all in the race
 
 
 @dataclass(frozen=True)
 class RaceTrack:
-    """One optimizer on one problem."""
+    """Runs races of one optimizer on one problem."""
 
     prepared: Prepared
     criterion: Criterion
     method: Method
     devices: Devices
 
-    def _fields(self, entrants: Entrants) -> list[_Field]:
+    def _batches(self, entrants: Entrants) -> list[_Batch]:
+        """Split the lanes by the seed of their mini-batches, and give each set an engine."""
         method, criterion = self.method, self.criterion
         rows = None if method.batch_size else self.prepared.rows
         data = LaneData(rows, criterion.rows, criterion.baseline, -np.inf)
         bounds = self.prepared.problem.model.bounds
         lanes = first_lanes(method, entrants.starts, entrants.numbers, bounds)
         schedule = method.schedule.continued_to(held_until(method.budget))
-        fields = []
+        batches = []
         for seed in np.unique(entrants.shuffles).tolist():
             positions = np.flatnonzero(entrants.shuffles == seed)
             own = replace(method, seed=None if method.seed is None else seed, schedule=schedule)
             engine = Engine(self.prepared, data, own, self.devices, len(positions))
-            fields.append(_Field(engine, select(lanes, positions), positions))
-        return fields
+            batches.append(_Batch(engine, select(lanes, positions), positions))
+        return batches
 
-    def _precondition(self, field: _Field, step: int, standings: Standings) -> bool:
+    def _precondition(self, batch: _Batch, step: int, standings: Standings) -> bool:
+        """Renew the lanes' preconditioners if that is due at this step, and say whether it was."""
         surface, method = self.prepared.surface, self.method
         if (
             not surface
@@ -182,17 +192,17 @@ class RaceTrack:
             or not preconditioning.is_due(method, step)
         ):
             return False
-        points = standings.params[field.positions]
+        points = standings.params[batch.positions]
         geometry = preconditioning.survey(surface, points, len(standings.finish))
-        field.lanes = preconditioning.precondition(
-            field.lanes, self.prepared, method.scaling, points, geometry
+        batch.lanes = preconditioning.precondition(
+            batch.lanes, self.prepared, method.scaling, points, geometry
         )
         return True
 
-    def _advance(self, field: _Field, step: int, entrants: Entrants, standings: Standings) -> int:
+    def _advance(self, batch: _Batch, step: int, entrants: Entrants, standings: Standings) -> int:
         """Take a chunk of steps, and say how many."""
-        engine, positions = field.engine, field.positions
-        is_fresh = self._precondition(field, step, standings) or step == 0
+        engine, positions = batch.engine, batch.positions
+        is_fresh = self._precondition(batch, step, standings) or step == 0
         chunk = engine.chunk(step, is_fresh, _FIRST_CHUNK)
         steps = step + np.arange(len(chunk.scored))
         if entrants.half_lives is not None:
@@ -201,55 +211,58 @@ class RaceTrack:
             chunk = chunk._replace(shares=shares)
         scored_steps = np.where(chunk.scored, steps, NEVER)
         groups = []
-        for group, advanced in engine.advance(field.lanes, chunk):
+        for group, advanced in engine.advance(batch.lanes, chunk):
             lanes = positions[group]
             target = self.method.target or 0.0
             standings.note(
                 lanes, scored_steps[: advanced.taken], advanced.steps(len(lanes)), target
             )
             groups.append(advanced)
-        field.lanes = engine.joined(field.lanes, groups)
+        batch.lanes = engine.joined(batch.lanes, groups)
         return chunk.steps
 
     def race(self, entrants: Entrants, cutoff: float, places: int | None = None) -> Standings:
-        """A lane that is not under the target by the cutoff is out.
+        """Train until every lane has a finish. One not under the target by step `cutoff` is out.
 
-        With `places`, the cutoff comes forward once it is known which trials take them.
+        If only the best `places` trials matter, the cutoff comes forward once they are known.
         """
-        standings, fields = _at_the_start(entrants.starts), self._fields(entrants)
+        standings, batches = _at_the_start(entrants.starts), self._batches(entrants)
         step = 0
-        while running := [field for field in fields if len(field.positions)]:
-            taken = [self._advance(field, step, entrants, standings) for field in running]
+        while running := [batch for batch in batches if len(batch.positions)]:
+            taken = [self._advance(batch, step, entrants, standings) for batch in running]
             step += taken[0]
 
             if places:
-                cutoff = min(cutoff, _placed_by(entrants.trials, standings, places))
+                cutoff = min(cutoff, _cutoff_for_places(entrants.trials, standings, places))
             standings.review(step, self.method.budget, cutoff)
-            for field in running:
-                going = np.flatnonzero(standings.finish[field.positions] == Finish.NOT_YET)
-                if len(going) < len(field.positions):
-                    field.lanes, field.positions = (
-                        select(field.lanes, going),
-                        field.positions[going],
-                    )
-        standings.seconds = sum(field.engine.seconds for field in fields)
+            for batch in running:
+                going = np.flatnonzero(standings.finish[batch.positions] == Finish.NOT_YET)
+                if len(going) < len(batch.positions):
+                    batch.lanes = select(batch.lanes, going)
+                    batch.positions = batch.positions[going]
+        standings.seconds = sum(batch.engine.seconds for batch in batches)
         return standings
 
     def compile(self, entrants: Entrants) -> float:
-        """Apart, so that its seconds are not counted as the steps'."""
-        field = self._fields(entrants)[0]
-        self._precondition(field, 0, _at_the_start(entrants.starts))
-        field.engine.compile(field.lanes, field.engine.chunk(0, fresh=True))
-        return field.engine.compile_seconds
+        """Compile the loop ahead of a race, and return the seconds, which are not the steps'."""
+        batch = self._batches(entrants)[0]
+        self._precondition(batch, 0, _at_the_start(entrants.starts))
+        batch.engine.compile(batch.lanes, batch.engine.chunk(0, fresh=True))
+        return batch.engine.compile_seconds
 
 
-def _placed_by(trials: Indices, standings: Standings, places: int) -> int:
-    """The step after which a lane's arrival can no longer earn its trial a place."""
+def _cutoff_for_places(trials: Indices, standings: Standings, places: int) -> int:
+    """Find the step after which a lane's arrival can no longer put its trial among the best.
+
+    A trial arrives when its slowest lane does. With one place, the cutoff is the step by which the
+    leader was shown to hold. With more, it is the arrival of the last trial to get a place, but at
+    most `_PATIENCE` times that step.
+    """
     never = np.iinfo(np.int32).max
     slowest = np.zeros(trials.max() + 1, int)
     np.maximum.at(
         slowest, trials, np.where(standings.finish == Finish.HELD, standings.since, never)
     )
     first, *others = np.sort(slowest)[:places].tolist()
-    # One slow start does not settle a duel, but it does keep a trial out of a crowd of leaders.
+    # A single winner is decided by the mean over starts, so one slower start must not end a trial.
     return min(max(others), _PATIENCE * held_until(first)) if others else held_until(first)

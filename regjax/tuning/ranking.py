@@ -10,12 +10,12 @@ import numpy as np
 from regjax.numerics.arrays import Params
 from regjax.records.fit import ConvergenceRate, RankingEntry
 
-_LUCK_OF_TUNING = 0.15  # the share by which other seeds often move a score
-_SAME_STEPS = 1e-9  # of their length: another order of the same arithmetic differs by less
+_LUCK_OF_TUNING = 0.15  # the share by which tuning with other seeds often moves a cost
+_SAME_STEPS = 1e-9  # steps within this relative difference are the same arithmetic, reordered
 
 
 def _order(entry: RankingEntry) -> tuple[float, ...]:
-    """Those with a cost, then those whose cost is unknown, and then those that miss."""
+    """Give the sort key: first by cost, then those of unknown cost by steps, then misses by gap."""
     if entry.evaluations is not None:
         return 0, entry.evaluations, entry.evaluations_max or math.inf
     if entry.steps is not None:
@@ -24,19 +24,24 @@ def _order(entry: RankingEntry) -> tuple[float, ...]:
 
 
 def spread(costs: Sequence[int]) -> int:
-    """Their interquartile range, which one lucky start does not stretch; or what tuning leaves."""
+    """Estimate how much an optimizer's cost varies by luck, from its cost at each start.
+
+    That is the interquartile range, which one lucky start does not stretch, but at least the share
+    of the median that tuning leaves to chance.
+    """
     lower, median, upper = np.quantile(costs, [0.25, 0.5, 0.75])
     return round(max(upper - lower, _LUCK_OF_TUNING * median))
 
 
 def _are_tied(first: RankingEntry, second: RankingEntry) -> bool:
+    """Whether two costs differ by no more than the larger of their spreads."""
     if first.evaluations is None or second.evaluations is None:
         return False
     return abs(first.evaluations - second.evaluations) <= max(first.spread or 0, second.spread or 0)
 
 
 def _twin(name: str, ties: Sequence[str], first_steps: Mapping[str, Params]) -> str | None:
-    """An optimizer before this one, and tied with it, that took the very same steps."""
+    """Find an optimizer listed before this one, and tied with it, that took the very same steps."""
     own = first_steps[name]
     if not np.nan_to_num(own).any():
         return None
@@ -49,7 +54,10 @@ def _twin(name: str, ties: Sequence[str], first_steps: Mapping[str, Params]) -> 
 def ranked(
     entries: Sequence[RankingEntry], first_steps: Mapping[str, Params]
 ) -> list[RankingEntry]:
-    """Best first. An optimizer shares the rank before it if it is tied with the best of that."""
+    """Sort the entries, the best first, and fill in their ranks and ties.
+
+    An optimizer shares the rank before it if it is tied with the best optimizer of that rank.
+    """
     ordered = sorted(entries, key=_order)
     found, leader, rank = [], ordered[0], 1
     for place, entry in enumerate(ordered, 1):
@@ -63,7 +71,11 @@ def ranked(
 
 
 def theory(condition: float, start_gap: float, target: float) -> dict[str, ConvergenceRate]:
-    """What gradient descent can do on a quadratic with this condition number, at its best rate."""
+    """Give the textbook convergence rates on a quadratic, and the steps that they need.
+
+    With the condition number κ and the best settings, each step multiplies the error by (κ - 1) /
+    (κ + 1) in gradient descent, and by (√κ - 1) / (√κ + 1) with heavy-ball momentum.
+    """
     needed = math.log(max(start_gap / target, 1.0)) / 2  # the gap is the square of the error
 
     def rate(effective_condition: float) -> ConvergenceRate:

@@ -1,4 +1,4 @@
-"""From a comparison's options to its rules: the problems, the optimizers and what to tune."""
+"""Reads a comparison's options into its rules: the problems, the optimizers and what to tune."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from regjax.records.fit import Options
 from regjax.running.runs import expand
 from regjax.tuning.candidates import rounded
 
-_MOST_COARSE = 10_000  # trials for one optimizer, from its rates and its listed settings
+_MOST_COARSE = 10_000  # the most combinations of rates and listed settings for one optimizer
 
 
 def is_about_optimizers(key: str | None) -> bool:
@@ -24,6 +24,8 @@ def is_about_optimizers(key: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Entrant:
+    """An optimizer in a comparison."""
+
     name: str
     choices: Sequence[Choice]  # at each combination of the values that were listed
     ranges: Sequence[Range]  # its settings that are free to be tuned
@@ -31,15 +33,18 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Rules:
-    problems: Sequence[Settings]  # whose optimizer and rate mean nothing
-    labels: Sequence[Label]
+    """What a comparison is to run."""
+
+    problems: Sequence[Settings]  # their optimizer and rate are placeholders
+    labels: Sequence[Label]  # the swept values that name each problem
     entrants: Sequence[Entrant]
-    rates: Sequence[float]  # rising
-    seeds: int
+    rates: Sequence[float]  # in rising order
+    seeds: int  # how many starts each finalist runs from
     listed: Sequence[str]  # the keys of the settings that were given as lists
 
 
 def _optimizers(given: object) -> list[Choice]:
+    """Read the `optimizers` option: one optimizer, a list of them, or a dict of them by name."""
     if isinstance(given, Mapping):
         return [choose("optimizer", each)._replace(name=str(name)) for name, each in given.items()]
     choices = {choose("optimizer", each): None for each in (given if is_list(given) else [given])}
@@ -51,7 +56,10 @@ def _optimizers(given: object) -> list[Choice]:
 
 
 def _with_usual_ranges(choice: Choice) -> Choice:
-    """A bare factory is tuned on each setting that a shipped optimizer is tuned on."""
+    """Give tuning ranges to a factory that has no config file.
+
+    Each of its float settings gets the range that a shipped optimizer has for one of that name.
+    """
     if choice.has_file:
         return choice
     usual = {each.setting: each for other in shipped_choices("optimizer") for each in other.tune}
@@ -66,7 +74,10 @@ def _with_usual_ranges(choice: Choice) -> Choice:
 
 
 def _listed_keys(optimizers: Sequence[Choice], settings: Options) -> list[str]:
-    """Those with several values. For a setting that is itself a list, that is a list of lists."""
+    """Find the keys of the optimizer settings that were given several values.
+
+    For a setting whose one value is itself a list, that takes a list of lists.
+    """
     own = [pair for choice in optimizers for pair in choice.settings]
     if settings:
         own += [(each.name, each.default) for choice in optimizers for each in signature(choice)]
@@ -81,6 +92,7 @@ def _listed_keys(optimizers: Sequence[Choice], settings: Options) -> list[str]:
 def _entrants(
     optimizers: Sequence[Choice], settings: Options, listed: Sequence[str]
 ) -> list[Entrant]:
+    """Expand each optimizer over the listed values. A setting that the user gave is not tuned."""
     fixed = {key: value for key, value in settings.items() if key not in listed}
     axes = [Axis("optimizer", "optimizer", list(map(_with_usual_ranges, optimizers)))]
     axes += [Axis(key, key, spread_out(settings[key])) for key in listed]
@@ -95,6 +107,7 @@ def _entrants(
 
 
 def _rates(given: object) -> list[float]:
+    """Read the `lr` option into the sorted rates that the coarse round spans."""
     if given is None or (isinstance(given, str) and given == "auto"):
         return [rounded(lr) for lr in spread_out(defaults("compare")["lr"])]
     rates = {checked("lr", lr) for lr in spread_out(given)}
@@ -106,6 +119,7 @@ def _rates(given: object) -> list[float]:
 def read_rules(
     given: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
 ) -> Rules:
+    """Check a comparison's options, and split them into the problems and the optimizers to tune."""
     usual = defaults("compare")
     settings = {k: v for k, v in given.items() if k.startswith("optimizer.") and v is not None}
     optimizers = _optimizers(given.get("optimizers", usual["optimizers"]))

@@ -1,4 +1,4 @@
-"""The seeded starts that every trial of a comparison is run from."""
+"""Makes the seeded starts from which every trial of a comparison is run."""
 
 from typing import NamedTuple
 
@@ -10,16 +10,20 @@ from regjax.numerics.arrays import Params
 from regjax.prepare.prepared import Prepared
 from regjax.tuning.candidates import rounded
 
-FACTORS = (1.0, 1.05, 0.95)  # on the rate, in turn: any three starts show one on a knife's edge
-_MOST_MOVED = 0.05  # the share by which a start moves the parameters of a user's model
+# The starts multiply the rate by these in turn, so any three in a row expose a rate that works only
+# by luck.
+FACTORS = (1.0, 1.05, 0.95)
+_MOST_MOVED = 0.05  # the largest share by which a start moves a parameter of a nonlinear model
 _ROUNDING = 0.01  # the share of its distance from the optimum by which rounding may move a start
 
 
 class Start(NamedTuple):
+    """One start, as an `init` option that repeats it and as the parameters that training steps."""
+
     init: Init
     params: Params
-    factor: float  # on the rate
-    seed: int  # of its mini-batches
+    factor: float  # multiplies the learning rate
+    seed: int  # the seed of its mini-batches
 
     def rate(self, lr: float) -> float:
         return lr if self.factor == 1 else rounded(lr * self.factor, 4)
@@ -29,7 +33,10 @@ class Start(NamedTuple):
 
 
 def _equally_far(prepared: Prepared, own: Params, exact: Params, draw: Params) -> Params:
-    """Coefficients, in few digits, whose fit is as far from the exact one as that of `own`."""
+    """Make coefficients whose fit is as far from the exact fit as that of `own` is.
+
+    `draw` gives the direction. The coefficients are rounded to as few digits as keep the place.
+    """
     coordinates = prepared.coordinates
     assert coordinates
     to_fit = coordinates.factor.r @ coordinates.mix
@@ -45,7 +52,11 @@ def _equally_far(prepared: Prepared, own: Params, exact: Params, draw: Params) -
 
 
 def make_starts(run: Settings, prepared: Prepared, exact: Params, count: int) -> list[Start]:
-    """The run's own start first. `exact` are the optimum's coefficients."""
+    """Make `count` starts, the first of which is the run's own.
+
+    For a linear model the others are as far from the optimum, whose coefficients are `exact`, in
+    random directions. For any other model they lie near the first.
+    """
     model = prepared.problem.model
     own = prepared.start(model.start(run.init))
     starts = [Start(run.init, own, 1.0, run.seed)]
