@@ -5,7 +5,8 @@ rule multiplies infinity by 0 instead, and that one NaN spoils the whole gradien
 1 / (1 + exp(z)), and the branch that `jnp.where` does not take, do the same.
 
 Such an intermediate value no longer responds to the parameters. So the operation that makes it is
-treated as a constant, on that row alone. Values are untouched, and so is every finite derivative.
+treated as a constant, on that row alone. Values are untouched, and so is every finite derivative
+but one: a real exponent of exactly 1 on a base of 0 gives a derivative by the base of 0, not 1.
 """
 
 from collections.abc import Callable
