@@ -40,9 +40,10 @@ class Variable:
     levels: tuple[str, ...] = ()  # labels: the values seen in training
     baseline: bool = True  # labels: whether the first level goes without an indicator
     written_unit: str = ""  # numbers: the unit that the training cells were written with
-    as_in_format_1: bool = False  # whether 3% is 3, and labels that are equal as numbers are one
-    # Whether times are cut to microseconds, and a label that matches several takes the first.
-    as_in_format_2: bool = False
+    ignores_percent_sign: bool = False  # numbers: whether 3% is 3, and not 0.03
+    matches_labels_as_numbers: bool = False  # labels: whether 3.10 finds the level 3.1
+    takes_first_matching_level: bool = False  # labels: whether one that matches several is accepted
+    cuts_to_microseconds: bool = False  # dates and times: whether finer digits are dropped
 
     @property
     def _first_indicated(self) -> int:
@@ -91,7 +92,7 @@ class Variable:
     def read(self, column: Column, source: Source) -> Encoded:
         """The inputs that a new column gives."""
         first_year = self._start_date.astype(object).year - _YEARS_BACK
-        hundredths = not self.as_in_format_1
+        hundredths = not self.ignores_percent_sign
         found = parse(column, source, self.kind, hundredths, first_year)
         if found.unit and self.written_unit and found.unit != self.written_unit:
             raise InputError(
@@ -106,7 +107,7 @@ class Variable:
             return self._indicators(found, column)
         values = found.values
         if self.kind != Kind.NUMBER:
-            if self.as_in_format_2:
+            if self.cuts_to_microseconds:
                 values = np.floor(np.round(values, _NANOSECOND_DIGITS))
             values = (values + (found.origin - int(self.start))) / _MICROSECONDS[self.unit]
         if self.log:
@@ -129,11 +130,11 @@ class Variable:
         if label in NULLS and label not in self.levels:
             return np.nan
         found = matcher.matches(label)
-        is_settled = len(found) == 1 or (found and self.as_in_format_2)
+        is_settled = len(found) == 1 or (found and self.takes_first_matching_level)
         return found[0] if is_settled else _UNKNOWN_LEVEL
 
     def _indicators(self, found: Values, column: Column) -> Encoded:
-        spellings = [unpadded, caseless, *([_as_number] if self.as_in_format_1 else [])]
+        spellings = [unpadded, caseless, *([_as_number] if self.matches_labels_as_numbers else [])]
         matcher = Matcher(zip(self.levels), spellings)
         codes = np.nan_to_num(found.values, nan=-1).astype(int)
         known = [self._position(label, matcher) for label in found.levels]

@@ -74,7 +74,7 @@ class Hold:
 
     first_hit: int | None
     settled_step: int | None  # from which it stayed there
-    evaluations: int | None  # of the gradient, by then
+    evaluations: int | None = None  # of the gradient, by then; result.json does not keep it
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ class Reference:
     coefficients: Params
     loss: float
     is_local: bool
-    uncertainty: Uncertainty | None
-    no_uncertainty: str | None  # why there is none
+    uncertainty: Uncertainty | None = None
+    no_uncertainty: str | None = None  # why there is none
     is_unique: bool | None = None  # False if other fits tie with it. Not in format 1
     on_bounds: Mapping[str, str] = field(default_factory=dict)  # "lower" or "upper", by parameter
 
@@ -166,7 +166,7 @@ class FittedModel:
     has_classical_predictions: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitRecord:
     """The full account of one run."""
 
@@ -174,20 +174,20 @@ class FitRecord:
     terms: tuple[str, ...]
     coefficients: Params
     reference: Reference
-    model: FittedModel
     rows: RowCounts
     outlier_rows: tuple[int, ...]
     train_metrics: Metrics
     test_metrics: Metrics | None
-    held_out: HeldOut
-    hold: Hold | None
-    optima: tuple[LocalOptimum, ...] | None  # with several starts
-    standardized: Standardized | None
+    held_out: HeldOut = HeldOut()
+    hold: Hold | None = None  # with a `target`
+    optima: tuple[LocalOptimum, ...] | None = None  # with several starts
+    standardized: Standardized | None = None  # under scaling=standard
     condition_number: float | None
     schedule: str
     notes: tuple[str, ...]
     join: JoinReport | None
     settings: Options
+    model: FittedModel
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     first_steps: tuple[FirstStep, ...] = ()  # under screen=short
@@ -353,7 +353,10 @@ class RankingRecord:
     settings: Options
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
-    is_held_to_the_end: bool = False  # as in format 1, which ranked by steps and had a row a run
+    # Whether the ranks are by the step from which a run held the target to the end of its budget,
+    # and not by gradient evaluations. `runs` then has a row for each run.
+    is_held_to_the_end: bool = False
+    unmeasured: tuple[str, ...] = ()  # the fields of the entries that the table leaves out
 
 
 @dataclass(frozen=True)

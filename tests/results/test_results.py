@@ -135,6 +135,10 @@ def test_format_2_keeps_every_value_and_table(name):
     result = regjax.load(saved)
     old = json.loads((saved / result.file).read_text())
     del old["checksum"]
+    if "model" in old:  # this flag is now two, which are named for what they do
+        for variable in [*old["model"]["inputs"], old["model"]["target"]]:
+            flag = variable.pop("as_in_format_1")
+            variable |= {"ignores_percent_sign": flag, "matches_labels_as_numbers": flag}
     assert_holds(result.record, old | {"format": FORMAT})
     folder = result.save("again", plots=False)
     for table in saved.rglob("*.csv"):

@@ -1,100 +1,80 @@
-"""Groups on disk: what they share as JSON, and their own numbers as NumPy arrays."""
+"""The files of a fit of groups.
+
+groups.json holds what the groups share, and their labels. groups.npz holds their own numbers, as
+one NumPy array for each field of `GroupFits`.
+"""
 
 import io
-from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
-from regjax.config.groups import plain
 from regjax.data.labels import Names
-from regjax.inference.uncertainty import ErrorKind
-from regjax.records.fit import RowCounts
-from regjax.records.groups import GroupFits, GroupsRecord, unfitted
+from regjax.records.groups import GroupFits, GroupsRecord
 from regjax.results import files
-from regjax.results.formats.fit import model_from_json, model_to_json
-from regjax.results.formats.json_file import Json, join_from_json
-from regjax.status import Cause
+from regjax.results.formats.conversion import Layout, convert, from_json, to_json
+from regjax.results.formats.json_file import Json
+from regjax.results.formats.migrations import Arrays, migrate_arrays
+from regjax.results.formats.model import ModelFunction, model_from_json, model_to_json
 
 ARRAYS_FILE = "groups.npz"
-_FLAGS = ("is_local", "is_least_squares", "is_rowwise")
+
+_GROUPS = Layout(required=("command", "versions"), skipped=("names", "fits"))
+
+
+def groups_to_json(record: GroupsRecord) -> Json:
+    statuses, counts = np.unique(record.fits.status, return_counts=True)
+    return {
+        "statuses": dict(zip(statuses.tolist(), counts.tolist())),
+        "by": list(record.names.columns),
+        **to_json(record, _GROUPS, model=model_to_json(record.model)),
+        "stamp": record.stamp,
+        "labels": [list(labels) for labels in record.names.labels],
+    }
+
+
+def groups_from_json(saved: Json, folder: Path, function: ModelFunction | None) -> GroupsRecord:
+    """Build the groups' record from their JSON and from the arrays that `folder` holds."""
+    arrays = _read_arrays(folder / ARRAYS_FILE, saved["stamp"])
+    record = from_json(
+        saved,
+        GroupsRecord,
+        _GROUPS,
+        names=Names(convert(saved["by"], tuple[str, ...]), tuple(saved["labels"])),
+        fits=_as_fits(migrate_arrays(arrays, saved), ARRAYS_FILE),
+        model=model_from_json(saved["model"], function),
+    )
+    if record.stamp != saved["stamp"]:
+        raise ValueError("its groups do not match their checksum")
+    return record
 
 
 def write_fits(path: Path, fits: GroupFits, stamp: int) -> None:
-    """The `stamp` ties the file to the plan or the record that it belongs to."""
+    """Write the arrays, with a `stamp` that ties them to their plan or their record."""
     content = io.BytesIO()
     np.savez(content, stamp=stamp, **fits._asdict())
     files.write(path, content.getvalue())
 
 
-def _from_format_2(arrays: dict[str, np.ndarray], asked: str) -> dict[str, np.ndarray]:
-    """Add the arrays that format 2 lacks. All its groups had one kind of errors, and no tests."""
-    kind = ErrorKind.HC3 if asked == ErrorKind.HC3 else ErrorKind.CLASSICAL
-    sizes = arrays["weights"].shape[1], arrays["low"].shape[1]
-    blank = unfitted(arrays["rows"], *sizes, Cause.FEW_ROWS)
-    errors = np.where(np.isnan(arrays["sigma"]), "", kind.value)
-    return blank._replace(errors=errors)._asdict() | arrays
+def read_fits(path: Path, stamp: int) -> GroupFits:
+    """Read what `write_fits` wrote. A damaged file raises ValueError or OSError."""
+    return _as_fits(_read_arrays(path, stamp), path.name)
 
 
-def read_fits(path: Path, stamp: int, asked_errors: str | None = None) -> GroupFits:
-    """Raises ValueError or OSError if it is damaged. The archive holds a checksum of each array.
-
-    A file of format 2 can be read only with `asked_errors`, the option that it was fitted with.
-    """
+def _read_arrays(path: Path, stamp: int) -> Arrays:
+    """Read every array of the archive, which checks each against a checksum of its own."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             if saved["stamp"] != stamp:
                 raise ValueError(f"{path.name} belongs to another result")
-            arrays = {"twin": np.full(saved["weights"].shape, np.nan), **saved}  # new in format 3
-        if asked_errors and "errors" not in arrays:
-            arrays = _from_format_2(arrays, asked_errors)
-        return GroupFits(*(arrays[name] for name in GroupFits._fields))
+            return dict(saved)
     except (BadZipFile, KeyError, EOFError) as error:
         raise ValueError(f"{path.name} is not whole: {error}") from None
 
 
-def groups_to_json(record: GroupsRecord) -> Json:
-    statuses, counts = np.unique(record.fits.status, return_counts=True)
-    shared = {
-        "statuses": dict(zip(statuses.tolist(), counts.tolist())),
-        "by": record.names.columns,
-        "terms": record.terms,
-        **{name: getattr(record, name) for name in _FLAGS},
-        "predicts_y": record.predicts_y,
-        "rows": record.rows,
-        "schedule": record.schedule,
-        "notes": record.notes,
-        "join": record.join,
-        "settings": record.settings,
-        "model": model_to_json(record.model),
-        "command": record.command,
-        "versions": record.versions,
-        "stamp": record.stamp,
-    }
-    return plain(shared) | {"labels": [list(labels) for labels in record.names.labels]}
-
-
-def groups_from_json(
-    saved: Json, folder: Path, function: Callable[..., object] | None
-) -> GroupsRecord:
-    names = Names(tuple(saved["by"]), tuple(saved["labels"]))
-    fits = read_fits(folder / ARRAYS_FILE, saved["stamp"], saved["settings"]["errors"])
-    record = GroupsRecord(
-        names=names,
-        terms=tuple(saved["terms"]),
-        fits=fits,
-        model=model_from_json(saved["model"], function),
-        **{name: saved[name] for name in _FLAGS},
-        predicts_y=saved.get("predicts_y", True),
-        rows=RowCounts(**saved["rows"]),
-        schedule=saved["schedule"],
-        notes=tuple(saved["notes"]),
-        join=join_from_json(saved["join"]),
-        settings=saved["settings"],
-        command=saved["command"],
-        versions=saved["versions"],
-    )
-    if record.stamp != saved["stamp"]:
-        raise ValueError("its groups do not match their checksum")
-    return record
+def _as_fits(arrays: Arrays, file_name: str) -> GroupFits:
+    try:
+        return GroupFits(*(arrays[name] for name in GroupFits._fields))
+    except KeyError as error:
+        raise ValueError(f"{file_name} is not whole: {error}") from None

@@ -1,58 +1,26 @@
-"""A summary to JSON and back."""
+"""The layout of describe.json, whose `table` has a flat row of statistics for each column."""
 
 from regjax.config.groups import plain
-from regjax.data.statistics import STATISTICS, ColumnSummary
-from regjax.records.fit import (
-    SummaryRecord,
-)
-from regjax.results.formats.json_file import (
-    Json,
-    array_from_json,
-    join_from_json,
-    number_from_json,
-    numbers_from_json,
-)
+from regjax.records.fit import SummaryRecord
+from regjax.results.formats.conversion import Layout, from_json, to_json
+from regjax.results.formats.json_file import Json
+
+_SUMMARY = Layout(moved={"table": "columns"})
 
 
 def summary_to_json(record: SummaryRecord) -> Json:
-    saved = {
-        "rows": record.rows,
-        "ddof": record.ddof,
-        "table": [{"column": column.name, **column.statistics()} for column in record.columns],
-        "correlations": record.correlations,
-        "join": record.join,
-        "notes": record.notes,
-        "command": record.command,
-        "versions": record.versions,
-        "settings": record.settings,
-    }
-    return plain(saved)
-
-
-def _column_summary_from_json(saved: Json) -> ColumnSummary:
-    def starting_with(prefix: str) -> dict[str, float]:
-        return numbers_from_json(
-            {key: value for key, value in saved.items() if key.startswith(prefix)}
-        )
-
-    statistics: Json = {name: number_from_json(saved[name]) for name in STATISTICS}
-    return ColumnSummary(
-        name=saved["column"],
-        percentiles=starting_with("p"),
-        ranks=starting_with("rank_of_"),
-        **statistics,
-    )
+    table = [{"column": column.name, **column.statistics()} for column in record.columns]
+    return to_json(record, _SUMMARY, table=plain(table))
 
 
 def summary_from_json(saved: Json) -> SummaryRecord:
-    return SummaryRecord(
-        rows=saved["rows"],
-        ddof=saved["ddof"],
-        columns=tuple(map(_column_summary_from_json, saved["table"])),
-        correlations=array_from_json(saved["correlations"]),
-        join=join_from_json(saved["join"]),
-        notes=tuple(saved["notes"]),
-        settings=saved["settings"],
-        command=saved["command"],
-        versions=saved["versions"],
-    )
+    return from_json(saved, SummaryRecord, columns=[_column_fields(row) for row in saved["table"]])
+
+
+def _column_fields(row: Json) -> Json:
+    """Arrange a row of the table as the fields of a `ColumnSummary`."""
+    return row | {
+        "name": row["column"],
+        "percentiles": {key: value for key, value in row.items() if key.startswith("p")},
+        "ranks": {key: value for key, value in row.items() if key.startswith("rank_of_")},
+    }
