@@ -1,7 +1,8 @@
-"""What is known of a run, a sweep and a comparison, as frozen values.
+"""The records of a fit, of a study and of their answers, as frozen values.
 
-The studies make these, the reports show them, and `results` saves and loads them. Numbers are in
-the user's units, and NaN or infinite where they have no value.
+The studies make these records, the reports show them, and `results` saves and loads them. A field
+that is added here is saved under its own name, and loading checks it against its type. Numbers are
+in the user's units, and are NaN or infinite where they have no value.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,11 +23,11 @@ from regjax.status import Cause, Check, Status
 
 Options = Mapping[str, object]  # by their full keys, with values that JSON can hold
 
-MOST_HISTORIES = 1000  # the runs of a sweep that keeps all their curves
+MOST_HISTORIES = 1000  # a sweep of up to this many runs keeps the history of each
 
 # Why most losses have no standard errors. Nobody expects them there, so the screen does not say it.
 NOT_LEAST_SQUARES = "they belong to least squares"
-# Why not even a bootstrap gives any.
+# The reasons why a fit has no standard errors even with a bootstrap.
 DROPPED_OUTLIERS = "dropping outliers hides part of the noise"
 NO_SPARE_ROWS = "no rows are left over to measure the noise"
 UNCONFIRMED = "the optimum is not confirmed"
@@ -35,23 +36,27 @@ ALL_ON_BOUNDS = "every parameter is on a bound"
 
 @dataclass(frozen=True)
 class Verdict:
+    """How a run ended, as judged against the reference, and what to do if it failed."""
+
     status: Status
     steps: int
     loss: float
     gap: float
     threshold: float  # the gap that counts as converged
-    gradient_error: float
+    gradient_error: float  # how far the loop's gradient is from an independent one
     failed_checks: tuple[Check, ...] = ()
     cause: Cause | None = None
     reported_step: int | None = None  # the best step, where that is reported in place of the last
     advice: tuple[str, ...] = ()
-    remedy: Options = field(default_factory=dict)
-    # How far its fitted values are from the optimum's, beside their spread. Not in format 1.
+    remedy: Options = field(default_factory=dict)  # the options to change so that it converges
+    # The distance of its fitted values from the optimum's, relative to their spread, if measured.
     apart: float | None = None
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean loss on held-out rows, with its standard error."""
+
     mean: float
     stderr: float
 
@@ -63,33 +68,35 @@ class HeldOut:
     Each is None where it does not apply, and NaN where it was asked for but cannot be had.
     """
 
-    loo: Estimate | None = None  # the exact fit's, whatever became of the run
-    cv: Estimate | None = None
+    loo: Estimate | None = None  # leave-one-out, of the exact fit, however the run ended
+    cv: Estimate | None = None  # k-fold cross-validation
     test: float | None = None
 
 
 @dataclass(frozen=True)
 class Hold:
-    """When a run reached its `target`."""
+    """The steps at which a run reached its `target` gap. Each is None if it never did."""
 
     first_hit: int | None
-    settled_step: int | None  # from which it stayed there
-    evaluations: int | None = None  # of the gradient, by then; result.json does not keep it
+    settled_step: int | None  # the step from which it stayed at the target
+    evaluations: int | None = None  # gradient evaluations until then; not in result.json
 
 
 @dataclass(frozen=True)
 class History:
+    """The course of a run, with one entry for each step that was kept."""
+
     step: Indices
     loss: PerStep
     gap: PerStep
-    coefficients: Path  # with no columns in an thinned
-    # Results of format 1 have none of these.
+    coefficients: Path  # has no columns in a thinned history
+    # Each of these is None if it was not recorded.
     rate: PerStep | None = None
     gradient_norm: PerStep | None = None  # as the optimizer saw it: in the training basis
     test_loss: PerStep | None = None
 
     def thinned(self) -> "History":
-        """The same curves in a few steps."""
+        """Return the same curves at only a few steps, and without the coefficients."""
         kept = thinned_steps(self.step)
         curves = {name: each[kept] for name, each in vars(self).items() if each is not None}
         return History(**curves | {"coefficients": curves["coefficients"][:, :0]})
@@ -101,7 +108,7 @@ class FirstStep:
 
     loss: float
     coefficients: Params
-    gradient: Params  # of the loss by those
+    gradient: Params  # of the loss, with respect to those coefficients
 
 
 @dataclass(frozen=True)
@@ -110,15 +117,17 @@ class Reference:
 
     coefficients: Params
     loss: float
-    is_local: bool
+    is_local: bool  # whether it is only known to be a local optimum
     uncertainty: Uncertainty | None = None
     no_uncertainty: str | None = None  # why there is none
-    is_unique: bool | None = None  # False if other fits tie with it. Not in format 1
+    is_unique: bool | None = None  # False if other fits tie with it; None if that was not tested
     on_bounds: Mapping[str, str] = field(default_factory=dict)  # "lower" or "upper", by parameter
 
 
 @dataclass(frozen=True)
 class Metrics:
+    """How well the trained fit predicts a set of rows."""
+
     mse: float
     mae: float
     r2: float
@@ -127,9 +136,11 @@ class Metrics:
 
 @dataclass(frozen=True)
 class RowCounts:
+    """How many rows were read, how many were left out for each reason, and how many were used."""
+
     read: int
     missing: int
-    not_positive: int
+    not_positive: int  # in a column whose logarithm is taken
     used: int
     train: int
     test: int
@@ -139,8 +150,10 @@ class RowCounts:
 
 @dataclass(frozen=True)
 class LocalOptimum:
+    """One of the distinct optima that a fit with several starts reached."""
+
     loss: float
-    starts: int  # that ended there
+    starts: int  # how many starts ended there
     coefficients: Params
 
 
@@ -154,7 +167,7 @@ class Standardized:
 
 @dataclass(frozen=True)
 class FittedModel:
-    """All that predicting needs."""
+    """All that predicting needs: how to read new rows, the curve, and the noise around it."""
 
     inputs: tuple[Variable, ...]
     target: Variable
@@ -162,13 +175,13 @@ class FittedModel:
     high: Floats
     curve: Curve
     weighting: Weighting | None = None
-    # Before format 3, prediction intervals rested on the classical errors whatever the kind.
+    # Whether prediction intervals rest on the classical errors even where another kind is trusted.
     has_classical_predictions: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitRecord:
-    """The full account of one run."""
+    """The full account of one run, which result.json holds."""
 
     verdict: Verdict
     terms: tuple[str, ...]
@@ -192,7 +205,8 @@ class FitRecord:
     versions: Mapping[str, str] = field(default_factory=dict)
     first_steps: tuple[FirstStep, ...] = ()  # under screen=short
     predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
-    # Whether the optimum is global, and yet no derivative was known by hand to check against.
+    # Whether the gradient was checked by finite differences although the optimum is global,
+    # because no formula for the derivative was known.
     is_checked_by_differences: bool = False
 
     @property
@@ -216,7 +230,7 @@ class Symptoms:
 
 @dataclass(frozen=True)
 class Trained:
-    """A run that trained."""
+    """The outcome of a run that trained, which is all that a study keeps of most runs."""
 
     verdict: Verdict
     coefficients: tuple[float, ...]
@@ -227,18 +241,18 @@ class Trained:
     symptoms: Symptoms | None
     step_seconds: float
     compile_seconds: float
-    history: History | None = None  # see `studies.history.Detail`
+    history: History | None = None  # see `Detail` in running/history.py
     record: FitRecord | None = None  # kept for the best run of each batch
     penalty: float = 0.0  # the part of the verdict's loss that is the penalty
 
 
 @dataclass(frozen=True)
 class RunResult:
-    """One run of a plan. Batches of these are saved as a sweep's parts."""
+    """What became of one run of a plan. Batches of these are saved as a sweep's parts."""
 
     run: int  # its position in the plan
-    terms: int
-    # Of the training rows' y: only runs that predict the same rows are ranked together.
+    terms: int  # how many its model has
+    # A checksum of the training rows' y. Only runs that predict the same rows are ranked together.
     rows_checksum: int
     trained: Trained | None
     refusal: str | None = None  # if it did not train: why the data do not determine its model
@@ -249,7 +263,7 @@ class RunResult:
 
 
 class RunRow(NamedTuple):
-    """A line of the table of runs. A tuple, since a sweep makes up to 200,000 of them."""
+    """A row of the table of runs. It is a tuple, since a sweep makes up to 200,000 of them."""
 
     label: Options  # the swept values, by their keys as typed
     status: Status
@@ -276,6 +290,8 @@ class RunRow(NamedTuple):
 
 @dataclass(frozen=True)
 class RunTable:
+    """A study's table, with a row for each run."""
+
     columns: tuple[str, ...]  # the fields that apply to these runs, which follow the label's keys
     rows: Sequence[RunRow]
 
@@ -291,7 +307,9 @@ class RunFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepRecord:
-    swept: Mapping[str, str]  # the full key of each that was swept, by its name as typed
+    """The account of a grid of runs, which sweep.json holds."""
+
+    swept: Mapping[str, str]  # the full key of each swept option, by its name as typed
     leaders: Sequence[int]  # the positions of the runs that the screen shows, best first
     notes: tuple[str, ...]  # how the best was chosen
     table: RunTable
@@ -303,28 +321,32 @@ class SweepRecord:
 
 @dataclass(frozen=True)
 class RankingEntry:
-    """An optimizer at its best settings. What is said of one run is said of its median start."""
+    """One optimizer's place in a ranking, at its best settings.
+
+    It was run from several starts. A field that describes a single run describes the median one.
+    A miss is a run that did not hold the target.
+    """
 
     rank: int | None  # None for a miss, or if its cost is unknown
     optimizer: str
     lr: float
-    steps: int | None  # from which it held the target; None for a miss
+    steps: int | None  # the step from which it held the target; None for a miss
     solved: bool
     misses: int  # among its starts
-    steps_min: int | None  # over the starts that held
+    steps_min: int | None  # the least over the starts that held the target
     steps_max: int | None
     first_hit: int | None
     final_gap: float
     evaluations: int | None
     step_seconds: float
     compile_seconds: float
-    lr_min: float | None  # of the rates that work
+    lr_min: float | None  # the least of the learning rates that work
     lr_max: float | None
     trials: int
     on_edge: bool  # whether the best rate lies on or beyond the edge of the grid
     evaluations_min: int | None = None
     evaluations_max: int | None = None
-    spread: int | None = None  # scores no further apart than either's are tied
+    spread: int | None = None  # two scores tie if they differ by no more than either's spread
     miss: str | None = None  # what became of it, if it is not solved
     leaves_again: bool = False  # whether some start left the target after holding it
     tied_with: tuple[str, ...] = ()
@@ -337,12 +359,14 @@ class RankingEntry:
 class ConvergenceRate:
     """What theory promises a method at its best rate."""
 
-    factor: float  # by which the error shrinks in a step
-    steps: int  # that then reach the target
+    factor: float  # what each step multiplies the error by
+    steps: int  # how many such steps reach the target
 
 
 @dataclass(frozen=True)
 class RankingRecord:
+    """The account of a comparison of optimizers on one problem, which compare.json holds."""
+
     target: float
     steps: int  # each run's budget
     seeds: int
@@ -361,11 +385,13 @@ class RankingRecord:
 
 @dataclass(frozen=True)
 class SuiteProblem:
+    """One problem of a suite, with the ranking of the optimizers on it."""
+
     label: Options  # the swept values, by their keys as typed
     entries: tuple[RankingEntry, ...] = ()  # best first
     target: float | None = None
     steps: int = 0
-    condition: float | None = None
+    condition: float | None = None  # the condition number
     theory: Mapping[str, ConvergenceRate] | None = None
     failed_checks: tuple[Check, ...] = ()  # in the winner's run
     notes: tuple[str, ...] = ()
@@ -373,25 +399,27 @@ class SuiteProblem:
 
     @property
     def costs(self) -> dict[str, int]:
-        """In gradients, at least 1, of those that solved it at a known cost."""
+        """The gradient evaluations, at least 1, of each optimizer with a known cost."""
         known = ((entry.optimizer, entry.evaluations) for entry in self.entries)
         return {name: max(cost, 1) for name, cost in known if cost is not None}
 
 
 @dataclass(frozen=True)
 class SuiteLine:
-    """One optimizer over all the problems."""
+    """How one optimizer did over all the problems of a suite."""
 
     optimizer: str
     solved: int
     share_solved: float
-    cost_against_best: float | None  # the geometric mean, over those that it solved
-    wins: int  # with ties
+    cost_against_best: float | None  # a geometric mean over the problems that it solved
+    wins: int  # a tie for first place counts as a win
     slope: float | None  # of log cost against log condition number
 
 
 @dataclass(frozen=True)
 class SuiteRecord:
+    """The account of a comparison of optimizers on several problems, which suite.json holds."""
+
     swept: tuple[str, ...]
     seeds: int
     lines: tuple[SuiteLine, ...]  # best first
@@ -403,6 +431,8 @@ class SuiteRecord:
 
 @dataclass(frozen=True)
 class SummaryRecord:
+    """The descriptive statistics of a table, which describe.json holds."""
+
     rows: int
     ddof: int
     columns: tuple[ColumnSummary, ...]  # y is the last
@@ -416,7 +446,7 @@ class SummaryRecord:
 
 @dataclass(frozen=True)
 class Predictions:
-    """In y's own units."""
+    """A fit's predictions at some points, in y's own units."""
 
     values: PerRow
     interval: tuple[PerRow, PerRow] | None  # the lower and upper ends, where they are valid
@@ -426,7 +456,7 @@ class Predictions:
 
 
 class Estimates(NamedTuple):
-    """Values that follow from a fit. What cannot be had is NaN."""
+    """Values that follow from a fit, with their errors and intervals. An unknown one is NaN."""
 
     value: Floats
     stderr: Floats
@@ -435,7 +465,10 @@ class Estimates(NamedTuple):
 
 
 class Inversion(NamedTuple):
-    """A row for each x that gives a measured y, and one for each y that no x gives."""
+    """The x at which a fit gives each measured y.
+
+    It has a row for each such x, and one for each y that no x gives.
+    """
 
     position: Indices  # among the measured values
     y: Floats

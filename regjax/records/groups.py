@@ -1,4 +1,4 @@
-"""What is known of many groups' fits. There may be millions, so each fact is an array."""
+"""The record of a fit of groups. There may be millions of groups, so each fact is an array."""
 
 import zlib
 from collections.abc import Mapping
@@ -21,23 +21,31 @@ from regjax.status import Cause, Status
 Words = NDArray[np.str_]
 PerInput = Annotated[Floats, "groups columns"]
 
-_APART, _TIED_GAP = 1e-5, 1e-11  # fits so far apart, with losses so close, tie
-_LOOSE = 10  # times the median error
+# A run ties with its reference if their fitted values are further `apart` than this...
+_TIED_APART = 1e-5
+# ...while the gap between their losses is below this.
+_TIED_GAP = 1e-11
+# A standard error is loose only if it is more than this many times the groups' median one.
+_LOOSE_FACTOR = 10
 
 
 class GroupFits(NamedTuple):
-    """Each array's first axis is the group. What a group lacks is NaN."""
+    """The numbers of every group's fit, which groups.npz holds.
+
+    Each array's first axis is the group, and what a group lacks is NaN. A new field also needs a
+    value in `unfitted` unless that is one NaN for each group. Older files get that value too.
+    """
 
     status: Words
     cause: Words  # empty if it converged
-    involved: Annotated[Flags, "groups parameters"]  # in that cause
+    involved: Annotated[Flags, "groups parameters"]  # which parameters the cause concerns
     rows: Indices
     steps: Indices
     loss: PerGroup
     exact_loss: PerGroup
     gap: PerGroup
     threshold: PerGroup  # the gap that counts as converged
-    apart: PerGroup  # how far the fitted values are from the optimum's, beside their spread
+    apart: PerGroup  # the fitted values' distance from the optimum's, relative to their spread
     is_confirmed: Flags  # whether the reference found an optimum
     is_consistent: Flags  # whether it and the loop agree about the loss
     gradient_error: PerGroup
@@ -45,7 +53,7 @@ class GroupFits(NamedTuple):
     mse: PerGroup
     mae: PerGroup
     r2: PerGroup
-    # As in a `Curve`. A linear model's are in each group's own basis.
+    # The next three are as in a `Curve`. A linear model's weights are in each group's own basis.
     weights: GroupParams
     exact: GroupParams
     level: PerGroup
@@ -56,7 +64,7 @@ class GroupFits(NamedTuple):
     high: PerInput
     sides: GroupParams  # -1 for a parameter that its lower bound holds, and 1 for its upper one
     twin: GroupParams  # other values that give the same curve, as the search found them
-    # Under least squares.
+    # The rest applies only under least squares.
     root: GroupSquares  # a point's leverage is |slopes @ root|²
     error_root: GroupSquares  # of the covariance of the weights, by the group's kind of errors
     sigma: PerGroup  # the noise's standard deviation, on a row of the mean weight
@@ -64,7 +72,7 @@ class GroupFits(NamedTuple):
     errors: Words  # the ErrorKind; empty for a group that has none
     lacks_error: Annotated[Flags, "groups parameters"]  # under HC3, since it rests on a single row
     follows_table: Flags  # whether its residuals follow the table's order, which its errors ignore
-    # Why it has that kind, as in an `Uncertainty`.
+    # The tests of the residuals that chose the kind of errors, as in an `Uncertainty`.
     uneven_p: PerGroup
     is_uneven: Flags
     autocorrelation: PerGroup
@@ -74,7 +82,7 @@ class GroupFits(NamedTuple):
 
 
 def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> GroupFits:
-    """For groups that did not train."""
+    """Return the fits of groups that did not train, for the given cause."""
     count, nothing = len(rows), np.full(len(rows), np.nan)
     by_parameter, by_column = (np.full((count, size), np.nan) for size in (parameters, columns))
     square = np.full((count, parameters, parameters), np.nan)
@@ -109,10 +117,12 @@ def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> Grou
 
 @dataclass(frozen=True)
 class GroupsRecord:
+    """The account of a fit of groups, and the values that follow from its arrays."""
+
     names: Names
     terms: tuple[str, ...]
     fits: GroupFits
-    model: FittedModel  # with what the groups share; its curve's numbers are nobody's
+    model: FittedModel  # what the groups share; each group's own numbers are in `fits`
     is_local: bool  # whether the optima are local ones
     is_least_squares: bool
     is_rowwise: bool  # whether each prediction depends on its own row alone
@@ -151,14 +161,14 @@ class GroupsRecord:
         return self._in_user_units(self.fits.exact)
 
     def errors_from(self, roots: GroupSquares, groups: int | slice = slice(None)) -> GroupParams:
-        """The coefficients' standard errors, from roots of the covariance of the weights."""
+        """Return the coefficients' standard errors, from roots of the weights' covariance."""
         roots = roots if self._to_user is None else self._to_user[groups] @ roots
-        lengths = np.hypot.reduce(roots, axis=-1, initial=0)  # whose squares may overflow
+        lengths = np.hypot.reduce(roots, axis=-1, initial=0)  # a sum of squares could overflow
         return np.where(self.fits.sides[groups] == 0, lengths, np.nan)
 
     @cached_property
     def stderr(self) -> GroupParams:
-        """By each group's own kind of errors."""
+        """The coefficients' standard errors, each group's being of its own kind."""
         return np.where(self.fits.lacks_error, np.nan, self.errors_from(self.fits.error_root))
 
     @cached_property
@@ -175,14 +185,17 @@ class GroupsRecord:
         return self.level_or(None)
 
     def level_or(self, asked: object) -> float:
-        """The one that was asked for, or else the result's own."""
+        """Return the confidence level that was asked for, or else the result's own."""
         levels = (
             checked("level", each) for each in (asked, self.settings["level"]) if each is not None
         )
         return next((level for level in levels if level != "auto"), USUAL_LEVEL)
 
     def multipliers(self, level: float, classical: bool = False) -> PerGroup:
-        """Of each group's own or its `classical` errors, for the half-widths of intervals."""
+        """Return each group's t quantile, which turns a standard error into half an interval.
+
+        It is for the group's own kind of errors, or for its `classical` ones.
+        """
         is_normal = self.has_known_noise & (classical | ~self.is_robust)
         dofs, own = np.unique(np.where(is_normal, np.inf, self.dof), return_inverse=True)
         return np.array([t_multiplier(dof, level) for dof in dofs.tolist()])[own]
@@ -217,20 +230,21 @@ class GroupsRecord:
     @cached_property
     def is_tied(self) -> Flags:
         """Whether the run and the reference found different fits of the same loss."""
-        return self.has_converged & (self.fits.apart > _APART) & (self.fits.gap < _TIED_GAP)
+        return self.has_converged & (self.fits.apart > _TIED_APART) & (self.fits.gap < _TIED_GAP)
 
     @cached_property
     def is_interpolated(self) -> Flags:
+        """Whether a group has as many free parameters as rows, so that its noise is unknown."""
         return self.has_converged & (self.dof == 0) & (not self.has_known_noise)
 
     @cached_property
     def is_loose(self) -> Annotated[Flags, "groups parameters"]:
-        """Errors that dwarf both their own value and the errors of most groups."""
+        """Whether a standard error exceeds its coefficient and dwarfs those of most groups."""
         is_known = self.has_converged[:, None] & np.isfinite(self.stderr)
         is_large = is_known & (self.stderr > np.abs(self.coefficients))
         for errors, known, large in zip(self.stderr.T, is_known.T, is_large.T):
             if large.any():
-                large &= errors > _LOOSE * np.median(errors[known])
+                large &= errors > _LOOSE_FACTOR * np.median(errors[known])
         return is_large
 
     @cached_property
@@ -240,7 +254,11 @@ class GroupsRecord:
 
     @cached_property
     def worst_first(self) -> Indices:
-        """Those that did not converge, then those with a remark, and in each kind by R²."""
+        """The groups' positions in the order that reports show them.
+
+        Those that did not converge come first, then those with a remark, and then the rest. Within
+        each of the three, the lowest R² comes first.
+        """
         r2 = np.nan_to_num(self.fits.r2, nan=-np.inf)
         return np.lexsort([r2, ~self.has_remarks & self.has_converged, self.has_converged])
 

@@ -1,4 +1,4 @@
-"""What every kind of result can do."""
+"""The base class of all results, which prints, plots and saves them."""
 
 import os
 from abc import ABC, abstractmethod
@@ -28,6 +28,8 @@ Plots = bool | str  # whether to write PNG files; "svg" or "pdf" writes those be
 
 
 class Result(ABC):
+    """A result as users see it. Each kind supplies its own JSON, text, figures and tables."""
+
     file: str  # the name of its JSON file
     title: str
     typed: FitRecord | SweepRecord | RankingRecord | SuiteRecord | SummaryRecord | GroupsRecord
@@ -46,19 +48,23 @@ class Result(ABC):
         return True
 
     @abstractmethod
-    def _to_json(self) -> Json: ...
+    def _to_json(self) -> Json:
+        """Return what the JSON file holds, apart from its format and its checksum."""
 
     @abstractmethod
-    def _blocks(self, full: bool) -> list[Block]: ...
+    def _blocks(self, full: bool) -> list[Block]:
+        """Return the report's text and tables: `full` for the page, and shorter for the screen."""
 
     @abstractmethod
-    def _drawings(self) -> "Drawings": ...
+    def _drawings(self) -> "Drawings":
+        """Return the function that draws each figure, by name. The first is the main one."""
 
     @abstractmethod
-    def _write_tables(self, folder: Path, plots: Plots) -> None: ...
+    def _write_tables(self, folder: Path, plots: Plots) -> None:
+        """Write the files that only this kind of result has, such as its CSV tables."""
 
     def _appendix(self, full: bool) -> list[Block]:
-        """What a page shows after its figures."""
+        """Return what the page shows after its figures."""
         return []
 
     def __repr__(self) -> str:
@@ -73,7 +79,7 @@ class Result(ABC):
         return list(self._drawings())
 
     def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Figure":
-        """A matplotlib figure: the main one, or one named in `figures`.
+        """Draw a matplotlib figure: the main one, or one named in `figures`.
 
         A figure of one panel can be drawn in your own `ax`, whose figure is then returned.
         """
@@ -94,7 +100,7 @@ class Result(ABC):
             return self.write(folder, plots)
 
     def write(self, folder: Path, plots: Plots) -> Path:
-        """Write into a folder that is already its own: the numbers first, the figures last."""
+        """Write into a folder that is already claimed: the numbers first, the figures last."""
         files.write_config(folder, self.record["settings"], self.typed.command)
         write_record(folder / self.file, self.record)
         self._write_tables(folder, plots)
@@ -110,10 +116,11 @@ class Result(ABC):
         return folder
 
     def _animations(self) -> Iterator[tuple[str, bytes]]:
-        """Each GIF that the settings ask for, after its file's name."""
+        """Yield the file name and the content of each GIF that the settings ask for."""
         yield from ()
 
     def _pictures(self, plots: Plots) -> Iterator[tuple[str, bytes]]:
+        """Yield the file name and the content of each figure, in each format that was asked for."""
         from regjax.report.figures.style import image, styled
 
         kinds = ["png", plots] if isinstance(plots, str) else ["png"]
@@ -124,6 +131,7 @@ class Result(ABC):
 
 
 def frame(table: object) -> "pd.DataFrame":
+    """Make a DataFrame. pandas is slow to import, so that waits until a table is asked for."""
     import pandas as pd
 
     return pd.DataFrame(table)

@@ -15,7 +15,8 @@ from regjax.config.options import GROUPS
 from regjax.errors import InputError
 from regjax.report.commands import takes_table
 
-STUDY_CONFIG = "multirun.yaml"  # of another sweeper's trials; Hydra's name for it
+STUDY_CONFIG = "multirun.yaml"  # Hydra's name for the config of another sweeper's trials
+# A folder that has any of these holds a result already.
 _OUR_FILES = {
     STUDY_CONFIG,
     "config.yaml",
@@ -47,14 +48,16 @@ _OUR_FILES = {
     "correlations.csv",
 }
 VECTOR_SUFFIXES = (".svg", ".pdf")
-# Only these count as results in those formats, since a folder may well hold a paper.
+# The names of all figures. Only an SVG or PDF file with such a name counts as a result, since a
+# folder may well hold a paper.
 FIGURES = {
     *("fit", "gap", "cost", "residuals", "qq", "bowl", "contours", "surface"),
     *("degrees", "models", "rates", "settings", "heatmap", "curves", "paths"),
     *("scores", "profile", "condition", "histogram", "box", "scatter"),
     *("groups", "parameters"),
 }
-_written: ContextVar[list[Path]] = ContextVar("written")  # by the save that is under way
+# The paths that the save under way has written, which are removed again if it fails.
+_written: ContextVar[list[Path]] = ContextVar("written")
 
 
 def check_out(out: str | None) -> None:
@@ -124,6 +127,7 @@ def saving(out: str | None) -> Iterator[Path]:
 
 
 def make_folder(path: Path) -> Path:
+    """Make a folder if it is missing, as part of the save that is under way."""
     if not path.is_dir():
         path.mkdir()
         _written.get([]).append(path)
@@ -132,6 +136,7 @@ def make_folder(path: Path) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write to, and rename it to `path` once it is complete."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         yield partial
@@ -152,7 +157,7 @@ def write(path: Path, content: str | bytes) -> None:
 
 
 def config_tree(options: Mapping[str, object]) -> dict[str, Any]:
-    """The options, each group under its name."""
+    """Nest the options as a config file has them, with each group's options under its name."""
     tree: dict[str, Any] = {}
     for key, value in options.items():
         group, _, name = key.partition(".")
@@ -164,7 +169,10 @@ def config_tree(options: Mapping[str, object]) -> dict[str, Any]:
 
 
 def write_config(folder: Path, options: Mapping[str, object], command: str = "") -> None:
-    """The resolved options, which can run again. OmegaConf reads the text back as text."""
+    """Write the resolved options to config.yaml, from which the run can be repeated.
+
+    Text is escaped, so that OmegaConf does not read it back as an interpolation.
+    """
     from omegaconf import OmegaConf
 
     tree = config_tree({**options, "out": None})  # this folder is taken
@@ -174,6 +182,7 @@ def write_config(folder: Path, options: Mapping[str, object], command: str = "")
 
 
 def damaged(path: Path, error: Exception) -> InputError:
+    """Return the error to raise for a saved file that could not be read because of `error`."""
     return InputError(
         f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or train again."
     )

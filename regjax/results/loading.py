@@ -27,12 +27,12 @@ def load(
     function: str | Callable[..., object] | None = None,
     with_history: bool = True,
 ) -> Saved:
-    """The result in a folder, or beside a JSON file. `function` is a custom fit's model."""
+    """Open the result in a folder, or beside a JSON file. `function` is a custom fit's model."""
     file = _find_file(path)
     model = None if function is None else import_function(function)
     try:
         result = _open(file, model, with_history)
-        repr(result)  # so that a value of the wrong type shows now
+        repr(result)  # types do not cover the settings or an array's shape, so use them now
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -48,6 +48,7 @@ def load(
 
 
 def _find_file(path: str | os.PathLike[str]) -> Path:
+    """Return the JSON file of the result at `path`. Its name says what kind of result it is."""
     folder = Path(path).expanduser()
     if folder.suffix == ".json" and folder.is_file():
         folder = folder.parent
@@ -82,6 +83,6 @@ def _open(file: Path, function: Callable[..., object] | None, with_history: bool
 
 
 def _history(folder: Path, terms: int, is_wanted: bool) -> History:
-    """It has no steps if it is not wanted, or if its file is gone."""
+    """Read a fit's history. It has no steps if it is not wanted, or if its file is gone."""
     path = folder / "history.csv"
     return read_history(path, terms) if is_wanted and path.exists() else no_history(terms)

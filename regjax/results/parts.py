@@ -1,4 +1,7 @@
-"""A sweep's saved plan and finished batches: what resuming and remote workers share."""
+"""The `parts/` folder, which holds the plan and the finished batches of a long piece of work.
+
+A sweep, a suite or a fit of groups resumes from it, and remote workers hand in their batches there.
+"""
 
 import json
 import shutil
@@ -19,6 +22,7 @@ from regjax.results.formats.json_file import Json
 from regjax.results.formats.parts import run_results_from_json, run_results_to_json
 from regjax.results.formats.studies import problem_from_json, problem_to_json
 
+# The keys of a plan that must match for it to resume, and how an error names a change in each.
 _CHANGES = {
     "version": "another version of regjax",
     "command": "another command",
@@ -31,6 +35,8 @@ _CHANGES = {
 
 
 class SavedParts:
+    """The saved plan and batches in one folder. Batches are numbered by their place in the plan."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.plan_file = folder / "parts" / "plan.json"
@@ -42,6 +48,7 @@ class SavedParts:
             raise damaged(self.plan_file, error) from None
 
     def refuse_changed(self, plan: Json) -> None:
+        """Raise an InputError that names the difference if the saved plan is not this one."""
         saved = self.plan()
         kind = "fit of groups" if saved.get("command") == "groups" else "sweep"
         for key, what in _CHANGES.items():
@@ -58,15 +65,15 @@ class SavedParts:
         return zlib.crc32(self.plan_file.read_bytes())
 
     def _checksum(self, number: int, rows: str) -> int:
-        """Ties the rows, as JSON, to this batch of this plan."""
+        """Return a checksum that ties the rows, given as JSON, to this batch of this plan."""
         return zlib.crc32(f"{number} {rows}".encode(), self._plan_checksum)
 
     def save(self, number: int, results: list[RunResult]) -> None:
-        """A user's model function is left out."""
+        """Save a batch's results. A user's model function is left out."""
         self._write(number, run_results_to_json(results))
 
     def load(self, number: int) -> list[RunResult] | None:
-        """A batch's results; None if it has yet to run, or must run again."""
+        """Return a batch's results, or None if its file is missing or damaged and it must run."""
         try:
             return run_results_from_json(self._read(number))
         except (OSError, ValueError, KeyError, TypeError):
@@ -101,12 +108,13 @@ class SavedParts:
         return part["rows"]
 
     def discard(self) -> None:
+        """Remove the parts and the config, so that the folder can be used again."""
         shutil.rmtree(self.plan_file.parent, ignore_errors=True)
         (self.folder / "config.yaml").unlink(missing_ok=True)
 
 
 def resumable(out: str | None, plan: Json) -> SavedParts | None:
-    """The parts of this same sweep in `out`, if it holds them. Anything else there is refused."""
+    """Return the parts of this same plan if `out` holds them. Other results there are refused."""
     if out:
         parts = SavedParts(Path(out).expanduser())
         if parts.plan_file.exists():
@@ -118,6 +126,7 @@ def resumable(out: str | None, plan: Json) -> SavedParts | None:
 
 @contextmanager
 def open_parts(out: str | None, plan: Json) -> Iterator[SavedParts]:
+    """Resume the plan in `out` or start it there, and lock the folder against other processes."""
     parts = resumable(out, plan)
     if parts is None:
         with saving(out) as folder:  # once the plan is there, a retry resumes

@@ -2,11 +2,14 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -17,14 +20,17 @@ from numpy.testing import assert_allclose, assert_equal
 from omegaconf import OmegaConf
 
 import regjax
+from regjax.numerics.arrays import Floats
 from regjax.records.fit import Estimate, HeldOut, History, Hold, RunResult, Symptoms, Trained
 from regjax.results import files
+from regjax.results.formats.conversion import from_json, to_json
 from regjax.results.formats.migrations import FORMAT
 from regjax.results.parts import open_parts
 from regjax.status import Cause, Check, Status
 from tests.helpers.paths import SAVED
 
 FORMAT_1 = SAVED / "format1"
+FORMAT_2 = SAVED / "format2"
 SAVED_FIGURES = {
     "fit": ["gap", "cost"],
     "percent": ["gap", "cost"],
@@ -68,6 +74,10 @@ def test_format_1_still_opens():
         [103310.3448, 86639.9, 119980.8],
         1e-6,
     )
+
+
+def test_a_field_that_an_old_file_lacks_has_its_default():
+    assert regjax.load(FORMAT_1 / "fit").rows["zero_weight"] == 0
 
 
 def assert_holds(new, old):
@@ -233,6 +243,59 @@ def test_newer_and_damaged_files(change, message):
     path.write_text(change(path.read_text()))
     with pytest.raises(regjax.InputError, match=message):
         regjax.load("run")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value"),
+    [
+        ("curve", ["steps"], "12"),
+        ("curve", ["steps"], None),
+        ("curve", ["terms"], "ak"),
+        ("curve", ["coefficients"], 3.0),
+        ("curve", ["rows", "used"], 1.5),
+        ("curve", ["exact", "local"], "no"),
+        ("curve", ["metrics", "train", "r2"], "high"),
+        ("groups", ["is_local"], 1),
+        ("sweep", ["table", 1, "gap"], "small"),
+        ("sweep", ["facts", 0, "rival"], "yes"),
+        ("comparison", ["table", 0, "solved"], "yes"),
+        ("suite", ["lines", 0, "wins"], [2]),
+        ("summary", ["table", 0, "count"], "5"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_damage(name, path, value):
+    file = Path(shutil.copytree(FORMAT_2 / name, "run"), regjax.load("run").file)
+    saved = json.loads(file.read_text())
+    reduce(getitem, path[:-1], saved)[path[-1]] = value
+    file.write_text(json.dumps(saved))
+    with pytest.raises(regjax.InputError, match=r"is damaged \(ValueError: Expected `"):
+        regjax.load("run")
+
+
+def test_a_fit_without_its_checks_is_damaged():
+    file = Path(shutil.copytree(FORMAT_2 / "curve", "run"), "result.json")
+    file.write_text(file.read_text().replace('"failed_checks"', '"other"'))
+    with pytest.raises(regjax.InputError, match=r"damaged.*failed_checks"):
+        regjax.load("run")
+
+
+def test_a_record_is_saved_by_its_fields_alone():
+    @dataclass
+    class New:
+        estimates: tuple[Estimate, ...]
+        values: Floats
+        status: Status | None = None
+        limit: float | None = None
+
+    saved = to_json(New((Estimate(1.5, np.inf),), np.array([2.0, np.nan]), Status.STALLED))
+    assert saved == {
+        "estimates": [{"mean": 1.5, "stderr": None}],
+        "values": [2.0, None],
+        "status": "stalled",
+        "limit": None,
+    }
+    expected = New((Estimate(1.5, np.nan),), np.array([2.0, np.nan]), Status.STALLED)
+    assert_equal(asdict(from_json(saved, New)), asdict(expected))
 
 
 def test_a_diverged_run_is_strict_json():

@@ -23,8 +23,7 @@ from regjax.results.formats.json_file import Json
 Record = TypeVar("Record")
 
 _type_info = cache(inspect.type_info)
-# The JSON values that are null or may contain one.
-_MAY_HOLD_NULL = (type(None), list, dict)
+_CONTAINERS = (list, dict)
 
 
 @dataclass(frozen=True)
@@ -137,8 +136,12 @@ def _with_nan(saved: object, kind: inspect.Type) -> object:
     if isinstance(kind, inspect.UnionType):  # a record's unions are all `X | None`
         kind = kind.types[0]
     if isinstance(saved, list) and isinstance(kind, inspect.CollectionType):
-        item = kind.item_type
-        return [_with_nan(v, item) if isinstance(v, _MAY_HOLD_NULL) else v for v in saved]
+        if isinstance(kind.item_type, inspect.FloatType):  # long lists, so without a call for each
+            return [nan if item is None else item for item in saved]
+        return [
+            _with_nan(item, kind.item_type) if isinstance(item, _CONTAINERS) else item
+            for item in saved
+        ]
     if not isinstance(saved, dict):
         return saved
     if isinstance(kind, inspect.DictType):
@@ -146,6 +149,10 @@ def _with_nan(saved: object, kind: inspect.Type) -> object:
     if isinstance(kind, inspect.NamedTupleType):
         return [_with_nan(saved[each.name], each.type) for each in kind.fields]
     if isinstance(kind, inspect.DataclassType):
-        present = (each for each in kind.fields if each.name in saved)
-        return {each.name: _with_nan(saved[each.name], each.type) for each in present}
+        # msgspec leaves a missing field's default on the class, where `vars` does not find it.
+        return {
+            each.name: _with_nan(saved.get(each.name, each.default), each.type)
+            for each in kind.fields
+            if each.name in saved or each.default is not msgspec.NODEFAULT
+        }
     return saved

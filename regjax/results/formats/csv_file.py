@@ -1,4 +1,4 @@
-"""Tables as CSV files, in which text stays text for a spreadsheet."""
+"""Writes tables as CSV files, in such a way that a spreadsheet never runs their text."""
 
 import json
 import re
@@ -16,14 +16,16 @@ from regjax.results.files import atomic
 Cells = Sequence[object] | NDArray[np.generic]
 NamedCells = tuple[str, Cells]
 
-# Text that a spreadsheet would run. A signed number is not.
+# Matches text that a spreadsheet would run as a formula. A signed number does not match.
 _FORMULA = re.compile(r" *(?:[=@\t\r]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%? *$))")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
-_SMALLER_BLOCKS = 64  # since a cell as text is many times the size of a number
+# A cell as text takes about this many times the memory of a number, so blocks are smaller.
+_TEXT_SIZE_FACTOR = 64
 _FLAGS = np.array(["False", "True"], object)
 
 
 def _field(value: object) -> str:
+    """Return one cell as text, quoted where needed. A formula gets a leading apostrophe."""
     if isinstance(value, list | dict):
         value = json.dumps(value)
     if not isinstance(value, str):
@@ -33,7 +35,10 @@ def _field(value: object) -> str:
 
 
 def _numbers(values: NDArray[np.generic]) -> list[str]:
-    """Each row's. orjson prints the shortest exact digits ten times faster than Python does."""
+    """Return each row of numbers as text.
+
+    orjson prints the shortest exact digits ten times faster than Python does.
+    """
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY).decode()
     text = text if np.isfinite(values).all() else text.replace("null", "")
     return text[1:-1].split(",") if values.ndim == 1 else text[2:-2].split("],[")
@@ -54,7 +59,10 @@ def _fields(values: Cells) -> list[str]:
 
 
 def _lines(columns: Iterable[Cells]) -> Iterator[str]:
-    """The csv module would take five times as long over numbers, which need no quotes."""
+    """Return the lines of these columns, converting adjacent columns of floats together.
+
+    The csv module would take five times as long over numbers, which need no quotes.
+    """
     parts = []
     for are_floats, alike in groupby(columns, _holds_floats):
         run = list(alike)
@@ -73,7 +81,7 @@ def write_csv(path: Path, columns: Iterable[NamedCells]) -> None:
         partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         file.write(",".join(map(_field, names)) + "\r\n")
-        for rows in slices(len(values[0]), _SMALLER_BLOCKS * len(values)):
+        for rows in slices(len(values[0]), _TEXT_SIZE_FACTOR * len(values)):
             file.write("\r\n".join(_lines(column[rows] for column in values)) + "\r\n")
 
 

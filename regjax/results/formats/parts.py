@@ -1,20 +1,21 @@
-"""A sweep's parts to JSON and back. They are private, so they mirror the types and lose nothing.
+"""Turns the finished batches of a sweep into JSON and back, so that the sweep can resume.
 
-Only these need msgspec, so a single fit never waits for its import.
+A resumed sweep must equal one that never stopped. These files are private, so unlike a result's
+they keep every field as it is: infinities stay apart from NaN, and arrays keep their types.
 """
 
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from regjax.records.fit import (
-    RunResult,
-)
+from regjax.records.fit import RunResult
 from regjax.results.formats.json_file import Json
 
 
 def _without_function(result: RunResult) -> RunResult:
+    """Return the result without its model's function, which JSON cannot hold."""
     if result.trained is None or result.trained.record is None:
         return result
     record = result.trained.record
@@ -37,15 +38,11 @@ def _decode_numpy(kind: object, saved: Any) -> object:
 
 
 def run_results_to_json(results: list[RunResult]) -> list[Json]:
-    """With NaN and infinities, which Python's json module writes and reads."""
-    import msgspec
-
+    """Return the results as JSON with NaN and infinities, which Python's json module accepts."""
     return msgspec.to_builtins(list(map(_without_function, results)), enc_hook=_encode_numpy)
 
 
 def run_results_from_json(saved: list[Json]) -> list[RunResult]:
-    import msgspec
-
     try:
         return msgspec.convert(saved, list[RunResult], strict=False, dec_hook=_decode_numpy)
     except msgspec.ValidationError as error:

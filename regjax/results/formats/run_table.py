@@ -53,5 +53,5 @@ def _column_from_json(saved: list[Json], row_type: Any, name: str) -> Iterable[A
     """Return one field of every row, or that field's default if the rows do not have it."""
     if name not in saved[0]:
         return repeat(row_type._field_defaults[name])
-    column_type = list[row_type.__annotations__[name]]  # type: ignore[name-defined]
+    column_type = list[row_type.__annotations__[name]]
     return convert([row[name] for row in saved], column_type)
