@@ -91,7 +91,8 @@ def _guarded_operation(equation: JaxprEqn, is_quick: bool, *inputs: Array) -> Ar
 def _guarded_equation(equation: JaxprEqn, is_quick: bool) -> JaxprEqn:
     """Replace an equation by a call of its guarded form, on the same variables."""
     guarded = jax.jit(partial(_guarded_operation, equation, is_quick))
-    (call,) = jax.make_jaxpr(guarded)(*(atom.aval for atom in equation.invars)).eqns
+    with jax.disable_jit(False):  # or the guarded form would be several equations
+        (call,) = jax.make_jaxpr(guarded)(*(atom.aval for atom in equation.invars)).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)
 
 

@@ -314,8 +314,9 @@ def test_redundant_parameters_get_a_consistent_verdict_and_no_untried_advice():
 
 def test_a_failed_search_is_not_blamed_on_the_data(monkeypatch):
     on_a_plateau = np.array([[0.0, 1e300]])
+    no_twin = np.full(on_a_plateau.shape[1], np.nan)
     monkeypatch.setattr(
-        shared, "search", lambda *_, **__: FoundStarts(on_a_plateau, on_a_plateau, 0)
+        shared, "search", lambda *_, **__: FoundStarts(on_a_plateau, on_a_plateau, 0, no_twin)
     )
     fit = regjax.fit(X + 1, 3 * np.exp(-X), formula="a*exp(-k*x)")
     assert fit.advice[0].startswith("The search for a start found no fit")
