@@ -1,5 +1,6 @@
 """What is to be fitted. Training and the reference both start from here, and go separate ways."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +9,10 @@ import numpy as np
 from regjax.core.losses import Loss
 from regjax.core.penalties import NO_PENALTY, Penalty
 from regjax.data.dataset import Dataset
+from regjax.models.basis import FittedBasis
 from regjax.models.families import Model
-from regjax.numerics.arrays import Floats, PerRow
+from regjax.numerics.arrays import Floats, Inputs, PerRow
+from regjax.numerics.blocks import Extremes, extremes
 from regjax.traits import Traits
 
 
@@ -44,6 +47,33 @@ class Problem:
         compressed or screened. Any other is traced, and solved from a starting point.
         """
         return self.is_linear and self.loss.is_analytic
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names of `columns`."""
+        model = self.model
+        return list(model.names[model.has_intercept :]) if model.basis else self.data.names
+
+    @cached_property
+    def fitted_basis(self) -> FittedBasis | None:
+        """The model's basis, if it has one, with what it learns from this problem's rows."""
+        basis, data = self.model.basis, self.data
+        return basis and basis.fitted_to(data.x, data.indicators, len(self.column_names))
+
+    @cached_property
+    def columns(self) -> Inputs:
+        """What a linear model's terms are products of: x, or the features of its basis."""
+        basis = self.fitted_basis
+        return basis.checked_columns(self.data.x, self.column_names) if basis else self.data.x
+
+    @cached_property
+    def column_extremes(self) -> Extremes:
+        return extremes(self.columns) if self.model.basis else self.data.extremes
+
+    @property
+    def basis_checksum(self) -> int:
+        """A checksum of the basis's features, which shows a resumed run that its code changed."""
+        return zlib.crc32(self.columns.tobytes()) if self.model.basis else 0
 
     def penalized(self, by_term: Floats) -> Floats:
         """The entries of a first axis that belong to penalized terms: all but the intercept's."""

@@ -1,11 +1,13 @@
-"""A new penalty and a new convex loss are each one file outside the engine."""
+"""A new penalty, a new basis and a new convex loss are each one file outside the engine."""
 
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
+from scipy.optimize import linprog, minimize
+from scipy.stats import t as student
 
 import regjax
 
@@ -39,12 +41,47 @@ def make(scale):
     return Loss(log_cosh, {"scale": scale}, link=Link.IDENTITY, is_convex=True)
 """
 
+BUMPS = """
+import numpy as np
+from regjax.models.basis import Basis
+
+def bumps(x, count, centres, width):
+    return np.exp(-(((x[:, None] - centres) / width) ** 2))
+
+def place(x, count):
+    return {"centres": np.quantile(x, np.linspace(0, 1, count)), "width": np.ptp(x) / count}
+
+def make(count, **options):
+    def names(columns):
+        return [f"bump{k}({columns[0]})" for k in range(count)]
+
+    return Basis(bumps, names, {"count": count}, place, **options)
+
+def products():
+    def multiplied(x):
+        return np.column_stack([x, x[:, 0] * x[:, 1]])
+
+    return Basis(multiplied, lambda names: [*names, ":".join(names)], takes_indicators=True)
+
+def faulty(fault):
+    functions = {
+        "centred": lambda x: (x - x.mean())[:, None],
+        "turned": lambda x: x[None, :],
+        "log": lambda x: np.log(x - 5)[:, None],
+        "single": lambda x: x[:, None].astype(np.float32),
+        "raises": lambda x: x.nothing,
+    }
+    return Basis(functions[fault], lambda columns: ["f"])
+"""
+
 
 @pytest.fixture(autouse=True)
 def _own_files(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("soft_norm.py").write_text(SOFT_NORM)
     Path("soft_norm.yaml").write_text("_target_: soft_norm.make\nstrength: 0.7\n")
+    Path("bumps.py").write_text(BUMPS)
+    Path("bumps.yaml").write_text("_target_: bumps.make\ncount: 5\n")
     Path("log_cosh.py").write_text(LOG_COSH)
     Path("log_cosh.yaml").write_text("_target_: log_cosh.make\nscale: 1.0\n")
 
@@ -136,3 +173,139 @@ def test_a_new_convex_loss_is_judged_against_the_global_optimum(plane):
     assert_allclose(swept.table.final_loss, least, rtol=1e-10)
     assert "matches the exact answer" in str(swept.best)
     assert "finite differences" in str(swept.best)
+
+
+@pytest.fixture
+def wave():
+    rng = np.random.default_rng(3)
+    x = rng.uniform(0, 10, 90)
+    return x, 4 + np.sin(x) + rng.normal(0, 0.2, 90)
+
+
+def bump_design(x, trained_on, count=5):
+    centres = np.percentile(trained_on, np.linspace(0, 100, count))
+    width = (trained_on.max() - trained_on.min()) / count
+    return np.column_stack([np.ones(len(x)), *(np.exp(-(((x - c) / width) ** 2)) for c in centres)])
+
+
+def bump_predictions(x, y, at, count=5):
+    return bump_design(at, x, count) @ np.linalg.lstsq(bump_design(x, x, count), y)[0]
+
+
+AT = np.array([-1.0, 2.5, 7.0])
+
+
+@pytest.mark.parametrize("scaling", ["whiten", "standard", "none"])
+def test_a_new_basis_trains_to_least_squares(wave, scaling):
+    x, y = wave
+    fit = regjax.fit(x, y, model="bumps.yaml", scaling=scaling, optimizer="lbfgs")
+    assert fit.status == "converged"
+    assert fit.failed_checks == []
+    assert fit.terms[:2] == ["intercept", "bump0(x)"]
+    assert_allclose(fit.coefficients, np.linalg.lstsq(bump_design(x, x), y)[0], rtol=1e-6)
+    assert_allclose(fit.predict(AT), bump_predictions(x, y, AT), rtol=1e-6)
+
+
+def test_a_new_basis_has_errors_and_bands(wave):
+    x, y = wave
+    fit = regjax.fit(x, y, model="bumps.yaml", errors="classical")
+    design, at = bump_design(x, x), bump_design(AT, x)
+    covariance = np.linalg.inv(design.T @ design) * np.linalg.lstsq(design, y)[1] / (90 - 6)
+    margins = student.ppf(0.975, 90 - 6) * np.sqrt(np.diag(at @ covariance @ at.T))
+    band = fit.predict(AT, interval="confidence")
+    assert_allclose(fit.exact.stderr, np.sqrt(np.diag(covariance)), rtol=1e-9)
+    assert_allclose((band.upper - band.lower) / 2, margins, rtol=1e-9)
+
+
+def test_a_new_basis_takes_a_ridge(wave):
+    x, y = wave
+    features = bump_design(x, x)[:, 1:]
+    z = (features - features.mean(axis=0)) / features.std(axis=0, ddof=1)
+    beta = np.linalg.solve(z.T @ z / 90 + 0.1 * np.eye(5), z.T @ y / 90)
+    assert_allclose(regjax.fit(x, y, model="bumps.yaml", l2=0.1).predict(x), y.mean() + z @ beta)
+
+
+def test_a_new_basis_has_the_global_optimum_of_a_kinked_loss(wave):
+    x, y = wave
+    program = linprog(-y, A_eq=bump_design(x, x).T, b_eq=np.zeros(6), bounds=(-1, 1))  # the dual
+    fit = regjax.fit(x, y, model="bumps.yaml", loss="mae")
+    assert fit.status == "converged"
+    assert fit.exact.loss == pytest.approx(-program.fun / 90, rel=1e-9)
+
+
+def test_a_new_basis_learns_from_the_training_rows_alone(wave):
+    x, y = wave[0][:20], wave[1][:20]
+    misses = [
+        y[row] - bump_predictions(np.delete(x, row), np.delete(y, row), x[[row]], count=3)
+        for row in range(20)
+    ]
+    swept = regjax.sweep(x, y, model="bumps.yaml", count=[3], folds=20)
+    assert swept.table.cv_loss[0] == pytest.approx(np.mean(np.square(misses)), rel=1e-6)
+
+
+def test_a_new_basis_sweeps_saves_and_loads(wave, cli):
+    x, y = wave
+    counts = [1, 6]
+    regjax.sweep(x, y, model="bumps.yaml", count=counts, out="sweep")
+    least = [np.mean((y - bump_predictions(x, y, x, count)) ** 2) for count in counts]
+    without = regjax.load("sweep")
+    assert_allclose(without.table.final_loss, least, rtol=1e-10)
+    assert "bump5(x)" in str(without.best)
+    with pytest.raises(regjax.InputError, match="model.function=bumps.bumps"):
+        without.best.predict(AT)
+
+    expected = bump_predictions(x, y, AT, count=6)
+    assert_allclose(regjax.load("sweep", model="bumps.bumps").best.predict(AT), expected)
+    out = cli("predict", "run=sweep/best", "model.function=bumps.bumps", "at=[2.5]")
+    assert f"{expected[1]:.5f}"[:4] in out
+
+
+def test_each_group_fits_a_new_basis_to_its_own_rows(wave):
+    x, y = wave
+    x[80:88] = 1.0  # which leaves the bumps no width
+    labels = np.repeat(["a", "b", "flat", "few"], [50, 30, 8, 2])
+    data = pd.DataFrame({"x": x, "y": y, "g": labels})
+    regjax.fit_groups(data=data, x="x", y="y", by="g", model="bumps.yaml", out="groups")
+    groups = regjax.load("groups", model="bumps.bumps")
+    expected = [bump_predictions(x[labels == g], y[labels == g], AT) for g in "ab"]
+    points = pd.DataFrame({"x": np.repeat(AT, 2), "g": ["a", "b"] * 3})
+    assert regjax.load("groups").counts == {"converged": 2, "undetermined": 2}
+    assert_allclose(groups["b"].predict(AT), expected[1])
+    assert_allclose(groups.predict(points), np.transpose(expected).ravel())
+
+
+def test_indicators_bypass_a_basis_unless_it_takes_them(wave):
+    x, y = wave
+    is_b = np.arange(90) % 2
+    data = pd.DataFrame({"x": x, "kind": np.where(is_b, "b", "a"), "y": y + is_b})
+    Path("products.yaml").write_text("_target_: bumps.products\n")
+    designs = {
+        "bumps.yaml": np.column_stack([bump_design(x, x), is_b]),
+        "products.yaml": np.column_stack([np.ones(90), x, is_b, x * is_b]),
+    }
+    for model, design in designs.items():
+        fit = regjax.fit(data=data, x=["x", "kind"], y="y", model=model)
+        assert_allclose(fit.coefficients, np.linalg.lstsq(design, data.y)[0])
+
+
+def test_a_basis_may_have_no_intercept(wave):
+    x, y = wave
+    Path("bare.yaml").write_text("_target_: bumps.make\ncount: 5\nintercept: false\n")
+    fit = regjax.fit(x, y, model="bare.yaml")
+    assert_allclose(fit.coefficients, np.linalg.lstsq(bump_design(x, x)[:, 1:], y)[0])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("centred", "depend on the other rows"),
+        ("turned", r"shape \(90, 1\)"),
+        ("log", "'f' is NaN or infinite at x = "),
+        ("single", "returned float32"),
+        ("raises", "failed as part of a basis"),
+    ],
+)
+def test_a_faulty_basis_is_refused(wave, fault, message):
+    Path("faulty.yaml").write_text(f"_target_: bumps.faulty\nfault: {fault}\n")
+    with pytest.raises(regjax.InputError, match=message):
+        regjax.fit(*wave, model="faulty.yaml")

@@ -64,24 +64,24 @@ def refuse_extremes(problem: "Problem") -> None:
                 "Rescale it."
             )
 
-    degrees = highest_powers(terms, len(data.names))
-    for name, low, high, degree in zip(data.names, data.extremes.low, data.extremes.high, degrees):
+    names, (lows, highs, _) = problem.column_names, problem.column_extremes
+    for name, low, high, degree in zip(names, lows, highs, highest_powers(terms, len(names))):
         refuse(name, low, high, degree, _X_DECADES)
     refuse("y", data.y.min(), data.y.max(), 1, _Y_DECADES)
 
 
 def design_of(problem: "Problem") -> Design:
     """The reference's factored features. Raises Undetermined if the data do not determine them."""
-    data, terms, penalty = problem.data, problem.model.terms, problem.penalty
+    terms, penalty = problem.model.terms, problem.penalty
     assert terms is not None
     return Design(
-        data.x,
+        problem.columns,
         terms,
-        data.names,
+        problem.column_names,
         ridge=penalty.ridge,
         ddof=problem.ddof,
         weights=problem.weights,
-        ends=data.extremes,
+        ends=problem.column_extremes,
         is_penalized=penalty.is_active,
     )
 

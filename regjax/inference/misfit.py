@@ -110,7 +110,8 @@ def _is_rounding(sample: _Residuals) -> bool:
 
 def _degree(problem: Problem, column: int) -> int:
     """Of the model in this column. A custom one counts as straight."""
-    return max(term.count(column) for term in problem.model.terms or [(column,)])
+    terms = None if problem.model.basis else problem.model.terms
+    return max(term.count(column) for term in terms or [(column,)])
 
 
 def _next_polynomials(values: PerRow, degree: int) -> Features:
@@ -214,6 +215,8 @@ def _curved_note(problem: Problem, along: str) -> str:
     terms = problem.model.terms
     if terms is None:
         remedy = "another function"
+    elif problem.model.basis:
+        remedy = "a basis with more features, or another one"
     elif along == _FITTED:
         remedy = "data.log=y, or model=poly with model.interactions=true"
     else:

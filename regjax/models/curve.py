@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from regjax.models.basis import Basis
+from regjax.models.basis import FittedBasis
 from regjax.models.formula_function import FormulaFunction
+from regjax.models.newton import NewtonBasis
 from regjax.models.parameters import Shapes
 from regjax.numerics.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.numerics.blocks import BLOCK_VALUES, slices
@@ -21,7 +22,7 @@ class Curve:
     weights: Params
     exact: Params  # the exact fit's weights
     level: float = 0.0
-    basis: Basis | None = None
+    basis: NewtonBasis | None = None
     root: Square | None = None  # a point's leverage is |features @ root|², where that has a meaning
     shapes: Shapes = field(default_factory=Shapes)
     function: Callable[..., object] | None = None  # saved only if it is a formula
@@ -54,8 +55,15 @@ class Curve:
         return np.broadcast_to(values, (len(self.draws), len(x)))
 
     @property
+    def source(self) -> FittedBasis | None:
+        """The model's `Basis` as it was fitted, if it has one."""
+        return self.basis.source if self.basis else None
+
+    @property
     def can_predict(self) -> bool:
-        """False for a user's model that was loaded without its function."""
+        """False for a user's model or basis that was loaded without its function."""
+        if self.source:
+            return self.source.function is not None
         return self.basis is not None or self.function is not None
 
     @property
@@ -104,7 +112,7 @@ class Curve:
         """From a change of the weights to that of the coefficients."""
         if self.basis is None:
             return np.eye(len(self.weights))
-        return self.basis.into(self.basis.shifted(0.0, 1.0))
+        return self.basis.to_user
 
     def slopes(self, x: Inputs) -> Features:
         """Of the exact fit's predictions, by its weights."""

@@ -13,6 +13,7 @@ from regjax.config.options import MAX_TERMS, Init, NamedBounds, NamedValues
 from regjax.core.rows import Bounds
 from regjax.errors import InputError, listed
 from regjax.models import functions
+from regjax.models.basis import Basis
 from regjax.models.formula import Equation, Formula, parse_equation
 from regjax.models.formula_function import FormulaFunction
 from regjax.models.parameters import Shapes, flatten_init, positions_of, read_bounds, read_fixed
@@ -32,6 +33,7 @@ class Model:
     terms: functions.Terms | None = None
     init: Params | None = None  # where a model that is not linear begins; NaN if it is to be found
     bounds: Bounds | None = None
+    basis: Basis | None = None  # whose features the terms take in place of the columns of x
 
     @property
     def has_intercept(self) -> bool:
@@ -97,6 +99,13 @@ class Family(Protocol):
     def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model: ...
 
 
+def _refuse_too_many(terms: int, remedy: str) -> None:
+    if terms > MAX_TERMS:
+        raise InputError(
+            f"The model has {terms:,} terms, more than the limit of {MAX_TERMS:,}. {remedy}"
+        )
+
+
 @dataclass(frozen=True)
 class Polynomial:
     degree: int = 1
@@ -107,11 +116,7 @@ class Polynomial:
     def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
         curved = len(names) - len(indicators)
         count = functions.count_terms(curved, self.degree, self.interactions) + len(indicators)
-        if count > MAX_TERMS:
-            raise InputError(
-                f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. "
-                "Lower the degree, or use fewer columns."
-            )
+        _refuse_too_many(count, "Lower the degree, or use fewer columns.")
         terms = functions.make_terms(
             len(names), self.degree, self.interactions, self.intercept, indicators
         )
@@ -120,6 +125,26 @@ class Polynomial:
 
 def through_origin() -> Polynomial:
     return Polynomial(intercept=False)
+
+
+@dataclass(frozen=True)
+class BasisFamily:
+    """A weighted sum of the features of a `Basis`."""
+
+    basis: Basis
+    is_linear = True
+    degree = None
+
+    @property
+    def intercept(self) -> bool:
+        return self.basis.intercept
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        columns = self.basis.column_names(names, indicators)
+        _refuse_too_many(len(columns) + self.intercept, "Give its basis fewer features.")
+        terms = functions.make_terms(len(columns), intercept=self.intercept)
+        term_names = tuple(functions.term_names(terms, columns))
+        return Model(functions.combine, term_names, terms, basis=self.basis)
 
 
 @dataclass(frozen=True)

@@ -90,23 +90,33 @@ def _levels(terms: Terms) -> list[_Level]:
 def features(
     x: Array, terms: Terms, nodes: PerFactor | None = None, scales: PerFactor | None = None
 ) -> Array:
-    """The (terms, rows) features of x.
+    """Evaluate the terms at the rows of x, as an array of shape (terms, rows).
 
-    The k-th factor of a column is (x - nodes[k]) / scales[k], or without those just x.
+    The k-th factor of a column is (x - nodes[k]) / scales[k], or just x if there are no nodes.
     """
     if x.ndim not in (1, 2):
         raise ValueError(f"x must have shape (rows,) or (rows, columns), not {x.shape}")
-    xp = x.__array_namespace__()
     # Multiplying by 1.0 turns whole numbers into floats, in NumPy and in JAX.
-    by_column = 1.0 * x[None, :] if x.ndim == 1 else x.T
-    by_degree = [xp.ones((1, len(x)))]
+    return products(1.0 * x[None, :] if x.ndim == 1 else x.T, terms, nodes, scales)
+
+
+def products(
+    by_column: Array, terms: Terms, nodes: PerFactor | None, scales: PerFactor | None
+) -> Array:
+    """Multiply out the terms from x of shape (columns, rows), a degree at a time.
+
+    A stack of groups has x of shape (columns, groups, rows), and nodes and scales of shape
+    (columns, degree, groups).
+    """
+    xp = by_column.__array_namespace__()
+    by_degree = [xp.ones((1, *by_column.shape[1:]))]
     for parents, columns, powers in _levels(terms):
         if nodes is None or scales is None:
             factors = 1.0 * by_column[columns]
         else:
             factors = by_column[columns]  # a copy, so it may change in place
-            factors -= nodes[columns, powers, None]
-            factors /= scales[columns, powers, None]
+            factors -= nodes[columns, powers, ..., None]
+            factors /= scales[columns, powers, ..., None]
         is_linear = len(by_degree) == 1
         by_degree.append(factors if is_linear else by_degree[-1][parents] * factors)
     has_intercept = terms[0] == ()

@@ -3,12 +3,14 @@
 LAPACK takes a microsecond to begin on each matrix, which is longer than a small one needs.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from regjax.numerics.arrays import (
     Flags,
+    Floats,
     GroupFeatures,
     GroupParams,
     GroupRows,
@@ -16,10 +18,15 @@ from regjax.numerics.arrays import (
     Indices,
     PerGroup,
 )
+from regjax.numerics.spread import typical_size
 
 # A column this close to the others' span (as in R's lm) leaves no digits to judge a run by.
 DEPENDENT = 1e-7
 INVOLVED = 1e-3  # a parameter's share of a direction, from which it is named
+
+# A median that only sets a scale is taken from a sample of about this many rows. Groups with fewer
+# rows are never sampled, so a stack of them is sorted all at once.
+_ROUGH_SAMPLE = 1000
 
 Stacked = TypeVar("Stacked", bound=NamedTuple)
 
@@ -94,23 +101,78 @@ def quantiles(values: GroupRows, shares: GroupRows, share_below: float) -> PerGr
     return values[groups, order[groups, position]]
 
 
+def is_own_row(values: GroupRows, counts: Indices) -> Flags:
+    """Tell each group's own rows, which come first, from its padding."""
+    return np.arange(values.shape[1]) < counts[:, None]
+
+
+def _each_alone(
+    statistic: Callable[[Floats], object], values: Floats, counts: Indices | None
+) -> Floats:
+    """Apply a statistic to the values of a single fit, or to those of each group in turn."""
+    if counts is None:
+        return np.asarray(statistic(values), float)
+    return np.array([statistic(own[:count]) for own, count in zip(values, counts)], float)
+
+
+def _middle_pair(values: GroupRows, is_counted: Flags) -> tuple[PerGroup, PerGroup]:
+    """Return the lower and the upper middle of each group's counted values."""
+    ordered = np.sort(np.where(is_counted, values, np.inf), axis=1)
+    groups, counts = np.arange(len(values)), np.count_nonzero(is_counted, axis=1)
+    return ordered[groups, (counts - 1) // 2], ordered[groups, counts // 2]
+
+
+def medians(values: Floats, counts: Indices | None) -> Floats:
+    """Return the median of each group's first `counts` values, or without counts of them all."""
+    if counts is None or values.shape[1] >= _ROUGH_SAMPLE:
+        return _each_alone(np.median, values, counts)
+    lower, upper = _middle_pair(values, is_own_row(values, counts))
+    return (lower + upper) / 2
+
+
+def rough_sample(values: Floats) -> Floats:
+    """Take evenly spaced values along the last axis, enough to set a scale."""
+    return values[..., :: values.shape[-1] // _ROUGH_SAMPLE + 1]
+
+
+def _rough_median(values: Floats) -> Floats:
+    sample = rough_sample(values)
+    return np.partition(sample, len(sample) // 2)[len(sample) // 2]
+
+
+def rough_medians(values: Floats, counts: Indices | None) -> Floats:
+    """Like `medians`, but return one of the values, and look only at a sample of many."""
+    if counts is None or values.shape[1] >= _ROUGH_SAMPLE:
+        return _each_alone(_rough_median, values, counts)
+    return _middle_pair(values, is_own_row(values, counts))[1]
+
+
+def typical_sizes(values: Floats, counts: Indices | None) -> Floats:
+    """Like `medians`, but return `typical_size`: the median size of the values that are not 0."""
+    if counts is None or values.shape[1] >= _ROUGH_SAMPLE:
+        return _each_alone(typical_size, values, counts)
+    is_counted = is_own_row(values, counts) & (values != 0)
+    lower, upper = _middle_pair(np.abs(values), is_counted)
+    return np.where(is_counted.any(axis=1), (lower + upper) / 2, 0.0)
+
+
 class Sizes(NamedTuple):
-    """Of each group's y."""
+    """Where each group's y lies, and how far it varies."""
 
     centre: PerGroup
     spread: PerGroup
 
 
 def sizes_of(y: GroupRows, shares: GroupRows, robust: bool) -> Sizes:
-    """The mean and the standard deviation, or the median and the typical distance from it.
+    """Measure each group's y as `spread.spread_of` measures that of a single fit.
 
-    A constant's spread is its size.
+    The sizes are the mean and the standard deviation, weighted by the `shares`. If `robust`, they
+    are the median and the typical distance from it. A constant's spread is its size.
     """
     if robust:
-        centre = quantiles(y, shares, 0.5)
-        distances = np.abs(y - centre[:, None])
-        spread = quantiles(distances, ((shares > 0) & (distances > 0)).astype(float), 0.5)
-        spread = np.where(spread > 0, spread, distances.max(axis=1))
+        counts = np.count_nonzero(shares, axis=1)
+        centre = medians(y, counts)
+        spread = typical_sizes(y - centre[:, None], counts)
     else:
         centre = y[:, 0] + np.vecdot(shares, y - y[:, :1])  # which is exact for a constant
         spread = np.sqrt(np.vecdot(shares, (y - centre[:, None]) ** 2))

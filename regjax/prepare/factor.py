@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.models.basis import Basis, newton_basis
+from regjax.models.newton import NewtonBasis, newton_basis
 from regjax.numerics.arrays import Features, Floats, Params, PerRow, Square
 from regjax.numerics.blocks import (
     MANY_VALUES,
@@ -16,6 +16,7 @@ from regjax.numerics.blocks import (
     triangle,
     triangle_from_gram,
 )
+from regjax.prepare.scales import centre_of
 from regjax.problem import Problem
 
 _WELL_CONDITIONED = 20  # up to which the normal equations are right to 1e-13
@@ -34,7 +35,7 @@ class Factor:
     """With N the features in `basis`, and any ridge rows under them, NᵀN / n = rᵀr."""
 
     problem: Problem
-    basis: Basis
+    basis: NewtonBasis
     centre: float  # what is taken from y: its mean or median, if the model has an intercept
     r: Square
     inverse: Square
@@ -82,13 +83,13 @@ def _weighted(problem: Problem, values: Floats, rows: slice) -> Floats:
     return values if problem.root_weights is None else values * problem.root_weights[rows]
 
 
-def _weighted_features(problem: Problem, basis: Basis, rows: slice) -> Features:
-    return _weighted(problem, basis.features(problem.data.x[rows]), rows)
+def _weighted_features(problem: Problem, basis: NewtonBasis, rows: slice) -> Features:
+    return _weighted(problem, basis.of_columns(problem.columns[rows]), rows)
 
 
 def column_moments(problem: Problem) -> tuple[Floats, Floats]:
     """The means and deviations that z-score x. A model without an intercept is never centred."""
-    x, weights, count = problem.data.x, problem.weights, problem.count
+    x, weights, count = problem.columns, problem.weights, problem.count
     means = np.zeros(x.shape[1])
     if problem.model.has_intercept:
         means = np.average(x, axis=0, weights=weights)
@@ -106,21 +107,10 @@ def feature_moments(problem: Problem, factor: Square) -> tuple[Params, Params]:
     return factor[0].copy(), correction * np.linalg.norm(factor[1:], axis=0)
 
 
-def _centre(problem: Problem) -> float:
-    """Under a user's loss predictions need not be in y's units, so nothing is taken from y."""
-    y = problem.data.y
-    if not (problem.model.has_intercept and problem.is_analytic):
-        return 0.0
-    if y.min() == y.max():
-        return float(y[0])
-    return float(
-        np.average(y, weights=problem.weights) if problem.loss.is_quadratic else np.median(y)
-    )
-
-
 def factor(problem: Problem) -> Factor:
     assert problem.model.terms is not None
-    basis, centre = newton_basis(problem.data.x, problem.model.terms), _centre(problem)
+    basis = newton_basis(problem.columns, problem.model.terms, problem.fitted_basis)
+    centre = float(centre_of(problem))
     if problem.penalty.is_active:  # it is defined on powers of the z-scored columns
         basis = basis.shifted(*column_moments(problem))
 

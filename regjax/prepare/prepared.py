@@ -17,6 +17,7 @@ from regjax.numerics.arrays import Floats, Params, PerRow, Square
 from regjax.numerics.blocks import slices
 from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection, factor
+from regjax.prepare.scales import loss_scale
 from regjax.prepare.surface import LossSurface, make_surface, refuse_mini_batches
 from regjax.prepare.trace import trace_penalty
 from regjax.prepare.whiten import Coordinates, coordinates
@@ -112,17 +113,6 @@ def factor_rows(problem: Problem) -> Factored | None:
     return Factored(found, found.project_y() if problem.loss.is_quadratic else None)
 
 
-def _loss_scale(problem: Problem, found: Coordinates) -> float:
-    """What makes the loss's slope about 1 where the fit is off by the coordinates' scale."""
-    slope = problem.loss.slope
-    if found.is_raw or not slope:
-        return 1.0
-    if not slope.bend:
-        return 1 / found.scale
-    # Huber's gradient, and with it every step, would otherwise shrink with delta.
-    return 1 / (found.scale * min(found.scale, slope.high))
-
-
 def _pool(found: Coordinates, scale: float) -> Pool:
     problem = found.factor.problem
     x = np.empty((problem.count, len(found.mix)))
@@ -134,7 +124,8 @@ def _pool(found: Coordinates, scale: float) -> Pool:
 
 def _analytic(found: Coordinates, y: Projection | None, in_batches: bool, size: int) -> Prepared:
     problem = found.factor.problem
-    model, loss, scale = problem.model, problem.loss, _loss_scale(problem, found)
+    model, loss = problem.model, problem.loss
+    scale = 1.0 if found.is_raw else float(loss_scale(loss, found.scale))
     size, curvature = max(size, len(model.names)), None
     if y:
         rows = compress.compress(found, y, size, scale)

@@ -11,14 +11,13 @@ from regjax.core.geometry import Function, Geometry, LossSizes, Sample
 from regjax.errors import InputError, Undetermined, first_line
 from regjax.numerics.arrays import Floats, Jacobian, LaneParams, Params, PerRow
 from regjax.numerics.spread import spread_of
+from regjax.prepare.flat import flat_start
 from regjax.prepare.pad import padded
 from regjax.prepare.trace import Traced, trace_loss, trace_model
 from regjax.prepare.whiten import Coordinates
 from regjax.problem import Problem
 
 _SAME = 1e-12  # how closely padding must leave the predictions and the loss as they were
-# The flat lines that a default start is chosen from, beside y's mean and median.
-LEVELS = np.concatenate([[0.0], 4.0 ** np.arange(-16, 17), -(4.0 ** np.arange(-16, 17))])
 
 
 class Functions(NamedTuple):
@@ -106,19 +105,6 @@ def _padded_if_rowwise(
     return fast
 
 
-def _flat_start(written: Functions, has_intercept: bool) -> Params:
-    """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
-    x, y = written.sample.x, written.sample.y
-    if has_intercept:
-        ones = np.eye(len(x))[0] / x[0, 0]
-    else:  # as near to predicting 1 everywhere as the model comes
-        norms = np.linalg.norm(x, axis=1)
-        ones = np.linalg.lstsq(x.T / norms, np.ones(len(y)))[0] / norms
-    levels = np.array([y.mean(), np.median(y), *LEVELS])
-    losses = np.array([written.evaluate(level * ones)[1] for level in levels])
-    return levels[np.argmin(np.where(np.isfinite(losses), losses, np.inf))] * ones
-
-
 def _refuse_bad_start(surface: LossSurface, model: str, loss: str) -> None:
     def not_finite(name: str, where: str = "") -> InputError:
         return InputError(
@@ -199,7 +185,8 @@ def make_surface(
     model, loss = trace_model(problem.model, init, plain.x), trace_loss(problem.loss, plain.y)
     written = Functions(model.as_written, loss.as_written, plain)
     if start is None and not (from_zeros and np.isfinite(written.evaluate(init)[1])):
-        init = _flat_start(written, problem.model.has_intercept)
+        has_intercept = problem.model.has_intercept
+        init = flat_start(plain.x, plain.y, lambda at: written.evaluate(at)[1], has_intercept)
 
     fast = _padded_if_rowwise(model, loss, init, plain)
     if fast is None and plain.weights is not None and not problem.loss.is_analytic:

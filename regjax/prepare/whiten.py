@@ -8,12 +8,8 @@ from regjax.config.options import Scaling
 from regjax.core.penalties import PenaltyTerms
 from regjax.numerics.arrays import Features, Floats, Inputs, Params, Square
 from regjax.numerics.blocks import mean_square
-from regjax.numerics.spread import typical_size
 from regjax.prepare.factor import Factor, column_moments, feature_moments
-
-# Outliers may inflate the spread that steps are measured in to this many typical distances.
-_MOST_INFLATION = 1e4
-_SAMPLED = 1000  # values are enough for a median that only sets a scale
+from regjax.prepare.scales import step_spread
 
 
 @dataclass(frozen=True)
@@ -61,14 +57,14 @@ class Coordinates:
         if self.is_raw:
             return coefficients
         basis = self.factor.basis
-        from_raw = basis.shifted(0.0, 1.0).into(basis)
+        from_raw = basis.raw.into(basis)
         weights = from_raw @ (coefficients - self.offset * self.intercept)
         return np.linalg.solve(self.mix, weights) / self.scale
 
     def features(self, x: Inputs) -> Features:
         """Their weighted sum predicts y less the offset."""
         if self.is_raw:
-            return self.factor.basis.shifted(0.0, 1.0).features(x)
+            return self.factor.basis.raw.features(x)
         return (self.scale * self.mix.T) @ self.factor.basis.features(x)
 
     def of_weights(self, weights: Params) -> Params:
@@ -82,28 +78,6 @@ class Coordinates:
         return self.scale * params @ self.mix.T + shift
 
 
-def _tail(x: Inputs) -> float:
-    """How many typical distances from its median the farthest x lies."""
-    deviations = (column - np.median(column[:: len(column) // _SAMPLED + 1]) for column in x.T)
-    return max(np.abs(each).max() / (typical_size(each) or 1.0) for each in deviations)
-
-
-def _spread(factor: Factor) -> float:
-    """What whitened steps are measured in: the root mean square of the centred y."""
-    problem = factor.problem
-    y = problem.data.y - factor.centre
-    spread = mean_square(y, problem.weights) ** 0.5
-    if not spread:
-        return abs(factor.centre) or 1.0
-    if problem.loss.is_quadratic:
-        return spread
-    # A kinked loss does not follow outliers, so they must not set it, unless x has as long a tail.
-    typical = typical_size(y)
-    if spread <= _MOST_INFLATION * typical:
-        return spread
-    return min(spread, typical * max(_MOST_INFLATION, _tail(problem.data.x)))
-
-
 def _standardized(factor: Factor) -> tuple[Square, Square]:
     """The matrices from z-scored features of z-scored x to the factor's basis and to raw powers."""
     problem, basis = factor.problem, factor.basis
@@ -114,12 +88,12 @@ def _standardized(factor: Factor) -> tuple[Square, Square]:
         means[0], deviations[0] = 0.0, 1.0
     standardize = np.diag(1 / deviations)
     standardize[0] -= means / deviations
-    return into_basis @ standardize, of_z_scores.into(basis.shifted(0.0, 1.0)) @ standardize
+    return into_basis @ standardize, of_z_scores.into(basis.raw) @ standardize
 
 
 def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
     problem, basis = factor.problem, factor.basis
-    raw = basis.shifted(0.0, 1.0)
+    raw = basis.raw
     predicts_y = problem.is_analytic  # a user's loss may want logarithms, or odds
     if scaling is Scaling.NONE:
         return Coordinates(factor, True, 0.0, 1.0, raw.into(basis), np.eye(len(basis.terms)))
@@ -127,6 +101,6 @@ def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
         y = problem.data.y
         scale = mean_square(y, problem.weights) ** 0.5 if predicts_y else 1.0
         return Coordinates(factor, False, 0.0, scale or 1.0, *_standardized(factor))
-    scale = _spread(factor) if predicts_y else 1.0
-    to_user = basis.into(raw) @ factor.inverse
+    scale = float(step_spread(problem, factor.centre, problem.columns))
+    to_user = basis.to_user @ factor.inverse
     return Coordinates(factor, False, factor.centre, scale, factor.inverse, to_user)

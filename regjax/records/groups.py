@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, NamedTuple
 
@@ -13,7 +13,7 @@ from regjax.config.options import checked
 from regjax.data.join_report import JoinReport
 from regjax.data.labels import Names
 from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind, t_multiplier
-from regjax.models.basis import GroupBases
+from regjax.models.newton import NewtonBasis
 from regjax.numerics.arrays import Flags, Floats, GroupParams, GroupSquares, Indices, PerGroup
 from regjax.records.fit import FitRecord, FittedModel, Options, RowCounts
 from regjax.status import Cause, Status
@@ -49,8 +49,9 @@ class GroupFits(NamedTuple):
     weights: GroupParams
     exact: GroupParams
     level: PerGroup
-    centres: PerInput
-    scales: PerInput
+    nodes: Annotated[Floats, "groups columns degree"]  # as in a `NewtonBasis`
+    scales: Annotated[Floats, "groups columns degree"]
+    learned: Annotated[Floats, "groups values"]  # as in a `FittedBasis`
     origins: PerInput  # what is taken from each input first: a date starts at the group's first
     low: PerInput  # the range of each input
     high: PerInput
@@ -72,6 +73,13 @@ class GroupFits(NamedTuple):
     lags: Indices
     along: Words
 
+    def with_bases(self, bases: NewtonBasis | None) -> "GroupFits":
+        """Add the numbers of each group's basis, if the model is linear."""
+        if bases is None:
+            return self
+        learned = bases.source.learned if bases.source else self.learned
+        return self._replace(nodes=bases.nodes, scales=bases.scales, learned=learned)
+
 
 def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> GroupFits:
     """For groups that did not train."""
@@ -90,8 +98,9 @@ def unfitted(rows: Indices, parameters: int, columns: int, cause: Cause) -> Grou
         weights=by_parameter,
         exact=by_parameter,
         twin=by_parameter,
-        centres=by_column,
-        scales=by_column,
+        nodes=np.zeros((count, 0, 0)),
+        scales=np.zeros((count, 0, 0)),
+        learned=np.zeros((count, 0)),
         origins=by_column,
         low=by_column,
         high=by_column,
@@ -126,9 +135,12 @@ class GroupsRecord:
     predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
 
     @cached_property
-    def bases(self) -> GroupBases | None:
-        basis = self.model.curve.basis
-        return GroupBases(basis.terms, self.fits.centres, self.fits.scales) if basis else None
+    def bases(self) -> NewtonBasis | None:
+        basis, fits = self.model.curve.basis, self.fits
+        if basis is None:
+            return None
+        source = basis.source and replace(basis.source, learned=fits.learned)
+        return NewtonBasis(basis.terms, fits.nodes, fits.scales, source)
 
     @cached_property
     def _to_user(self) -> GroupSquares | None:

@@ -194,6 +194,8 @@ def _equation_digits(record: FitRecord) -> int:
     if not (curve.basis and np.isfinite([*record.coefficients, *curve.weights]).all()):
         return _EQUATION_DIGITS
     reach = np.maximum(np.abs(model.low), np.abs(model.high)).tolist()
+    if curve.source:  # the terms are its features, which lie within a scale of their nodes
+        reach = (np.abs(curve.basis.nodes) + curve.basis.scales)[:, 0].tolist()
     largest_term = max(
         abs(coefficient) * math.prod(reach[column] for column in factors)
         for coefficient, factors in zip(record.coefficients.tolist(), curve.basis.terms)

@@ -97,7 +97,7 @@ def group_model(record: GroupsRecord, group: int) -> FittedModel:
         weights=fits.weights[group],
         exact=fits.exact[group],
         level=float(fits.level[group]),
-        basis=record.bases.basis(group) if record.bases else None,
+        basis=record.bases.of(group) if record.bases else None,
         root=fits.root[group] if has_errors else None,
         error_root=fits.error_root[group] if is_robust else None,
     )

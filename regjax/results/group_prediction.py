@@ -32,7 +32,7 @@ def _nonlinear(
 def _slopes(record: GroupsRecord, x: Inputs, groups: Indices) -> Floats:
     """Of the exact fits' predictions by their weights: (rows, parameters)."""
     if record.bases:
-        return record.bases.of(groups).features(x[..., None])[..., 0]
+        return record.bases.features_by_group(x, groups)
     return _nonlinear(record, record.fits.exact, x, groups, jacobian=True)
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from regjax.exact.losses import ExactLoss, monomials
-from regjax.models.basis import Basis
 from regjax.models.curve import Curve
+from regjax.models.newton import NewtonBasis
 from regjax.numerics.arrays import Inputs, Params, Path, PerRow, Square
 from regjax.numerics.blocks import triangle
 from regjax.records.fit import FitRecord
@@ -29,7 +29,7 @@ def landscape(
     if basis is None:
         sample = _sample(y)
         return _of_function(record, loss, x[sample], y[sample], weights[sample])
-    return _of_features(record, basis, loss, x, y, weights)
+    return _of_features(record, basis, loss, basis.columns(x), y, weights)
 
 
 def _row_scales(weights: PerRow) -> PerRow:
@@ -102,7 +102,7 @@ def _centred_view(x: PerRow, weights: PerRow, name: str) -> View:
 
 
 def _of_features(
-    record: FitRecord, basis: Basis, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
+    record: FitRecord, basis: NewtonBasis, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
 ) -> CostLandscape:
     best = record.reference.coefficients
     features = monomials(x, basis.terms)

@@ -39,7 +39,7 @@ def load(
         raise files.damaged(file, error) from None
     if model and isinstance(result, Fit | Groups):
         curve = result.typed.model.curve
-        if curve.basis or curve.formula:
+        if (curve.basis and not curve.source) or curve.formula:
             kind = "built in" if curve.basis else "a formula"
             raise InputError(f"The model in {path} is {kind}, so it takes no model.function.")
     result.folder = file.parent

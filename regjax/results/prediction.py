@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from regjax.errors import InputError
+from regjax.models.basis import not_loaded
 from regjax.models.names import distinct
 from regjax.numerics.arrays import Floats, Inputs, PerRow
 from regjax.records.fit import FitRecord, Predictions
@@ -49,12 +50,9 @@ def interval_at(
 
 
 def refuse_unloaded(record: AnyRecord) -> None:
-    if not record.model.curve.can_predict:
-        name = record.settings["model.function"]
-        raise InputError(
-            f"This run's model is {name}, which loading never imports. "
-            f"Give it again: model.function={name}, or regjax.load(path, model=...)."
-        )
+    curve = record.model.curve
+    if not curve.can_predict:
+        raise not_loaded(curve.source.name if curve.source else record.settings["model.function"])
 
 
 def predict_at(

@@ -9,11 +9,10 @@ import numpy as np
 from regjax.config.settings import Settings
 from regjax.core.optimizers.factory import numeric_settings
 from regjax.exact.groups.solve import solve
-from regjax.numerics.arrays import Flags, GroupParams, Indices, Params
+from regjax.numerics.arrays import Flags, GroupParams, Indices
 from regjax.numerics.stacks import gathered, take
 from regjax.prepare.groups import HasOptimum, PreparedGroups, TracedFunctions, prepare_groups
 from regjax.prepare.stack import GroupBatch, Stack
-from regjax.prepare.surface import LEVELS
 from regjax.problem import Problem
 from regjax.records.groups import GroupFits, unfitted
 from regjax.running.group_errors import with_group_errors
@@ -35,33 +34,13 @@ class Recipe(NamedTuple):
     errors: str  # the option
 
 
-def _flat_starts(prepared: PreparedGroups) -> GroupParams:
-    """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
-    objectives, shares = make_objectives(prepared), prepared.stack.shares
-    everyone, ones = np.arange(len(shares)), np.matvec(prepared.sample.x, shares)
-    starts = [prepared.sizes.centre[:, None] * ones, *(level * ones for level in LEVELS)]
-    losses = [objectives.evaluate(everyone, prepared.weights(everyone, at))[1] for at in starts]
-    return np.array(starts)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0), everyone]
-
-
-def _linear_starts(recipe: Recipe, prepared: PreparedGroups, given: Params | None) -> GroupParams:
-    assert prepared.bases and prepared.whitened
-    count, size = prepared.whitened.is_dependent.shape
-    if given is None:
-        return np.zeros((count, size)) if recipe.problem.is_analytic else _flat_starts(prepared)
-    coefficients = given - np.outer(prepared.levels, np.eye(size)[0])
-    to_user = prepared.bases.to_user @ prepared.whitened.mix
-    to_user[prepared.whitened.is_dependent.any(axis=1)] = np.eye(size)
-    return np.asarray(np.linalg.solve(to_user, coefficients[..., None]))[..., 0]
-
-
 def _starts(
     recipe: Recipe, prepared: PreparedGroups, traced: TracedFunctions, has_optimum: HasOptimum
 ) -> tuple[GroupParams, GroupParams]:
     """Each group's start, and any twin of it that the search found."""
     given = recipe.problem.model.start(recipe.run.init)
     if prepared.whitened or given is None:
-        starts = _linear_starts(recipe, prepared, given)
+        starts = prepared.linear_starts(given, make_objectives(prepared).evaluate)
         # lm moves a parameter by its own size, so a rounded zero would hardly move.
         largest = np.abs(starts).max(axis=1, keepdims=True)
         starts = np.where(np.abs(starts) > _ROUNDED_ZERO * largest, starts, 0.0)
@@ -79,7 +58,7 @@ def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> Group
     r, about_first = y - judged.fitted, y - y[:, :1]
     mse = np.vecdot(stack.shares, r * r)
     variance = np.vecdot(stack.shares, about_first**2) - np.vecdot(stack.shares, about_first) ** 2
-    return fits._replace(
+    return fits.with_bases(bases)._replace(
         status=judged.status,
         cause=judged.cause,
         involved=judged.involved,
@@ -97,8 +76,6 @@ def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> Group
         weights=prepared.weights(slice(None), ended.params),
         exact=optima.params,
         level=prepared.levels,
-        centres=bases.centres if bases else fits.centres,
-        scales=bases.scales if bases else fits.scales,
         low=stack.x.min(axis=2),
         high=stack.x.max(axis=2),
         sides=optima.sides,
@@ -114,7 +91,7 @@ def _without_untrained(fits: GroupFits, prepared: PreparedGroups, ended: Ended) 
     if not is_untrained.any():
         return fits
     blank = unfitted(fits.rows, involved.shape[1], fits.low.shape[1], Cause.NO_START)
-    blank = blank._replace(
+    blank = blank.with_bases(prepared.bases)._replace(
         cause=np.where(is_dependent, str(Cause.WEAK), blank.cause), involved=involved
     )
     kept, replaced = np.flatnonzero(~is_untrained), np.flatnonzero(is_untrained)

@@ -65,7 +65,7 @@ class GroupPlan:
         (run, _, method, _), data = self.recipe, self.grouped.data
         described = (
             [zlib.crc32(each.data) for each in (self.grouped.order, self.grouped.counts)],
-            (data.x_checksum, data.checksum),
+            (data.x_checksum, data.checksum, self.recipe.problem.basis_checksum),
             [plain((each.target, each.settings)) for each in (run.model, run.loss, run.optimizer)],
             [getattr(each, "key", None) for traced in self.traced.values() for each in traced],
             (method.optimizer.build.key, zlib.crc32(method.schedule.window(0).tobytes())),

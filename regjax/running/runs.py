@@ -15,7 +15,8 @@ from regjax.core.penalties import NO_PENALTY, Penalty
 from regjax.core.schedules import make_schedule
 from regjax.errors import InputError
 from regjax.exact.solvers import solver_for
-from regjax.models.families import Family
+from regjax.models.basis import Basis
+from regjax.models.families import BasisFamily, Family
 from regjax.running.models import with_own_parameters
 from regjax.training.method import Method
 from regjax.traits import Traits
@@ -46,10 +47,12 @@ def make_penalty(choice: Choice) -> Penalty:
 
 
 def make_family(choice: Choice) -> Family:
-    family: Family = build(choice)
+    built = build(choice)
+    family: Family = BasisFamily(built) if isinstance(built, Basis) else built
     if not hasattr(family, "for_columns"):
         raise InputError(
-            f"The _target_ of the model {choice.name} must be one of regjax.models.families."
+            f"The _target_ of the model {choice.name} must be one of regjax.models.families, "
+            "or return a regjax.models.basis.Basis."
         )
     return family
 

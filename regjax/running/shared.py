@@ -74,8 +74,8 @@ class SharedWork:
             with suppress(Undetermined):  # which is a row of a sweep
                 prepared = self._prepared(self._solved(0), 0, method, 0)
                 functions = (prepared.model, prepared.loss, prepared.penalty)
-                return tuple(getattr(each, "key", None) for each in functions)
-        return ()
+                return problem.basis_checksum, *(getattr(each, "key", None) for each in functions)
+        return (problem.basis_checksum,)
 
     @property
     def splits(self) -> Splits:

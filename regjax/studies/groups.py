@@ -14,10 +14,11 @@ from regjax.config.options import checked
 from regjax.config.settings import Settings, as_options
 from regjax.data.load import load_table
 from regjax.exact.losses import exact_form
-from regjax.models.basis import Basis
 from regjax.models.curve import Curve
+from regjax.models.newton import NewtonBasis
 from regjax.models.user import FlatModel
 from regjax.numerics.stacks import gathered
+from regjax.prepare.groups import blank_bases
 from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
 from regjax.records.fit import FittedModel, RowCounts
@@ -103,6 +104,7 @@ def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
     too_small = np.flatnonzero(counts < size)
     if len(too_small):
         fits = unfitted(counts[too_small], size, problem.data.x.shape[1], Cause.FEW_ROWS)
+        fits = fits.with_bases(blank_bases(problem, len(too_small)))
         batches, positions = [*batches, fits], [*positions, too_small]
     fits, everyone = gathered(batches, positions), np.ones(len(counts))
     # The groups share their functions, so a check of the gradient speaks for them all.
@@ -119,7 +121,8 @@ def _shared_model(problem: Problem) -> FittedModel:
         curve = Curve(nothing, nothing, shapes=model.shapes, function=model.predict.function)
     else:
         assert model.terms
-        curve = Curve(nothing, nothing, basis=Basis(model.terms, nothing, nothing))
+        source = problem.fitted_basis and replace(problem.fitted_basis, learned=nothing)
+        curve = Curve(nothing, nothing, basis=NewtonBasis(model.terms, nothing, nothing, source))
     curve = curve.within(model.bounds)
     return FittedModel(data.inputs, data.target, nothing, nothing, curve, data.weighting)
 

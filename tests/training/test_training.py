@@ -171,10 +171,12 @@ def test_a_wrong_loss_fails_both_checks(cubic, monkeypatch):
 
 
 def test_wrong_features_fail_the_optimum_check(cubic, monkeypatch):
-    from regjax.models.basis import Basis
+    from regjax.models.newton import NewtonBasis
 
-    right = Basis.features
-    monkeypatch.setattr(Basis, "features", lambda self, x: right(self, x + 1e-3 * np.sin(9 * x)))
+    right = NewtonBasis.of_columns
+    monkeypatch.setattr(
+        NewtonBasis, "of_columns", lambda self, x: right(self, x + 1e-3 * np.sin(9 * x))
+    )
     fit = regjax.fit(*cubic, steps=2000)
     assert fit.failed_checks == ["optimum"] and fit.status != "converged"
 

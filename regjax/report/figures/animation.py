@@ -48,7 +48,7 @@ def _predict(record: FitRecord, coefficients: Params, x: Inputs) -> PerRow:
     curve = record.model.curve
     if curve.basis is None:
         return replace(curve, weights=coefficients)(x)
-    return coefficients @ monomials(x, curve.basis.terms)
+    return coefficients @ monomials(curve.basis.columns(x), curve.basis.terms)
 
 
 def _frame_rows(history: History) -> Indices:

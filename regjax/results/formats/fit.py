@@ -11,9 +11,10 @@ from regjax.data.variables import Variable
 from regjax.data.weights import Weighting
 from regjax.inference.serial import Along, Autocorrelation
 from regjax.inference.uncertainty import ChiSquare, ErrorKind, Errors, Uncertainty
-from regjax.models.basis import Basis
+from regjax.models.basis import FittedBasis
 from regjax.models.curve import Curve
 from regjax.models.formula_function import FormulaFunction
+from regjax.models.newton import NewtonBasis
 from regjax.models.parameters import Fixed, Shapes
 from regjax.numerics.arrays import Floats
 from regjax.records.fit import (
@@ -148,7 +149,19 @@ def model_to_json(model: FittedModel) -> Json:
         curve["fixed"] = [each._asdict() for each in fixed]
     if model.curve.formula:
         curve["formula"] = model.curve.formula
+    if source := model.curve.source:
+        own = {name: value for name, value in vars(source).items() if name != "function"}
+        curve["basis"] = vars(model.curve.basis) | {"source": own}
     return vars(model) | {"curve": curve}
+
+
+def _source_from_json(saved: Json, function: Callable[..., object] | None) -> FittedBasis:
+    return replace(
+        FittedBasis(**saved, function=function),
+        indicators=tuple(saved["indicators"]),
+        shapes=tuple((key, tuple(shape)) for key, shape in saved["shapes"]),
+        learned=array_from_json(saved["learned"]),
+    )
 
 
 def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Curve:
@@ -160,11 +173,14 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
         bounds = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
     if saved["basis"]:
         terms = tuple(map(tuple, saved["basis"]["terms"]))
-        basis = Basis(
+        source = saved["basis"].get("source")
+        basis = NewtonBasis(
             terms,
             array_from_json(saved["basis"]["nodes"]),
             array_from_json(saved["basis"]["scales"]),
+            _source_from_json(source, function) if source else None,
         )
+        function = None
     if "formula" in saved:
         function = FormulaFunction(**saved["formula"])
     return Curve(

@@ -28,8 +28,15 @@ def write_fits(path: Path, fits: GroupFits, stamp: int) -> None:
     files.write(path, content.getvalue())
 
 
-def _from_format_2(arrays: dict[str, np.ndarray], asked: str) -> dict[str, np.ndarray]:
-    """Add the arrays that format 2 lacks. All its groups had one kind of errors, and no tests."""
+def _from_format_2(arrays: dict[str, np.ndarray], record: Json) -> dict[str, np.ndarray]:
+    """Add the arrays that format 2 lacks. All its groups had one kind of errors, and no tests.
+
+    Their bases were powers of (x - centre) / scale: Newton polynomials whose nodes are all alike.
+    """
+    asked, basis = record["settings"]["errors"], record["model"]["curve"]["basis"]
+    degree = max(map(len, basis["terms"])) if basis else 0
+    for old, new in [("centres", "nodes"), ("scales", "scales")]:
+        arrays[new] = np.repeat(arrays[old][..., None], degree, axis=2)
     kind = ErrorKind.HC3 if asked == ErrorKind.HC3 else ErrorKind.CLASSICAL
     sizes = arrays["weights"].shape[1], arrays["low"].shape[1]
     blank = unfitted(arrays["rows"], *sizes, Cause.FEW_ROWS)
@@ -37,18 +44,18 @@ def _from_format_2(arrays: dict[str, np.ndarray], asked: str) -> dict[str, np.nd
     return blank._replace(errors=errors)._asdict() | arrays
 
 
-def read_fits(path: Path, stamp: int, asked_errors: str | None = None) -> GroupFits:
+def read_fits(path: Path, stamp: int, record: Json | None = None) -> GroupFits:
     """Raises ValueError or OSError if it is damaged. The archive holds a checksum of each array.
 
-    A file of format 2 can be read only with `asked_errors`, the option that it was fitted with.
+    A file of format 2 can be read only with `record`, the JSON that it was saved beside.
     """
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             if saved["stamp"] != stamp:
                 raise ValueError(f"{path.name} belongs to another result")
             arrays = {"twin": np.full(saved["weights"].shape, np.nan), **saved}  # new in format 3
-        if asked_errors and "errors" not in arrays:
-            arrays = _from_format_2(arrays, asked_errors)
+        if record and "errors" not in arrays:
+            arrays = _from_format_2(arrays, record)
         return GroupFits(*(arrays[name] for name in GroupFits._fields))
     except (BadZipFile, KeyError, EOFError) as error:
         raise ValueError(f"{path.name} is not whole: {error}") from None
@@ -79,7 +86,7 @@ def groups_from_json(
     saved: Json, folder: Path, function: Callable[..., object] | None
 ) -> GroupsRecord:
     names = Names(tuple(saved["by"]), tuple(saved["labels"]))
-    fits = read_fits(folder / ARRAYS_FILE, saved["stamp"], saved["settings"]["errors"])
+    fits = read_fits(folder / ARRAYS_FILE, saved["stamp"], saved)
     record = GroupsRecord(
         names=names,
         terms=tuple(saved["terms"]),
