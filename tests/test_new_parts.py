@@ -192,7 +192,7 @@ def bump_predictions(x, y, at, count=5):
     return bump_design(at, x, count) @ np.linalg.lstsq(bump_design(x, x, count), y)[0]
 
 
-AT = np.array([-1.0, 2.5, 7.0])
+AT = np.array([1.5, 2.5, 7.0])
 
 
 @pytest.mark.parametrize("scaling", ["whiten", "standard", "none"])
@@ -251,7 +251,7 @@ def test_a_new_basis_sweeps_saves_and_loads(wave, cli):
     without = regjax.load("sweep")
     assert_allclose(without.table.final_loss, least, rtol=1e-10)
     assert "bump5(x)" in str(without.best)
-    with pytest.raises(regjax.InputError, match="model.function=bumps.bumps"):
+    with pytest.raises(regjax.InputError, match=r"model\.function=bumps\.bumps"):
         without.best.predict(AT)
 
     expected = bump_predictions(x, y, AT, count=6)

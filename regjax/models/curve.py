@@ -31,6 +31,13 @@ class Curve:
     draws: Floats | None = None  # (draws, weights) of a bootstrap, whose percentiles give intervals
     bounds: Floats | None = None  # the weights' lower bounds and their upper ones, if they have any
 
+    def with_function(self, function: Callable[..., object] | None) -> "Curve":
+        """Attach the user's function of the model or of its basis, or with None detach it."""
+        if self.basis is None:
+            return replace(self, function=function)
+        source = self.source and replace(self.source, function=function)
+        return replace(self, basis=replace(self.basis, source=source))
+
     def within(self, bounds: tuple[Params, Params] | None) -> "Curve":
         return replace(self, bounds=None if bounds is None else np.array(bounds))
 

@@ -43,6 +43,13 @@ class Model:
     def shapes(self) -> Shapes:
         return self.predict.shapes if isinstance(self.predict, FlatModel) else Shapes()
 
+    @property
+    def function(self) -> Callable[..., object] | None:
+        """The function of a nonlinear model, or of a linear model's basis if it has one."""
+        if isinstance(self.predict, FlatModel):
+            return self.predict.function
+        return self.basis.function if self.basis else None
+
     def start(self, init: Init) -> Params | None:
         """The coefficients that `init` gives, if it gives any."""
         if self.terms is None or not init:

@@ -8,7 +8,6 @@ from regjax.errors import InputError
 from regjax.exact.losses import exact_form
 from regjax.inference.misfit import misfit_notes
 from regjax.inference.uncertainty import USUAL_LEVEL
-from regjax.models.user import FlatModel
 from regjax.records.fit import RunResult
 from regjax.report.commands import versions
 from regjax.report.progress import progress
@@ -87,9 +86,7 @@ def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
     if verdict.status is not Status.CONVERGED:
         advice = rehearsed_advice(trained, result.run, plan)
         verdict = replace(verdict, advice=tuple(advice.sentences), remedy=advice.remedy)
-    curve, predict = record.model.curve, shared.whole.model.predict
-    if isinstance(predict, FlatModel):  # a saved batch holds no function
-        curve = replace(curve, function=predict.function)
+    curve = record.model.curve.with_function(shared.whole.model.function)  # no saved batch has it
     record, problem = replace(record, model=replace(record.model, curve=curve)), shared.problem(0)
     level = USUAL_LEVEL if outputs["level"] == "auto" else outputs["level"]
     errors, bootstrap = outputs["errors"], outputs["bootstrap"]

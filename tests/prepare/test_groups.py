@@ -1,5 +1,6 @@
 """A group is prepared as its single fit is, so that both take the same steps."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +8,10 @@ from numpy.testing import assert_allclose
 
 import regjax
 from regjax.numerics.stacks import medians, rough_medians, typical_sizes
+from tests.helpers.paths import SAVED
 
 
 def poisson(prediction, y):
-    import jax.numpy as jnp
-
     return jnp.exp(prediction) - y * prediction
 
 
@@ -67,3 +67,15 @@ def test_padding_changes_no_median(statistic, counts):
     values[0] = 0.0
     alone = [statistic(own[:count], None) for own, count in zip(values, counts)]
     assert_allclose(statistic(values, np.array(counts)), alone, rtol=0)
+
+
+def test_polynomial_groups_of_format_2_predict_what_they_did():
+    """They were saved in powers of (x - centre) / scale. The third group had too few rows."""
+    folder = SAVED / "format2/polynomial_groups"
+    saved, groups = pd.read_csv(folder / "predictions.csv"), regjax.load(folder)
+    again = regjax.load(groups.save("again", plots=False))
+    columns = ["prediction", "lower", "upper"]
+    assert_allclose(groups.predictions[columns], saved[columns], rtol=1e-13)
+    assert_allclose(again.predictions[columns], saved[columns], rtol=1e-13)
+    assert_allclose(groups["b"].predict([1003, 1006]), saved.prediction[saved.g == "b"], rtol=1e-13)
+    assert_allclose(groups.table["x^2"], pd.read_csv(folder / "groups.csv")["x^2"], rtol=1e-13)

@@ -155,9 +155,9 @@ def model_to_json(model: FittedModel) -> Json:
     return vars(model) | {"curve": curve}
 
 
-def _source_from_json(saved: Json, function: Callable[..., object] | None) -> FittedBasis:
+def _source_from_json(saved: Json) -> FittedBasis:
     return replace(
-        FittedBasis(**saved, function=function),
+        FittedBasis(**saved),
         indicators=tuple(saved["indicators"]),
         shapes=tuple((key, tuple(shape)) for key, shape in saved["shapes"]),
         learned=array_from_json(saved["learned"]),
@@ -178,9 +178,8 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
             terms,
             array_from_json(saved["basis"]["nodes"]),
             array_from_json(saved["basis"]["scales"]),
-            _source_from_json(source, function) if source else None,
+            _source_from_json(source) if source else None,
         )
-        function = None
     if "formula" in saved:
         function = FormulaFunction(**saved["formula"])
     return Curve(
@@ -193,11 +192,10 @@ def _curve_from_json(saved: Json, function: Callable[..., object] | None) -> Cur
             sizes=tuple((key, size) for key, size in saved["shapes"]),
             fixed=tuple(Fixed(**each) for each in saved.get("fixed", ())),
         ),
-        function=function,
         error_root=optional("error_root"),
         draws=optional("draws"),
         bounds=bounds,
-    )
+    ).with_function(function)
 
 
 def _variable_from_json(saved: Json) -> Variable:

@@ -18,7 +18,7 @@ def _without_function(result: RunResult) -> RunResult:
     if result.trained is None or result.trained.record is None:
         return result
     record = result.trained.record
-    model = replace(record.model, curve=replace(record.model.curve, function=None))
+    model = replace(record.model, curve=record.model.curve.with_function(None))
     return replace(result, trained=replace(result.trained, record=replace(record, model=model)))
 
 
