@@ -58,7 +58,7 @@ class Problem:
     def fitted_basis(self) -> FittedBasis | None:
         """The model's basis, if it has one, with what it learns from this problem's rows."""
         basis, data = self.model.basis, self.data
-        return basis and basis.fitted_to(data.x, data.indicators, len(self.column_names))
+        return basis.fitted_to(data.x, data.indicators, len(self.column_names)) if basis else None
 
     @cached_property
     def columns(self) -> Inputs:

@@ -1,4 +1,4 @@
-"""The reference's form of a loss of the residual: its value and derivative in NumPy."""
+"""The reference's own form of an analytic loss: its value and its derivative in NumPy."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,11 +11,17 @@ from regjax.numerics.spread import sample_of, spread_of
 if TYPE_CHECKING:
     from regjax.core.losses import Loss
 
-_REWEIGHTINGS = 5  # bring a median close enough to Huber's centre, for a unit of measure
+# This many reweighted means bring a median close enough to Huber's centre to set a unit.
+_REWEIGHTINGS = 5
 
 
 class ExactLoss(NamedTuple):
-    """loss(r) = the largest a r - ½ bend a² over low <= a <= high. The best a is the derivative."""
+    """A loss of the residual r whose derivative is a line, clipped to lie from `low` to `high`.
+
+    The loss is the largest value of a r - ½ bend a² over low <= a <= high, and the a that attains
+    it is the derivative. Squares have no clipping, the absolute and quantile losses have no bend,
+    and Huber's loss has both.
+    """
 
     low: float
     high: float
@@ -27,15 +33,17 @@ class ExactLoss(NamedTuple):
 
     @property
     def curved_reach(self) -> float:
-        """A kinked loss is a straight line beyond this residual."""
+        """The size of residual beyond which a kinked loss is a straight line."""
         return self.bend * self.high
 
     def slope(self, r: Floats) -> Floats:
+        """Return the derivative of the loss at each residual."""
         if self.bend:
             return np.clip(r / self.bend, self.low, self.high)
         return (r > 0) * self.high + (r < 0) * self.low
 
     def each(self, r: Floats) -> Floats:
+        """Return the loss of each residual."""
         if self.is_quadratic:
             return r * r / (2 * self.bend)
         if not self.bend:
@@ -52,18 +60,24 @@ class ExactLoss(NamedTuple):
         return float(self.each(np.array(r)))
 
     def rises(self, r: Floats, shift: Floats) -> Floats:
-        """How each row's kinked loss rises when predictions shift. No wild outlier can drown it."""
+        """Return how much each row's kinked loss rises when its prediction shifts.
+
+        Large residuals are clipped first, so that an outlier's rounding cannot drown the rise.
+        """
         reach = np.abs(shift) + self.curved_reach  # beyond this, a row stays on one straight line
         r = np.clip(r, -reach, reach)
         return self.each(r - shift) - self.each(r)
 
     def change(self, r: PerRow, shift: PerRow, weights: PerRow | None = None) -> float:
+        """Return the mean of `rises`."""
         return float(np.average(self.rises(r, shift), weights=weights))
 
     def spread(self, y: PerRow) -> float:
+        """Return y's standard deviation, or under a kinked loss its typical distance."""
         return spread_of(y, robust=not self.is_quadratic)
 
     def of_best_constant(self, y: PerRow, weights: PerRow | None = None) -> float:
+        """Return the least loss that a constant prediction reaches."""
         if y.min() == y.max():
             return 0.0
         if self.is_quadratic:
@@ -76,11 +90,11 @@ class ExactLoss(NamedTuple):
         return self.mean(y - centre, weights)
 
     def gap_unit(self, y: PerRow, residuals: PerRow, weights: PerRow | None = None) -> float:
-        """What a gap of 1 is: the loss of the best constant.
+        """Return the loss that counts as a gap of 1, which is that of the best constant.
 
-        Under a kinked loss one wild y would hide a wrong fit, so it is capped at the loss of a
-        typical distance: of y from its median or, if an outlier has pulled the optimum further
-        than that, of the optimum's `residuals`.
+        Under a kinked loss one wild y would hide a wrong fit, so the unit is capped at the loss of
+        a typical distance. That is the distance of y from its median or, if an outlier has pulled
+        the optimum further than that, the typical size of the optimum's `residuals`.
         """
         constant = self.of_best_constant(y, weights)
         if not constant:
@@ -92,16 +106,16 @@ class ExactLoss(NamedTuple):
 
 
 def exact_form(loss: "Loss") -> ExactLoss | None:
-    """The loss in NumPy, if it is analytic."""
+    """Return the loss in NumPy, or None if it is not analytic."""
     return ExactLoss(*loss.slope) if loss.slope else None
 
 
 def analytic_form(loss: "Loss") -> ExactLoss:
-    """The loss in NumPy. It must be analytic."""
+    """Return the loss in NumPy. It must be analytic."""
     assert loss.slope
     return ExactLoss(*loss.slope)
 
 
 def monomials(x: Inputs, terms: tuple[tuple[int, ...], ...]) -> Features:
-    """The derivative of a built-in model's predictions by its coefficients."""
+    """Evaluate the terms as plain powers, which are what the user's coefficients multiply."""
     return np.array([x[:, list(term)].prod(axis=1) for term in terms])

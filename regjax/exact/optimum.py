@@ -1,4 +1,4 @@
-"""The optimum that a reference solver finds, and what those of linear models share."""
+"""The `Optimum` that every reference solver returns, and the steps that linear models share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,13 +22,15 @@ _CERTIFIED = 1e-8
 # Without an intercept nothing is centred, so rounding is relative to y itself, and a gap cannot be
 # measured against less than this share of y's mean square.
 _LEAST_VARIANCE = 1e-12
-# The decades that x's highest power and y may reach, since their squares must fit in float64.
-_X_DECADES, _Y_DECADES = 140, 70
+# How many powers of ten x's highest power may lie from 1, since its square must fit in float64.
+_X_DECADES = 140
+# The same limit for y, whose residuals are raised to the fourth power.
+_Y_DECADES = 70
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """In the user's units."""
+    """The reference's answer to a problem, in the user's units."""
 
     coefficients: Params
     loss: float
@@ -40,18 +42,17 @@ class Optimum:
     is_confirmed: bool  # whether it meets its optimality conditions
     is_unique: bool = True  # False if other fits are known to tie with it
     influence: Influence | None = None  # for least squares
-    standardized: Floats | None = (
-        None  # with a penalty: the coefficients of the standardized features
-    )
+    # With a penalty, the coefficients of the standardized features.
+    standardized: Floats | None = None
     weak: tuple[str, ...] = ()  # parameters that the data do not determine here
     params: Params | None = None  # a local optimum, in the parameters that it was sought in
-    root: Square | None = None  # of those: a point's leverage is |its Jacobian @ root|²
+    root: Square | None = None  # a point's leverage is |its Jacobian by `params` @ root|²
     on_bounds: Mapping[str, str] = field(default_factory=dict)  # "lower" or "upper", by parameter
     runaway: Runaway | None = None
 
 
 def refuse_extremes(problem: "Problem") -> None:
-    """Of a linear model."""
+    """Refuse a linear model whose terms or y are too large or small to square in float64."""
     data, terms = problem.data, problem.model.terms
     if terms is None:
         return
@@ -71,7 +72,7 @@ def refuse_extremes(problem: "Problem") -> None:
 
 
 def design_of(problem: "Problem") -> Design:
-    """The reference's factored features. Raises Undetermined if the data do not determine them."""
+    """Factor the reference's features. Raises Undetermined if the data do not determine them."""
     terms, penalty = problem.model.terms, problem.penalty
     assert terms is not None
     return Design(
@@ -87,7 +88,7 @@ def design_of(problem: "Problem") -> Design:
 
 
 def as_global_optimum(problem: "Problem", solution: Solution) -> Optimum:
-    """The solution of an analytic problem, with its loss and the unit that gaps are measured in."""
+    """Add to an analytic problem's solution its loss, and the unit that gaps are measured in."""
     loss, y, weights = analytic_form(problem.loss), problem.data.y, problem.weights
     least = loss.mean(solution.residuals, weights)
     unit = loss.gap_unit(y, solution.residuals, weights)

@@ -1,4 +1,4 @@
-"""The table of reference solvers. Each says what it needs of a problem, and the first fit wins."""
+"""The table of reference solvers. A problem goes to the first one whose needs it meets."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Solver(NamedTuple):
+    """A reference solver, with the traits that it needs a problem to have."""
+
     needs: Traits
     # None for Newton's method in `local`, which needs a start and derivatives as well.
     solve: Callable[["Problem", Design], Solution] | None
@@ -43,7 +45,7 @@ SOLVERS = (
 
 
 def solver_for(traits: Traits) -> Solver:
-    """The first solver whose needs are met. A problem that none can judge is refused."""
+    """Return the first solver whose needs are met, or refuse a problem that none can judge."""
     for solver in SOLVERS:
         if solver.needs in traits:
             return solver
@@ -54,7 +56,7 @@ def solver_for(traits: Traits) -> Solver:
 
 
 def solve(problem: "Problem") -> Optimum:
-    """The global optimum of an analytic problem."""
+    """Find the global optimum of an analytic problem."""
     solver = solver_for(problem.traits)
     assert solver.solve
     return as_global_optimum(problem, solver.solve(problem, design_of(problem)))

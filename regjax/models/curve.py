@@ -1,4 +1,4 @@
-"""A fitted curve: all that predicting needs, as plain data."""
+"""A fitted curve: everything that predicting needs, held as plain data so that it can be saved."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,21 +12,27 @@ from regjax.models.parameters import Shapes
 from regjax.numerics.arrays import Features, Floats, Inputs, Params, PerRow, Square
 from regjax.numerics.blocks import BLOCK_VALUES, slices
 
-_AT_ONCE = 256  # curves
+# The most curves that one call of a user's function evaluates.
+_MOST_CURVES = 256
 
 
 @dataclass(frozen=True)
 class Curve:
-    """level + weights · features, in a stable basis; or a user's function of the weights."""
+    """A model with its fitted parameters, which are called weights here.
+
+    A linear model predicts level + weights · features, in a well-conditioned `basis`, so its
+    weights are not the user's coefficients. Any other model predicts with `function`, and its
+    weights are its coefficients.
+    """
 
     weights: Params
     exact: Params  # the exact fit's weights
     level: float = 0.0
     basis: NewtonBasis | None = None
-    root: Square | None = None  # a point's leverage is |features @ root|², where that has a meaning
+    root: Square | None = None  # under least squares, a point's leverage is |slopes @ root|²
     shapes: Shapes = field(default_factory=Shapes)
     function: Callable[..., object] | None = None  # saved only if it is a formula
-    # Of the covariance of the weights, where the errors to trust are not the classical ones.
+    # A root of the weights' covariance, where the errors to trust are not the classical ones.
     error_root: Square | None = None
     draws: Floats | None = None  # (draws, weights) of a bootstrap, whose percentiles give intervals
     bounds: Floats | None = None  # the weights' lower bounds and their upper ones, if they have any
@@ -39,19 +45,20 @@ class Curve:
         return replace(self, basis=replace(self.basis, source=source))
 
     def within(self, bounds: tuple[Params, Params] | None) -> "Curve":
+        """Return the curve with these lower and upper bounds on its weights."""
         return replace(self, bounds=None if bounds is None else np.array(bounds))
 
     def bounded(self, coefficients: Floats) -> Floats:
-        """The coefficients, which lie along the last axis, moved to within their bounds."""
+        """Clip the coefficients, which lie along the last axis, to their bounds."""
         return coefficients if self.bounds is None else np.clip(coefficients, *self.bounds)
 
     def drawn_coefficients(self, exact: Params) -> Floats:
-        """Each draw of the bootstrap in the user's units, given the exact fit's coefficients."""
+        """Return each bootstrap draw in the user's units, given the exact fit's coefficients."""
         assert self.draws is not None
         return self.bounded(exact + (self.draws - self.exact) @ self.to_user.T)
 
     def drawn(self, x: Inputs) -> Floats:
-        """The predictions of each draw of the bootstrap: (draws, rows)."""
+        """Predict at x with each bootstrap draw. The result has the shape (draws, rows)."""
         assert self.draws is not None
         with np.errstate(all="ignore"):
             if self.basis:
@@ -79,10 +86,11 @@ class Curve:
 
     @property
     def fixed(self) -> dict[str, float]:
-        """The parameters that did not train."""
+        """The values of the parameters that did not train, by name."""
         return {each.name: each.value for each in self.shapes.fixed}
 
     def __call__(self, x: Inputs) -> PerRow:
+        """Predict at the rows of x."""
         with np.errstate(all="ignore"):  # a diverged run has weights that are not finite
             if self.formula and self.weights.ndim == 1:  # so that predicting needs no JAX
                 return self.formula.evaluate(self.shapes.unpack(self.weights), x, np)
@@ -92,13 +100,13 @@ class Curve:
 
     @staticmethod
     def of_all(curves: "Sequence[Curve]", x: Inputs) -> Iterator[PerRow]:
-        """The predictions of curves that differ only in their weights."""
+        """Yield the predictions of several curves that differ only in their weights."""
         first = curves[0]
         if first.basis:
             yield from (curve(x) for curve in curves)
             return
         # A user's function is traced at each call, so it gets many at once.
-        size = max(min(BLOCK_VALUES // len(x), _AT_ONCE), 1)
+        size = max(min(BLOCK_VALUES // len(x), _MOST_CURVES), 1)
         weights = np.array([curve.weights for curve in curves])
         for start in range(0, len(weights), size):
             some = weights[start : start + size]
@@ -112,23 +120,24 @@ class Curve:
         return evaluate(self.function, self.shapes, self.weights, x, jacobian)
 
     def exact_curve(self) -> "Curve":
+        """Return the curve of the reference solution, in place of the trained one."""
         return replace(self, weights=self.exact)
 
     @property
     def to_user(self) -> Square:
-        """From a change of the weights to that of the coefficients."""
+        """The matrix that turns a change of the weights into a change of the coefficients."""
         if self.basis is None:
             return np.eye(len(self.weights))
         return self.basis.to_user
 
     def slopes(self, x: Inputs) -> Features:
-        """Of the exact fit's predictions, by its weights."""
+        """Differentiate the exact fit's prediction at each row with respect to its weights."""
         if self.basis is None:
             return self.exact_curve()._custom(x, jacobian=True).T
         return self.basis.features(x)
 
     def variance(self, x: Inputs, root: Square) -> PerRow:
-        """Of the exact fit's predictions, if its weights have the covariance root rootᵀ."""
+        """Return the variance of each prediction, if the weights have the covariance root rootᵀ."""
         variance = np.empty(len(x))
         with np.errstate(all="ignore"):
             for rows in slices(len(x), len(self.weights)) if self.basis else [slice(None)]:
@@ -136,6 +145,6 @@ class Curve:
         return variance
 
     def leverage(self, x: Inputs) -> PerRow:
-        """Of a row of the mean weight."""
+        """Return the leverage that a row of the mean weight would have at each x."""
         assert self.root is not None
         return self.variance(x, self.root)

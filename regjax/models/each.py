@@ -1,4 +1,4 @@
-"""A nonlinear model at points that each have parameters of their own."""
+"""Evaluates a nonlinear model at points that each have their own parameters, as groups do."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,8 @@ from regjax.models.curve import Curve
 from regjax.models.user import FlatModel
 from regjax.numerics.arrays import Floats, Indices, Inputs, LaneParams
 
-_CALL_ROWS = 4096  # of all lanes together
+# How many rows one compiled call takes, summed over its lanes.
+_CALL_ROWS = 4096
 
 
 @compiled(static=2, options=brief_if_small)
@@ -27,9 +28,10 @@ def _evaluate(model: Keyed[Array], jacobian: bool, lanes: tuple[LaneParams, Floa
 def evaluate_each(
     curve: Curve, params: LaneParams, x: Inputs, owners: Indices, jacobian: bool
 ) -> Floats:
-    """The predictions, or their (rows, parameters) Jacobian. `params` has a row for each of x.
+    """Return the predictions at x, or their (rows, parameters) Jacobian.
 
-    The points of one owner go through the function together and in their order.
+    `params` has a row for each row of x. Points with the same number in `owners` share their
+    parameters. They go through the function together and in their order, since it may mix rows.
     """
     model = FlatModel(cast("Callable[..., Array]", curve.function), curve.shapes)
     order, counts = np.argsort(owners, kind="stable"), np.bincount(owners)

@@ -1,4 +1,8 @@
-"""What a file in conf/model/ builds: a family of models, which gives one for a set of columns."""
+"""Models, and the families of models that the files in conf/model/ build.
+
+A family, such as the cubic polynomials, does not know the data. Given the names of the columns, it
+returns a `Model`, which has a definite list of parameters.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,9 +27,10 @@ from regjax.numerics.arrays import Params
 
 @dataclass(frozen=True)
 class Model:
-    """`predict(params, x)` takes a flat vector, and x with its rows last.
+    """A function to fit, with the names, start and bounds of its parameters.
 
-    If the model is linear in its parameters it has `terms`, and its x is their features.
+    `predict(params, x)` takes a flat vector, and x with its rows last. A model that is linear in
+    its parameters has `terms`, and then the x of `predict` holds their features.
     """
 
     predict: Callable[..., Array]
@@ -51,7 +56,7 @@ class Model:
         return self.basis.function if self.basis else None
 
     def start(self, init: Init) -> Params | None:
-        """The coefficients that `init` gives, if it gives any."""
+        """Return the starting coefficients that the option `init` gives, if it gives any."""
         if self.terms is None or not init:
             return self.init
         if isinstance(init[0], tuple):
@@ -66,11 +71,11 @@ class Model:
         return np.array(init, float)
 
     def as_init(self, params: Params) -> Init:
-        """The `init` that starts from these coefficients."""
+        """Return the value of the option `init` that starts from these coefficients."""
         return self.shapes.as_init(params)
 
     def constrained(self, bounds: NamedBounds, fixed: NamedValues) -> "Model":
-        """Within these bounds, and with only the parameters that are not fixed."""
+        """Return the model with these bounds, and without the fixed parameters among its own."""
         if not (bounds or fixed):
             return self
         if not isinstance(self.predict, FlatModel) or self.init is None:
@@ -92,18 +97,22 @@ class Model:
 
 
 class Family(Protocol):
+    """A kind of model, with its settings, before the columns of x are known."""
+
     @property
     def is_linear(self) -> bool:
-        """In its parameters."""
+        """Whether its models are linear in their parameters."""
 
     @property
     def intercept(self) -> bool:
-        """Whether a constant stands for the first level of a text column."""
+        """Whether a constant term stands for the first level of a text column."""
 
     @property
-    def degree(self) -> int | None: ...
+    def degree(self) -> int | None:
+        """The degree of a polynomial, and None for any other family."""
 
-    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model: ...
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        """Make the model for these columns of x. `indicators` are those that stand for labels."""
 
 
 def _refuse_too_many(terms: int, remedy: str) -> None:
@@ -115,6 +124,8 @@ def _refuse_too_many(terms: int, remedy: str) -> None:
 
 @dataclass(frozen=True)
 class Polynomial:
+    """Sums of the powers of each column up to `degree`, and of their products if asked."""
+
     degree: int = 1
     interactions: bool = False
     intercept: bool = True
@@ -131,6 +142,7 @@ class Polynomial:
 
 
 def through_origin() -> Polynomial:
+    """Return the family y = b1 x1 + b2 x2 + ..., which has no intercept."""
     return Polynomial(intercept=False)
 
 
@@ -156,6 +168,8 @@ class BasisFamily:
 
 @dataclass(frozen=True)
 class OwnFunction:
+    """A user's JAX function of (params, x). The option `init` says what its parameters are."""
+
     function: str | Callable[..., Array]
     is_linear = False
     intercept = True
@@ -172,7 +186,10 @@ class OwnFunction:
 
 
 def _starts(parameters: Sequence[str], init: Init) -> Init:
-    """One for each parameter of a formula, by name. A list is in the order of their first use."""
+    """Pair each parameter of a formula with its start, or with None if it is to be searched for.
+
+    An `init` that is a list gives the parameters in the order of their first use.
+    """
     given = [entry for entry in init if isinstance(entry, tuple)]
     if init and not given:
         if len(init) != len(parameters):
@@ -189,7 +206,7 @@ def _starts(parameters: Sequence[str], init: Init) -> Init:
 
 
 def _formula_model(formula: Formula, inputs: Mapping[str, int], init: Init) -> Model:
-    """Every name that is not among the `inputs` is a parameter."""
+    """Make the model of a formula. Every name that is not among the `inputs` is a parameter."""
     parameters = [name for name in formula.names if name not in inputs]
     if not parameters:
         raise InputError(
@@ -201,6 +218,7 @@ def _formula_model(formula: Formula, inputs: Mapping[str, int], init: Init) -> M
 
 
 def _only_x(names: Sequence[str], formula: Formula) -> dict[str, int]:
+    """Map the name x to the only column, and refuse data that have several."""
     if len(names) > 1:
         raise InputError(
             f"In {formula.text}, x stands for the only x, but there are {len(names)}: "

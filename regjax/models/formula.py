@@ -1,4 +1,7 @@
-"""Arithmetic that a user types, such as a*exp(-k*t) + c. It is parsed, and never run as Python."""
+"""Parses and evaluates a formula that a user types, such as a*exp(-k*t) + c.
+
+The text becomes a small tree of numbers, names and known functions. It is never run as Python.
+"""
 
 import ast
 import math
@@ -13,13 +16,15 @@ from typing import Any, NamedTuple, TypeGuard, cast
 
 from regjax.errors import InputError, listed, unknown
 
-MAX_LENGTH = 2000  # characters
-MAX_DEPTH = 100  # of brackets, functions and powers inside one another
+# The most characters in a formula.
+MAX_LENGTH = 2000
+# How deep brackets, functions and powers may lie inside one another.
+MAX_DEPTH = 100
 CONSTANTS = {"pi": math.pi, "π": math.pi}
 
-# The name in NumPy and in JAX, and the number of arguments.
 _PLAIN = "exp expm1 log log1p log2 log10 sqrt cbrt abs sign sin cos tan sinh cosh tanh erf erfc"
 _INVERSE = "sin cos tan sinh cosh tanh"
+# For each function that a formula may use: its name in NumPy and JAX, and its count of arguments.
 FUNCTIONS = {
     **{name: (name, 1) for name in _PLAIN.split()},
     **{f"{arc}{name}": (f"arc{name}", 1) for name in _INVERSE.split() for arc in ("a", "arc")},
@@ -48,11 +53,15 @@ _SIDES = re.compile(rf"(?P<left>(?:{_VERBATIM.pattern}|[^`=~[])*)[=~](?P<right>.
 _LEFT = re.compile(r"(?P<name>`[^`]+`|[^\W\d][\w.]*)(?P<arguments>\([\w, ]+\))?")
 _AS_TYPESET = str.maketrans({"−": "-", "×": "*", "·": "*", "÷": "/"})
 _POWERS = {"²": "^2", "³": "^3"}
-_MOST_MULTIPLIED = 64  # a whole power up to this is a product, which any base can take
-_SHOWN = 80  # characters of a formula that an error repeats
+# A whole power up to this is computed as a product, which works for a negative base too.
+_MOST_MULTIPLIED = 64
+# How many characters of a formula an error repeats.
+_SHOWN = 80
 
 
 class Operation(NamedTuple):
+    """A function or an operator, applied to its arguments."""
+
     function: str | Callable[..., Any]  # a name in NumPy, or an operator
     arguments: tuple["Node", ...]
 
@@ -68,6 +77,7 @@ Node = float | str | Operation | Chain  # a str is a name
 
 
 def _function(name: str, xp: ModuleType) -> Callable[..., Any]:
+    """Find a function in NumPy or jax.numpy, or else among that library's special functions."""
     return getattr(xp if hasattr(xp, name) else import_module(_SPECIAL[xp.__name__]), name)
 
 
@@ -91,6 +101,8 @@ def _evaluate(node: Node, values: Mapping[str, Any], xp: ModuleType) -> Any:
 
 @dataclass(frozen=True)
 class Formula:
+    """A parsed formula, which can be evaluated in NumPy or in JAX."""
+
     text: str
     names: tuple[str, ...]  # of its variables, in the order of their first use
     tree: Node
@@ -98,7 +110,7 @@ class Formula:
     bases: frozenset[str] = frozenset()  # the names that are raised to a power other than a number
 
     def among(self, names: Collection[str]) -> "Formula":
-        """This formula where these names exist: `pi` is a variable if it is one of them.
+        """Return the formula as it reads beside these column names, which may hide pi.
 
         The new text has such a name in backquotes, so it means the same wherever it is read again.
         """
@@ -111,7 +123,7 @@ class Formula:
         return self if text == plain else parse(text, self.key)
 
     def evaluate(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
-        """`xp` is numpy or jax.numpy, and `values` has floats of that kind for each name."""
+        """Compute the formula. `xp` is numpy or jax.numpy, and `values` has floats for each name."""
         return _evaluate(self.tree, values, xp)
 
 
@@ -125,7 +137,10 @@ def _is_chained(node: ast.expr) -> TypeGuard[ast.BinOp]:
 
 
 class _Parser:
-    """Python's grammar gives the precedence. It sees only placeholders, brackets and signs."""
+    """Builds the tree of one formula, and collects its names.
+
+    Python's parser gives the precedence. It sees only placeholders, brackets and operators.
+    """
 
     def __init__(self, text: str, key: str) -> None:
         shown = text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
@@ -138,6 +153,7 @@ class _Parser:
         return InputError(f"{self.opening} {problem}")
 
     def placeholders(self, text: str) -> str:
+        """Replace each number and name with _0, _1 and so on, and keep the originals as leaves."""
         words: list[str] = []
         for token in _TOKEN.finditer(text):
             if token["other"]:
@@ -158,6 +174,7 @@ class _Parser:
         return self.leaves[int(node.id[1:])]
 
     def value(self, token: re.Match[str]) -> Node:
+        """Turn a token into a number, or into the name of a variable."""
         if token["number"]:
             if not math.isfinite(float(token[0])):
                 raise self.error(f"{token[0]} is too large.")
@@ -183,7 +200,7 @@ class _Parser:
         return Operation(function, tuple(self.tree(each, depth + 1) for each in node.args))
 
     def chain(self, node: ast.expr, depth: int) -> Chain:
-        """Python nests a + b + c to the left, so this walks down that side without recursion."""
+        """Flatten a + b + c, which Python nests to the left, without recursing down that side."""
         links = []
         while _is_chained(node):
             links.append(node)
@@ -196,6 +213,7 @@ class _Parser:
         return Chain(first, tuple(steps))
 
     def tree(self, node: ast.expr, depth: int = 0) -> Node:
+        """Convert a node of Python's syntax tree, and refuse any that is not arithmetic."""
         if depth > MAX_DEPTH:
             raise self.error(f"it is nested deeper than the limit of {MAX_DEPTH}.")
         if isinstance(node, ast.Name):
@@ -215,7 +233,7 @@ class _Parser:
 
 
 def _plain(text: str) -> str:
-    """With the signs of typeset mathematics as a keyboard has them, except in names and levels."""
+    """Replace typeset signs such as × and ² with a keyboard's, except inside names and levels."""
 
     def plain(piece: str) -> str:
         return re.sub("[²³]", lambda sign: _POWERS[sign[0]], piece.translate(_AS_TYPESET))
@@ -227,7 +245,7 @@ def _plain(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse(text: str, key: str) -> Formula:
-    """`key` is the option that gave it, for an error to name."""
+    """Parse a formula. An error names `key`, the option that gave the text."""
     parser = _Parser(text, key)
     if len(text) > MAX_LENGTH:
         raise parser.error(f"it is longer than the limit of {MAX_LENGTH:,} characters.")
@@ -242,7 +260,7 @@ def parse(text: str, key: str) -> Formula:
 
 
 def parse_equation(text: str, key: str) -> Equation:
-    """A formula that may begin with `y =` or `f(x) =`."""
+    """Parse a formula that may begin with `y =` or `f(x) =`."""
     sides = _SIDES.fullmatch(text)
     if not sides:
         return Equation(None, parse(text.strip(), key))

@@ -1,4 +1,4 @@
-"""A formula as a function of (params, x), like a user's own, but made of data that a file holds."""
+"""Wraps a formula as a function of (params, x). Unlike a user's function, it can be saved."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class FormulaFunction:
     inputs: Mapping[str, int]  # each name that is no parameter, and its column of x
 
     def evaluate(self, params: Mapping[str, Any], x: Any, xp: ModuleType) -> Any:
-        """For x of shape (rows,) or (rows, columns). `xp` is numpy or jax.numpy."""
+        """Predict at x of shape (rows,) or (rows, columns). `xp` is numpy or jax.numpy."""
         columns = {name: x if x.ndim == 1 else x[:, index] for name, index in self.inputs.items()}
         return parse(self.text, "model.formula").evaluate({**params, **columns}, xp)
 

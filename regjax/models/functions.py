@@ -1,4 +1,7 @@
-"""The built-in models. Each is a weighted sum of products of the x columns."""
+"""The built-in linear models, and the terms that they are made of.
+
+A term is a product of columns of x, and a model is a weighted sum of its terms.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +26,7 @@ PerFactor = Annotated[Floats, "columns degree"]
 
 
 def count_terms(columns: int, degree: int, interactions: bool) -> int:
-    """How many terms a polynomial has, with the intercept."""
+    """Count the terms of a polynomial, including the intercept."""
     return comb(columns + degree, degree) if interactions else 1 + columns * degree
 
 
@@ -34,7 +37,7 @@ def make_terms(
     intercept: bool = True,
     flat: Sequence[int] = (),
 ) -> Terms:
-    """The terms of a polynomial. Columns in `flat` are indicators: no powers or cross terms."""
+    """List a polynomial's terms. The columns in `flat` are indicators, and stay at degree 1."""
     terms: list[Term] = [()] if intercept else []
     terms += [(column,) for column in range(columns)]
     curved = [column for column in range(columns) if column not in flat]
@@ -47,7 +50,7 @@ def make_terms(
 
 
 def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
-    """A different name for each term. A column that is named like another term gets backquotes."""
+    """Give each term a name of its own. A column that is named like a term gets backquotes."""
     columns = distinct(names)
     uses = Counter(_term_name(term, columns) for term in terms)
     quoted = [f"`{name}`" if uses[name] > 1 else name for name in columns]
@@ -55,7 +58,7 @@ def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
 
 
 def _term_name(term: Term, names: Sequence[str]) -> str:
-    """Such as a^2*b."""
+    """Write a term as text, such as a^2*b."""
     if not term:
         return "intercept"
     factors = [
@@ -75,6 +78,7 @@ class _Level(NamedTuple):
 
 @lru_cache(maxsize=256)  # every block of rows asks again, and a sweep has fewer models than this
 def _levels(terms: Terms) -> list[_Level]:
+    """Sort the terms into degrees, so that each degree can be computed from the one below."""
     levels = []
     below: dict[Term, int] = {(): 0}
     for _, of_degree in groupby(filter(None, terms), len):
@@ -124,7 +128,7 @@ def products(
 
 
 def combine(params: Array, rows: Array) -> Array:
-    """The weighted sum of (terms, rows) features: what the training loop differentiates."""
+    """Sum (terms, rows) features, each times its parameter. Training differentiates this."""
     if params.shape != rows.shape[:1]:
         raise ValueError(
             f"the model has {rows.shape[0]} coefficients, but params has shape {params.shape}"
@@ -133,7 +137,7 @@ def combine(params: Array, rows: Array) -> Array:
 
 
 def polynomial(params: Array, x: Array, terms: Terms) -> Array:
-    """The sum of these terms of x, each times its parameter."""
+    """Sum these terms of x, each times its parameter."""
     return combine(params, features(x, terms))
 
 

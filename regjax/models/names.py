@@ -1,11 +1,11 @@
-"""Names for the columns of a table, which must all differ."""
+"""Makes the names of a table's columns differ from one another."""
 
 from collections.abc import Sequence
 from itertools import count
 
 
 def distinct(names: Sequence[str]) -> list[str]:
-    """The names, with a number on each that repeats an earlier one: a, a (2)."""
+    """Add a number to each name that repeats an earlier one, so that a, a becomes a, a (2)."""
     taken = set(names)
     seen = set()
     result = []

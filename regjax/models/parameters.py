@@ -1,4 +1,8 @@
-"""The parameters of a nonlinear model: their names, and which of them train, within what bounds."""
+"""Reads the options `init`, `fixed` and `bounds`, which describe a nonlinear model's parameters.
+
+Training works on one flat vector of the free parameters. `Shapes` turns that back into the list or
+dict that the model's function takes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +17,8 @@ from regjax.numerics.arrays import Params
 
 
 class Fixed(NamedTuple):
+    """A parameter that is held at a value, and does not train."""
+
     position: int  # among all parameters
     name: str
     value: float
@@ -27,7 +33,7 @@ class Shapes:
     fixed: tuple[Fixed, ...] = ()  # by rising position
 
     def with_fixed(self, trained: Any, xp: ModuleType = np) -> Any:
-        """All parameters, as a vector. `xp` is numpy or jax.numpy."""
+        """Insert the fixed parameters among the trained ones. `xp` is numpy or jax.numpy."""
         whole = trained
         for position, _, value in self.fixed:
             held = xp.full((1, *whole.shape[1:]), value)
@@ -35,7 +41,7 @@ class Shapes:
         return whole
 
     def unpack(self, trained: Any, xp: ModuleType = np) -> Any:
-        """All parameters, in the form of `init`."""
+        """Return all the parameters in the form that `init` had: a vector or a dict."""
         whole = self.with_fixed(trained, xp)
         if not self.sizes:
             return whole
@@ -46,7 +52,7 @@ class Shapes:
         return unpacked
 
     def as_init(self, trained: Params) -> Init:
-        """The `init` that starts from there."""
+        """Return the value of the option `init` that starts from these parameters."""
         unpacked = self.unpack(np.asarray(trained, float))
         if not self.sizes:
             return tuple(unpacked.tolist())
@@ -57,7 +63,7 @@ class Shapes:
 
 
 def flatten_init(init: Init) -> tuple[Params, Shapes, tuple[str, ...]]:
-    """The parameters as a vector with NaN for null, how to rebuild them, and their names."""
+    """Return `init` as a vector with NaN for null, its shapes, and a name for each entry."""
     entries = [entry for entry in init if isinstance(entry, tuple)]
     if not entries:
         return np.array(init, float), Shapes(), tuple(f"p[{index}]" for index in range(len(init)))
@@ -70,7 +76,7 @@ def flatten_init(init: Init) -> tuple[Params, Shapes, tuple[str, ...]]:
 
 
 def positions_of(name: str, names: Sequence[str], key: str) -> list[int]:
-    """Of the parameter that the option `key` names, or of every entry of an array."""
+    """Find the parameter `name`, or each entry of that array. An error names the option `key`."""
     if name in names:
         return [names.index(name)]
     entries = [index for index, each in enumerate(names) if each.startswith(f"{name}[")]
@@ -83,6 +89,7 @@ def positions_of(name: str, names: Sequence[str], key: str) -> list[int]:
 
 
 def read_fixed(fixed: NamedValues, names: Sequence[str]) -> tuple[Fixed, ...]:
+    """Check the option `fixed`, and return its parameters in the order of their positions."""
     values: dict[int, float] = {}
     for name, given in fixed:
         positions = positions_of(name, names, "fixed")
@@ -98,7 +105,7 @@ def read_fixed(fixed: NamedValues, names: Sequence[str]) -> tuple[Fixed, ...]:
 
 
 def read_bounds(bounds: NamedBounds, names: Sequence[str], start: Params) -> tuple[Params, Params]:
-    """The lower and the upper bounds, infinite where there is none. `start` must lie within."""
+    """Return the lower and upper bounds, infinite where absent. `start` must lie within them."""
     low, high = np.full(len(names), -np.inf), np.full(len(names), np.inf)
     for name, (lower, upper) in bounds:
         positions = positions_of(name, names, "bounds")

@@ -1,4 +1,4 @@
-"""A user's own model, as a function of a flat parameter vector and of x with its rows last."""
+"""Adapts a user's own model to the form that the engine calls, and evaluates it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,18 +18,20 @@ from regjax.numerics.arrays import Floats, Inputs, Params
 
 @dataclass(frozen=True)
 class FlatModel:
+    """A user's function, made to take a flat parameter vector and x of shape (columns, rows)."""
+
     function: Callable[..., Array]
     shapes: Shapes
 
     def with_user_x(self, params: object, x: Floats | Array) -> Array:
-        """The user's x is (rows,) for one column, and (rows, columns) for several."""
+        """Call the function with x as (rows,) for one column, and (rows, columns) for several."""
         return self.function(params, x[0] if len(x) == 1 else x.T)
 
     def __call__(self, params: Array, x: Array) -> Array:
         return self.with_user_x(self.shapes.unpack(params, jnp), x)
 
     def on_numpy(self, params: Params, x: Floats) -> Array:
-        """Arrays of the right sizes that raise IndexError, where JAX's read past their end."""
+        """Call the function on NumPy arrays, which raise IndexError where JAX's would clamp."""
         return self.with_user_x(self.shapes.unpack(params), x)
 
 
@@ -45,9 +47,9 @@ def _evaluate(model: Keyed[Array], jacobian: bool, params: Floats, x: Floats) ->
 def evaluate(
     function: Callable[..., object], shapes: Shapes, params: Floats, x: Inputs, jacobian: bool
 ) -> Floats:
-    """The predictions, or their (rows, parameters) Jacobian.
+    """Return the predictions at x, or their (rows, parameters) Jacobian.
 
-    For (points, parameters), the predictions are (points, rows).
+    If `params` has the shape (points, parameters), the predictions have the shape (points, rows).
     """
     model = FlatModel(cast("Callable[..., Array]", function), shapes)
     identify = differentiable_fingerprint if jacobian else fingerprint

@@ -1,6 +1,7 @@
-"""Arithmetic on stacks of small problems, whose first axis is the group.
+"""Linear algebra and statistics on stacks of small problems, whose first axis is the group.
 
-LAPACK takes a microsecond to begin on each matrix, which is longer than a small one needs.
+These routines loop over the few columns, and handle all the groups at once. LAPACK would take a
+microsecond to begin on each matrix, which is longer than a small one needs.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,8 @@ from regjax.numerics.spread import typical_size
 
 # A column this close to the others' span (as in R's lm) leaves no digits to judge a run by.
 DEPENDENT = 1e-7
-INVOLVED = 1e-3  # a parameter's share of a direction, from which it is named
+# A parameter is named as part of a dependence if it makes up more than this share of it.
+INVOLVED = 1e-3
 
 # A median that only sets a scale is taken from a sample of about this many rows. Groups with fewer
 # rows are never sampled, so a stack of them is sorted all at once.
@@ -32,7 +34,7 @@ Stacked = TypeVar("Stacked", bound=NamedTuple)
 
 
 def take(stacked: Stacked, groups: Indices | Flags | slice) -> Stacked:
-    """Of a named tuple of arrays, the part that belongs to these groups."""
+    """Select these groups from every array of a named tuple."""
 
     def part(each: Any) -> object:
         if isinstance(each, tuple):
@@ -43,7 +45,7 @@ def take(stacked: Stacked, groups: Indices | Flags | slice) -> Stacked:
 
 
 def gathered(parts: list[Stacked], positions: list[Indices]) -> Stacked:
-    """One named tuple of arrays from several, each with the positions of its groups."""
+    """Join named tuples of arrays into one, in the order of their groups' `positions`."""
     if len(parts) == 1:
         return parts[0]
     order = np.argsort(np.concatenate(positions))
@@ -51,19 +53,25 @@ def gathered(parts: list[Stacked], positions: list[Indices]) -> Stacked:
 
 
 class Orthonormal(NamedTuple):
-    """q = rootᵀ @ columns. Both are 0 for a column that adds nothing to those before it."""
+    """Orthonormal columns q, and the upper triangular matrix with q = rootᵀ @ columns.
+
+    Both are 0 for a column that adds nothing to those before it.
+    """
 
     q: GroupFeatures
     root: GroupSquares
-    is_dependent: Annotated[Flags, "groups columns"]  # each that is involved in such a one
+    is_dependent: Annotated[Flags, "groups columns"]  # those that take part in a dependence
 
 
 def orthonormal(columns: GroupFeatures) -> Orthonormal:
-    """By modified Gram-Schmidt. A column that is not finite counts as zeros."""
+    """Orthonormalize each group's columns by modified Gram-Schmidt.
+
+    A column that is not finite counts as zeros.
+    """
     groups, count, rows = columns.shape
     largest = np.sqrt(np.vecdot(columns, columns)).T
     is_usable = np.isfinite(largest) & (largest > 0)
-    # Each column is followed by its recipe, which goes through the same steps.
+    # Each column is followed by a row of the identity, which the same steps turn into the root.
     table = np.zeros((count, groups, rows + count))
     np.divide(
         columns.swapaxes(0, 1), largest[..., None], table[..., :rows], where=is_usable[..., None]
@@ -82,7 +90,10 @@ def orthonormal(columns: GroupFeatures) -> Orthonormal:
 
 
 def solve_symmetric(matrices: GroupSquares, vectors: GroupParams) -> tuple[GroupParams, PerGroup]:
-    """The solutions, and each least pivot: above 0 only for a positive definite matrix."""
+    """Solve each group's symmetric system by Gauss-Jordan elimination.
+
+    It also returns each least pivot, which is above 0 only for a positive definite matrix.
+    """
     table = np.concatenate([matrices, vectors[..., None]], axis=2).transpose(1, 2, 0).copy()
     least = np.full(len(vectors), np.inf)
     for index in range(len(table)):
@@ -94,6 +105,7 @@ def solve_symmetric(matrices: GroupSquares, vectors: GroupParams) -> tuple[Group
 
 
 def quantiles(values: GroupRows, shares: GroupRows, share_below: float) -> PerGroup:
+    """Return each group's weighted quantile: the first value at which `share_below` is reached."""
     order = np.argsort(values, axis=1)
     reached = np.take_along_axis(shares, order, axis=1).cumsum(axis=1)
     position = np.argmax(reached >= share_below * reached[:, -1:], axis=1)

@@ -12,7 +12,7 @@ from regjax.prepare.whiten import Coordinates
 
 
 def compress(coordinates: Coordinates, y: Projection, size: int, scale: float) -> Rows:
-    """Rows whose loss is `scale` times that of the projected y.
+    """Build the p + 1 rows whose loss is `scale` times that of the projected y.
 
     Zeros fill them up to `size` parameters, so that smaller models share a compile.
     """
@@ -27,6 +27,6 @@ def compress(coordinates: Coordinates, y: Projection, size: int, scale: float) -
 
 
 def curvature(coordinates: Coordinates, multiple: float) -> tuple[float, float]:
-    """The least and the largest eigenvalue of the Hessian of `multiple` × mean (r / scale)²."""
+    """Return the least and largest eigenvalue of the Hessian of multiple × mean (r / scale)²."""
     sizes = np.linalg.svd(coordinates.factor.r @ coordinates.mix, compute_uv=False)
     return float(2 * multiple * sizes[-1] ** 2), float(2 * multiple * sizes[0] ** 2)

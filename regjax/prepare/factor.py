@@ -1,4 +1,7 @@
-"""The passes over the rows that all runs of a linear model share: its features, factored."""
+"""Factors the features of a linear model, once for all the runs that share its rows.
+
+The triangular factor r is what whitens the features and compresses the rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,12 +22,14 @@ from regjax.numerics.blocks import (
 from regjax.prepare.scales import centre_of
 from regjax.problem import Problem
 
-_WELL_CONDITIONED = 20  # up to which the normal equations are right to 1e-13
-_NOISY = 1e-4  # of y's variance: a remainder this large does not cancel
+# Up to this condition number, the normal equations are right to 1e-13.
+_WELL_CONDITIONED = 20
+# A remainder of at least this share of y's variance can be found by subtraction.
+_NOISY = 1e-4
 
 
 class Projection(NamedTuple):
-    """Values as a combination of the features."""
+    """The least-squares fit of some values by the features."""
 
     weights: Params
     remainder: float  # the mean square that the features leave
@@ -32,24 +37,28 @@ class Projection(NamedTuple):
 
 @dataclass(frozen=True)
 class Factor:
-    """With N the features in `basis`, and any ridge rows under them, NᵀN / n = rᵀr."""
+    """The triangular factor of a linear model's features, with what was computed beside it.
+
+    If N holds the weighted features in `basis`, with any ridge rows under them, NᵀN / n = rᵀr.
+    """
 
     problem: Problem
     basis: NewtonBasis
-    centre: float  # what is taken from y: its mean or median, if the model has an intercept
+    centre: float  # what is subtracted from y: its mean or median, if the model has an intercept
     r: Square
-    inverse: Square
+    inverse: Square  # of r
     unpenalized: Square  # the factor without the ridge rows
-    ridge_rows: Square | None
-    deviations: Params | None  # with a penalty: the features', which turn weights into β
+    ridge_rows: Square | None  # extra rows whose squared residuals add up to the ridge penalty
+    deviations: Params | None  # of the features, if there is a penalty: β = deviations × weights
     y_moments: Params  # Nᵀy / n, of the centred y
 
     def project(
         self, values: PerRow, guess: Params, on_ridge_rows: Params | None = None
     ) -> Projection:
-        """One pass that refines a guess. What a close one leaves is free of cancellation.
+        """Fit the values by least squares, in one pass over the rows that refines a guess.
 
-        The values `on_ridge_rows` are 0 unless they are given.
+        The pass works on what the guess leaves, so a close guess avoids cancellation. The values
+        `on_ridge_rows` are 0 unless they are given.
         """
         problem = self.problem
 
@@ -64,18 +73,24 @@ class Factor:
             left = (0.0 if on_ridge_rows is None else on_ridge_rows) - guess @ self.ridge_rows
             moments += self.ridge_rows @ left
             square += float(left @ left)
-        turned = moments @ self.inverse
-        return Projection(guess + self.inverse @ turned, max(square - float(turned @ turned), 0.0))
+        whitened = moments @ self.inverse
+        return Projection(
+            guess + self.inverse @ whitened, max(square - float(whitened @ whitened), 0.0)
+        )
 
     def project_y(self) -> Projection:
-        """Many rows are spared the second pass, where the first has lost no digits that matter."""
-        turned, y = self.y_moments @ self.inverse, self.problem.data.y - self.centre
-        guess = self.inverse @ turned
+        """Fit the centred y by least squares.
+
+        With many rows, the pass that refines the fit is skipped if the normal equations have lost
+        no digits that matter.
+        """
+        whitened, y = self.y_moments @ self.inverse, self.problem.data.y - self.centre
+        guess = self.inverse @ whitened
         if y.size * len(guess) >= MANY_VALUES:
             square = mean_square(y, self.problem.weights)
             condition = np.linalg.cond(self.r / np.linalg.norm(self.r, axis=0))
-            if condition <= _WELL_CONDITIONED and turned @ turned < (1 - _NOISY) * square:
-                return Projection(guess, square - float(turned @ turned))
+            if condition <= _WELL_CONDITIONED and whitened @ whitened < (1 - _NOISY) * square:
+                return Projection(guess, square - float(whitened @ whitened))
         return self.project(y, guess)
 
 
@@ -88,7 +103,7 @@ def _weighted_features(problem: Problem, basis: NewtonBasis, rows: slice) -> Fea
 
 
 def column_moments(problem: Problem) -> tuple[Floats, Floats]:
-    """The means and deviations that z-score x. A model without an intercept is never centred."""
+    """Return the means and deviations that z-score the columns. Only an intercept allows a mean."""
     x, weights, count = problem.columns, problem.weights, problem.count
     means = np.zeros(x.shape[1])
     if problem.model.has_intercept:
@@ -100,7 +115,10 @@ def column_moments(problem: Problem) -> tuple[Floats, Floats]:
 
 
 def feature_moments(problem: Problem, factor: Square) -> tuple[Params, Params]:
-    """The features' means and deviations, from their factor, whose first row has the means."""
+    """Read the features' means and standard deviations off their triangular factor.
+
+    With an intercept, the factor's first row holds the means.
+    """
     correction = np.sqrt(problem.count / max(problem.count - problem.ddof, 1))
     if not problem.model.has_intercept:
         return np.zeros(len(factor)), correction * np.linalg.norm(factor, axis=0)
@@ -108,6 +126,7 @@ def feature_moments(problem: Problem, factor: Square) -> tuple[Params, Params]:
 
 
 def factor(problem: Problem) -> Factor:
+    """Choose a linear model's Newton basis, and factor its features in blocks of rows."""
     assert problem.model.terms is not None
     basis = newton_basis(problem.columns, problem.model.terms, problem.fitted_basis)
     centre = float(centre_of(problem))

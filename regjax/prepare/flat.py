@@ -36,7 +36,7 @@ def flat_start(
 
     For a stack of groups, each array has a first axis more, and `counts` are the groups' rows.
     """
-    is_own = np.ones(len(y)) if counts is None else 1.0 * is_own_row(y, counts)
+    is_own = np.ones(len(y)) if counts is None else is_own_row(y, counts).astype(float)
     ones = _predicting_ones(features, is_own, has_intercept)
     mean = np.average(y, axis=-1, weights=is_own)
     levels = np.array([mean, medians(y, counts), *(np.full_like(mean, each) for each in _LEVELS)])

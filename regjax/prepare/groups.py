@@ -1,4 +1,8 @@
-"""A stack of groups as the loop sees it, with the way back to each group's own units."""
+"""Prepares a stack of groups for the training loop, and converts back to each group's own units.
+
+The basis, the centre, the spread and the flat start are those of a single fit, with a first axis
+for the groups.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -33,10 +37,13 @@ from regjax.prepare.scales import centre_of, loss_scale, step_spread
 from regjax.prepare.stack import Stack
 from regjax.problem import Problem
 
-HasOptimum = Callable[[Indices, GroupParams], Flags]  # whether one lies near these groups' points
+# Takes some groups and their parameters, and says whether an optimum lies near each.
+HasOptimum = Callable[[Indices, GroupParams], Flags]
 
 
 class TracedFunctions(NamedTuple):
+    """The model and the loss that all the groups share, in the form that the loop compiles."""
+
     model: Function
     loss: Function
     is_rowwise: bool  # whether rows can be padded, and weighted
@@ -47,7 +54,7 @@ def _guarded(model: FlatModel, key: object) -> Function:
 
 
 def trace_functions(example: Problem) -> TracedFunctions:
-    """On one group, so that a mistake in a user's function is explained before any training."""
+    """Trace the model and the loss on one group, to explain a mistake in them before training."""
     model, loss, predict = example.model, example.loss, example.model.predict
     if loss.is_analytic and not isinstance(predict, FlatModel):
         return TracedFunctions(predict, loss.function, True)
@@ -113,7 +120,7 @@ class PreparedGroups:
         if given is not None:
             coefficients = given - np.outer(self.levels, np.eye(size)[0])
             weights = np.matvec(self.bases.raw.into(self.bases), coefficients)
-            is_singular = self.whitened.is_dependent.any(axis=1)[:, None, None]
+            is_singular = np.reshape(self.whitened.is_dependent.any(axis=1), (count, 1, 1))
             mix = np.where(is_singular, np.eye(size), self.whitened.mix)
             return np.asarray(np.linalg.solve(mix, weights[..., None]))[..., 0]
         if self.problem.is_analytic:

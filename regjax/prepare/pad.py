@@ -8,20 +8,29 @@ from regjax.numerics.arrays import Floats, PerRow
 from regjax.numerics.blocks import aligned_empty, each_of
 from regjax.prepare.whiten import Coordinates
 
-_LEAST_BLOCK = 16  # rows
-# Blocks that stay in the cache while every lane reads them. Many rows can afford a larger last one.
-_BLOCK, _LARGE_BLOCK, _MANY_ROWS = 512, 2048, 8192
-_SIZES_PER_DOUBLING = 8  # which wastes at most an eighth of the work
-_LEAST_PADDING_STEP = 8  # rows
+# The fewest rows in a block.
+_LEAST_BLOCK = 16
+# The usual rows in a block, which then stays in the cache while every lane reads it.
+_BLOCK = 512
+# The rows in a block from `_MANY_ROWS` on, where the padding of the last block matters less.
+_LARGE_BLOCK = 2048
+_MANY_ROWS = 8192
+# How many padded lengths lie between two powers of two. Padding wastes at most one such share.
+_SIZES_PER_DOUBLING = 8
+# Every padded length is a multiple of this.
+_LEAST_PADDING_STEP = 8
 
 
 def in_blocks(values: PerRow, width: int) -> Floats:
-    """(blocks, width), with zeros after the last row."""
+    """Reshape the values to (blocks, width), with zeros after the last row."""
     return np.pad(values, (0, -len(values) % width)).reshape(-1, width)
 
 
 def blocks(coordinates: Coordinates, y: PerRow, size: int, scale: float) -> Rows:
-    """A linear model's rows, with `size` features. Zeros add nothing to a loss of the residual."""
+    """Lay out a linear model's training rows in blocks of equal width, with `size` features.
+
+    The padding is zeros, which add nothing to a loss of the residual.
+    """
     problem = coordinates.factor.problem
     count = problem.count
     next_power_of_two = 1 << (count - 1).bit_length()
@@ -41,12 +50,13 @@ def blocks(coordinates: Coordinates, y: PerRow, size: int, scale: float) -> Rows
 
 
 def padded_length(count: int) -> int:
+    """Round a count of rows up to the next of the lengths that compiles are made for."""
     power_below = 1 << (count.bit_length() - 1)
     return count + -count % max(_LEAST_PADDING_STEP, power_below // _SIZES_PER_DOUBLING)
 
 
 def padded(sample: Sample) -> Sample:
-    """With copies of the last row, of weight 0: a user's function may have no value at zeros."""
+    """Pad with copies of the last row at weight 0, since a user's function may fail at zeros."""
     count = len(sample.y)
     extra = padded_length(count) - count
     weights = np.ones(count) if sample.weights is None else sample.weights

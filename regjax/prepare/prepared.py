@@ -1,4 +1,4 @@
-"""A problem as the loop sees it, with the way back to the user's units."""
+"""Prepares a problem for the training loop, and converts its parameters to the user's units."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,21 +29,23 @@ class Pool(NamedTuple):
 
     x: Annotated[Floats, "rows features"]
     y: PerRow
-    scale: float  # of the loss
+    scale: float  # what the loss is multiplied by
     weights: PerRow | None
     penalty: PenaltyTerms | None = None
     is_rowwise: bool = True  # whether a weight of 0 can leave a row out
 
 
 class Factored(NamedTuple):
-    """What preparing needs of a linear model's rows, whatever the scaling."""
+    """The work on a linear model's rows that is the same under every scaling."""
 
     factor: Factor
-    y: Projection | None  # under a squared loss
+    y: Projection | None  # y's least-squares fit, under a squared loss
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A problem in the form that the loop trains on: its functions, rows and coordinates."""
+
     problem: Problem
     model: Function
     loss: Function
@@ -53,7 +55,7 @@ class Prepared:
     pool: Pool | None  # with mini-batches
     coordinates: Coordinates | None  # of a linear model
     surface: LossSurface | None = None  # of a problem that is not analytic
-    curvature: tuple[float, float] | None = None  # least and largest, if the loss is a quadratic
+    curvature: tuple[float, float] | None = None  # the Hessian's extreme eigenvalues, if constant
     penalty: Function | None = None  # any that is more than a ridge, as a function of β
 
     @property
@@ -65,13 +67,14 @@ class Prepared:
 
     @property
     def metric(self) -> Square:
-        """Of a linear model's coordinates, with any padding."""
+        """A linear model's `Coordinates.metric`, extended by the identity over any padding."""
         assert self.coordinates
         metric, terms = np.eye(self.size), len(self.coordinates.mix)
         metric[:terms, :terms] = self.coordinates.metric
         return metric
 
     def start(self, coefficients: Params | None) -> Params:
+        """Return the training parameters to start from, given any coefficients of the user's."""
         if self.surface:
             return self.surface.init
         assert self.coordinates
@@ -81,12 +84,12 @@ class Prepared:
         return params
 
     def coefficients(self, params: Floats) -> Floats:
-        """In the user's units, for parameters on the last axis."""
+        """Convert training parameters, which lie along the last axis, to the user's units."""
         params = self.unpadded(params)
         return self.coordinates.coefficients(params) if self.coordinates else params
 
     def penalty_at(self, params: Params) -> float:
-        """The part of the loss at these parameters that is the penalty, in the user's units."""
+        """Return the penalty's part of the loss at these parameters, in the user's units."""
         if self.coordinates is None or self.coordinates.factor.deviations is None:
             return 0.0
         with np.errstate(all="ignore"):  # a run may have diverged
@@ -95,7 +98,7 @@ class Prepared:
         return self.problem.loss.multiple * penalty
 
     def curve(self, params: Params) -> Curve:
-        """What predicts from these parameters. It stands as its own exact fit, until judged."""
+        """Make the curve of these parameters. Until it is judged, it is its own exact fit."""
         if self.coordinates:
             found = self.coordinates.factor
             weights = self.coordinates.weights(self.unpadded(params))
@@ -106,7 +109,7 @@ class Prepared:
 
 
 def factor_rows(problem: Problem) -> Factored | None:
-    """All the passes over the rows that several scalings can share."""
+    """Make the passes over a linear model's rows that all scalings share. Others need none."""
     if problem.model.terms is None:
         return None
     found = factor(problem)
@@ -123,6 +126,7 @@ def _pool(found: Coordinates, scale: float) -> Pool:
 
 
 def _analytic(found: Coordinates, y: Projection | None, in_batches: bool, size: int) -> Prepared:
+    """Prepare an analytic problem: compressed under a squared loss, and otherwise in blocks."""
     problem = found.factor.problem
     model, loss = problem.model, problem.loss
     scale = 1.0 if found.is_raw else float(loss_scale(loss, found.scale))
@@ -156,6 +160,7 @@ def _general(
     batch_size: int | None,
     start: Params | None,
 ) -> Prepared:
+    """Prepare a problem whose model is nonlinear, or whose loss is the user's own."""
     if found and start is not None:
         start = found.params(start)
     surface = make_surface(problem, found, start, from_zeros=scaling is not Scaling.WHITEN)
@@ -181,7 +186,11 @@ def prepare(
     size: int = 0,
     factored: Factored | None = None,
 ) -> Prepared:
-    """`start` is in the user's units, and `size` pads an analytic problem's parameters."""
+    """Prepare a problem for training.
+
+    `start` is in the user's units. `size` pads an analytic problem's parameters, so that models of
+    several sizes share a compile. `factored` spares the passes of `factor_rows`.
+    """
     factored = factored or factor_rows(problem)
     found = coordinates(factored.factor, scaling) if factored else None
     if factored and found and problem.is_analytic:

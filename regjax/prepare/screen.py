@@ -23,13 +23,14 @@ Blocks = Annotated[Floats, "blocks features rows"]
 # Rows are sorted by the leading bits of their distance as a float32, which NumPy does in linear
 # time. The exponent and three bits more put them in order to within an eighth.
 _IGNORED_BITS = 20
-_AT_ONCE = 32  # blocks, so that the temporary arrays stay in the cache
+# How many blocks are whitened at once, so that the temporary arrays stay in the cache.
+_AT_ONCE = 32
 # The parabola's rows are shrunk by this power of two, and weighted up, so that they lie on it too.
 _SHRUNK = 2.0**-20
 
 
-class _Few(NamedTuple):
-    """For each first block, some rows that stand for all from there on."""
+class _Summary(NamedTuple):
+    """For each block, a few rows that stand for all the rows from that block on."""
 
     x: Annotated[Floats, "blocks+1 features few"]
     y: Annotated[Floats, "blocks+1 few"]
@@ -37,7 +38,7 @@ class _Few(NamedTuple):
 
 
 def _from_each_on(of_blocks: Floats) -> Floats:
-    """The sum from each block to the last, and then that of none."""
+    """Sum from each block to the last, and append the empty sum."""
     sums = np.cumsum(of_blocks[::-1], axis=0)[::-1]
     return np.concatenate([sums, np.zeros_like(sums[:1])])
 
@@ -46,17 +47,21 @@ def _weighted(rows: Rows, chosen: Flags) -> ByBlock:
     return chosen.astype(float) if rows.weights is None else chosen * rows.weights
 
 
-def _mean_row(rows: Rows, chosen: Flags) -> _Few:
+def _mean_row(rows: Rows, chosen: Flags) -> _Summary:
+    """Summarize the chosen rows, which lie on one straight piece of the loss, by their mean."""
     weights = _weighted(rows, chosen)
     total = _from_each_on(weights.sum(axis=1))[:, None]
     x = _from_each_on(rows.x @ weights[:, :, None])
     y = _from_each_on(np.vecdot(rows.y, weights))[:, None]
     divisor = np.where(total > 0, total, 1.0)
-    return _Few(x / divisor[:, None], y / divisor, total)
+    return _Summary(x / divisor[:, None], y / divisor, total)
 
 
-def _factor_rows(rows: Rows, residuals: ByBlock, chosen: Flags, place: Anchor) -> _Few:
-    """Found in whitened features and residuals, where the Gram matrix loses no digits."""
+def _factor_rows(rows: Rows, residuals: ByBlock, chosen: Flags, place: Anchor) -> _Summary:
+    """Summarize the chosen rows, which lie on Huber's parabola, by a root of their Gram matrix.
+
+    It is computed from whitened features and residuals, where the Gram matrix loses no digits.
+    """
     to_white, roots = np.linalg.inv(place.metric).T, np.sqrt(_weighted(rows, chosen))
     size = np.sqrt(np.mean((roots * residuals) ** 2)) or 1.0
     grams = []
@@ -69,7 +74,7 @@ def _factor_rows(rows: Rows, residuals: ByBlock, chosen: Flags, place: Anchor) -
     factor = _SHRUNK * directions * np.sqrt(np.maximum(squares, 0))[:, None]
     x = place.metric.T @ factor[:, :-1]
     y = size * factor[:, -1] + place.centre @ x
-    return _Few(x, y, np.broadcast_to(total[:, None] / _SHRUNK**2, y.shape))
+    return _Summary(x, y, np.broadcast_to(total[:, None] / _SHRUNK**2, y.shape))
 
 
 @dataclass(frozen=True)
@@ -83,11 +88,14 @@ class Screener:
 
     @property
     def _kink(self) -> float:
-        """The size of the residual there."""
+        """The size of the residual at the loss's kink."""
         return self.slope.bend * self.slope.high
 
     def _distances(self, ys: list[ByBlock], fitted: ByBlock, reach: ByBlock) -> ByBlock:
-        """Infinite for a row of zeros, such as padding, which never moves."""
+        """Measure how far the parameters must move before each row reaches a kink.
+
+        The distance is infinite for a row of zeros, such as padding, which never moves.
+        """
         apart = np.minimum.reduce([np.abs(np.abs(y - fitted) - self._kink) for y in ys])
         return np.divide(apart, reach, out=np.full_like(apart, np.inf), where=reach > 0)
 
@@ -110,9 +118,9 @@ class Screener:
         return Screen(place, radii, x, y, weights * y.shape[1] / rows.y.shape[1])
 
     def about(self, centre: Params, in_place: bool = False) -> list[Rows]:
-        """The same rows, sorted and screened. They hold anywhere, and are cheap near the centre.
+        """Sort and screen the rows around `centre`. They hold anywhere, and are cheap near it.
 
-        Sorting `in_place` spares a copy, and spoils every screen made before.
+        Sorting `in_place` spares a copy, and invalidates every screen made before.
         """
         first, place = self.all_rows[0], Anchor(centre, self.metric)
         ys = {id(rows.y): rows.y for rows in self.all_rows}
@@ -139,6 +147,7 @@ class Screener:
 
 
 def make_screener(all_rows: tuple[Rows, ...], slope: Slope, metric: Square) -> Screener:
+    """Make a screener, by computing each row's reach: the length of its whitened features."""
     x, to_white = all_rows[0].x, np.linalg.inv(metric).T
     reach = np.empty_like(all_rows[0].y)
     for first in range(0, len(x), _AT_ONCE):

@@ -1,4 +1,4 @@
-"""Groups as stacks of equal length, in batches that fit a memory budget."""
+"""Cuts the groups into batches that fit a memory budget, and pads each batch into one stack."""
 
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
@@ -11,11 +11,18 @@ from regjax.numerics.arrays import Floats, GroupRows, Indices, PerGroup
 from regjax.numerics.spacing import power_of_two_below
 from regjax.prepare.pad import padded_length
 
-_BATCH_NUMBERS = 2**18  # in a batch's Jacobians. Its work holds some twenty arrays of that size
-_CALL_ROWS = 4096  # of all the lanes of a tile together, which then stay in the cache
-_WIDEST, _NARROWEST = 128, 16  # lanes
-_FREE_PADDING = 100_000  # rows, whose work takes less time than another length's compile
-_BRIEF_ROWS = 20_000  # which take less time than optimizing their programs would
+# The most numbers in a batch's Jacobians. Fitting it holds some twenty arrays of that size.
+_BATCH_NUMBERS = 2**18
+# The most rows in all the lanes of a tile together, so that they stay in the cache.
+_CALL_ROWS = 4096
+# The most lanes in a tile.
+_WIDEST = 128
+# A tile has this many lanes even for fewer groups, so that small batches share a compile.
+_NARROWEST = 16
+# This many rows of padding take less time than compiling for another length.
+_FREE_PADDING = 100_000
+# Up to this many rows, training takes less time than optimizing its compiled program would.
+_BRIEF_ROWS = 20_000
 
 
 class GroupBatch(NamedTuple):
@@ -24,11 +31,14 @@ class GroupBatch(NamedTuple):
     groups: Indices
     length: int
     tiles: Tiles
-    is_first: bool  # of its length
+    is_first: bool  # whether it is the first batch of its length
 
 
 def _of_like_length(counts: Indices, can_pad: bool) -> Iterator[tuple[Indices, int]]:
-    """Positions, and the length that they share. Padding at most doubles all but a little work."""
+    """Yield sets of groups that can be padded to one length, each with that length.
+
+    Padding may at most double a group's rows, beyond a small allowance for the whole set.
+    """
     order = np.argsort(-counts, kind="stable")
     while len(order):
         sizes = counts[order]
@@ -43,7 +53,10 @@ def _of_like_length(counts: Indices, can_pad: bool) -> Iterator[tuple[Indices, i
 
 
 def cut_batches(counts: Indices, parameters: int, can_pad: bool) -> list[GroupBatch]:
-    """Of the groups that have enough rows. Every machine cuts them alike, and so can resume."""
+    """Cut the groups that have enough rows into batches.
+
+    The cut does not depend on the machine, so that another machine can resume the work.
+    """
     enough, batches = np.flatnonzero(counts >= parameters), []
     for positions, length in _of_like_length(counts[enough], can_pad):
         wanted = max(1 << (len(positions) - 1).bit_length(), _NARROWEST)
@@ -60,7 +73,11 @@ def cut_batches(counts: Indices, parameters: int, can_pad: bool) -> list[GroupBa
 
 
 class Stack(NamedTuple):
-    """Padding repeats a group's own rows, since a user's function may have no value at others."""
+    """The rows of several groups, padded to one length.
+
+    A group's own rows come first. Its padding repeats them, since a user's function may have no
+    value at any others.
+    """
 
     x: Annotated[Floats, "groups columns rows"]
     y: GroupRows
@@ -70,6 +87,7 @@ class Stack(NamedTuple):
 
 
 def stack_rows(grouped: Grouped, groups: Indices, length: int) -> Stack:
+    """Gather the rows of these groups into a stack of this length."""
     data, counts = grouped.data, grouped.counts[groups]
     rows = grouped.padded_rows(groups, length)
     weights = 1.0 * (np.arange(length) < counts[:, None])

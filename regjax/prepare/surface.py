@@ -1,4 +1,8 @@
-"""The loss over the parameters, for a problem that is not known to be convex."""
+"""The loss as a function of the parameters, for a problem that is not analytic.
+
+Such a problem has a nonlinear model or a loss of the user's own, so its values and derivatives come
+from JAX. Training and the local reference both read them from a `LossSurface`.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,29 +21,32 @@ from regjax.prepare.trace import Traced, trace_loss, trace_model
 from regjax.prepare.whiten import Coordinates
 from regjax.problem import Problem
 
-_SAME = 1e-12  # how closely padding must leave the predictions and the loss as they were
+# Padding may change the predictions and the loss by at most this share.
+_SAME = 1e-12
 
 
 class Functions(NamedTuple):
-    """A model and a loss, on rows."""
+    """A model and a loss, with the rows that they are evaluated on."""
 
     model: Function
     loss: Function
     sample: Sample
 
     def evaluate(self, params: Params) -> tuple[PerRow, float]:
-        """The predictions, padding included, and their loss."""
+        """Return the predictions, padding included, and their loss."""
         prediction, loss = geometry.evaluate(self.model, self.loss, params, self.sample)
         return np.asarray(prediction), float(loss)
 
 
 @dataclass(frozen=True)
 class LossSurface:
+    """Evaluates a problem's loss and its derivatives at any parameters, as NumPy arrays."""
+
     written: Functions  # as the user wrote them, on the rows as they are
     fast: Functions  # with guarded derivatives, and on padded rows if `is_rowwise`
     is_rowwise: bool  # whether the loss is a mean of terms that each depend on one row
     is_linear: bool  # whether the predictions are linear in the parameters
-    sizes: LossSizes | None  # of a loss of the residual
+    sizes: LossSizes | None  # if the loss is analytic
     init: Params
 
     @property
@@ -53,6 +60,7 @@ class LossSurface:
         return self.fast.evaluate(params)[1]
 
     def loss_of(self, prediction: PerRow) -> float:
+        """Return the loss of these predictions, which have no padding."""
         _, loss, sample = self.fast
         filled = np.pad(prediction, (0, len(sample.y) - self.count), "edge")
         return float(geometry.loss_of(loss, filled, sample))
@@ -64,18 +72,20 @@ class LossSurface:
         return np.asarray(geometry.jacobian(model, params, sample.x))[: self.count]
 
     def derivatives(self, params: Params) -> tuple[Params, Floats, PerRow, PerRow]:
-        """The gradient and the Hessian, and each row's slope and curvature."""
+        """Return the loss's gradient and Hessian, and each row's slope and curvature."""
         model, loss, sample = self.fast
         found = geometry.derivatives(model, loss, params, sample)
         gradient, hessian, slopes, curvatures = map(np.asarray, found)
         return gradient, hessian, slopes[: self.count], curvatures[: self.count]
 
     def survey(self, points: LaneParams) -> Geometry:
+        """Measure the local geometry at each point, which preconditioners are built from."""
         model, loss, sample = self.fast
         return Geometry(*map(np.asarray, geometry.survey(model, loss, points, sample, self.sizes)))
 
 
 def _guarded(model: Traced, loss: Traced, init: Params, sample: Sample) -> Functions:
+    """Guard both functions' derivatives against infinities, and put the rows on the device."""
     guarded = model.guarded(init, sample.x), loss.guarded(sample.y, sample.y)
     return Functions(*guarded, jax.device_put(sample))
 
@@ -83,7 +93,10 @@ def _guarded(model: Traced, loss: Traced, init: Params, sample: Sample) -> Funct
 def _padded_if_rowwise(
     model: Traced, loss: Traced, init: Params, plain: Sample
 ) -> Functions | None:
-    """None if padding changes the fit, as when a function has arrays of its own or mixes rows."""
+    """Return the guarded functions on padded rows, or None if padding changes their values.
+
+    It does when a function holds arrays as long as the data, or mixes rows.
+    """
     rng = np.random.default_rng(0)
     # The start may be a special point, at which all rows are alike, so it and y are also moved.
     jitter = rng.uniform(0.01, 0.02, len(init))
@@ -106,6 +119,8 @@ def _padded_if_rowwise(
 
 
 def _refuse_bad_start(surface: LossSurface, model: str, loss: str) -> None:
+    """Raise an error if the predictions, the loss or its gradient are not finite at the start."""
+
     def not_finite(name: str, where: str = "") -> InputError:
         return InputError(
             f"{name} is NaN or infinite at the start{where}. Give an init where it is finite."
@@ -127,7 +142,7 @@ def _refuse_bad_start(surface: LossSurface, model: str, loss: str) -> None:
 
 
 def refuse_mini_batches(surface: LossSurface, size: int) -> None:
-    """If a function holds arrays as long as the data."""
+    """Raise an error if a function fails on `size` rows, as one with arrays of its own does."""
     model, loss, sample = surface.written
     x, y = sample.x[:, :size], sample.y[:size]
     try:
@@ -140,6 +155,7 @@ def refuse_mini_batches(surface: LossSurface, size: int) -> None:
 
 
 def _sizes(problem: Problem) -> LossSizes | None:
+    """Return y's spread and the loss of a residual of that size, if the loss is analytic."""
     if not problem.loss.is_analytic:
         return None
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked)
@@ -147,6 +163,7 @@ def _sizes(problem: Problem) -> LossSizes | None:
 
 
 def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:
+    """Return the rows without padding. A linear model's x is its training features."""
     data, size = problem.data, len(problem.model.names)
     if size > problem.count:
         raise Undetermined(f"Too few rows: {problem.count} cannot determine {size} parameters.")
@@ -155,7 +172,7 @@ def _plain_rows(problem: Problem, coordinates: Coordinates | None) -> Sample:
 
 
 def trial_functions(problem: Problem, near: Params) -> tuple[Functions, bool]:
-    """A surface's `fast` and `is_rowwise`, for a nonlinear model that has no start yet."""
+    """Return a surface's `fast` and `is_rowwise`, for a nonlinear model that has no start yet."""
     plain = _plain_rows(problem, None)
     model, loss = trace_model(problem.model, near, plain.x), trace_loss(problem.loss, plain.y)
     fast = _padded_if_rowwise(model, loss, near, plain)
@@ -163,7 +180,7 @@ def trial_functions(problem: Problem, near: Params) -> tuple[Functions, bool]:
 
 
 def ignores_other_rows(fast: Functions, near: Params, count: int) -> bool:
-    """Whether each prediction is the same among more rows in another order."""
+    """Test whether each prediction stays the same among more rows in another order."""
     jitter = np.random.default_rng(0).uniform(0.01, 0.02, len(near))
     params = near + jitter * np.where(near, near, 1)
     x, y, _, settings = fast.sample
@@ -179,7 +196,11 @@ def ignores_other_rows(fast: Functions, near: Params, count: int) -> bool:
 def make_surface(
     problem: Problem, coordinates: Coordinates | None, start: Params | None, from_zeros: bool
 ) -> LossSurface:
-    """Without a `start`, a linear model begins flat; or at zeros if asked, where it can."""
+    """Trace a problem's functions, choose its start, and check that it can be trained from there.
+
+    Without a `start`, a linear model begins at the best flat line. With `from_zeros` it begins at
+    zeros instead, if the loss is finite there.
+    """
     plain = _plain_rows(problem, coordinates)
     init = np.zeros(len(problem.model.names)) if start is None else start
     model, loss = trace_model(problem.model, init, plain.x), trace_loss(problem.loss, plain.y)

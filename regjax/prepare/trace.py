@@ -22,6 +22,7 @@ from regjax.numerics.arrays import Floats, Params, PerRow
 from regjax.prepare.whiten import Coordinates
 from regjax.problem import Problem
 
+# What each kind of function must do, as an error message says it.
 _A_MODEL = (
     "take (params, x) and return one prediction a row; params is like init, and x is (n,) or (n, k)"
 )
@@ -30,13 +31,19 @@ _A_LOSS = "take (prediction, y) and return the mean loss, or one loss a row"
 
 
 class Traced(NamedTuple):
-    """A model or a loss, as a compile key. One of regjax's own is that as it stands."""
+    """A model or a loss that has been checked, with the name that errors call it by.
+
+    A user's function is wrapped with its compile key. One of regjax's own is its own key.
+    """
 
     name: str
     as_written: Function
 
     def guarded(self, first: Floats, second: Floats) -> Function:
-        """For arguments of these shapes: with derivatives that survive an infinity on the way."""
+        """Return the function with derivatives that survive an infinity on the way to its value.
+
+        `first` and `second` are arguments of the shapes that it will be called with.
+        """
         if not isinstance(self.as_written, Keyed):
             return self.as_written
         function = self.as_written.function
@@ -51,6 +58,7 @@ class Traced(NamedTuple):
 
 
 def _output_shape(function: Function, name: str, must: str, *arguments: Floats) -> object:
+    """Trace a user's function for the shape of its output, and explain any common mistake."""
     try:
         output = jax.eval_shape(lambda *inner: function(*inner), *arguments)
     except jax.errors.TracerBoolConversionError:
@@ -90,6 +98,7 @@ def _refuse_reading_past_the_end(model: FlatModel, name: str, init: Params, x: F
 
 
 def trace_model(model: Model, init: Params, x: Floats) -> Traced:
+    """Check that a model returns one prediction for each row of x, which has its rows last."""
     predict = model.predict
     if not isinstance(predict, FlatModel):
         return Traced("The model", predict)
@@ -108,7 +117,7 @@ def _mean(loss: Callable[..., Array], prediction: Array, y: Array) -> Array:
 
 
 def trace_penalty(problem: Problem) -> Keyed[Array] | None:
-    """The function of a penalty that is more than a ridge, with its settings built in."""
+    """Check a penalty that is more than a ridge, and return its function with its settings."""
     penalty = problem.penalty
     if penalty.function is None:
         return None
@@ -121,7 +130,7 @@ def trace_penalty(problem: Problem) -> Keyed[Array] | None:
 
 
 def penalty_gradient(raw: Coordinates, coefficients: Params) -> Params:
-    """The gradient of a linear model's whole penalty. `raw` are the user's own coordinates."""
+    """Return the gradient of a linear model's whole penalty. `raw` are the user's coordinates."""
     terms = raw.penalty_terms(len(coefficients), 1.0, with_ridge=True)
     if terms is None:
         return np.zeros(len(coefficients))
@@ -131,7 +140,7 @@ def penalty_gradient(raw: Coordinates, coefficients: Params) -> Params:
 
 
 def trace_loss(loss: Loss, y: PerRow) -> Traced:
-    """A user's loss has its settings built in."""
+    """Check a loss. A user's loss gets its settings built in, and is averaged over the rows."""
     if loss.is_analytic:
         return Traced("The loss", loss.function)
     name, function = function_name(loss.function), partial(loss.function, **loss.settings)

@@ -1,4 +1,4 @@
-"""Whether a loss wants predictions in y's units. A logistic loss wants logits instead."""
+"""Finds out whether a loss wants predictions in y's units. A logistic loss wants logits instead."""
 
 import jax
 import numpy as np
@@ -11,10 +11,14 @@ from regjax.errors import InputError
 from regjax.numerics.arrays import PerRow
 from regjax.prepare.trace import trace_loss
 
-_SAMPLE_ROWS = 64  # a fixed count, so that all fits under one loss share a compile
-_STEP = 1e-3  # of the range of y
-_INWARD = 1e-9  # of the way from y to its mean, since a loss may take the logarithm of a y of 0
-_ROUNDING = 1e-9  # of a loss
+# The rows that a loss is tried on. The count is fixed so that all fits share a compile.
+_SAMPLE_ROWS = 64
+# How far the predictions are moved from y, as a share of its range.
+_STEP = 1e-3
+# y is first moved this share of the way to its mean, since a loss may take the logarithm of a 0.
+_INWARD = 1e-9
+# Two losses count as equal if they differ by less than this share.
+_SAME_LOSS = 1e-9
 
 
 @compiled(static=1, options=lambda *arguments: FOR_BRIEF_WORK)
@@ -23,15 +27,15 @@ def _value(loss: Function, prediction: PerRow, y: PerRow) -> Array:
 
 
 def _is_of_the_residual(loss: Function, y: PerRow, span: float) -> bool:
-    """Whether the loss stays the same when each prediction and its y are shifted together."""
+    """Test whether the loss stays the same when each prediction and its y shift together."""
     prediction, shift = y[::-1], np.linspace(0, span, len(y))
     before = float(_value(loss, prediction, y))
     after = float(_value(loss, prediction + shift, y + shift))
-    return abs(after - before) < _ROUNDING * abs(before)  # which no infinity or NaN passes
+    return abs(after - before) < _SAME_LOSS * abs(before)  # which no infinity or NaN passes
 
 
 def _is_least_at_y(loss: Function, y: PerRow, span: float) -> bool:
-    """Whether no small shift or stretch of the predictions does better than y itself."""
+    """Test whether predicting y itself beats every small shift or stretch of it."""
     centred = y - y.mean()
     at_y = float(_value(loss, y - _INWARD * centred, y))
     moves = (span, centred)

@@ -1,4 +1,10 @@
-"""The basis that a linear model trains in, and the ways between it and the user's units."""
+"""The coordinates that a linear model trains in, and the conversions to and from them.
+
+A linear model has three kinds of numbers. Its coefficients are in the user's units. Its weights
+multiply the features of its Newton basis. Its parameters are what the optimizer steps, and the
+option `scaling` chooses them: `whiten` makes their features orthonormal, `standard` z-scores them,
+and `none` keeps the coefficients.
+"""
 
 from dataclasses import dataclass
 
@@ -14,7 +20,10 @@ from regjax.prepare.scales import step_spread
 
 @dataclass(frozen=True)
 class Coordinates:
-    """Training parameters p predict offset + scale × (N @ mix) @ p, for the factor's features N."""
+    """One choice of training parameters for a linear model.
+
+    The parameters p predict offset + scale × (N @ mix) @ p, where N holds the factor's features.
+    """
 
     factor: Factor
     is_raw: bool  # whether p are the user's own coefficients
@@ -25,13 +34,14 @@ class Coordinates:
 
     @property
     def intercept(self) -> Params:
-        """1 in the intercept's place."""
+        """The vector with 1 in the intercept's place, and 0 elsewhere."""
         return np.eye(len(self.mix))[0]
 
     def penalty_terms(self, size: int, loss_scale: float, with_ridge: bool) -> PenaltyTerms | None:
-        """What adds the penalty to a loss that is multiplied by `loss_scale`, if anything must.
+        """Return what the loop needs to add the penalty to its loss, or None if it needs nothing.
 
-        The parameters are padded to `size`. Compressed rows hold the ridge, and need no more.
+        That loss is multiplied by `loss_scale`, and its parameters are padded to `size`. Compressed
+        rows already hold the ridge, so they ask without `with_ridge`.
         """
         factor, problem = self.factor, self.factor.problem
         padded = np.pad(self.scale * self.mix, ((0, 0), (0, size - len(self.mix))))
@@ -47,13 +57,15 @@ class Coordinates:
 
     @property
     def metric(self) -> Square:
-        """|metric @ change| is the root mean square change of the predictions."""
+        """The matrix M for which |M @ change| is the root mean square change of the predictions."""
         return self.scale * self.factor.r @ self.mix
 
     def coefficients(self, params: Floats) -> Floats:
+        """Convert parameters to the user's coefficients."""
         return self.scale * params @ self.to_user.T + self.offset * self.intercept
 
     def params(self, coefficients: Params) -> Params:
+        """Convert the user's coefficients to parameters."""
         if self.is_raw:
             return coefficients
         basis = self.factor.basis
@@ -62,24 +74,24 @@ class Coordinates:
         return np.linalg.solve(self.mix, weights) / self.scale
 
     def features(self, x: Inputs) -> Features:
-        """Their weighted sum predicts y less the offset."""
+        """Return the features that the parameters multiply, to predict y less the offset."""
         if self.is_raw:
             return self.factor.basis.raw.features(x)
         return (self.scale * self.mix.T) @ self.factor.basis.features(x)
 
     def of_weights(self, weights: Params) -> Params:
-        """The parameters, from weights in the factor's basis."""
+        """Convert weights in the factor's basis to parameters."""
         shift = (self.offset - self.factor.centre) * self.intercept
         return np.linalg.solve(self.mix, weights - shift) / self.scale
 
     def weights(self, params: Floats) -> Floats:
-        """In the factor's basis, where they predict y less its centre."""
+        """Convert parameters to weights in the factor's basis, which predict y less its centre."""
         shift = (self.offset - self.factor.centre) * self.intercept
         return self.scale * params @ self.mix.T + shift
 
 
 def _standardized(factor: Factor) -> tuple[Square, Square]:
-    """The matrices from z-scored features of z-scored x to the factor's basis and to raw powers."""
+    """Return `mix` and `to_user` for z-scored features of the z-scored columns."""
     problem, basis = factor.problem, factor.basis
     of_z_scores = basis.shifted(*column_moments(problem))
     into_basis = of_z_scores.into(basis)
@@ -92,6 +104,7 @@ def _standardized(factor: Factor) -> tuple[Square, Square]:
 
 
 def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
+    """Build the coordinates that `scaling` asks for."""
     problem, basis = factor.problem, factor.basis
     raw = basis.raw
     predicts_y = problem.is_analytic  # a user's loss may want logarithms, or odds

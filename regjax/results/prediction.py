@@ -52,7 +52,8 @@ def interval_at(
 def refuse_unloaded(record: AnyRecord) -> None:
     curve = record.model.curve
     if not curve.can_predict:
-        raise not_loaded(curve.source.name if curve.source else record.settings["model.function"])
+        name = curve.source.name if curve.source else record.settings["model.function"]
+        raise not_loaded(str(name))
 
 
 def predict_at(

@@ -1,4 +1,4 @@
-"""Why the data do not determine a fit, in words that say what to do about it."""
+"""Explains why the data do not determine a linear model, and what the user can do about it."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,14 @@ from regjax.numerics.arrays import Inputs, Square
 
 # A feature that makes up less than this share of a dependent one is there by rounding alone.
 INVOLVED = 1e-5
+# The remedy that every message offers.
 RIDGE = "a ridge penalty such as l2=0.001"
 
 
 def explain_dependence(
     x: Inputs, names: Sequence[str], powers: Powers, r: Square, dependent: int, has_ridge: bool
 ) -> str:
-    """The plainest cause of the term at `dependent` lying in the span of those before it."""
+    """Give the plainest reason why the term at `dependent` is a combination of earlier ones."""
     if fault := _column_with_too_few_values(x, names, powers, has_ridge):
         return fault
     terms = powers.terms
@@ -44,6 +45,7 @@ def explain_dependence(
 def _column_with_too_few_values(
     x: Inputs, names: Sequence[str], powers: Powers, has_ridge: bool
 ) -> str | None:
+    """Describe the first column that is constant, or has too few values for its degree."""
     has_intercept = powers.terms[0] == ()
     for column, name, factors in zip(x.T, names, powers.factors):
         degree = len(factors)
@@ -63,7 +65,7 @@ def _column_with_too_few_values(
 
 
 def _ingredients(r: Square, dependent: int) -> list[int]:
-    """The earlier features that the dependent one is a combination of."""
+    """Find the earlier features that the dependent one is a combination of."""
     norms = np.linalg.norm(r, axis=0)
     combination = np.linalg.solve(r[:dependent, :dependent], r[:dependent, dependent])
     shares = np.abs(combination) * norms[:dependent] / norms[dependent]

@@ -23,10 +23,13 @@ from regjax.numerics.stacks import DEPENDENT
 
 
 class Design:
-    """The features of a fit that minimizes Σ w loss(r) / Σ w, factored as RᵀR = AᵀWA + penalty².
+    """The design matrix A of a fit that minimizes Σ w loss(r) / Σ w, and its triangular factor.
 
-    The weights w are above 0 and of any scale. Under a squared loss, a ridge adds
-    `ridge` × Σ (spread × params)² to the mean of r². Dependent features raise `Undetermined`.
+    The factor R has RᵀR = AᵀWA + diag(ridge_rows)². A itself is never held, but computed a block of
+    rows at a time.
+
+    The weights w are above 0 and of any scale. Under a squared loss, a ridge adds `ridge` × Σ
+    (spread × params)² to the mean of r². Dependent features raise `Undetermined`.
     """
 
     def __init__(
@@ -66,15 +69,15 @@ class Design:
         self.inverse = np.linalg.inv(self.r)
 
     def block(self, rows: slice) -> Features:
-        """The features of these rows, without their weights."""
+        """Compute the features of these rows, without their weights."""
         return self.powers.features(self.x[rows])
 
     def weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
-        """w × values, whose last axis runs over these rows."""
+        """Multiply values by w. Their last axis runs over these rows."""
         return values if self.weights is None else values * self.weights[rows]
 
     def root_weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
-        """√w × values, which turns weighted least squares into ordinary least squares."""
+        """Multiply values by √w, which turns weighted least squares into ordinary least squares."""
         return values if self._roots is None else values * self._roots[rows]
 
     def each_block(self, function: Callable[[slice], Found]) -> list[Found]:
@@ -100,7 +103,7 @@ class Design:
         return sums / self.total_weight
 
     def _standard_deviations(self, ddof: int) -> Params:
-        """√(Σ w (a - mean)² / Σ w × n / (n - ddof)) for each feature a, over the n rows.
+        """Return √(Σ w (a - mean)² / Σ w × n / (n - ddof)) for each feature a, over the n rows.
 
         It is taken about 0 when there is no intercept to centre with.
         """
@@ -113,6 +116,9 @@ class Design:
 
 
 def _first_dependent(r: Square) -> int | None:
-    """R's diagonal holds each feature's distance from the span of those before it."""
+    """Find the first feature that is nearly a combination of those before it, if any is.
+
+    R's diagonal holds each feature's distance from the span of those before it.
+    """
     dependent = np.flatnonzero(np.diag(r) <= DEPENDENT * np.linalg.norm(r, axis=0))
     return int(dependent[0]) if len(dependent) else None

@@ -22,7 +22,7 @@ EQUAL_SQUARES = 1e-12
 
 
 class Influence(NamedTuple):
-    """What uncertainty is worked out from."""
+    """The leverages and sums of a least-squares fit that its standard errors are computed from."""
 
     leverage: PerRow
     unit_errors: Params  # √diag (XᵀWX)⁻¹: the standard errors per unit of noise at a weight of 1
@@ -39,12 +39,15 @@ class Influence(NamedTuple):
 
     @property
     def robust_root(self) -> Square:
-        """Of HC3's covariance of the parameters of Q."""
+        """A matrix root of HC3's covariance of the parameters of Q."""
         return self.noise[..., None, None] * matrix_root(self.meat)
 
 
 def held_out(residuals: PerRow, leverage: PerRow) -> PerRow:
-    """r / (1 - leverage): each row's residual when it is left out. NaN where the fit needs it."""
+    """Return each row's residual in the fit without that row, which is r / (1 - leverage).
+
+    It is NaN for a row without which the fit is not determined.
+    """
     left = 1 - leverage
     left[~(left > NEGLIGIBLE)] = np.nan
     return np.divide(residuals, left, out=left)
@@ -66,7 +69,7 @@ class InfluenceSums(NamedTuple):
 
     @staticmethod
     def of_block(q: Features, r: PerRow) -> "InfluenceSums":
-        """It overwrites q."""
+        """Compute the sums of one block of rows. This overwrites q."""
         product = np.dot if q.ndim == 2 else np.matmul  # see `blocks.each_of`
         squared, leverage = r * r, np.einsum("...ij,...ij->...j", q, q)
         of_squares = product(q, squared[..., None])[..., 0]
@@ -90,15 +93,17 @@ class InfluenceSums(NamedTuple):
 
     @staticmethod
     def total(blocks: Sequence["InfluenceSums"]) -> "InfluenceSums":
+        """Add up the sums of several blocks."""
         leverages, *sums = zip(*blocks)
         return InfluenceSums._make([np.concatenate(leverages), *map(sum, sums)])
 
     def influence(
         self, root: Square, noise: Floats | float, counts: Indices | None = None
     ) -> Influence:
-        """`root` takes the parameters of Q to coefficients, whose covariance is σ² root rootᵀ.
+        """Turn the sums into an `Influence`. `noise` is the unit that the residuals were in.
 
-        HC3's covariance is root meat rootᵀ. `counts` are the rows of a stack's fits.
+        `root` takes the parameters of Q to coefficients, whose classical covariance is σ² root
+        rootᵀ. HC3's covariance is root meat rootᵀ. `counts` are the rows of a stack's fits.
         """
         # Each row's size is kept apart, since its square can leave the range of float64.
         size = np.abs(root).max(axis=-1)
@@ -123,7 +128,7 @@ class InfluenceSums(NamedTuple):
         )
 
     def _breusch_pagan(self, rows: Indices | int) -> tuple[Floats, Flags]:
-        """n R² of r² on a constant and Q, and whether Q spans a constant."""
+        """Return n R² of r² regressed on a constant and Q, and whether Q spans a constant."""
         mean_square = np.asarray(self.squares / rows)
         centred = self.of_squares - mean_square[..., None] * self.of_ones  # Qᵀu, u = r² - mean r²
         total = self.fourths - self.squares * mean_square  # uᵀu
@@ -138,11 +143,11 @@ class InfluenceSums(NamedTuple):
 
 
 def _sandwich_diagonal(bread: Square, meat: Square) -> Params:
-    """diag(bread meat breadᵀ)."""
+    """Return the diagonal of bread meat breadᵀ."""
     return np.vecdot(bread @ meat, bread)
 
 
 def influence(blocks: Iterable[tuple[Features, PerRow]], root: Square, noise: float) -> Influence:
-    """From blocks of Q and r. `root` takes Q's parameters to coefficients; `noise` is r's size."""
+    """Compute an `Influence` from blocks of Q and r, as `InfluenceSums.influence` describes."""
     sums = [InfluenceSums.of_block(q.copy(), residuals / noise) for q, residuals in blocks]
     return InfluenceSums.total(sums).influence(root, noise)

@@ -23,11 +23,12 @@ Term = tuple[int, ...]  # the columns that it multiplies: () is the intercept, (
 Terms = tuple[Term, ...]  # in order of degree
 Polynomial = list[Fraction]  # the coefficients of 1, x, x², ...
 
-ROOT_SAMPLE = 256  # rows; any central value serves as a first root, so a rough median will do
+# The rows that a first root is the median of. Any central value serves, so a sample will do.
+ROOT_SAMPLE = 256
 
 
 class Factor(NamedTuple):
-    """(x - root) scale."""
+    """One linear factor of a column's polynomial: (x - root) × scale."""
 
     root: float
     scale: float
@@ -44,6 +45,8 @@ class HigherTerm(NamedTuple):
 
 @dataclass(frozen=True)
 class Powers:
+    """The recipe for the reference's features: each column's factors, and how terms use them."""
+
     terms: Terms
     factors: list[list[Factor]]  # for each column, up to its degree
     linear: slice  # the terms of degree 1
@@ -59,7 +62,7 @@ class Powers:
         return block
 
     def precise_features(self, x: Inputs) -> Pair:
-        """The features, with what float64 rounds away from them."""
+        """Compute the features in extended precision, as float64 values and their errors."""
         columns = x.T
         high, low = np.empty((2, len(self.terms), len(x)))
         high[0] = 1
@@ -75,7 +78,7 @@ class Powers:
         return Pair(high, low)
 
     def to_user(self, params: Pair) -> tuple[Params, Square]:
-        """The coefficients of plain powers of x, and the matrix that takes params to them.
+        """Return the coefficients of plain powers, and the matrix that takes params to them.
 
         The coefficients are summed in rationals, since they can cancel to any depth.
         """
@@ -95,7 +98,7 @@ class Powers:
 def make_powers(
     x: Inputs, terms: Terms, weights: PerRow | None, at_mean: bool, ends: Extremes
 ) -> Powers:
-    """The features that suit these rows. With `at_mean`, every root is its column's mean."""
+    """Choose the factors that suit these rows. With `at_mean`, every root is its column's mean."""
     has_intercept = terms[0] == ()
     factors = []
     for column, degree, low, high in zip(
@@ -116,7 +119,7 @@ def make_powers(
 
 
 def highest_powers(terms: Terms, columns: int) -> list[int]:
-    """Of each column."""
+    """Return the highest power of each column among the terms."""
     degrees = [1] * columns
     for term in filter(None, terms):
         column = term[0]
@@ -141,6 +144,7 @@ def _first_factor(
     has_intercept: bool,
     at_mean: bool,
 ) -> Factor:
+    """Centre a column at its median or mean, and scale it to at most 1 in size."""
     low, high = ends
     if not has_intercept:
         root = 0.0  # no term could make up for a shift
@@ -156,7 +160,7 @@ def _first_factor(
 def _later_factors(
     column: PerRow, weights: PerRow | None, first: Factor, degree: int, at_mean: bool
 ) -> Iterator[Factor]:
-    """Each next root is the data point where the latest power is largest."""
+    """Yield the other factors. Each root is the data point where the latest power is largest."""
     if degree == 1:
         return
     root = first.root
@@ -182,7 +186,7 @@ def _higher_terms(terms: Terms, start: int, factors: list[list[Factor]]) -> list
 
 
 def _multiplied_out(factors: list[Factor]) -> list[Polynomial]:
-    """A column's powers from the zeroth on: p₀ = 1, and pₖ₊₁ = (x pₖ - root pₖ) scale."""
+    """Expand a column's polynomials exactly, by p₀ = 1 and pₖ₊₁ = (x pₖ - root pₖ) scale."""
     zero = Fraction(0)
     polynomials = [[Fraction(1)]]
     for factor in factors:
@@ -197,7 +201,7 @@ def _multiplied_out(factors: list[Factor]) -> list[Polynomial]:
 def _plain_terms(
     term: Term, polynomials: list[list[Polynomial]]
 ) -> Iterator[tuple[Term, Fraction]]:
-    """The products of plain powers that a term multiplies out to, each with its coefficient."""
+    """Yield the products of plain powers that a term expands to, each with its coefficient."""
     columns = list(dict.fromkeys(term))
     choices = [enumerate(polynomials[column][term.count(column)]) for column in columns]
     for choice in product(*choices):

@@ -17,14 +17,18 @@ from regjax.numerics.arrays import Params, PerRow, Square
 
 ProximalStep = Callable[[Params, float], Params]  # of the coefficients β and a step size
 
+# ADMM gives up after this many iterations, and the certificate then shows how far it came.
 _MOST_ITERATIONS = 100_000
-_SETTLED = 1e-15  # the share of β by which an iteration still moves it, at the end
-_IMBALANCE = 10  # the ratio of ADMM's two residuals at which its weight is doubled or halved
-_REWEIGHTED_EVERY = 25  # iterations
+# It ends once an iteration moves β by less than this share of its size.
+_SETTLED = 1e-15
+# Its weight is doubled or halved when one of its two residuals is this many times the other.
+_IMBALANCE = 10
+# The iterations between two changes of that weight.
+_REWEIGHTED_EVERY = 25
 
 
 def _admm(hessian: Square, centre: Params, proximal_step: ProximalStep) -> Params:
-    """The minimum of the bowl plus the penalty. The weight follows Boyd et al. (2011), 3.4.1."""
+    """Minimize the bowl plus the penalty. ADMM's weight follows Boyd et al. (2011), 3.4.1."""
     curvatures, axes = np.linalg.eigh(hessian)
     weight = float(np.sqrt(abs(curvatures[0]) * curvatures[-1])) or float(curvatures[-1])
     pull = hessian @ centre
@@ -44,14 +48,17 @@ def _admm(hessian: Square, centre: Params, proximal_step: ProximalStep) -> Param
 
 
 def _certificate(hessian: Square, centre: Params, beta: Params, step: ProximalStep) -> float:
-    """How far a proximal gradient step moves β, beside the first from 0. It is 0 at the optimum."""
+    """Measure how far a proximal gradient step moves β, which is 0 at the optimum.
+
+    The move is relative to the length of a plain gradient step from β = 0.
+    """
     rate = 1 / np.linalg.norm(hessian, 2)
     moved = step(beta - rate * hessian @ (beta - centre), rate) - beta
     return float(np.linalg.norm(moved) / (np.linalg.norm(rate * hessian @ centre) or 1.0))
 
 
 def penalized_least_squares(design: Design, y: PerRow, proximal_step: ProximalStep) -> Solution:
-    """The fit that minimizes Σ w r² / Σ w, plus the design's ridge and this penalty."""
+    """Find the fit that minimizes Σ w r² / Σ w, plus the design's ridge and this penalty."""
     plain = least_squares(design, y)
     free = int(design.has_intercept)  # the intercept comes first, and is not penalized
     r, spread = design.r, design.spread[free:]

@@ -1,6 +1,7 @@
-"""Least squares to the limit of float64 input: a factorization, refined in extended precision.
+"""Solves least squares as exactly as float64 input allows, by iterative refinement.
 
-The parameters p of the design's features A solve AᵀW(y - A p) = penalty² p.
+The parameters p of the design's features A solve AᵀW(y - A p) = penalty² p. The triangular factor
+gives a first solution, which is then corrected from residuals computed in extended precision.
 """
 
 import math
@@ -21,29 +22,35 @@ __all__ = ["Influence", "Solution", "held_out", "influence", "least_squares"]
 FEATURE_BITS = 20
 PARAM_BITS = 22  # 20 + 22 leave 10 bits, for up to 1,024 terms
 RESIDUAL_BITS = 19  # 20 + 19 leave 13 bits, for a block's 8,192 rows
-FEATURE_BOUND = 0.5  # its power above is 1, which no feature exceeds
+# The power of two above this is 1, which no feature exceeds.
+FEATURE_BOUND = 0.5
 
-ROUNDING = 1e-16  # of float64, roughly
+# The relative rounding error of float64, roughly.
+ROUNDING = 1e-16
 # The error to refine to, as a share of the largest parameter. It is far under float64's, because
 # the change to the user's units cancels digits.
 REFINED = 1e-24
-MOST_PASSES = 8  # each gains two digits or more on any design that is not refused as dependent
+# The most passes of refinement. Each gains two digits or more on any design that is accepted.
+MOST_PASSES = 8
 # The refinement's own rounding, with 52 + 20 bits. A coefficient under this share of the terms
 # that it is the sum of is a zero.
 ZERO = 2.0**-70
-_LAST_DIGITS = 3e-14  # of y: fitted values this close are as near as training goes
-_NOISY = 1e-5  # of y: residuals this large put every error far above rounding
+# Fitted values that are right to this share of y are as near as training can come.
+_LAST_DIGITS = 3e-14
+# Residuals of at least this share of y put every standard error far above rounding.
+_NOISY = 1e-5
 
 
 class Solution(NamedTuple):
+    """A reference solver's fit of a linear model, with coefficients in the user's units."""
+
     coefficients: Params
     level: float  # a typical y, kept apart so that nothing cancels against it
     fitted: PerRow  # less the level
     residuals: PerRow  # in y's units, whatever the weights
     certificate: float  # how far the optimality conditions are from holding, without units
-    standardized: Params = np.zeros(
-        0
-    )  # with a penalty: the coefficients of the standardized features
+    # With a penalty, the coefficients of the standardized features.
+    standardized: Params = np.zeros(0)
     influence: Influence | None = None
     is_unique: bool = True  # whether no other fit has as little loss
 
@@ -62,7 +69,7 @@ class _Checked(NamedTuple):
 
 
 def _check(design: Design, params: Params, before: PerRow, step: Params, noise: float) -> _Checked:
-    """One pass that takes a step off the residuals, checks them and gathers their influence."""
+    """Apply a last step to the residuals, and gather their imbalance and influence in one pass."""
     residuals = np.empty(len(before))
 
     def of_block(rows: slice) -> tuple[Params, InfluenceSums]:
@@ -80,7 +87,7 @@ def _check(design: Design, params: Params, before: PerRow, step: Params, noise: 
 def _in_float64(
     design: Design, about_level: PerRow, first: Params
 ) -> tuple[Params, _Checked] | None:
-    """The step that refines a first solution, if that is already right to its last digits.
+    """Refine a first solution in plain float64, or return None if that is not exact enough.
 
     Extended precision would double the time. It adds nothing where noise dwarfs rounding.
     """
@@ -92,6 +99,7 @@ def _in_float64(
 
 
 def _solve(design: Design, y: PerRow, level: float) -> tuple[Pair, _Checked]:
+    """Solve the normal equations, and refine the solution as far as it needs."""
     about_level, constant = y - level, level * np.eye(len(design.r))[0]
     first = _solve_normal(
         design,
@@ -109,7 +117,7 @@ def _solve(design: Design, y: PerRow, level: float) -> tuple[Pair, _Checked]:
 
 
 def least_squares(design: Design, y: PerRow) -> Solution:
-    """The fit that minimizes Σ w r² / Σ w, plus the design's ridge penalty."""
+    """Find the fit that minimizes Σ w r² / Σ w, plus the design's ridge penalty."""
     level = y[len(y) // 2] if design.has_intercept else 0.0
     params, (residuals, imbalance, sums, noise) = _solve(design, y, level)
     coefficients, change = _coefficients(design, params)
@@ -130,11 +138,12 @@ def least_squares(design: Design, y: PerRow) -> Solution:
 
 
 def _solve_normal(design: Design, moments: Params) -> Params:
-    """(RᵀR)⁻¹ moments."""
+    """Solve the normal equations RᵀR p = moments."""
     return design.inverse @ (design.inverse.T @ moments)
 
 
 def _refine(design: Design, y: PerRow, params: Pair) -> _Refined:
+    """Correct the parameters from their precise residuals, until the error left is negligible."""
     # Each pass shrinks the error by about eps × condition², so a well-conditioned design needs one.
     norms = np.linalg.norm(design.r, axis=0)
     shrink = ROUNDING * np.sum((design.inverse * norms[:, None]) ** 2)
@@ -148,7 +157,7 @@ def _refine(design: Design, y: PerRow, params: Pair) -> _Refined:
 
 
 def _precise_imbalance(design: Design, y: PerRow, params: Pair) -> tuple[PerRow, Params]:
-    """r = y - A p, and AᵀW r - penalty² p, with 20 bits more than float64.
+    """Compute r = y - A p and AᵀW r - penalty² p, with 20 bits more than float64.
 
     Each array is split into a head of leading bits and a small tail. The products of heads are
     exact, and those with a tail are too small for their rounding to matter.
@@ -179,7 +188,7 @@ def _precise_imbalance(design: Design, y: PerRow, params: Pair) -> tuple[PerRow,
 
 
 def _coefficients(design: Design, params: Pair) -> tuple[Params, Square]:
-    """The coefficients in the user's units, and the matrix that takes params to them."""
+    """Return the coefficients in the user's units, and the matrix that takes params to them."""
     coefficients, change = design.powers.to_user(params)
     rounding = ZERO * (np.abs(change) @ np.abs(params.high))
     coefficients[np.abs(coefficients) < rounding] = 0.0

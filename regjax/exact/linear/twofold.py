@@ -1,4 +1,4 @@
-"""Arithmetic beyond float64 from float64 alone, so that it is the same on every platform."""
+"""Double-double arithmetic: extended precision from pairs of float64, alike on every platform."""
 
 import math
 from typing import NamedTuple
@@ -18,20 +18,21 @@ class Pair(NamedTuple):
 
 
 def add(a: Floats, b: Floats | float) -> Pair:
-    """Knuth's error-free sum: high + low = a + b exactly."""
+    """Add by Knuth's error-free sum, so that high + low = a + b exactly."""
     total = a + b
     from_b = total - a
     return Pair(total, (a - (total - from_b)) + (b - from_b))
 
 
 def _halves(a: Floats) -> Pair:
+    """Split each value into two halves of 26 bits."""
     spread = a * SPLITTER
     high = spread - (spread - a)
     return Pair(high, a - high)
 
 
 def multiply(a: Pair, b: Pair) -> Pair:
-    """Dekker's error-free product, with the inputs' low parts to first order."""
+    """Multiply by Dekker's error-free product, with the inputs' low parts to first order."""
     product = a.high * b.high
     a1, a2 = _halves(a.high)
     b1, b2 = _halves(b.high)
@@ -40,13 +41,13 @@ def multiply(a: Pair, b: Pair) -> Pair:
 
 
 def power_above(value: float) -> float:
-    """The least power of two above |value|, or 1 for 0. Scaling by it rounds nothing."""
+    """Return the least power of two above |value|, or 1 for 0. Scaling by it rounds nothing."""
     _, exponent = math.frexp(value)
     return math.ldexp(1.0, exponent)
 
 
 def leading(a: Floats, bits: int, bound: float) -> Floats:
-    """`a` rounded to multiples of power_above(bound) / 2^bits.
+    """Keep the leading bits of `a`, by rounding it to multiples of power_above(bound) / 2^bits.
 
     Products of such arrays sum without error while the bits of both, and of their count, fit in a
     float64.
