@@ -123,7 +123,7 @@ class Formula:
         return self if text == plain else parse(text, self.key)
 
     def evaluate(self, values: Mapping[str, Any], xp: ModuleType) -> Any:
-        """Compute the formula. `xp` is numpy or jax.numpy, and `values` has floats for each name."""
+        """Compute the formula. `xp` is numpy or jax.numpy, and `values` has each name's floats."""
         return _evaluate(self.tree, values, xp)
 
 

@@ -74,8 +74,10 @@ def test_polynomial_groups_of_format_2_predict_what_they_did():
     folder = SAVED / "format2/polynomial_groups"
     saved, groups = pd.read_csv(folder / "predictions.csv"), regjax.load(folder)
     again = regjax.load(groups.save("again", plots=False))
-    columns = ["prediction", "lower", "upper"]
-    assert_allclose(groups.predictions[columns], saved[columns], rtol=1e-13)
-    assert_allclose(again.predictions[columns], saved[columns], rtol=1e-13)
+    ends = ["lower", "upper"]
+    for found in (groups.predictions, again.predictions):
+        assert_allclose(found.prediction, saved.prediction, rtol=1e-13)
+        # Student's t differs between versions of SciPy from its twelfth digit on.
+        assert_allclose(found[ends], saved[ends], rtol=1e-10)
     assert_allclose(groups["b"].predict([1003, 1006]), saved.prediction[saved.g == "b"], rtol=1e-13)
     assert_allclose(groups.table["x^2"], pd.read_csv(folder / "groups.csv")["x^2"], rtol=1e-13)
