@@ -1,14 +1,17 @@
-"""Arithmetic on stacks of small problems, whose first axis is the group.
+"""Linear algebra and statistics on stacks of small problems, whose first axis is the group.
 
-LAPACK takes a microsecond to begin on each matrix, which is longer than a small one needs.
+These routines loop over the few columns, and handle all the groups at once. LAPACK would take a
+microsecond to begin on each matrix, which is longer than a small one needs.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from regjax.numerics.arrays import (
     Flags,
+    Floats,
     GroupFeatures,
     GroupParams,
     GroupRows,
@@ -16,16 +19,22 @@ from regjax.numerics.arrays import (
     Indices,
     PerGroup,
 )
+from regjax.numerics.spread import typical_size
 
 # A column this close to the others' span (as in R's lm) leaves no digits to judge a run by.
 DEPENDENT = 1e-7
-INVOLVED = 1e-3  # a parameter's share of a direction, from which it is named
+# A parameter is named as part of a dependence if it makes up more than this share of it.
+INVOLVED = 1e-3
+
+# A median that only sets a scale is taken from a sample of about this many rows. Groups with fewer
+# rows are never sampled, so a stack of them is sorted all at once.
+_ROUGH_SAMPLE = 1000
 
 Stacked = TypeVar("Stacked", bound=NamedTuple)
 
 
 def take(stacked: Stacked, groups: Indices | Flags | slice) -> Stacked:
-    """Of a named tuple of arrays, the part that belongs to these groups."""
+    """Select these groups from every array of a named tuple."""
 
     def part(each: Any) -> object:
         if isinstance(each, tuple):
@@ -36,7 +45,7 @@ def take(stacked: Stacked, groups: Indices | Flags | slice) -> Stacked:
 
 
 def gathered(parts: list[Stacked], positions: list[Indices]) -> Stacked:
-    """One named tuple of arrays from several, each with the positions of its groups."""
+    """Join named tuples of arrays into one, in the order of their groups' `positions`."""
     if len(parts) == 1:
         return parts[0]
     order = np.argsort(np.concatenate(positions))
@@ -44,19 +53,25 @@ def gathered(parts: list[Stacked], positions: list[Indices]) -> Stacked:
 
 
 class Orthonormal(NamedTuple):
-    """q = rootᵀ @ columns. Both are 0 for a column that adds nothing to those before it."""
+    """Orthonormal columns q, and the upper triangular matrix with q = rootᵀ @ columns.
+
+    Both are 0 for a column that adds nothing to those before it.
+    """
 
     q: GroupFeatures
     root: GroupSquares
-    is_dependent: Annotated[Flags, "groups columns"]  # each that is involved in such a one
+    is_dependent: Annotated[Flags, "groups columns"]  # those that take part in a dependence
 
 
 def orthonormal(columns: GroupFeatures) -> Orthonormal:
-    """By modified Gram-Schmidt. A column that is not finite counts as zeros."""
+    """Orthonormalize each group's columns by modified Gram-Schmidt.
+
+    A column that is not finite counts as zeros.
+    """
     groups, count, rows = columns.shape
     largest = np.sqrt(np.vecdot(columns, columns)).T
     is_usable = np.isfinite(largest) & (largest > 0)
-    # Each column is followed by its recipe, which goes through the same steps.
+    # Each column is followed by a row of the identity, which the same steps turn into the root.
     table = np.zeros((count, groups, rows + count))
     np.divide(
         columns.swapaxes(0, 1), largest[..., None], table[..., :rows], where=is_usable[..., None]
@@ -75,7 +90,10 @@ def orthonormal(columns: GroupFeatures) -> Orthonormal:
 
 
 def solve_symmetric(matrices: GroupSquares, vectors: GroupParams) -> tuple[GroupParams, PerGroup]:
-    """The solutions, and each least pivot: above 0 only for a positive definite matrix."""
+    """Solve each group's symmetric system by Gauss-Jordan elimination.
+
+    It also returns each least pivot, which is above 0 only for a positive definite matrix.
+    """
     table = np.concatenate([matrices, vectors[..., None]], axis=2).transpose(1, 2, 0).copy()
     least = np.full(len(vectors), np.inf)
     for index in range(len(table)):
@@ -87,6 +105,7 @@ def solve_symmetric(matrices: GroupSquares, vectors: GroupParams) -> tuple[Group
 
 
 def quantiles(values: GroupRows, shares: GroupRows, share_below: float) -> PerGroup:
+    """Return each group's weighted quantile: the first value at which `share_below` is reached."""
     order = np.argsort(values, axis=1)
     reached = np.take_along_axis(shares, order, axis=1).cumsum(axis=1)
     position = np.argmax(reached >= share_below * reached[:, -1:], axis=1)
@@ -94,23 +113,78 @@ def quantiles(values: GroupRows, shares: GroupRows, share_below: float) -> PerGr
     return values[groups, order[groups, position]]
 
 
+def is_own_row(values: GroupRows, counts: Indices) -> Flags:
+    """Tell each group's own rows, which come first, from its padding."""
+    return np.arange(values.shape[1]) < counts[:, None]
+
+
+def _each_alone(
+    statistic: Callable[[Floats], object], values: Floats, counts: Indices | None
+) -> Floats:
+    """Apply a statistic to the values of a single fit, or to those of each group in turn."""
+    if counts is None:
+        return np.asarray(statistic(values), float)
+    return np.array([statistic(own[:count]) for own, count in zip(values, counts)], float)
+
+
+def _middle_pair(values: GroupRows, is_counted: Flags) -> tuple[PerGroup, PerGroup]:
+    """Return the lower and the upper middle of each group's counted values."""
+    ordered = np.sort(np.where(is_counted, values, np.inf), axis=1)
+    groups, counts = np.arange(len(values)), np.count_nonzero(is_counted, axis=1)
+    return ordered[groups, (counts - 1) // 2], ordered[groups, counts // 2]
+
+
+def medians(values: Floats, counts: Indices | None) -> Floats:
+    """Return the median of each group's first `counts` values, or without counts of them all."""
+    if counts is None or values.shape[1] >= _ROUGH_SAMPLE:
+        return _each_alone(np.median, values, counts)
+    lower, upper = _middle_pair(values, is_own_row(values, counts))
+    return (lower + upper) / 2
+
+
+def rough_sample(values: Floats) -> Floats:
+    """Take evenly spaced values along the last axis, enough to set a scale."""
+    return values[..., :: values.shape[-1] // _ROUGH_SAMPLE + 1]
+
+
+def _rough_median(values: Floats) -> Floats:
+    sample = rough_sample(values)
+    return np.partition(sample, len(sample) // 2)[len(sample) // 2]
+
+
+def rough_medians(values: Floats, counts: Indices | None) -> Floats:
+    """Like `medians`, but return one of the values, and look only at a sample of many."""
+    if counts is None or values.shape[1] >= _ROUGH_SAMPLE:
+        return _each_alone(_rough_median, values, counts)
+    return _middle_pair(values, is_own_row(values, counts))[1]
+
+
+def typical_sizes(values: Floats, counts: Indices | None) -> Floats:
+    """Like `medians`, but return `typical_size`: the median size of the values that are not 0."""
+    if counts is None or values.shape[1] >= _ROUGH_SAMPLE:
+        return _each_alone(typical_size, values, counts)
+    is_counted = is_own_row(values, counts) & (values != 0)
+    lower, upper = _middle_pair(np.abs(values), is_counted)
+    return np.where(is_counted.any(axis=1), (lower + upper) / 2, 0.0)
+
+
 class Sizes(NamedTuple):
-    """Of each group's y."""
+    """Where each group's y lies, and how far it varies."""
 
     centre: PerGroup
     spread: PerGroup
 
 
 def sizes_of(y: GroupRows, shares: GroupRows, robust: bool) -> Sizes:
-    """The mean and the standard deviation, or the median and the typical distance from it.
+    """Measure each group's y as `spread.spread_of` measures that of a single fit.
 
-    A constant's spread is its size.
+    The sizes are the mean and the standard deviation, weighted by the `shares`. If `robust`, they
+    are the median and the typical distance from it. A constant's spread is its size.
     """
     if robust:
-        centre = quantiles(y, shares, 0.5)
-        distances = np.abs(y - centre[:, None])
-        spread = quantiles(distances, ((shares > 0) & (distances > 0)).astype(float), 0.5)
-        spread = np.where(spread > 0, spread, distances.max(axis=1))
+        counts = np.count_nonzero(shares, axis=1)
+        centre = medians(y, counts)
+        spread = typical_sizes(y - centre[:, None], counts)
     else:
         centre = y[:, 0] + np.vecdot(shares, y - y[:, :1])  # which is exact for a constant
         spread = np.sqrt(np.vecdot(shares, (y - centre[:, None]) ** 2))

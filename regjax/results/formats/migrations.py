@@ -79,6 +79,7 @@ def migrate_arrays(arrays: Arrays, saved: dict[str, Any]) -> Arrays:
 
     An array that format 2 lacks gets the values that `unfitted` gives it. All groups of that
     format had the one kind of errors that was asked for, and no tests of their residuals.
+    Their bases were powers of (x - centre) / scale: Newton polynomials whose nodes are all alike.
     """
     if saved["format"] > 2:
         return arrays
@@ -87,7 +88,10 @@ def migrate_arrays(arrays: Arrays, saved: dict[str, Any]) -> Arrays:
     parameters, columns = arrays["weights"].shape[1], arrays["low"].shape[1]
     blank = unfitted(arrays["rows"], parameters, columns, Cause.FEW_ROWS)
     errors = np.where(np.isnan(arrays["sigma"]), "", kind.value)
-    return blank._replace(errors=errors)._asdict() | arrays
+    basis = saved["model"]["curve"]["basis"]
+    degree = max(map(len, basis["terms"])) if basis else 0
+    nodes, scales = (np.repeat(arrays[key][..., None], degree, 2) for key in ("centres", "scales"))
+    return blank._replace(errors=errors)._asdict() | arrays | {"nodes": nodes, "scales": scales}
 
 
 def is_checksummed_whole(saved: dict[str, Any]) -> bool:

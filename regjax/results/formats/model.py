@@ -33,6 +33,8 @@ def _curve_to_json(curve: Curve) -> Json:
     saved = to_json(curve, _CURVE)
     if curve.shapes.fixed:
         saved["fixed"] = [each._asdict() for each in curve.shapes.fixed]
+    if curve.source:
+        del saved["basis"]["source"]["function"]
     if curve.formula:
         saved["formula"] = to_json(curve.formula)
     return saved
@@ -41,7 +43,7 @@ def _curve_to_json(curve: Curve) -> Json:
 def _curve_from_json(saved: Json, function: ModelFunction | None) -> Curve:
     if "formula" in saved:
         function = from_json(saved["formula"], FormulaFunction)
-    curve = from_json(saved, Curve, _CURVE, function=function)
+    curve = from_json(saved, Curve, _CURVE).with_function(function)
     if curve.bounds is None:
         return curve
     # A side without a bound is infinite, so it was saved as null and came back as NaN.
