@@ -9,7 +9,6 @@ import sys
 import warnings
 from pathlib import Path
 
-import nist
 import numpy as np
 import statsmodels.api as sm
 from measure import row
@@ -17,6 +16,7 @@ from scipy.optimize import curve_fit
 from sklearn.linear_model import LinearRegression
 
 import regjax
+from tests.helpers import nist
 
 
 def linear(folder):

@@ -10,11 +10,11 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from bootstrap import coverage
 from measure import row
 from scipy.signal import lfilter
 
 import regjax
+from tests.helpers.bootstrap import coverage
 
 X, NEW = np.repeat([0.5, 1, 2, 5, 10, 20, 50, 100], 3), 7.0
 # The options of each kind of data, and its noise at x.

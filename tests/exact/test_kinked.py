@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
-from skewed import digits, make_problem
 
 import regjax
 from regjax.training import screens
+from tests.helpers.skewed import digits, make_problem
 
 
 def linear_program(x, y, q=0.5, least_loss=None, direction=None):

@@ -1,11 +1,11 @@
 """Public data with published answers. These run when REGJAX_REFERENCE_DATA names its folder."""
 
-import nist
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import regjax
+from tests.helpers import nist
 
 ADMISSIONS, ENGEL, CARS = (
     "admissions/Admission_Predict.csv",

@@ -5,13 +5,20 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from bootstrap import SATURATION, coverage, in_user_units, log_cosh, saturation, solved
 from scipy import optimize
 
 from regjax import InputError
 from regjax.exact.kinked import reweighted
 from regjax.exact.optimum import solve
 from regjax.inference.bootstrap import bootstrap_draws, draw_weights, widening
+from tests.helpers.bootstrap import (
+    SATURATION,
+    coverage,
+    in_user_units,
+    log_cosh,
+    saturation,
+    solved,
+)
 
 DRAWS = 12
 NEGLIGIBLE = 0.01  # of a standard error

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from bootstrap import solved
 from numpy.testing import assert_allclose, assert_array_less
 from scipy import stats
 from scipy.signal import lfilter
 
 import regjax
 from regjax.inference.bootstrap import draw_weights
+from tests.helpers.bootstrap import solved
 from tests.helpers.paths import SAVED
 
 PREFIXES = {"classical": "", "hc3": "robust_", "newey_west": "newey_west_"}

@@ -1,6 +1,5 @@
 """Fits with no starting values, against the parameters that made the data."""
 
-import curves
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +17,7 @@ from regjax.errors import InputError
 from regjax.starts.convention import conventional
 from regjax.starts.descent import SearchProgram, SearchSpace
 from regjax.starts.units import units_of
+from tests.helpers import curves
 from tests.helpers.paths import INPUTS
 
 X = np.linspace(0, 10, 41)

@@ -6,20 +6,19 @@ Expected values are from statsmodels or SciPy.
 import subprocess
 import sys
 
-import advice
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-import verdicts
 from numpy.testing import assert_allclose
-from verdicts import cauchy, decay, hill, log_cosh, logistic, peak, poisson, relative
 
 import regjax
 from regjax.core import loop
 from regjax.running import shared
 from regjax.starts.search import FoundStarts
+from tests.helpers import advice, verdicts
+from tests.helpers.verdicts import cauchy, decay, hill, log_cosh, logistic, peak, poisson, relative
 
 X = np.linspace(0, 10, 40)
 COUNTS = np.arange(6), np.array([20, 26, 39, 47, 70, 88])
