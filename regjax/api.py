@@ -260,7 +260,7 @@ def fit_groups(x: object = None, y: object = None, by: object = None, **options:
     >>> fit_groups([0, 1, 2], [[1, 0], [3, 1], [5, 2]]).table["x"].round(6).tolist()
     [2.0, 1.0]
     """
-    from regjax.studies import groups as job
+    from regjax.studies import fit_groups as job
 
     if is_wide(y):
         per_row = {key: options[key] for key in _PER_ROW if key in options}
@@ -319,7 +319,7 @@ def check_gradient(
     >>> bool(check_gradient(lambda m, x, y: x @ (m * x - y), [1, 2], [3, 5], model="origin"))
     True
     """
-    from regjax.studies import gradient_check as job
+    from regjax.studies import check_gradient as job
 
     return job.check_gradient(gradient, _one_run(x, y, options))
 

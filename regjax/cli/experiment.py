@@ -7,9 +7,9 @@ from typing import Any
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
+from regjax.cli.grid import read_grid, refuse_other_sweeper, settle_grid
 from regjax.cli.joining import Experiment, join
 from regjax.cli.saved import SavedGrid
-from regjax.cli.sweeper import read_grid, refuse_other_sweeper, settle_grid
 from regjax.config.compose import compose, config_loader, readable_errors
 from regjax.config.grid import Axis, Derived
 from regjax.config.groups import is_config_file, shipped

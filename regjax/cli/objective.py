@@ -9,9 +9,9 @@ from collections.abc import Collection
 from enum import StrEnum
 
 from regjax.config.options import MAX_STEPS
+from regjax.config.roles import Role, role_of
 from regjax.errors import InputError, unknown
 from regjax.records.fit import FitRecord, History, RankingRecord
-from regjax.report.tuning import Role, role_of
 from regjax.results import Fit, Ranking
 from regjax.status import Status
 

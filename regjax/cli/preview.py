@@ -10,9 +10,9 @@ from omegaconf import DictConfig
 from regjax.cli.arguments import Mode
 from regjax.cli.config import swept_keys, to_options
 from regjax.cli.folders import chosen_folder
+from regjax.cli.grid import read_grid, settle_grid
 from regjax.cli.interpolation import defer
 from regjax.cli.invocation import Invocation
-from regjax.cli.sweeper import read_grid, settle_grid
 from regjax.config.compose import config_loader
 from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
 from regjax.config.groups import Pending, defaults, literal, plain
@@ -27,10 +27,10 @@ def _fitting_settings(
     request: Request, axes: list[Axis], derived: Derived, command: str
 ) -> Mapping[str, Any]:
     from regjax.running.group_plan import group_settings
+    from regjax.running.group_result import asks_for_groups, saved_settings
     from regjax.running.repeat import grid_settings
     from regjax.running.runs import expand
-    from regjax.studies.compare import shared_settings
-    from regjax.studies.groups import asks_for_groups, saved_settings
+    from regjax.tuning.ranking_record import shared_settings
     from regjax.tuning.rules import read_rules
 
     if command == "train" and not axes and asks_for_groups(request.options):

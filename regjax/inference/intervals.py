@@ -1,6 +1,7 @@
 """The ends of intervals: from a bootstrap's draws, and for a new observation."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,3 +39,12 @@ def prediction_margin(
         usual = np.hypot(classical, noise)
         return np.where(confidence > usual, confidence, usual)
     return np.hypot(np.fmax(confidence, classical), noise)
+
+
+class Estimates(NamedTuple):
+    """Values that follow from a fit. What cannot be had is NaN."""
+
+    value: Floats
+    stderr: Floats
+    lower: Floats
+    upper: Floats

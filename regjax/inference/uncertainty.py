@@ -18,6 +18,7 @@ SIGNIFICANT = 0.05  # the customary level, for the Breusch-Pagan test
 # That test can miss a few rows of high leverage, which the two kinds of error still disagree about.
 DISAGREEMENT = 1.5  # the ratio of a robust error to the classical one that counts as such
 ENOUGH_DOF = 30  # with fewer, the robust errors are too noisy for that ratio to mean much
+_UNLIKELY = 0.01  # the chance below which a χ² counts as too large, or as too small
 _PERFECT = 1e-24  # a loss, beside that of the best constant
 
 
@@ -44,6 +45,14 @@ class ChiSquare(NamedTuple):
     value: float
     reduced: float  # for each degree of freedom
     p: float  # of one so large, if the model and the errors are right
+
+    @property
+    def is_too_large(self) -> bool:
+        return self.p < _UNLIKELY
+
+    @property
+    def is_too_small(self) -> bool:
+        return self.p > 1 - _UNLIKELY
 
 
 @dataclass(frozen=True)

@@ -420,22 +420,3 @@ class Predictions:
     extrapolated: Annotated[Flags, "rows"]
     kind: str | None  # of the interval that was asked for
     level: float
-
-
-class Estimates(NamedTuple):
-    """Values that follow from a fit. What cannot be had is NaN."""
-
-    value: Floats
-    stderr: Floats
-    lower: Floats
-    upper: Floats
-
-
-class Inversion(NamedTuple):
-    """A row for each x that gives a measured y, and one for each y that no x gives."""
-
-    position: Indices  # among the measured values
-    y: Floats
-    x: Estimates  # in its own units; a date as the model has it
-    solutions: Indices  # how many that y has
-    extrapolated: Flags

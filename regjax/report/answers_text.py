@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from regjax.data.kinds import Kind
+from regjax.inference.intervals import Estimates
+from regjax.inference.invert import Inversion
 from regjax.numerics.arrays import Flags, Square
-from regjax.records.fit import Estimates, FitRecord, Inversion
+from regjax.records.fit import FitRecord
 from regjax.report.errors_text import interval_text, percent
 from regjax.report.layout import Block, Grid, counted, digits_for, number
 

@@ -2,10 +2,7 @@
 
 import re
 import shlex
-import sys
 from collections.abc import Mapping
-from functools import cache
-from importlib.metadata import version
 
 from regjax.config.groups import plain
 from regjax.config.settings import full_key
@@ -87,17 +84,3 @@ def _shell_command(command: str, options: Mapping[str, object]) -> str:
         is_as_typed = key == "model.formula" and isinstance(value, str)  # whatever its commas
         words.append(f"{key}={value if is_as_typed else typed(value)}")
     return shlex.join(words)
-
-
-@cache
-def _own_version() -> str:
-    return version("regjax")
-
-
-def versions() -> dict[str, str]:
-    loaded: dict[str, str] = {
-        name: sys.modules[name].__version__
-        for name in ("jax", "optax", "numpy", "scipy", "pandas")
-        if name in sys.modules
-    }
-    return {"regjax": _own_version(), "python": sys.version.split()[0], **loaded}

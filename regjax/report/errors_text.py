@@ -17,7 +17,6 @@ KIND_NAMES = {
     ErrorKind.BOOTSTRAP: "bootstrap",
 }
 _ALONG = {Along.DATE: "by date", Along.X: "along x", Along.TABLE: "in the table's order"}
-_UNLIKELY = 0.01  # a chance of a χ² so large, or so small
 
 
 def percent(level: float) -> str:
@@ -97,12 +96,12 @@ def _chi_square_line(found: ChiSquare, dof: int) -> str:
     line = f"χ² {number(found.value, 5)} on {dof:,} degrees of freedom"
     line += f": reduced χ² {number(found.reduced, 3)}, p = {number(found.p, 2)}."
     times = number(math.sqrt(found.reduced), 2)
-    if found.p < _UNLIKELY:
+    if found.is_too_large:
         return (
             f"{line} The residuals are {times} times their sigma, so the model is wrong or the "
             "errors are too small. data.weights=1/SIGMA^2 would scale them to the scatter."
         )
-    if found.p > 1 - _UNLIKELY:
+    if found.is_too_small:
         return f"{line} The residuals are only {times} times their sigma, which seems too large."
     return line
 

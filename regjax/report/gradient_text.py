@@ -1,53 +1,13 @@
 """What is said about a hand-written gradient."""
 
 import math
-from dataclasses import dataclass
-from enum import Enum, auto
 
 from regjax.errors import listed
-from regjax.numerics.arrays import Params
+from regjax.records.gradient import Finding, GradientRecord, Mistake
 from regjax.report.layout import Block, Grid, number
 
 _SAME_FACTOR = 1e-4  # looser than the comparison, which float32 arithmetic can just pass
 _MOST_SENTENCES = 8
-
-
-class Mistake(Enum):
-    """How a term differs from the true one, at every point that was tried."""
-
-    NONE = auto()
-    NOT_FINITE = auto()
-    ZERO = auto()
-    FACTOR = auto()
-    OTHER_TERM = auto()  # it is a multiple of another term's derivative
-    NO_PENALTY = auto()
-    UPDATE = auto()  # it is the parameter after a step
-    UNCHANGING = auto()
-    FORMULA = auto()  # none of these
-
-
-@dataclass(frozen=True)
-class Finding:
-    term: str
-    mistake: Mistake
-    factor: float = math.nan  # of the derivative that it is a multiple of
-    other: str = ""  # the term whose derivative that is, if not its own
-    right_at: int = 0  # how many points, if the formula is wrong
-
-
-@dataclass(frozen=True)
-class GradientRecord:
-    findings: tuple[Finding, ...]
-    loss: str
-    rows: int
-    points: int  # how many were tried
-    point: Params  # the one that is shown
-    given: Params  # the hand-written gradient there
-    expected: Params
-
-    @property
-    def wrong(self) -> list[Finding]:
-        return [each for each in self.findings if each.mistake is not Mistake.NONE]
 
 
 def _is(factor: float, value: float) -> bool:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from regjax.config.roles import Role
 from regjax.records.fit import FitRecord, RunRow, RunTable, SweepRecord
+from regjax.records.tuning import RateLine, Setting, Tuning, effort
 from regjax.report.fit_text import data_blocks, equation_with_values, verdict_line
+from regjax.report.labels import value_text
 from regjax.report.layout import Block, Grid, counted, number
-from regjax.report.tuning import RateLine, Role, Setting, Tuning, effort, value_text
 from regjax.status import Status
 
 _SHOWN = 16  # rows, on a terminal

@@ -11,6 +11,8 @@ from regjax.data.kinds import Kind
 from regjax.data.table import Column, Table
 from regjax.data.weights import GivenAt
 from regjax.errors import InputError
+from regjax.inference.derive import Coefficients, derive
+from regjax.inference.invert import invert
 from regjax.models.names import distinct
 from regjax.numerics.arrays import Floats, Inputs
 from regjax.records.fit import FitRecord
@@ -23,7 +25,6 @@ from regjax.report.answers_text import (
 )
 from regjax.report.layout import Block
 from regjax.report.prediction_text import prediction_blocks, prediction_warnings
-from regjax.results.derive import derive
 from regjax.results.errors import (
     coefficient_root,
     spread_of,
@@ -32,7 +33,7 @@ from regjax.results.errors import (
     why_no_spread,
 )
 from regjax.results.formats.csv_file import Cells, NamedCells
-from regjax.results.invert import invert
+from regjax.results.points import refuse_uninvertible
 from regjax.results.prediction import predict_at, prediction_columns, refuse_unloaded
 
 
@@ -128,8 +129,12 @@ def predicted(
 
 
 def derived(record: FitRecord, texts: Sequence[str], level: float) -> Answer:
-    found = derive(record, texts, level)
-    has_errors = record.reference.uncertainty is not None
+    reference = record.reference
+    exact = Coefficients(
+        record.terms, reference.coefficients, record.model.curve, reference.uncertainty
+    )
+    found = derive(exact, texts, level)
+    has_errors = reference.uncertainty is not None
     reason = why_no_percentiles(record, level) if has_errors else why_no_errors(record)
     warnings = [reason] if reason else []
     columns: list[NamedCells] = [("formula", list(texts)), *found._asdict().items()]
@@ -149,8 +154,12 @@ def inverted(
     refuse_unloaded(record)
     kind = asking.kind or "prediction"
     spread = spread_of(record, kind, asking.level, asking.given is not None)
-    found = invert(record, y, spread, asking.weights(record, y), repeats)
-    (variable,) = record.model.inputs
+    model, weights = record.model, asking.weights(record, y)
+    refuse_uninvertible(model.inputs)
+    (variable,), x_range = model.inputs, (float(model.low[0]), float(model.high[0]))
+    found = invert(model.curve, x_range, y, spread, weights, repeats).unlogged(
+        variable, model.target
+    )
     own: dict[str, Cells] = {"y": found.y, **found.x._asdict()}
     if variable.kind is Kind.DATE:
         for name in ("value", "lower", "upper"):

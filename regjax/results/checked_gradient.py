@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from regjax.report.gradient_text import GradientRecord, gradient_blocks, gradient_columns
+from regjax.records.gradient import GradientRecord
+from regjax.report.gradient_text import gradient_blocks, gradient_columns
 from regjax.report.layout import as_html, as_text
 from regjax.results.base import frame
 

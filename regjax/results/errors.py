@@ -1,13 +1,10 @@
 """How uncertain a saved fit's coefficients, its curve and a new observation are."""
 
-import numpy as np
-
 from regjax.config.options import checked
 from regjax.errors import InputError
-from regjax.inference.intervals import percentile_ends, prediction_margin
-from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind, Uncertainty
-from regjax.numerics.arrays import Floats, Inputs, PerRow, Square
-from regjax.numerics.blocks import slices
+from regjax.inference.propagation import Spread, covariance_root
+from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind
+from regjax.numerics.arrays import Square
 from regjax.records.fit import NOT_LEAST_SQUARES, FitRecord
 from regjax.report.errors_text import few_draws_line
 
@@ -27,91 +24,11 @@ def why_no_errors(record: FitRecord) -> str:
     return f"No standard errors: {reason}."
 
 
-def trusted_kind(record: FitRecord, uncertainty: Uncertainty) -> ErrorKind:
-    """A fit of format 1 kept only the classical covariance."""
-    return ErrorKind.CLASSICAL if record.model.curve.error_root is None else uncertainty.trusted
-
-
-def _root(record: FitRecord, uncertainty: Uncertainty, kind: ErrorKind) -> Square:
-    """Of the covariance of the curve's weights."""
-    curve = record.model.curve
-    root = curve.root if kind is ErrorKind.CLASSICAL else curve.error_root
-    assert root is not None
-    return uncertainty.sigma * root if kind is ErrorKind.CLASSICAL else root
-
-
 def coefficient_root(record: FitRecord) -> Square:
-    """Of the coefficients' covariance, which is root rootᵀ. NaN for one that has no error."""
     uncertainty = record.reference.uncertainty
     if uncertainty is None:
         raise InputError(why_no_errors(record))
-    kind = trusted_kind(record, uncertainty)
-    root = record.model.curve.to_user @ _root(record, uncertainty, kind)
-    return np.where(np.isnan(uncertainty.errors[kind].stderr)[:, None], np.nan, root)
-
-
-class Spread:
-    """The error and the interval of the fitted mean or of a new observation, at any points.
-
-    A new observation is the mean of `repeats`, whose `weights` are on the scale of the fit's.
-    """
-
-    def __init__(
-        self, record: FitRecord, uncertainty: Uncertainty, kind: str, level: float
-    ) -> None:
-        self._record, self._uncertainty, self._level = record, uncertainty, level
-        self._model, self._trusted = record.model, trusted_kind(record, uncertainty)
-        self._is_of_mean = kind == "confidence"
-
-    def _of_mean(self, x: Inputs, kind: ErrorKind) -> PerRow:
-        root = _root(self._record, self._uncertainty, kind)
-        return np.sqrt(self._model.curve.variance(x, root))
-
-    def _of_noise(self, x: Inputs, weights: PerRow | None, repeats: int) -> PerRow | float:
-        model, weighting = self._model, self._model.weighting
-        noise: float = self._uncertainty.sigma / repeats**0.5
-        if not weighting:
-            return noise
-        with np.errstate(all="ignore"):
-            if weights is None:
-                y = model.curve.exact_curve()(x)
-                weights = weighting.at(x, y, model.inputs, model.target)
-            assert weights is not None
-            return noise * np.sqrt(weighting.mean / np.where(weights > 0, weights, np.nan))
-
-    def _confidence_margins(self, x: Inputs) -> Floats:
-        curve, kind = self._model.curve, self._trusted
-        if curve.draws is None:
-            margin = self._uncertainty.multiplier(kind, self._level) * self._of_mean(x, kind)
-            return np.array([margin, margin])
-        ends = np.empty((2, len(x)))
-        # A user's function may mix its rows, so it gets them all at once.
-        is_rowwise = curve.basis or curve.formula
-        for rows in slices(len(x), len(curve.draws)) if is_rowwise else [slice(None)]:
-            ends[:, rows] = percentile_ends(curve.drawn(x[rows]), self._level)
-        centre = curve.exact_curve()(x)
-        return np.array([centre - ends[0], ends[1] - centre])
-
-    def stderr(self, x: Inputs, weights: PerRow | None = None, repeats: int = 1) -> PerRow:
-        of_mean = self._of_mean(x, self._trusted)
-        if self._is_of_mean:
-            return of_mean
-        classical = self._of_mean(x, ErrorKind.CLASSICAL)
-        noise = self._of_noise(x, weights, repeats)
-        return prediction_margin(of_mean, classical, noise, self._model.has_classical_predictions)
-
-    def margins(self, x: Inputs, weights: PerRow | None = None, repeats: int = 1) -> Floats:
-        """How far the interval reaches below the exact fit, and how far above: (2, rows)."""
-        confidence = self._confidence_margins(x)
-        if self._is_of_mean:
-            return confidence
-        classical = confidence[0]
-        multiplier = self._uncertainty.multiplier(ErrorKind.CLASSICAL, self._level)
-        if self._trusted is not ErrorKind.CLASSICAL:
-            classical = multiplier * self._of_mean(x, ErrorKind.CLASSICAL)
-        noise = multiplier * self._of_noise(x, weights, repeats)
-        is_classical = self._model.has_classical_predictions
-        return prediction_margin(confidence, classical, noise, is_classical)
+    return covariance_root(record.model.curve, uncertainty)
 
 
 def why_no_percentiles(record: FitRecord, level: float) -> str | None:
@@ -142,4 +59,14 @@ def spread_of(
     uncertainty = record.reference.uncertainty
     if uncertainty is None or why_no_spread(record, kind, level, has_weights):
         return None
-    return Spread(record, uncertainty, kind, level)
+    model = record.model
+    return Spread(
+        curve=model.curve,
+        uncertainty=uncertainty,
+        level=level,
+        is_of_mean=kind == "confidence",
+        weighting=model.weighting,
+        inputs=model.inputs,
+        target=model.target,
+        has_classical_predictions=model.has_classical_predictions,
+    )

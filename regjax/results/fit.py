@@ -33,8 +33,7 @@ from regjax.results.formats.csv_file import Cells, NamedCells, write_csv
 from regjax.results.formats.fit import fit_to_json, reference_to_json
 from regjax.results.formats.json_file import Json
 from regjax.results.history import history_columns
-from regjax.results.invert import read_measured
-from regjax.results.points import encode, match_columns, named_table, row_labels
+from regjax.results.points import encode, match_columns, named_table, read_measured, row_labels
 from regjax.results.prediction import (
     finite_or_nan,
     interval_at,

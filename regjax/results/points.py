@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
+from regjax.config import settings
 from regjax.config.settings import Source
 from regjax.data.kinds import Kind
 from regjax.data.load import as_columns, is_named, make_table
 from regjax.data.table import Column, Table, whole_matrix
 from regjax.data.variables import Variable
 from regjax.errors import InputError, listed
-from regjax.numerics.arrays import Inputs
+from regjax.numerics.arrays import Floats, Inputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,3 +96,19 @@ def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source
         values = variable.read(column, source)
         blocks.append(values if column.joined is None else values[:, column.joined])
     return np.concatenate(blocks).T
+
+
+def refuse_uninvertible(inputs: Sequence[Variable]) -> None:
+    if len(inputs) > 1 or inputs[0].kind is Kind.LABEL:
+        names = listed(variable.name for variable in inputs)
+        raise InputError(f"invert needs a fit of one x that is no label, and this has {names}.")
+
+
+def read_measured(target: Variable, measured: object, reading: Source | None = None) -> Floats:
+    """As the model has y: NaN where it is missing, or has no logarithm."""
+    if not isinstance(measured, Column):
+        columns = as_columns([measured] if np.ndim(measured) == 0 else measured, "y")  # type: ignore[arg-type]
+        if len(columns) > 1:
+            raise InputError("invert takes a measured y, or a list of them.")
+        measured = Column(target.name, columns[0].cells)
+    return measured.in_table(target.read(measured, reading or settings.source({}))[0])

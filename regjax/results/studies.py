@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from regjax.errors import InputError
 from regjax.numerics import arrays
 from regjax.records.fit import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
+from regjax.records.tuning import Tuning, read_table
 from regjax.report.layout import Block
 from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks
 from regjax.report.study_text import sweep_blocks
-from regjax.report.tuning import Tuning, read_table, tuning_rows
 from regjax.results import files
 from regjax.results.base import Plots, Result, frame
 from regjax.results.fit import Fit
@@ -23,6 +23,7 @@ from regjax.results.formats.studies import (
     sweep_to_json,
 )
 from regjax.results.history import histories_columns
+from regjax.results.table import tuning_rows
 
 if TYPE_CHECKING:
     import pandas as pd

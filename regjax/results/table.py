@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import nan
 
 from regjax.records.fit import Estimate, Hold, Options, RunResult, RunRow, RunTable, Trained
+from regjax.records.tuning import Tuning, effort
 from regjax.status import Status
 
 _NO_ESTIMATE = Estimate(nan, nan)
@@ -71,3 +72,24 @@ def _row(result: RunResult, label: Options) -> RunRow:
         cause=verdict.cause,
         failed_checks=verdict.failed_checks,
     )
+
+
+def tuning_rows(tuning: Tuning, columns: Sequence[str]) -> list[dict[str, object]]:
+    """A row for each line. `columns` are those of the table of runs."""
+    scores = [name for name in columns if name.endswith(("_loss", "_se"))]
+    rows: list[dict[str, object]] = []
+    for line in tuning.lines:
+        best = line.best
+        lr_min, lr_max = line.working or (None, None)
+        own = {
+            "best_lr": line.best_rate,
+            "lr_min": lr_min,
+            "lr_max": lr_max,
+            "rates_converged": sum(setting.converges for setting in line.settings),
+            "status": str(best.row.status),
+            "steps_to_converge": effort(best.row) if best.converges else None,
+            "gap": best.row.gap,
+        }
+        swept = {name: line.label[name] for name in tuning.line_names}
+        rows.append(swept | own | {name: best.median(name) for name in scores})
+    return rows

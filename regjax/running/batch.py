@@ -16,7 +16,7 @@ from regjax.numerics.blocks import passes_over
 from regjax.numerics.spacing import thinned_steps
 from regjax.prepare.prepared import Prepared
 from regjax.records.fit import Estimate, HeldOut, History, RunResult, Trained
-from regjax.report.tuning import merit
+from regjax.records.tuning import merit
 from regjax.running.fit_record import fit_record
 from regjax.running.history import Detail, held_out_losses, make_history
 from regjax.running.shared import SharedWork

@@ -7,10 +7,10 @@ from typing import TypeVar
 from regjax.config.grid import Axis, Derived, with_inner
 from regjax.config.groups import plain
 from regjax.errors import InputError
-from regjax.report.commands import versions
 from regjax.results.formats.json_file import Json
 from regjax.results.parts import SavedParts, resumable
 from regjax.running.request import Request
+from regjax.running.versions import versions
 
 Part = TypeVar("Part")
 Launch = Callable[[Path, list[int]], None]  # has workers do these parts of the plan in a folder

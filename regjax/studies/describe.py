@@ -3,18 +3,15 @@
 import numpy as np
 
 from regjax.config.groups import defaults, plain
-from regjax.config.options import MAX_TERMS, checked
-from regjax.config.settings import Source, source, with_table_config
-from regjax.data.cells import Values, is_numeric, parse
-from regjax.data.dataset import join_report, marked, sentinel_row
+from regjax.config.options import checked
+from regjax.config.settings import source, with_table_config
 from regjax.data.load import load_table
+from regjax.data.numeric_columns import read_numeric_columns
 from regjax.data.statistics import correlations, summarize_column
-from regjax.data.table import Column, Table
-from regjax.errors import InputError, listed
 from regjax.records.fit import SummaryRecord
-from regjax.report.commands import versions
 from regjax.results import Summary
 from regjax.running.request import Request
+from regjax.running.versions import versions
 
 
 def describe(request: Request) -> Summary:
@@ -28,24 +25,7 @@ def describe(request: Request) -> Summary:
         options.pop("data", None)  # the built-in data were not used
 
     table = request.table or load_table(reading)
-    y = None if reading.y is None else table.find(reading.y)
-    columns = _choose_columns(table, reading, y)
-    parsed = [parse(column, reading, "number") for column in columns]
-    logged = marked(reading.log, "data.log", table, columns, y)
-
-    values = np.array([column.in_table(found.values) for column, found in zip(columns, parsed)])
-    names = [column.name for column in columns]
-    notes = list(table.notes)
-    for index, (column, found) in enumerate(zip(columns, parsed)):
-        notes += [*found.notes, *_sentinel_notes(column, found)]
-        if column in logged:
-            notes += _not_positive_notes(column, int(np.sum(values[index] <= 0)))
-            values[index] = np.log(np.where(values[index] > 0, values[index], np.nan))
-            names[index] = f"log({column.name})"
-    left_out = [column.name for column in table.columns if column not in columns]
-    if left_out and _takes_every_column(reading):
-        notes.append(f"Not numeric: {listed(left_out)}.")
-
+    names, values, notes, join = read_numeric_columns(table, reading)
     with np.errstate(all="ignore"):
         summaries = tuple(
             summarize_column(name, each, ddof, percentiles, rank_of)
@@ -57,49 +37,10 @@ def describe(request: Request) -> Summary:
         ddof=ddof,
         columns=summaries,
         correlations=matrix,
-        join=join_report(table, columns, parsed),
+        join=join,
         notes=tuple(notes),
         settings=plain(options),
         command=request.command,
         versions=versions(),
     )
     return request.finish(Summary(record, values))
-
-
-def _takes_every_column(reading: Source) -> bool:
-    return reading.x in ((), ("all",))
-
-
-def _choose_columns(table: Table, reading: Source, y: Column | None) -> list[Column]:
-    """The columns to describe, with y last."""
-    if _takes_every_column(reading):
-        xs = [column for column in table.columns if is_numeric(column, reading)]
-    else:
-        xs = [table.find(name) for name in reading.x]
-    columns = [column for column in xs if column is not y]
-    if y is not None:
-        columns.append(y)
-    if not 0 < len(columns) <= MAX_TERMS or not table.rows:
-        raise InputError(
-            f"There are {table.rows:,} rows and {len(columns):,} numeric columns, and describe "
-            f"takes from 1 to {MAX_TERMS:,}. "
-            f"The columns are {listed(column.name for column in table.columns)}."
-        )
-    return columns
-
-
-def _sentinel_notes(column: Column, found: Values) -> list[str]:
-    row = sentinel_row(column, found)
-    if row is None:
-        return []
-    code = f"{found.values[row]:.12g}"
-    return [
-        f"{code} in {column.name} looks like a code for a missing value: "
-        f"set 'data.missing=[{code}]'."
-    ]
-
-
-def _not_positive_notes(column: Column, count: int) -> list[str]:
-    if not count:
-        return []
-    return [f"{count:,} values of {column.name} are not positive, and count as missing."]

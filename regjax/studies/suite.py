@@ -1,30 +1,21 @@
 """A comparison of optimizers on each problem of a grid, and how they did over all of them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from statistics import geometric_mean, linear_regression
 
-from regjax.config.grid import NOTHING_DERIVED, Axis, Derived, with_inner
-from regjax.errors import InputError, Undetermined
-from regjax.records.fit import SuiteLine, SuiteProblem, SuiteRecord
-from regjax.report.commands import versions
-from regjax.report.progress import progress
+from regjax.config.grid import NOTHING_DERIVED, Axis, Derived
+from regjax.errors import InputError
 from regjax.results import Suite
 from regjax.results.parts import SavedParts, open_parts
-from regjax.running.plan import Cache, Plan
-from regjax.running.repeat import grid_settings
+from regjax.running.plan import Cache
 from regjax.running.request import Request
 from regjax.running.resume import Launch, gather, identify, refuse_swept_outputs, saved_grid
-from regjax.running.threads import Tick
-from regjax.studies.compare import in_theory, shared_settings
-from regjax.tuning.comparison import make_comparison
+from regjax.running.versions import versions
 from regjax.tuning.rules import Rules, read_rules
+from regjax.tuning.suite import compare_on, make_suite, read_problems
 
 _MOST_PROBLEMS = 10_000
-_LEAST_SPAN = 3  # the ratio of condition numbers over which a slope is worth fitting
 
 
 def suite(
@@ -39,111 +30,20 @@ def suite(
     rules = read_rules(request.run_options, axes, derived)
     numbers = list(range(len(rules.problems)))
     if not request.saves:
-        cache, _ = _checked(rules, Cache(request.table))
-        problems = list(_compare_on(rules, cache, None, numbers).values())
-        return _conclude(problems, rules, axes, request, derived)
+        cache, _ = read_problems(rules, Cache(request.table))
+        problems = list(compare_on(rules, cache, None, numbers).values())
+        return request.finish(make_suite(problems, rules, axes, request, derived))
 
     identity = identify(request, axes, derived, "compare")
-    cache, identity["checksum"] = _checked(rules, Cache(request.table))
+    cache, identity["checksum"] = read_problems(rules, Cache(request.table))
     with open_parts(request.output("out"), identity) as parts:
-        make = partial(_compare_on, rules, cache, parts)
+        make = partial(compare_on, rules, cache, parts)
         problems = gather(parts, len(numbers), parts.load_problem, make, launch)
         if all(problem.refusal for problem in problems):
             parts.discard()
-        result = _conclude(problems, rules, axes, request, derived)
+        result = make_suite(problems, rules, axes, request, derived)
+        request.show(result)
         result.write(parts.folder, request.output("plots"))
-    return result
-
-
-def _checked(rules: Rules, cache: Cache) -> tuple[Cache, int]:
-    """Read all the data and refuse any bad input. Gives a checksum of the data and the code."""
-    choices = (choice for entrant in rules.entrants for choice in entrant.choices)
-    entrants = [rules.problems[0]._replace(optimizer=choice) for choice in choices]
-    checksum = Plan([*rules.problems, *entrants], cache).checksum()
-    return replace(cache, work={}, keeps_work=True), checksum
-
-
-def _compare_on(
-    rules: Rules, cache: Cache, parts: SavedParts | None, numbers: list[int]
-) -> dict[int, SuiteProblem]:
-    count, problems = len(rules.entrants), {}
-    with progress(dict.fromkeys(range(len(numbers) * count), 1), "tuning") as tick:
-        for place, number in enumerate(numbers):
-
-            def own_tick(position: int, done: float, first: int = place * count) -> None:
-                tick(first + position, done)
-
-            problems[number] = _problem(rules, number, replace(cache, work={}), own_tick)
-            if parts:
-                parts.save_problem(number, problems[number])
-    return problems
-
-
-def _problem(rules: Rules, number: int, cache: Cache, tick: Tick) -> SuiteProblem:
-    label = rules.labels[number]
-    try:
-        comparison = make_comparison(rules, rules.problems[number], cache)
-    except Undetermined as error:
-        return SuiteProblem(label, refusal=str(error))
-    showings = comparison.run(tick)
-    winner = comparison.winning_run(showings[0]).train(0, lambda done: None)[0].trained
-    assert winner and winner.record
-    return SuiteProblem(
-        label=label,
-        entries=tuple(showing.entry for showing in showings),
-        target=comparison.problem.target,
-        steps=comparison.budget,
-        condition=winner.record.condition_number,
-        theory=in_theory(comparison, showings[0]),
-        failed_checks=winner.verdict.failed_checks,
-        notes=winner.record.notes,
-    )
-
-
-def _slope(costs: Sequence[tuple[SuiteProblem, int]]) -> float | None:
-    """Of log cost against log condition number, over the problems that theory speaks of."""
-    points = [(problem.condition, cost) for problem, cost in costs if problem.theory]
-    logs = [(math.log(condition), math.log(cost)) for condition, cost in points if condition]
-    if not logs or max(logs)[0] - min(logs)[0] < math.log(_LEAST_SPAN):
-        return None
-    return linear_regression([x for x, _ in logs], [y for _, y in logs]).slope
-
-
-def _line(name: str, problems: Sequence[SuiteProblem]) -> SuiteLine:
-    entries = [entry for each in problems for entry in each.entries if entry.optimizer == name]
-    costs = [(each, each.costs[name]) for each in problems if name in each.costs]
-    ratios = [cost / min(problem.costs.values()) for problem, cost in costs]
-    solved = sum(entry.solved for entry in entries)
-    return SuiteLine(
-        optimizer=name,
-        solved=solved,
-        share_solved=solved / len(problems),
-        cost_against_best=geometric_mean(ratios) if ratios else None,
-        wins=sum(entry.rank == 1 for entry in entries),
-        slope=_slope(costs),
-    )
-
-
-def _conclude(
-    problems: list[SuiteProblem], rules: Rules, axes: list[Axis], request: Request, derived: Derived
-) -> Suite:
-    compared = [problem for problem in problems if problem.entries]
-    if not compared:
-        raise InputError(problems[0].refusal)
-    lines = [_line(entrant.name, compared) for entrant in rules.entrants]
-    lines.sort(key=lambda line: (-line.solved, line.cost_against_best or math.inf))
-    settings = shared_settings(rules.problems[0], request.options)
-    record = SuiteRecord(
-        swept=tuple(axis.name for axis in with_inner(axes)),
-        seeds=rules.seeds,
-        lines=tuple(lines),
-        problems=tuple(problems),
-        settings=grid_settings(settings, rules.problems, request, axes, derived),
-        command=request.command,
-        versions=versions(),
-    )
-    result = Suite(record)
-    request.show(result)
     return result
 
 
@@ -151,11 +51,11 @@ def _conclude(
 def _saved_rules(folder: Path) -> tuple[Rules, Cache]:
     parts = SavedParts(folder)
     rules = read_rules(*saved_grid(parts.plan()))
-    cache, checksum = _checked(rules, Cache())
+    cache, checksum = read_problems(rules, Cache())
     parts.refuse_changed({"version": versions()["regjax"], "checksum": checksum})
     return rules, cache
 
 
 def work(folder: Path, number: int) -> None:
     """A launcher's job: compare on one problem of the plan in `folder`, and save that there."""
-    _compare_on(*_saved_rules(folder), SavedParts(folder), [number])
+    compare_on(*_saved_rules(folder), SavedParts(folder), [number])

@@ -7,19 +7,12 @@ from typing import NamedTuple
 
 from regjax.config.grid import Axis
 from regjax.config.options import GROUPS
+from regjax.config.roles import Role
 from regjax.config.settings import Settings
 from regjax.errors import listed
 from regjax.records.fit import Estimate, Options, RunResult
-from regjax.report.tuning import (
-    RateLine,
-    Role,
-    Setting,
-    Tuning,
-    describe,
-    effort,
-    grouped,
-    merit_of,
-)
+from regjax.records.tuning import RateLine, Setting, Tuning, effort, grouped, merit_of
+from regjax.report.labels import describe
 from regjax.status import Status
 
 # Nothing lies below these, nor below 0 for any other key, so they are no edge.

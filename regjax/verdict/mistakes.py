@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from regjax.numerics.arrays import Flags, Floats
-from regjax.report.gradient_text import Finding, Mistake
+from regjax.records.gradient import Finding, Mistake
 
 PerPoint = Annotated[Floats, "points"]
 PointsByTerms = Annotated[Floats, "points terms"]

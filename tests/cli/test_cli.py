@@ -210,3 +210,12 @@ def test_a_stopped_sweep_resumes(process, stop, code):
     saved = {path: path.stat().st_mtime_ns for path in Path().glob("out/parts/0*.json")}
     assert "12 runs" in process("train", *arguments) and len(saved) < 12
     assert all(path.stat().st_mtime_ns == when for path, when in saved.items())
+
+
+def test_help_imports_no_numerical_library():
+    script = (
+        "import sys; from regjax.cli.main import main; sys.argv[1:] = ['--help']; main('train'); "
+        "print(sorted({'numpy', 'jax', 'pandas'} & set(sys.modules)))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.splitlines()[-1] == "[]"

@@ -14,9 +14,9 @@ import regjax
 from regjax.core.loop import RecordedSteps
 from regjax.data.builtin import spectrum
 from regjax.running.runs import expand
-from regjax.studies import suite as suite_study
 from regjax.training.recorder import Recorder
 from regjax.tuning import race
+from regjax.tuning import suite as suite_study
 
 
 def table_of(*data, **options):

@@ -9,9 +9,19 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from regjax.config.roles import Role
 from regjax.numerics.arrays import Floats
 from regjax.records.fit import Options, RunRow
-from regjax.report.figures.held_out import deciding_loss
+from regjax.records.tuning import (
+    RateLine,
+    Setting,
+    Tuning,
+    best_along,
+    best_trained,
+    deciding_column,
+    effort,
+    grouped,
+)
 from regjax.report.figures.panels import (
     Across,
     PanelShape,
@@ -31,18 +41,9 @@ from regjax.report.figures.style import (
     tint,
     too_many_panels,
 )
+from regjax.report.labels import describe
 from regjax.report.layout import counted, number
 from regjax.report.study_text import rate_text, working_range
-from regjax.report.tuning import (
-    RateLine,
-    Role,
-    Setting,
-    Tuning,
-    describe,
-    effort,
-    grouped,
-    merit_of,
-)
 from regjax.status import Status
 
 _MOST_LINES = 6  # in a panel, which is as many as there are colours
@@ -183,23 +184,17 @@ def _rate_finding(line: RateLine) -> str:
 
 
 def _series_along(
-    name: str, role: Role, lines: Sequence[RateLine], score: str | None
+    name: str, role: Role, lines: Sequence[RateLine], columns: Sequence[str]
 ) -> _StepsSeries:
-    """The star goes to the fastest method, or to the model with the least of the column `score`.
-
-    Few steps are no merit in a model, or in a problem, so those never get a star for them.
-    """
+    """Make the series of lines that differ in the key `name`, each at its best rate."""
     settings = [line.best for line in lines]
-    fastest = min(settings, key=lambda setting: merit_of(setting.row))
-    finding, starred = "none converges", None
-    if fastest.converges:
+    fastest, starred = best_trained(settings), best_along(role, settings, columns)
+    if starred and role is Role.MODEL:
+        finding = f"best by {deciding_column(columns)}: {describe(starred.row.label, [name])}"
+    elif fastest.converges:
         finding = f"fewest with {describe(fastest.row.label, [name])} ({_steps_text(fastest)})"
-        starred = fastest if role is Role.METHOD else None
-    if role is Role.MODEL and score:
-        usable = (each for each in settings if each.row.status is not Status.DIVERGED)
-        if scored := [each for each in usable if math.isfinite(each.median(score))]:
-            starred = min(scored, key=lambda setting: setting.median(score))
-            finding = f"best by {score}: {describe(starred.row.label, [name])}"
+    else:
+        finding = "none converges"
     values = [line.label[name] for line in lines]
     return _StepsSeries(lines[0].label, settings, values, finding, starred)
 
@@ -299,9 +294,7 @@ def against_setting(tuning: Tuning, columns: Sequence[str], into: Axes | None = 
     along = max(tuning.line_names, key=suits)
     names = [name for name in tuning.line_names if name != along]
     groups = by_values(tuning.lines, (line.label for line in tuning.lines), names)
-    deciding = deciding_loss(columns)
-    score = deciding.column if deciding else None
-    series = [_series_along(along, tuning.roles[along], lines, score) for _, lines in groups]
+    series = [_series_along(along, tuning.roles[along], lines, columns) for _, lines in groups]
     return _effort(tuning, series, along, names, into)
 
 

@@ -7,7 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from regjax.config.roles import Role
 from regjax.numerics.arrays import Floats
+from regjax.records.tuning import (
+    Setting,
+    Tuning,
+    best_model,
+    best_trained,
+    deciding_column,
+    grouped,
+)
 from regjax.report.figures.panels import (
     Across,
     PanelShape,
@@ -17,8 +26,7 @@ from regjax.report.figures.panels import (
     seed_remarks,
 )
 from regjax.report.figures.style import BLUE, GREEN, ORANGE, ink, logarithmic, short
-from regjax.report.tuning import RateLine, Role, Setting, Tuning, grouped, merit_of, value_text
-from regjax.status import Status
+from regjax.report.labels import value_text
 
 _SPAN_FOR_LOG = 30  # times the least loss
 
@@ -36,16 +44,11 @@ class _LossColumn(NamedTuple):
 
 _TRAINING = _LossColumn("final_loss", "training", BLUE, "o")
 _TEST = _LossColumn("test_loss", "test", GREEN, "^")
-_DECIDING = (  # the first that a sweep has
-    _LossColumn("cv_loss", "cross-validated", ORANGE, "s"),
-    _LossColumn("exact_loo_loss", "leave-one-out of the exact fit", ORANGE, "s"),
-    _LossColumn("loo_loss", "leave-one-out", ORANGE, "s"),
-)
-
-
-def deciding_loss(columns: Sequence[str]) -> _LossColumn | None:
-    """The held-out loss that chooses between the models of a sweep with these columns."""
-    return next((loss for loss in _DECIDING if loss.column in columns), None)
+_HELD_OUT = {
+    "cv_loss": _LossColumn("cv_loss", "cross-validated", ORANGE, "s"),
+    "exact_loo_loss": _LossColumn("exact_loo_loss", "leave-one-out of the exact fit", ORANGE, "s"),
+    "loo_loss": _LossColumn("loo_loss", "leave-one-out", ORANGE, "s"),
+}
 
 
 def _training_loss(tuning: Tuning, columns: Sequence[str]) -> _LossColumn:
@@ -63,7 +66,7 @@ def _draw(
     if any(len(setting.rows) > 1 for setting in best):
         of_seeds = [[getattr(row, loss.column) for row in setting.rows] for setting in best]
         draw_seeds(ax, x, list(map(np.array, of_seeds)), is_joined, loss.colour)
-    elif loss in _DECIDING:
+    elif loss.column in _HELD_OUT:
         errors = np.array([setting.median(loss.error_column) for setting in best])
         bars = np.minimum(errors, 0.99 * np.abs(values))  # a logarithmic axis cannot reach 0
         label += " ± 1 standard error"
@@ -82,11 +85,12 @@ def _panel(
     x = across.places([value for value, _ in models])
     order = np.argsort(x)
     x, best = x[order], [models[index][1] for index in order]
-    deciding = deciding_loss(columns)
+    column = deciding_column(columns)
+    deciding = _HELD_OUT[column] if column else None
     losses = [loss for loss in (training, deciding, _TEST) if loss and loss.column in columns]
     drawn = {loss: _draw(ax, x, best, loss, across.is_numeric) for loss in losses}
-    if deciding and np.isfinite(drawn[deciding]).any():
-        least = np.nanargmin(drawn[deciding])
+    if deciding and (starred := best_model(best, deciding.column)):
+        least = best.index(starred)
         label = f"best: {short(across.name, 20)} {short(value_text(models[order[least]][0]), 30)}"
         mark = (x[least], drawn[deciding][least])
         ax.plot(*mark, "*", ms=15, color=ORANGE, mec=ink(), mew=0.6, zorder=5, label=label)
@@ -111,9 +115,6 @@ def against_model(
 ) -> Figure:
     """`values` has each line's place along the axis, and `names` are the keys of the panels."""
 
-    def best_of(own: Sequence[tuple[object, RateLine]]) -> Setting:
-        return min((line.best for _, line in own), key=lambda setting: merit_of(setting.row))
-
     lines = [(value, line) for value, line in zip(values, tuning.lines) if value is not None]
     groups = by_values(lines, (line.label for _, line in lines), names)
     remarks = []
@@ -128,8 +129,7 @@ def against_model(
     across = Across(along, (value for value, _ in lines))
     for ax, (_, own) in zip(all_axes, groups):
         by_value = grouped(own, lambda pair: str(pair[0])).values()
-        models = [(same[0][0], best_of(same)) for same in by_value]
-        failed = (Status.DIVERGED, Status.UNDETERMINED)
-        if models := [model for model in models if model[1].row.status not in failed]:
+        models = [(same[0][0], best_trained(line.best for _, line in same)) for same in by_value]
+        if models := [(value, setting) for value, setting in models if setting.has_fit]:
             _panel(ax, models, across, _training_loss(tuning, columns), columns)
     return figure

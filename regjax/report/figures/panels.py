@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from regjax.numerics.arrays import Floats
 from regjax.records.fit import Options
+from regjax.records.tuning import Tuning, grouped, values_of
 from regjax.report.figures.style import GREY, Picture, borrow, short
+from regjax.report.labels import describe, value_text
 from regjax.report.layout import number
-from regjax.report.tuning import Tuning, describe, grouped, value_text, values_of
 
 Item = TypeVar("Item")
 

@@ -9,8 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from regjax.config.roles import Role
 from regjax.numerics.arrays import Floats, Indices, Path
 from regjax.records.fit import History, Options, SweepRecord
+from regjax.records.tuning import Tuning, values_of
 from regjax.report.figures import cost, effort, held_out
 from regjax.report.figures.panels import seed_remarks
 from regjax.report.figures.style import (
@@ -23,7 +25,7 @@ from regjax.report.figures.style import (
     side_legend,
     step_axis,
 )
-from regjax.report.tuning import Role, Tuning, describe, value_text, values_of
+from regjax.report.labels import describe, value_text
 
 _MOST_CURVES, _MOST_PATHS = 24, 12
 _LARGEST_LOSS = 1e200  # that is drawn in place of one that is not finite

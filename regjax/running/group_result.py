@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from regjax.config.grid import NOTHING_DERIVED
 from regjax.config.groups import plain
 from regjax.config.options import checked
 from regjax.config.settings import Settings, as_options
@@ -22,20 +19,17 @@ from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
 from regjax.records.fit import FittedModel, RowCounts
 from regjax.records.groups import GroupFits, GroupsRecord, unfitted
-from regjax.report.commands import versions
 from regjax.report.progress import progress
-from regjax.results import Fit, Groups
-from regjax.results.parts import SavedParts, open_parts
+from regjax.results import Groups
 from regjax.results.points import encode, match_columns
 from regjax.running.group_data import several_ys
-from regjax.running.group_plan import GroupPlan, group_settings, plan_groups, refuse_single_options
+from regjax.running.group_plan import GroupPlan, group_settings, plan_groups
 from regjax.running.models import namesake_notes
 from regjax.running.request import Request
-from regjax.running.resume import Launch, gather, identify
 from regjax.running.searched import group_twin_notes
 from regjax.running.threads import Done, on_all_cores
+from regjax.running.versions import versions
 from regjax.status import Cause
-from regjax.studies.fit import fit
 
 
 def asks_for_groups(options: Mapping[str, Any]) -> bool:
@@ -46,32 +40,7 @@ def asks_for_groups(options: Mapping[str, Any]) -> bool:
     return ys == "all" and "all" not in load_table(group_settings(options).data).names
 
 
-def fit_one_or_many(request: Request) -> Fit | Groups:
-    return fit_groups(request) if asks_for_groups(request.options) else fit(request)
-
-
-def fit_groups(request: Request, launch: Launch | None = None) -> Groups:
-    refuse_single_options(request.options)
-    request.outputs()
-    if not request.saves:
-        plan = _plan(request)
-        return _conclude(list(_fit(plan, range(len(plan.batches))).values()), plan, request)
-
-    identity = identify(request, [], NOTHING_DERIVED, "groups")
-    plan = _plan(request)
-    identity |= {"errors": request.output("errors"), "checksum": plan.checksum()}
-    with open_parts(request.output("out"), identity) as parts:
-
-        def make(numbers: list[int]) -> dict[int, GroupFits]:
-            return _fit(plan, numbers, parts.save_groups)
-
-        batches = gather(parts, len(plan.batches), parts.load_groups, make, launch)
-        result = _conclude(batches, plan, request)
-        result.write(parts.folder, request.output("plots"))
-    return result
-
-
-def _plan(request: Request) -> GroupPlan:
+def make_group_plan(request: Request) -> GroupPlan:
     plan = plan_groups(request.run_options, request.table, request.output("errors"))
     if points := request.output("at"):  # so that bad ones are refused before any work
         inputs = plan.grouped.data.inputs
@@ -79,7 +48,7 @@ def _plan(request: Request) -> GroupPlan:
     return plan
 
 
-def _fit(
+def fit_batches(
     plan: GroupPlan, numbers: Sequence[int], keep: Callable[[int, GroupFits], None] | None = None
 ) -> dict[int, GroupFits]:
     """These batches, in their order. `keep` gets each as it finishes."""
@@ -130,7 +99,7 @@ def saved_settings(run: Settings, request: Request) -> dict[str, Any]:
     return settings | request.outputs()
 
 
-def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
+def make_groups(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
     run, problem, method, _ = plan.recipe
     data, count = problem.data, problem.count
     fits = _all_fits(batches, plan)
@@ -157,20 +126,4 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
     )
     twin_notes = group_twin_notes(problem.model, record.names, record.fits)
     record = replace(record, notes=(*record.notes, *twin_notes))
-    result = Groups(record, plan.grouped, exact_form(problem.loss))
-    request.show(result)
-    return result
-
-
-@lru_cache(maxsize=1)
-def _saved_plan(folder: Path) -> GroupPlan:
-    parts = SavedParts(folder)
-    saved = parts.plan()
-    plan = plan_groups(saved["options"], None, saved["errors"])
-    parts.refuse_changed({"version": versions()["regjax"], "checksum": plan.checksum()})
-    return plan
-
-
-def work(folder: Path, number: int) -> None:
-    """A launcher's job: fit one batch of the plan in `folder`, and save it there."""
-    _fit(_saved_plan(folder), [number], SavedParts(folder).save_groups)
+    return Groups(record, plan.grouped, exact_form(problem.loss))

@@ -1,19 +1,15 @@
 """Reads a fitted curve backwards: the x that gives a measured y, with its interval."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from regjax.config.settings import Source, source
-from regjax.data.kinds import Kind
-from regjax.data.load import as_columns
-from regjax.data.table import Column
 from regjax.data.variables import Variable
-from regjax.errors import InputError, listed
+from regjax.inference.intervals import Estimates
+from regjax.inference.propagation import Spread
+from regjax.models.curve import Curve
 from regjax.numerics.arrays import Flags, Floats, Indices
-from regjax.records.fit import Estimates, FitRecord, FittedModel, Inversion
-from regjax.results.errors import Spread
 
 Function = Callable[[Floats], Floats]
 
@@ -24,20 +20,20 @@ _DOUBLINGS = 24  # of an interval's half-width, after which it has no end
 _STEP = 1e-5  # of a central difference, beside the distance from 0 or the width of the range
 
 
-def refuse_uninvertible(inputs: Sequence[Variable]) -> None:
-    if len(inputs) > 1 or inputs[0].kind is Kind.LABEL:
-        names = listed(variable.name for variable in inputs)
-        raise InputError(f"invert needs a fit of one x that is no label, and this has {names}.")
+class Inversion(NamedTuple):
+    """A row for each x that gives a measured y, and one for each y that no x gives."""
 
+    position: Indices  # among the measured values
+    y: Floats
+    x: Estimates
+    solutions: Indices  # how many that y has
+    extrapolated: Flags
 
-def read_measured(target: Variable, measured: object, reading: Source | None = None) -> Floats:
-    """As the model has y: NaN where it is missing, or has no logarithm."""
-    if not isinstance(measured, Column):
-        columns = as_columns([measured] if np.ndim(measured) == 0 else measured, "y")  # type: ignore[arg-type]
-        if len(columns) > 1:
-            raise InputError("invert takes a measured y, or a list of them.")
-        measured = Column(target.name, columns[0].cells)
-    return measured.in_table(target.read(measured, reading or source({}))[0])
+    def unlogged(self, variable: Variable, target: Variable) -> "Inversion":
+        """Undo any logarithm that the model takes of x or of y. A date stays a number."""
+        value, _, lower, upper = map(variable.unlogged, self.x)
+        stderr = self.x.stderr * value if variable.log else self.x.stderr
+        return self._replace(y=target.unlogged(self.y), x=Estimates(value, stderr, lower, upper))
 
 
 def _bisect(holds: Callable[[Floats], Flags], inside: Floats, outside: Floats) -> Floats:
@@ -121,11 +117,15 @@ def _end(is_plausible: Callable[[Floats], Flags], x: Floats, step: Floats) -> Fl
 
 
 def _estimates(
-    model: FittedModel, x: Floats, y: Floats, spread: Spread, weights: Floats | None, repeats: int
+    curve: Function,
+    width: float,
+    x: Floats,
+    y: Floats,
+    spread: Spread,
+    weights: Floats | None,
+    repeats: int,
 ) -> Estimates:
     """As Fieller's, the interval holds each x whose own interval of y holds the measured one."""
-    curve = _curve(model)
-    width = model.high[0] - model.low[0]
     step = _STEP * np.clip(np.abs(x), _STEP * width, width)
     slope = (curve(x + step) - curve(x - step)) / (2 * step)
     stderr = spread.stderr(x[:, None], weights, repeats) / np.abs(slope)
@@ -141,31 +141,36 @@ def _estimates(
     )
 
 
-def _curve(model: FittedModel) -> Function:
-    return lambda x: model.curve.exact_curve()(x[:, None])
-
-
 def invert(
-    record: FitRecord, y: Floats, spread: Spread | None, weights: Floats | None, repeats: int
+    fitted: Curve,
+    x_range: tuple[float, float],
+    y: Floats,
+    spread: Spread | None,
+    weights: Floats | None,
+    repeats: int,
 ) -> Inversion:
-    """y is as the model has it, and each is the mean of `repeats` measurements."""
-    model = record.model
-    refuse_uninvertible(model.inputs)
-    low, high, (variable,) = float(model.low[0]), float(model.high[0]), model.inputs
+    """Find each x at which the exact curve equals a measured y, with its error and its interval.
+
+    x and y are as the model has them, and `x_range` is that of the training rows. Each y is the
+    mean of `repeats` measurements. Without a `spread`, the errors and the intervals are NaN.
+    """
+    low, high = x_range
+
+    def curve(x: Floats) -> Floats:
+        return fitted.exact_curve()(x[:, None])
+
     with np.errstate(all="ignore"):
-        grid = _before_poles(_curve(model), _grid(low, high), low, high)
-        position, x = _chosen(_roots(_curve(model), grid, y), len(y), low, high)
+        grid = _before_poles(curve, _grid(low, high), low, high)
+        position, x = _chosen(_roots(curve, grid, y), len(y), low, high)
         found = Estimates(x, *np.full((3, len(x)), np.nan))
         if spread:
             own = None if weights is None else weights[position]
-            found = _estimates(model, x, y[position], spread, own, repeats)
-    value, _, lower, upper = map(variable.unlogged, found)
-    stderr = found.stderr * value if variable.log else found.stderr
+            found = _estimates(curve, high - low, x, y[position], spread, own, repeats)
     slack = _NEAREST * (high - low)
     return Inversion(
         position=position,
-        y=model.target.unlogged(y[position]),
-        x=Estimates(value, stderr, lower, upper),
+        y=y[position],
+        x=found,
         solutions=np.bincount(position[~np.isnan(x)], minlength=len(y))[position],
         extrapolated=(x < low - slack) | (x > high + slack),
     )

@@ -17,11 +17,8 @@ from regjax.prepare.surface import LossSurface, make_surface
 from regjax.prepare.trace import penalty_gradient
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
-from regjax.report.gradient_text import GradientRecord
-from regjax.results.checked_gradient import CheckedGradient
+from regjax.records.gradient import GradientRecord
 from regjax.running.plan import Cache
-from regjax.running.request import Request
-from regjax.running.runs import expand
 from regjax.running.shared import solve_and_factor
 from regjax.verdict.mistakes import GradientEvidence, find_mistakes
 
@@ -59,7 +56,7 @@ class UserCost:
         return bool(np.isfinite(self.surface.value(point)) and np.isfinite(self.truth(point)).all())
 
 
-def _objective(run: Settings, cache: Cache) -> UserCost:
+def _user_cost(run: Settings, cache: Cache) -> UserCost:
     shared = cache.shared(run)
     problem = shared.problem(0)
     if run.bounds or run.fixed:
@@ -77,24 +74,24 @@ def _objective(run: Settings, cache: Cache) -> UserCost:
     return UserCost(problem, surface, raw, exact.optimum.coefficients if exact else surface.init)
 
 
-def _scales(objective: UserCost) -> Params:
+def _scales(cost: UserCost) -> Params:
     """For each parameter, a move that changes the predictions by about y's spread."""
-    problem, centre = objective.problem, objective.centre
+    problem, centre = cost.problem, cost.centre
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked) or 1.0
-    slopes = np.sqrt(np.mean(objective.surface.jacobian(centre) ** 2, axis=0))
+    slopes = np.sqrt(np.mean(cost.surface.jacobian(centre) ** 2, axis=0))
     scales = spread / np.where(slopes > 0, slopes, spread)
-    if objective.surface.is_linear:
+    if cost.surface.is_linear:
         return scales
     return np.where(centre == 0, scales, np.minimum(scales, _OWN_SHARE * np.abs(centre)))
 
 
-def _points(objective: UserCost, seed: int) -> Floats:
-    scales = _scales(objective)
+def _points(cost: UserCost, seed: int) -> Floats:
+    scales = _scales(cost)
     directions = np.random.default_rng(seed).normal(size=(len(_DISTANCES), len(scales)))
     points = []
     for move in _DISTANCES[:, None] * directions * scales:
-        nearer = (objective.centre + move / 2**halvings for halvings in range(_HALVINGS))
-        points.append(next(filter(objective.is_finite, nearer), objective.centre))
+        nearer = (cost.centre + move / 2**halvings for halvings in range(_HALVINGS))
+        points.append(next(filter(cost.is_finite, nearer), cost.centre))
     return np.array(points)
 
 
@@ -146,22 +143,17 @@ def _call(gradient: Callable[..., object], point: Params, problem: Problem) -> P
     return _as_gradient(value, problem)
 
 
-def check_gradient(gradient: Callable[..., object], request: Request) -> CheckedGradient:
-    if not callable(gradient):
-        raise InputError(
-            f"gradient must be a function of (params, x, y), not {type(gradient).__name__}."
-        )
-    if request.saves:
-        raise InputError("A gradient check writes no files, so it takes no out.")
-    (run,), _ = expand(request.run_options)
+def compare_gradients(
+    gradient: Callable[..., object], run: Settings, cache: Cache
+) -> GradientRecord:
     with jax.enable_x64(True), np.errstate(all="ignore"):
-        objective = _objective(run, Cache(request.table))
-        problem, points = objective.problem, _points(objective, run.seed)
+        cost = _user_cost(run, cache)
+        problem, points = cost.problem, _points(cost, run.seed)
         given = np.array([_call(gradient, point, problem) for point in points])
-        expected, of_penalty, sizes = np.stack(list(map(objective.truth, points)), axis=1)
+        expected, of_penalty, sizes = np.stack(list(map(cost.truth, points)), axis=1)
     evidence = GradientEvidence(points, given, expected, of_penalty, sizes)
     shown = evidence.clearest
-    record = GradientRecord(
+    return GradientRecord(
         findings=find_mistakes(evidence, problem.model.names),
         loss=run.loss.name,
         rows=problem.count,
@@ -170,4 +162,3 @@ def check_gradient(gradient: Callable[..., object], request: Request) -> Checked
         given=given[shown],
         expected=expected[shown],
     )
-    return CheckedGradient(record)

@@ -2,18 +2,29 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from regjax.errors import InputError, listed, unknown
-from regjax.inference.intervals import percentile_ends
+from regjax.inference.intervals import Estimates, percentile_ends
+from regjax.inference.propagation import covariance_root, trusted_kind
+from regjax.inference.uncertainty import Uncertainty
+from regjax.models.curve import Curve
 from regjax.models.formula import Formula, parse
 from regjax.numerics.arrays import Floats, Params
-from regjax.records.fit import Estimates, FitRecord
-from regjax.results.errors import coefficient_root, trusted_kind
 
 _NAME_CHARACTER = r"[\w.\]`]"
 _GRID = 1001  # points across a parameter's interval, between which a formula is taken not to turn
+
+
+class Coefficients(NamedTuple):
+    """The exact coefficients of a fit, with all that is known of their errors."""
+
+    terms: Sequence[str]
+    values: Params
+    curve: Curve  # holds the fixed parameters, the bounds and any bootstrap's draws
+    uncertainty: Uncertainty | None
 
 
 def _plain_names(terms: Sequence[str]) -> list[str]:
@@ -52,53 +63,51 @@ def _value_and_gradient(formula: Formula, names: list[str], at: Params) -> tuple
     return float(value), np.asarray(gradient)
 
 
-def _at_points(formula: Formula, record: FitRecord, points: Floats) -> Floats:
+def _at_points(formula: Formula, fit: Coefficients, points: Floats) -> Floats:
     """The formula's value at each row of coefficients."""
-    fixed = record.model.curve.fixed
+    fixed = fit.curve.fixed
     columns = [*points.T, *map(np.float64, fixed.values())]
-    values = dict(zip(_plain_names([*record.terms, *fixed]), columns))
+    values = dict(zip(_plain_names([*fit.terms, *fixed]), columns))
     with np.errstate(all="ignore"):
         return np.broadcast_to(formula.evaluate(values, np), len(points))
 
 
-def _within_bounds(formula: Formula, record: FitRecord, ends: Floats, margins: Params) -> Floats:
+def _within_bounds(formula: Formula, fit: Coefficients, ends: Floats, margins: Params) -> Floats:
     """If the formula is of one parameter whose interval a bound cuts, its range over that interval.
 
     Otherwise the `ends` as they are. `margins` are the half-widths of the parameters' intervals.
     """
-    exact = record.reference.coefficients
-    reach = margins * np.isin(_plain_names(record.terms), formula.names)
+    exact = fit.values
+    reach = margins * np.isin(_plain_names(fit.terms), formula.names)
     unbounded = np.linspace(exact - reach, exact + reach, _GRID)
-    points = record.model.curve.bounded(unbounded)
+    points = fit.curve.bounded(unbounded)
     if np.count_nonzero(reach) != 1 or np.array_equal(points, unbounded):
         return ends
-    values = _at_points(formula, record, points)
+    values = _at_points(formula, fit, points)
     return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
 
 
-def derive(record: FitRecord, texts: Sequence[str], level: float) -> Estimates:
+def derive(fit: Coefficients, texts: Sequence[str], level: float) -> Estimates:
     """At the exact coefficients, which the errors belong to."""
-    reference, fixed = record.reference, record.model.curve.fixed
-    terms, at = [*record.terms, *fixed], np.array([*reference.coefficients, *fixed.values()])
+    fixed = fit.curve.fixed
+    terms, at = [*fit.terms, *fixed], np.array([*fit.values, *fixed.values()])
     formulas = [read_formula(text, terms) for text in texts]
     by_all = [_value_and_gradient(each, _plain_names(terms), at) for each in formulas]
-    found = [(value, slopes[: len(record.terms)]) for value, slopes in by_all]
+    found = [(value, slopes[: len(fit.terms)]) for value, slopes in by_all]
     values = np.array([value for value, _ in found])
-    if (uncertainty := reference.uncertainty) is None:
+    if (uncertainty := fit.uncertainty) is None:
         return Estimates(values, *np.full((3, len(values)), np.nan))
-    root, kind = coefficient_root(record), trusted_kind(record, uncertainty)
+    root, kind = covariance_root(fit.curve, uncertainty), trusted_kind(fit.curve, uncertainty)
     # A coefficient that has no error spoils only the formulas that use it.
     errors = np.array(
         [np.linalg.norm(slopes[slopes != 0] @ root[slopes != 0]) for _, slopes in found]
     )
-    if record.model.curve.draws is not None:
-        draws = record.model.curve.drawn_coefficients(reference.coefficients)
-        ends = [percentile_ends(_at_points(each, record, draws), level) for each in formulas]
+    if fit.curve.draws is not None:
+        draws = fit.curve.drawn_coefficients(fit.values)
+        ends = [percentile_ends(_at_points(each, fit, draws), level) for each in formulas]
     else:
         multiplier = uncertainty.multiplier(kind, level)
         margins = multiplier * np.nan_to_num(uncertainty.errors[kind].stderr)
         symmetric = values[:, None] + multiplier * np.outer(errors, [-1, 1])
-        ends = [
-            _within_bounds(each, record, own, margins) for each, own in zip(formulas, symmetric)
-        ]
+        ends = [_within_bounds(each, fit, own, margins) for each, own in zip(formulas, symmetric)]
     return Estimates(values, errors, *np.reshape(ends, (-1, 2)).T)

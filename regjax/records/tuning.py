@@ -8,43 +8,19 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
 from statistics import median_high
 from typing import NamedTuple, TypeVar
 
+from regjax.config.roles import Role, role_of
 from regjax.records.fit import Options, RunRow
-from regjax.report.layout import number
 from regjax.status import Status
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-_CHOSEN_COLUMNS = ("data.x", "data.log", "data.categorical")
-
-
-class Role(Enum):
-    """What a swept key changes."""
-
-    RATE = auto()
-    SEED = auto()
-    MODEL = auto()
-    PROBLEM = auto()  # the loss or the rows, so that its runs are no rivals
-    METHOD = auto()
-
-
-def role_of(key: str) -> Role:
-    group = key.partition(".")[0]
-    if key == "lr":
-        return Role.RATE
-    if key in ("seed", "data.seed"):
-        return Role.SEED
-    if (
-        group in ("model", "penalty", "l2", "bounds", "fixed", "experiment")
-        or key in _CHOSEN_COLUMNS
-    ):
-        return Role.MODEL  # an experiment may set anything
-    return Role.PROBLEM if group in ("loss", "data", "test_size", "outliers") else Role.METHOD
+# The columns of held-out loss that may choose between models, in order of preference.
+HELD_OUT_COLUMNS = ("cv_loss", "exact_loo_loss", "loo_loss")
 
 
 def merit(status: Status, steps: int | None, gap: float) -> tuple[float, ...]:
@@ -79,29 +55,6 @@ def values_of(label: Options, names: Iterable[str]) -> tuple[str, ...]:
     return tuple([str(label[name]) for name in names])
 
 
-def _item_text(item: object) -> str:
-    return "null" if item is None else value_text(item)
-
-
-def value_text(value: object) -> str:
-    """A swept value, much as it is typed."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_item_text, value))}]"
-    if isinstance(value, dict):
-        pairs = (f"{key}:{_item_text(item)}" for key, item in value.items())
-        return "{" + ",".join(pairs) + "}"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int) else number(value, 4)
-
-
-def describe(label: Options, names: Iterable[str] | None = None) -> str:
-    """A key without a value is named only if nothing else is, as for batch_size=null."""
-    names = list(label if names is None else names)
-    given = [f"{name}={value_text(label[name])}" for name in names if label[name] is not None]
-    return " ".join(given or [f"{name}=null" for name in names])
-
-
 class Setting(NamedTuple):
     positions: Sequence[int]  # in the table: of a run for each seed
     rows: Sequence[RunRow]
@@ -111,6 +64,10 @@ class Setting(NamedTuple):
     @property
     def converges(self) -> bool:
         return self.row.status is Status.CONVERGED
+
+    @property
+    def has_fit(self) -> bool:
+        return self.row.status not in (Status.DIVERGED, Status.UNDETERMINED)
 
     def median(self, column: str) -> float:
         """Over the runs that have a value there."""
@@ -199,22 +156,30 @@ def read_table(table: Sequence[RunRow], keys: Mapping[str, str], rates: Sequence
     return Tuning(roles, lines)
 
 
-def tuning_rows(tuning: Tuning, columns: Sequence[str]) -> list[dict[str, object]]:
-    """A row for each line. `columns` are those of the table of runs."""
-    scores = [name for name in columns if name.endswith(("_loss", "_se"))]
-    rows: list[dict[str, object]] = []
-    for line in tuning.lines:
-        best = line.best
-        lr_min, lr_max = line.working or (None, None)
-        own = {
-            "best_lr": line.best_rate,
-            "lr_min": lr_min,
-            "lr_max": lr_max,
-            "rates_converged": sum(setting.converges for setting in line.settings),
-            "status": str(best.row.status),
-            "steps_to_converge": effort(best.row) if best.converges else None,
-            "gap": best.row.gap,
-        }
-        swept = {name: line.label[name] for name in tuning.line_names}
-        rows.append(swept | own | {name: best.median(name) for name in scores})
-    return rows
+def deciding_column(columns: Sequence[str]) -> str | None:
+    """Return the column of held-out loss that chooses between models, if the table has one."""
+    return next((name for name in HELD_OUT_COLUMNS if name in columns), None)
+
+
+def best_trained(settings: Iterable[Setting]) -> Setting:
+    """Return the setting whose median run trained best, in the order of `merit`."""
+    return min(settings, key=lambda setting: merit_of(setting.row))
+
+
+def best_model(settings: Iterable[Setting], column: str) -> Setting | None:
+    """Return the setting with the least held-out loss in this column, of those that have a fit."""
+    scored = [each for each in settings if each.has_fit and math.isfinite(each.median(column))]
+    return min(scored, key=lambda setting: setting.median(column), default=None)
+
+
+def best_along(role: Role, settings: Sequence[Setting], columns: Sequence[str]) -> Setting | None:
+    """Return the best of settings that differ in one key, which has this role.
+
+    The best method converges in the fewest steps, and the best model has the least held-out loss.
+    Few steps are no merit in a model or in a problem, so those are never best for that.
+    """
+    if role is Role.METHOD:
+        fastest = best_trained(settings)
+        return fastest if fastest.converges else None
+    column = deciding_column(columns)
+    return best_model(settings, column) if role is Role.MODEL and column else None
