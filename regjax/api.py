@@ -46,6 +46,8 @@ class _GivenData(NamedTuple):
 
 
 class _Call(NamedTuple):
+    """A call's arguments, once they have been read as options and a table."""
+
     request: Request
     names: Mapping[str, str]  # for each key, the keyword that gave it
     kinds: Mapping[str, ValueKind]  # of the keys, with those of the user's own config files
@@ -57,7 +59,10 @@ def _is_name(value: object) -> bool:
 
 
 def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool) -> _GivenData:
-    """Tell tables from names. A table given as `data` is taken out of the options."""
+    """Work out whether x and y are data or names of columns, and build any table that was given.
+
+    A table given as `data` is taken out of the options.
+    """
     if is_named(x) and _is_name(y) and "data" not in options:  # fit(frame, "price")
         uses_other_columns = y is not None and "data.x" not in options
         return _GivenData(as_table(x), "all" if uses_other_columns else None, y)
@@ -80,13 +85,16 @@ def _take_data(x: object, y: object, options: dict[str, object], sweeping: bool)
 
 
 def _with_columns(data: _GivenData, table: Table, added: list[Column]) -> _GivenData:
-    """The positions of arrays count from the end, and those of a table from the start."""
+    """Add columns to the table, at the end that leaves the positions of x and y as they are.
+
+    The positions of arrays count from the end, and those of a table from the start.
+    """
     columns = [*added, *table.columns] if data.y == -1 else [*table.columns, *added]
     return data._replace(table=make_table(columns))
 
 
 def _take_weights(data: _GivenData, options: dict[str, object]) -> _GivenData:
-    """An array of weights or errors becomes a column of the table, which its option then names."""
+    """Turn an array of weights or errors into a column, which its option then names."""
     for key, name in GIVEN_AS_ARRAYS.items():
         values = options.get(key)
         if not is_list(values) or all(isinstance(each, str | None) for each in values):
@@ -101,7 +109,7 @@ def _take_weights(data: _GivenData, options: dict[str, object]) -> _GivenData:
 
 
 def _take_labels(data: _GivenData, options: dict[str, object]) -> _GivenData:
-    """Arrays of labels become columns of the table, which `by` then names."""
+    """Turn arrays of labels into columns of the table, which `by` then names."""
     if data.table is None:
         raise InputError("by can be an array only if the data are given in Python too.")
     labels = label_columns(options["by"], data.table.names)
@@ -110,14 +118,14 @@ def _take_labels(data: _GivenData, options: dict[str, object]) -> _GivenData:
 
 
 def _members(value: object) -> list[object]:
-    """Those that a group's value names, alone or among others."""
+    """List the members that a config group's value names, whether one or several."""
     if isinstance(value, dict):
         return list(value.values())
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _own_settings(keywords: Mapping[str, object]) -> dict[str, ValueKind]:
-    """The settings of the config files that a call names, by their full keys."""
+    """Return the kind of each setting in the config files that a call names, by its full key."""
     found = {}
     for keyword, value in keywords.items():
         group = "optimizer" if keyword == "optimizers" else keyword
@@ -131,7 +139,7 @@ def _own_settings(keywords: Mapping[str, object]) -> dict[str, ValueKind]:
 
 
 def _factory_settings(keywords: Mapping[str, object]) -> dict[str, ValueKind]:
-    """What the factories of a call's optimizers and schedules take, by their full keys."""
+    """Return the kind of each argument of a call's optimizers and schedules, by its full key."""
     found = {}
     for keyword, value in keywords.items():
         group = "optimizer" if keyword == "optimizers" else keyword
@@ -143,11 +151,12 @@ def _factory_settings(keywords: Mapping[str, object]) -> dict[str, ValueKind]:
 
 
 def _listed(value: object) -> object:
-    """An iterator may be endless, so only one value more than a sweep can take is read."""
+    """Make a list of a range or an iterator. It may be endless, so reading stops past the limit."""
     return list(islice(value, MAX_RUNS + 1)) if isinstance(value, range | Iterator) else value
 
 
 def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object]) -> _Call:
+    """Read a call's x, y and keywords as a request whose options have their full keys."""
     sweeping = command in ("sweep", "compare")
     keys_of = "train" if command in ("sweep", "groups") else command
     keywords = {name: _listed(value) for name, value in keywords.items()}
@@ -187,6 +196,7 @@ def _read_call(command: str, x: object, y: object, keywords: Mapping[str, object
 
 
 def _is_swept(key: str, value: object, kind: ValueKind | None) -> bool:
+    """Say whether a value is several to sweep over, and not one value that is itself a list."""
     if key == "at":  # a list of lists is points with several x
         return False
     if key == "bounds" and is_list(value):  # a list of pairs is one value
@@ -200,7 +210,7 @@ def _is_swept(key: str, value: object, kind: ValueKind | None) -> bool:
 
 
 def _take_axes(call: _Call, keys: list[str]) -> list[Axis]:
-    """Those of these options that have several values, which are taken out of the request."""
+    """Take those of these options that have several values out of the request, as axes."""
     options = call.request.options
     swept = [key for key in keys if _is_swept(key, options[key], call.kinds.get(key))]
     return [Axis(call.names[key], key, spread_out(options.pop(key))) for key in swept]
@@ -209,6 +219,7 @@ def _take_axes(call: _Call, keys: list[str]) -> list[Axis]:
 def _with_experiment(
     call: _Call, command: str, axes: list[Axis]
 ) -> tuple[Request, list[Axis], Derived]:
+    """Lay the call's options and axes over those of its experiment, if it names one."""
     if call.experiment is None:
         return call.request, axes, NOTHING_DERIVED
     from regjax.cli.experiment import with_experiment  # only an experiment needs Hydra
@@ -222,6 +233,7 @@ def _with_experiment(
 
 
 def _one_run(x: object, y: object, options: Mapping[str, object]) -> Request:
+    """Read a call as the request for a single run, and refuse an experiment that sweeps."""
     request, axes, _ = _with_experiment(_read_call("train", x, y, options), "train", [])
     if axes:
         swept = listed(axis.name for axis in axes)
@@ -244,7 +256,7 @@ def fit(x: object = None, y: object = None, **options: object) -> Fit:
 
 
 def _lists_columns(x: object, y: object, options: Mapping[str, object]) -> bool:
-    """Whether y names several columns of a table, and holds no values."""
+    """Say whether y names several columns of a table, and holds no values."""
     if isinstance(y, str) or not is_list(y):
         return isinstance(y, str) and y == "all"
     has_source = any(key in options for key in ("data", "path", "data.path"))
@@ -252,7 +264,7 @@ def _lists_columns(x: object, y: object, options: Mapping[str, object]) -> bool:
 
 
 def fit_groups(x: object = None, y: object = None, by: object = None, **options: object) -> Groups:
-    """One fit for each group of rows, each with its own verdict.
+    """Fit each group of rows, and give each its own verdict.
 
     `by` names columns of the table, or holds a label for each row. A y of shape (rows, groups), a
     list of columns or "all" makes each column a group. The other options are those of `fit`.

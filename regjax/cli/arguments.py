@@ -1,4 +1,7 @@
-"""Rewrites typed arguments so that Hydra reads them as they were meant."""
+"""Parses the typed arguments, and rewrites them so that Hydra reads them as they were meant.
+
+Short keys become full ones, text is quoted, and keys that a config may lack get `++`.
+"""
 
 import re
 from collections.abc import Callable
@@ -32,6 +35,8 @@ class Mode(Enum):
 
 @dataclass(frozen=True)
 class Arguments:
+    """A command line, split into Hydra's flags and the values of its keys."""
+
     command: str
     flags: list[str]  # Hydra's own, as they were typed
     values: dict[str, str | None]  # by their full keys; None for ~key
@@ -56,6 +61,7 @@ class Arguments:
         return replace(self, values=values)
 
     def members(self, group: str) -> dict[str, Path]:
+        """Return the config file of each member of a group, by the member's name."""
         return {
             file.relative_to(folder / group).with_suffix("").as_posix(): file
             for folder in self.folders
@@ -63,7 +69,7 @@ class Arguments:
         }
 
     def hydra_flags(self) -> list[str]:
-        """Of a flag that is there twice, the last counts."""
+        """Return the flags for Hydra. If one is there twice, the last counts."""
         flags = [*self.flags, f"--config-path={self.config_path or CONF}"]
         flags.append(f"--config-name={self.config_name}")
         return [*flags, f"--config-dir={self.config_dir}"] if self.config_dir else flags
@@ -85,7 +91,7 @@ def _key(typed: str, command: str, config_dir: str | None) -> str:
 
 
 def _values(overrides: list[str], command: str, config_dir: str | None) -> dict[str, str | None]:
-    """The last of a key wins, so advice can be appended."""
+    """Return each override's value by its full key. The last wins, so advice can be appended."""
     values: dict[str, str | None] = {}
     for override in overrides:
         key, equals, value = override.partition("=")
@@ -152,12 +158,13 @@ def _is_several(value: str) -> bool:
 
 
 def _commas_are_text(key: str, value: str) -> bool:
-    """Whether even in a sweep this is one value."""
+    """Say whether this is one value even in a sweep, although it may hold commas."""
     is_decimal_comma = key == "data.decimal" and value.endswith(",") and value.count(",") == 1
     return is_decimal_comma or value == "," or key == "out"
 
 
 def _value(key: str, value: str, sweeping: bool) -> str:
+    """Quote the text in a value, or in each value of a sweep."""
     if key in BY_PARAMETER and _ODD_NAME.search(value):
         return ",".join(quoted(item) if item[:1] == "{" else item for item in split_items(value))
     if not _is_text(key) or (sweeping and _SWEEP_FUNCTION.fullmatch(value)):
@@ -171,6 +178,7 @@ def _value(key: str, value: str, sweeping: bool) -> str:
 
 
 def _one_member(group: str, value: str, members: dict[str, Path]) -> str:
+    """Write the override that chooses one member of a config group."""
     if value in members:
         return f"{group}={value}"
     if group == "experiment" and value == "null":
@@ -183,6 +191,7 @@ def _one_member(group: str, value: str, members: dict[str, Path]) -> str:
 
 
 def _several_members(group: str, value: str, arguments: Arguments, mode: Mode) -> str:
+    """Write the override that sweeps over members of a config group."""
     members = arguments.members(group)
     is_listed = mode is Mode.STUDY and group in GROUPS and not _SEVERAL_VALUES.fullmatch(value)
     has_own = is_listed and not all(item in members for item in split_items(value))
@@ -193,7 +202,7 @@ def _several_members(group: str, value: str, arguments: Arguments, mode: Mode) -
 
 
 def _prefix(key: str, arguments: Arguments) -> str:
-    """With ++, Hydra takes a key that the config may lack. It shows in override_dirname."""
+    """Return `++` for a key that the config may lack. It would show in override_dirname."""
     is_shipped_config = arguments.config_name == arguments.command
     return (
         "" if is_shipped_config and "." not in key and key in defaults(arguments.command) else "++"
@@ -223,4 +232,5 @@ def _override(key: str, arguments: Arguments, mode: Mode) -> str:
 
 
 def rewrite(arguments: Arguments, mode: Mode) -> list[str]:
+    """Return the overrides to give Hydra in place of those that were typed."""
     return [_override(key, arguments, mode) for key in arguments.values]

@@ -13,12 +13,15 @@ from platformdirs import user_cache_path
 
 # JAX looks at every entry before it adds one, so a larger cache would slow each first command.
 MOST_BYTES = 50 * 2**20  # about a thousand programs
-_COMPLAINTS = ("Error reading persistent compilation", "Error writing persistent compilation")
+_CACHE_WARNINGS = ("Error reading persistent compilation", "Error writing persistent compilation")
 _LONGEST_WAIT = 0.5  # seconds. A running command holds the lock only to read or write one program
 
 
 def _processor() -> str:
-    """Machines may share a home folder, and a program suits only the processor that it is for."""
+    """Return a checksum of the processor's features, to name its cache by.
+
+    Machines may share a home folder, and a program suits only the processor that it was built for.
+    """
     described = platform.machine() + platform.node()
     with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
         described = next(line for line in lines if line.startswith(("flags", "Features")))
@@ -26,7 +29,7 @@ def _processor() -> str:
 
 
 def _own_folder() -> Path | None:
-    """None unless it is writable and nobody else's, since JAX runs what it finds there."""
+    """Return the cache's folder, if it is writable and private: JAX runs what it finds there."""
     try:
         folder = user_cache_path("regjax", appauthor=False) / f"compiled-{_processor()}"
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -38,7 +41,7 @@ def _own_folder() -> Path | None:
 
 
 def _can_lock(folder: Path) -> bool:
-    """Whether JAX's lock on the cache is free. A suspended command can hold it for ever."""
+    """Say whether JAX's lock on the cache is free. A suspended command can hold it for ever."""
     try:
         with FileLock(folder / ".lockfile", timeout=_LONGEST_WAIT):
             return True
@@ -62,8 +65,8 @@ def _handle_cache_warnings(folder: Path) -> None:
     """
     show = warnings.showwarning
 
-    def heard(message: Warning | str, *rest: Any, **named: Any) -> None:
-        if not str(message).startswith(_COMPLAINTS):
+    def handle(message: Warning | str, *rest: Any, **named: Any) -> None:
+        if not str(message).startswith(_CACHE_WARNINGS):
             show(message, *rest, **named)
         elif f": {Timeout.__name__}: " in str(message):
             _stop_caching()
@@ -72,12 +75,12 @@ def _handle_cache_warnings(folder: Path) -> None:
                 for entry in folder.glob("[!.]*"):  # all but the lock
                     entry.unlink(missing_ok=True)
 
-    warnings.showwarning = heard
-    warnings.filterwarnings("always", "|".join(_COMPLAINTS))
+    warnings.showwarning = handle
+    warnings.filterwarnings("always", "|".join(_CACHE_WARNINGS))
 
 
 def keep_compiles() -> None:
-    """JAX's own variables turn the cache off, or move it and leave it to the user."""
+    """Turn the cache on, unless JAX's own settings turn it off or name another folder."""
     import jax
 
     settings = jax.config.values

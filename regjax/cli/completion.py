@@ -1,4 +1,4 @@
-"""Tab completion. Hydra's own scripts do not know `python -m`, nor its queries our keys."""
+"""Completes keys and values in bash. Hydra's own scripts know neither `python -m` nor our keys."""
 
 import os
 import re
@@ -68,7 +68,7 @@ def _matches(command: str, line: str) -> list[str]:
 
 
 def completion(command: str, arguments: list[str]) -> str:
-    """The answer to --shell-completion."""
+    """Answer --shell-completion, with a script or with the matches for the line being typed."""
     asked = " ".join(argument for argument in arguments if not argument.startswith("-"))
     if asked == "query=bash":
         return " ".join(_matches(command, os.environ.get("COMP_LINE", "")))

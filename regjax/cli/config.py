@@ -1,4 +1,4 @@
-"""From Hydra's composed config to flat options."""
+"""Flattens the config that Hydra composed into regjax's options."""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ def _file(hydra: DictConfig, group: str, name: object) -> Path | None:
 
 
 def member(hydra: DictConfig, key: str, value: object) -> object:
-    """A group's member from --config-dir is known by its file. Any other value stays as it is."""
+    """Replace the name of a group's member from --config-dir with its file. Keep all else."""
     if key not in GROUPS or value in shipped(key):
         return value
     file = _file(hydra, key, value)
@@ -33,7 +33,7 @@ def _experiment_sets(hydra: DictConfig, key: str) -> bool:
 
 
 def swept_keys(config: DictConfig) -> dict[str, str]:
-    """Those with several values, and what gives them: what is typed, or hydra.sweeper.params."""
+    """Return the keys with several values, typed or in hydra.sweeper.params, and those values."""
     params = config.hydra.sweeper.get("params") or {}
     lines = [*(f"{key}={params[key]}" for key in params), *config.hydra.overrides.task]
     overrides = OverridesParser.create().parse_overrides(lines)
@@ -46,7 +46,7 @@ def swept_keys(config: DictConfig) -> dict[str, str]:
 
 
 def _retargeted(group: str, target: object) -> object:
-    """A `_target_` that was set outside the member's file."""
+    """Accept a `_target_` that was set outside the member's file, if its group allows that."""
     if group not in OPEN_GROUPS:
         raise InputError(
             f"{group}._target_ belongs in a file of its own. "
@@ -56,7 +56,7 @@ def _retargeted(group: str, target: object) -> object:
 
 
 def _flat_values(tree: dict[str, Any], hydra: DictConfig) -> dict[str, Any]:
-    """Every value of the config, and for each group the member that Hydra chose."""
+    """Return every value of the config, and for each group the member that Hydra chose."""
     values = flatten(tree)
     for group in GROUPS:
         name = hydra.runtime.choices.get(group)
@@ -71,7 +71,7 @@ def _flat_values(tree: dict[str, Any], hydra: DictConfig) -> dict[str, Any]:
 
 
 def _changed_keys(values: dict[str, Any], command: str) -> set[str]:
-    """Those that differ from the command's defaults, or from the chosen member's."""
+    """Return the keys whose values differ from the command's defaults or the chosen member's."""
     usual = dict(defaults(command))
     for group in GROUPS:
         if group in values:
@@ -86,7 +86,7 @@ def _changed_keys(values: dict[str, Any], command: str) -> set[str]:
 def to_options(
     config: DictConfig, hydra: Any, command: str, resolve: bool = True
 ) -> dict[str, Any]:
-    """The options that were typed, or that a config changed from their defaults.
+    """Return the options that were typed, or that a config changed from their defaults.
 
     Without `resolve`, interpolations and escapes stay as they were written.
     """

@@ -1,4 +1,4 @@
-"""x"""
+"""What a command prints, and how it ends. This must stay quick to import, for --help."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ def show(result: object) -> None:
 
 @contextmanager
 def exit_codes() -> Iterator[None]:
-    """Bad input is one message and no traceback."""
+    """Turn bad input or Ctrl-C into one message and an exit code, with no traceback."""
     try:
         yield
     except (InputError, OSError) as error:
@@ -49,7 +49,7 @@ class _WithoutFailureLine:
 
 @contextmanager
 def quiet_failure() -> Iterator[None]:
-    """A job's error must pass through Hydra, which tells the callbacks, and stay one message."""
+    """Let a job's error pass through Hydra, which tells the callbacks, without Hydra's own line."""
     try:
         yield
     except Exception:

@@ -1,4 +1,4 @@
-"""An experiment's options and axes for a call in Python, composed as on the command line."""
+"""Composes an experiment's options and axes for a Python call, just as a command would."""
 
 from collections.abc import Sequence, Set
 from pathlib import Path
@@ -18,7 +18,7 @@ from regjax.errors import InputError, unknown
 
 
 def _compose(experiment: object, command: str) -> tuple[ConfigLoader, DictConfig]:
-    """The command's config with this experiment, or with none, and what loaded it."""
+    """Compose the command's config with this experiment or with none, and return its loader too."""
     if is_config_file(experiment):
         file = Path(str(experiment)).expanduser()
         if not file.is_file():
@@ -32,7 +32,7 @@ def _compose(experiment: object, command: str) -> tuple[ConfigLoader, DictConfig
 
 
 def _label(experiment: object, experiments: Sequence[object]) -> str | None:
-    """Its name, or its path if another of the experiments has that name too."""
+    """Return the experiment's name, or its path if another of the experiments has that name too."""
     if experiment is None:
         return None
     name = Path(str(experiment)).stem
@@ -41,7 +41,7 @@ def _label(experiment: object, experiments: Sequence[object]) -> str | None:
 
 
 def _read(experiment: object, command: str, given: Set[str]) -> tuple[dict[str, Any], list[Axis]]:
-    """What it sets and what it sweeps, but for the keys whose place the given options take."""
+    """Return what an experiment sets and sweeps, without the keys that `given` replaces."""
     replaced = set(given)
     if "epochs" in given:
         replaced.add("steps")
@@ -56,7 +56,7 @@ def _read(experiment: object, command: str, given: Set[str]) -> tuple[dict[str, 
 def with_experiment(
     experiment: object, command: str, options: dict[str, Any], axes: list[Axis]
 ) -> tuple[dict[str, Any], list[Axis], Derived]:
-    """A call's options and axes, laid over those of an experiment, or of each of a list of them."""
+    """Lay a call's options and axes over those of an experiment, or of each in a list of them."""
     given = {*options, *(str(axis.key) for axis in axes)}
     own_options: dict[str, Any]
     if isinstance(experiment, list | tuple):

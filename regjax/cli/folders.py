@@ -1,4 +1,4 @@
-"""Makes hydra.run.dir and hydra.sweep.dir act as `out`, and guards them before Hydra writes."""
+"""Makes hydra.run.dir and hydra.sweep.dir act as `out`, and checks them before Hydra writes."""
 
 import re
 from pathlib import Path
@@ -19,6 +19,7 @@ def _dir_key(sweeping: bool) -> str:
 
 
 def _written(config: DictConfig, key: str) -> str:
+    """Return a key's value as it was written, with no interpolation resolved."""
     parent, _, name = key.rpartition(".")
     return str(dict(OmegaConf.select(config, parent).items_ex(resolve=False)).get(name))
 
@@ -41,7 +42,10 @@ def refuse_conflicts(arguments: Arguments, sweeping: bool) -> None:
 
 
 def chosen_folder(config: DictConfig, arguments: Arguments, sweeping: bool) -> str | None:
-    """What is typed goes before what a config says, and there `out` goes before Hydra's key."""
+    """Return the folder for the result, if one is named.
+
+    What is typed goes before what a config says, and within a config `out` goes before Hydra's key.
+    """
     key = _dir_key(sweeping)
     job = config.hydra.job
     job.override_dirname = job.override_dirname.replace("++", "")  # which nobody typed
@@ -61,7 +65,10 @@ def chosen_folder(config: DictConfig, arguments: Arguments, sweeping: bool) -> s
 
 
 def folder_overrides(folder: str, sweeping: bool) -> list[str]:
-    """For one run or one grid, whose folder Hydra makes and regjax fills."""
+    """Check the folder of a run or a grid, and return the overrides that send both to it.
+
+    Hydra makes the folder, and regjax fills it.
+    """
     from regjax.results.files import check_out
 
     may_resume = sweeping and Path(folder, "parts").is_dir()  # the sweep checks that it is its own

@@ -1,4 +1,4 @@
-"""The work of Hydra's -m: overrides -> one planned grid, with batches as a launcher's jobs."""
+"""Reads a grid from Hydra's overrides and config: the options that runs share, and the axes."""
 
 import re
 from collections.abc import Set
@@ -27,7 +27,7 @@ _SHAPES_THE_GRID = re.compile(r"^\w+\(|^log:|^\$\{[\w.]+:")
 
 
 def _check_range(override: Override) -> None:
-    """Count a range before Hydra lists it whole, as it does to shuffle it."""
+    """Refuse a range with too many values before Hydra lists it whole, as it does to shuffle it."""
     values = override.value()
     if not isinstance(values, RangeSweep):
         return
@@ -41,7 +41,7 @@ def _check_range(override: Override) -> None:
 
 
 def _unquoted(value: object) -> object:
-    """A value from Hydra's parser, with plain text in place of its quoted strings."""
+    """Replace the quoted strings in a value from Hydra's parser with plain text."""
     if isinstance(value, QuotedString):
         return value.text
     if isinstance(value, list):
@@ -70,7 +70,7 @@ def _options(config: DictConfig, command: str) -> dict[str, object]:
 
 
 def _configured(params: DictConfig | None) -> list[str]:
-    """The config's hydra.sweeper.params, as overrides."""
+    """Return the config's hydra.sweeper.params as overrides."""
     if not params:
         return []
     written: Any = OmegaConf.to_container(params)
@@ -87,12 +87,12 @@ def refuse_other_sweeper(config: DictConfig, experiment: object) -> None:
 
 
 def _name(override: Override) -> str:
-    """Its key, with the package if it has one."""
+    """Return an override's key, with its package if it has one."""
     return override.get_key_element().lstrip("+~").removeprefix("own.")
 
 
 def _needs_composing(name: str, loader: ConfigLoader) -> bool:
-    """Whether it is no option: an experiment, another config group, or a nested config's key."""
+    """Say whether a name is an experiment, another config group or a nested config's key."""
     group = name.partition("@")[0]
     return name not in OPTIONS and (name.count(".") > 1 or bool(loader.get_group_options(group)))
 
@@ -100,7 +100,7 @@ def _needs_composing(name: str, loader: ConfigLoader) -> bool:
 def _read_options(
     loader: ConfigLoader, config: DictConfig, command: str, saved: SavedGrid
 ) -> tuple[dict[str, object], list[Axis]]:
-    """The options that all runs share, and those that are swept: the config's, then the typed."""
+    """Return the shared options and the axes. What is typed replaces what the config sweeps."""
     options = _options(config, command)
     axes = {axis.key or axis.name: axis for axis in saved.axes}
     configured = _configured(config.hydra.sweeper.params)
@@ -132,7 +132,7 @@ def _read_options(
 
 
 def _composed_sweeps(loader: ConfigLoader, config: DictConfig) -> dict[str, Override]:
-    """The sweeps for which Hydra must compose a config at each value, by their names."""
+    """Return the sweeps for which Hydra must compose a config at each value, by their names."""
     parser = OverridesParser.create(loader)
     configured = parser.parse_overrides(_configured(config.hydra.sweeper.params))
     typed = parser.parse_overrides(list(config.hydra.overrides.task))
@@ -150,7 +150,7 @@ def _composed_sweeps(loader: ConfigLoader, config: DictConfig) -> dict[str, Over
 
 
 def _lines(override: Override) -> list[tuple[object, str]]:
-    """Each of its values, with the override that gives that value alone."""
+    """Return each of an override's values, with the override that gives that value alone."""
     key = override.get_key_element()
     if not override.is_sweep_override():
         return [(override.value(), str(override.input_line))]
@@ -170,7 +170,7 @@ def read_grid(
     saved: SavedGrid,
     done: Set[str] = frozenset(),
 ) -> tuple[dict[str, object], list[Axis]]:
-    """The options that all runs share, and the axes.
+    """Return the options that all runs share, and the axes.
 
     Each of several experiments is read as if it were the only one typed, so it brings its own
     sweep. So is each value of another sweep that needs composing, unless it is named in `done`.
@@ -215,7 +215,7 @@ def read_grid(
 def settle_grid(
     options: dict[str, object], axes: list[Axis], command: str, saved: SavedGrid
 ) -> tuple[dict[str, object], list[Axis], Derived]:
-    """Resolve its interpolations. A suite tunes the optimizers' axes within each problem."""
+    """Resolve a grid's interpolations. For a suite, axes about optimizers become lists to tune."""
     if command == "compare":
         options, axes = as_tuned(options, axes)
     options, derived = derive(options, axes)

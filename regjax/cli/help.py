@@ -1,4 +1,4 @@
-"""The text of --help."""
+"""Writes the text of --help, from the declared options and the shipped config files."""
 
 from regjax.config.groups import defaults, shipped, shipped_choices, summary
 from regjax.config.options import COMMANDS, FITTING, OPTIONS

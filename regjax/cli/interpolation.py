@@ -23,7 +23,7 @@ def _interpolates(value: object) -> bool:
 
 
 def defer(value: object) -> object:
-    """A config value as Pending if it interpolates, or else without the escapes in its text."""
+    """Wrap a config value as `Pending` if it interpolates, or else remove its text's escapes."""
     if _interpolates(value):
         return Pending(value)
     if "${" not in str(value):
@@ -34,7 +34,7 @@ def defer(value: object) -> object:
 def _resolved(
     written: Mapping[str, Any], keys: Sequence[str], memory: DictConfig
 ) -> dict[str, Any]:
-    """The values of these keys, in a config of the flat options.
+    """Resolve these keys in a config that is built from the flat options.
 
     `memory` carries the resolvers' answers from call to call, so that ${now:...} is one moment.
     """
@@ -58,7 +58,7 @@ def _is_named(key: str, words: set[str]) -> bool:
 
 
 def _resolve_point(point: Mapping[str, Any], words: set[str], memory: DictConfig) -> dict[str, Any]:
-    """The values of one run's interpolations, which use no keys but those named in `words`."""
+    """Resolve one run's interpolations, which use no keys but those named in `words`."""
     values = defaults("train") | dict(point)
     for group in GROUPS:
         member = values.pop(group)
@@ -79,7 +79,7 @@ def _pending_in(axis: Axis) -> list[Pending]:
 
 
 def _pending_in_members(axis: Axis) -> list[Pending]:
-    """Hydra composes no member of a swept group, so its interpolations are still in its file."""
+    """Find the interpolations in the files of a swept group, whose members Hydra never composes."""
     members = [(axis.key, value) for value in axis.values]
     if axis.key is None:
         members = [pair for _, bundle in axis.values for pair in bundle.items()]
@@ -89,7 +89,7 @@ def _pending_in_members(axis: Axis) -> list[Pending]:
 
 
 def _may_matter(axis: Axis, words: set[str]) -> bool:
-    """Whether interpolations that hold these words can differ along this axis."""
+    """Say whether interpolations that hold these words can differ along this axis."""
     if axis.key is None or axis.key in GROUPS:  # each value brings settings of its own
         return True
     return _is_named(axis.key, words) or bool(_pending_in(axis))
@@ -106,7 +106,7 @@ def _take_shared(key: str, written: Pending, runs: list[dict[str, Any]]) -> obje
 
 
 def derive(options: Mapping[str, Any], axes: Sequence[Axis]) -> tuple[dict[str, Any], Derived]:
-    """The options that hold for the whole sweep, and the values of the others in each run."""
+    """Return the options that hold for the whole sweep, and the interpolated values of each run."""
     fixed = {key: value for key, value in options.items() if not isinstance(value, Pending)}
     pending = [value for value in options.values() if isinstance(value, Pending)]
     pending += [value for axis in axes for value in _pending_in(axis)]

@@ -1,4 +1,4 @@
-"""From what was typed to what Hydra is given, and what its jobs need to know."""
+"""Works out what was asked for on the command line, and the overrides to give Hydra for it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +15,8 @@ from regjax.errors import InputError
 
 @dataclass(frozen=True)
 class Invocation:
+    """A command's arguments, whether they mean a run or a sweep, and their rewritten overrides."""
+
     arguments: Arguments
     mode: Mode
     overrides: list[str]
@@ -25,7 +27,7 @@ class Invocation:
         return _compose(self.arguments, self.overrides)
 
     def without_sweeps(self) -> "Invocation":
-        """What every run starts from. Hydra shows no config that has several values for a key."""
+        """Drop the swept overrides, since Hydra shows no config with several values for a key."""
         parser = OverridesParser.create()
         fixed = [
             each for each in self.overrides if not parser.parse_override(each).is_sweep_override()
@@ -40,6 +42,7 @@ def _compose(arguments: Arguments, overrides: list[str]) -> DictConfig:
 
 
 def _with_search_path(arguments: Arguments) -> Arguments:
+    """Add the config folders that hydra.searchpath names."""
     typed = arguments.only(lambda key: key == "hydra.searchpath")
     if not typed.values and arguments.config_name == arguments.command:
         return arguments
@@ -47,8 +50,8 @@ def _with_search_path(arguments: Arguments) -> Arguments:
     return replace(arguments, folders=config_folders(config.hydra))
 
 
-def _outline(arguments: Arguments) -> DictConfig | None:
-    """A config with the right `hydra` section, unless that is sure to be the shipped one."""
+def _hydra_config(arguments: Arguments) -> DictConfig | None:
+    """Compose just enough to get the right `hydra` section, or return None for the usual one."""
     # A group within a member, such as optimizer/inner, can be overridden only beside that member.
     outer = {key.lstrip("+").partition("/")[0] for key in arguments.values if "/" in key}
     deciding = arguments.only(lambda key: key not in arguments.options or key in outer)
@@ -57,19 +60,20 @@ def _outline(arguments: Arguments) -> DictConfig | None:
     return _compose(arguments, rewrite(deciding, Mode.GRID))
 
 
-def _mode(arguments: Arguments, outline: DictConfig | None) -> Mode:
-    if outline is None:
+def _mode(arguments: Arguments, config: DictConfig | None) -> Mode:
+    if config is None:
         return Mode.GRID if arguments.multirun else Mode.RUN
-    if not (arguments.multirun or str(outline.hydra.mode).endswith("MULTIRUN")):
+    if not (arguments.multirun or str(config.hydra.mode).endswith("MULTIRUN")):
         return Mode.RUN
-    return Mode.GRID if outline.hydra.sweeper["_target_"].endswith(".RegjaxSweeper") else Mode.STUDY
+    return Mode.GRID if config.hydra.sweeper["_target_"].endswith(".RegjaxSweeper") else Mode.STUDY
 
 
 def invoke(typed: list[str], command: str) -> Invocation:
+    """Read the typed arguments, and refuse those that do not go together."""
     arguments, grid = with_saved(parse(typed, command))
     arguments = _with_search_path(arguments)
-    outline = _outline(arguments)
-    mode = _mode(arguments, outline)
+    config = _hydra_config(arguments)
+    mode = _mode(arguments, config)
     sweeping = mode is not Mode.RUN
     if sweeping and command not in FITTING:
         raise InputError("Sweeps are for regjax.train and regjax.compare.")
@@ -78,5 +82,5 @@ def invoke(typed: list[str], command: str) -> Invocation:
     if arguments.objective and mode is Mode.GRID:
         raise InputError("objective is for one run, or another sweeper. A grid chooses by itself.")
     folders.refuse_conflicts(arguments, sweeping)
-    names_folder = outline is not None and folders.has_folder(outline, sweeping)
+    names_folder = config is not None and folders.has_folder(config, sweeping)
     return Invocation(arguments, mode, rewrite(arguments, mode), names_folder, grid)

@@ -14,7 +14,7 @@ class Experiment(NamedTuple):
 
 
 def as_tuned(options: dict[str, Any], axes: list[Axis]) -> tuple[dict[str, Any], list[Axis]]:
-    """For a comparison, the axes about optimizers become lists to tune within each problem."""
+    """Turn a comparison's axes about optimizers into lists to tune within each problem."""
     from regjax.tuning.rules import is_about_optimizers
 
     tuned = {str(axis.key): axis.values for axis in axes if is_about_optimizers(axis.key)}
@@ -22,7 +22,7 @@ def as_tuned(options: dict[str, Any], axes: list[Axis]) -> tuple[dict[str, Any],
 
 
 def _shared(experiments: Sequence[Experiment]) -> dict[str, Any]:
-    """The options that every experiment sets to the same value."""
+    """Return the options that every experiment sets to the same value."""
     first, *others = [each.options for each in experiments]
     return {
         key: value
@@ -43,7 +43,7 @@ def _refuse_unlike_tuning(experiments: Sequence[Experiment]) -> None:
 
 
 def join(experiments: Sequence[Experiment], command: str) -> tuple[dict[str, Any], Axis]:
-    """The options that all share, and an axis with a value for each point of each one's sweep."""
+    """Return the options that all share, and one axis with every point of every one's sweep."""
     if not experiments:
         raise InputError("experiment has no values to try.")
     if command == "compare":

@@ -1,6 +1,6 @@
-"""The number that a job returns to a sweeper such as Optuna's. Less is better.
+"""Computes the number that a job returns to a sweeper such as Optuna's. Less is better.
 
-It orders runs as a sweep's choice of the best does.
+It orders runs just as a sweep does when it chooses its best.
 """
 
 import math
@@ -32,7 +32,7 @@ def named_objective(name: str | None) -> SweeperObjective:
 
 
 def fitting_objective(swept: Collection[str]) -> SweeperObjective:
-    """The one that ranks runs which differ in these keys."""
+    """Choose the objective that ranks runs which differ in these keys."""
     for key in sorted(swept):
         if role_of(key) in (Role.PROBLEM, Role.SEED):
             raise InputError(
@@ -45,6 +45,7 @@ def fitting_objective(swept: Collection[str]) -> SweeperObjective:
 
 
 def _steps(record: FitRecord, history: History) -> float:
+    """Return the steps to converge. Other runs score above any count of steps, by their gap."""
     verdict = record.verdict
     if verdict.status is not Status.CONVERGED:
         return _UNCONVERGED + math.log10(max(verdict.gap, sys.float_info.min))
@@ -64,7 +65,7 @@ def _held_out_loss(record: FitRecord) -> float:
 
 
 def _fit_objective(record: FitRecord, history: History, objective: SweeperObjective) -> float:
-    """Never NaN, which would end a study."""
+    """Return a fit's objective. A failure is infinite and never NaN, which would end a study."""
     if record.verdict.status is Status.DIVERGED or record.verdict.failed_checks:
         return math.inf
     value = (
@@ -74,7 +75,7 @@ def _fit_objective(record: FitRecord, history: History, objective: SweeperObject
 
 
 def _ranking_objective(record: RankingRecord) -> float:
-    """The gradients that the winner needs."""
+    """Return the number of gradients that the winner needs."""
     costs = (entry.evaluations for entry in record.entries if entry.evaluations is not None)
     return float(min(costs, default=math.inf))
 

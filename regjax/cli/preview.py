@@ -1,4 +1,4 @@
-"""The text of --cfg job: the options that would really run, as config.yaml would hold them."""
+"""Writes the text of --cfg job: the options that would really run, as config.yaml holds them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,6 +26,7 @@ from regjax.running.request import Request
 def _fitting_settings(
     request: Request, axes: list[Axis], derived: Derived, command: str
 ) -> Mapping[str, Any]:
+    """Resolve the settings of train or compare, as its result would save them."""
     from regjax.running.group_plan import group_settings
     from regjax.running.group_result import asks_for_groups, saved_settings
     from regjax.running.repeat import grid_settings
@@ -45,7 +46,7 @@ def _fitting_settings(
 
 
 def _reading_settings(options: Mapping[str, Any], command: str) -> Mapping[str, Any]:
-    """For the commands that train nothing."""
+    """Resolve the settings of describe or predict, which train nothing."""
     settings = defaults(command) | dict(with_table_config(options))
     builtin = source(
         {key: value for key, value in options.items() if key.startswith("data")}
@@ -75,6 +76,7 @@ def _settings(invocation: Invocation, config: DictConfig) -> dict[str, Any]:
 
 
 def job_config(invocation: Invocation) -> str:
+    """Return the YAML that --cfg job prints, following --resolve and --package."""
     arguments = invocation.arguments
     config = invocation.config()
     HydraConfig.instance().set_config(invocation.config())  # for ${hydra:...}

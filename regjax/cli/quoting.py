@@ -16,7 +16,7 @@ _LEADING_ZERO = re.compile(r"[-+]?0\d")
 
 
 def split_items(text: str) -> list[str]:
-    """At the commas that are outside brackets and quoted items."""
+    """Split text at the commas that are outside brackets and quoted items."""
     items = [""]
     depth = 0
     for token in _TOKEN.findall(text):
@@ -32,11 +32,12 @@ def split_items(text: str) -> list[str]:
 
 
 def quoted(text: str) -> str:
+    """Quote text so that Hydra takes it literally."""
     return QuotedString(literal(text), Quote.single).with_quotes()
 
 
 def quoted_template(value: str) -> str:
-    """Text whose interpolations are meant."""
+    """Quote text, and leave its interpolations for Hydra to resolve."""
     if re.fullmatch(_QUOTED, value):
         return value
     return QuotedString(value, Quote.single).with_quotes()

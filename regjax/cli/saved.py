@@ -1,6 +1,6 @@
-"""A config file without a defaults list, such as a saved config.yaml, as the start of a command.
+"""Starts a command from a config file without a defaults list, such as a saved config.yaml.
 
-It is laid over the command's own config, and what is typed is laid over it.
+The file is laid over the command's own config, and what is typed is laid over the file.
 """
 
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class SavedGrid(NamedTuple):
 
 
 def _read(arguments: Arguments) -> dict[str, Any] | None:
-    """The file that --config-name names, if it has no defaults list."""
+    """Read the file that --config-name names, or return None if it has a defaults list."""
     name, folder = arguments.config_name, arguments.config_dir
     if name in COMMANDS or not folder:
         return None
@@ -47,6 +47,7 @@ def _read(arguments: Arguments) -> dict[str, Any] | None:
 
 
 def _flat(tree: Mapping[str, Any], command: str) -> dict[str, Any]:
+    """Flatten the file into options, without those that mean nothing to this command."""
     flat = {}
     for key, value in flatten(tree).items():
         group, _, name = key.partition(".")
@@ -61,7 +62,7 @@ def _flat(tree: Mapping[str, Any], command: str) -> dict[str, Any]:
 
 
 def _is_replaced(key: str, typed: Mapping[str, str | None], saved: Mapping[str, Any]) -> bool:
-    """Whether what is typed takes its place. Another member of a group has other settings."""
+    """Say whether what is typed replaces a saved key. Another member has other settings."""
     group = key.partition(".")[0]
     if key in typed or _OTHER_BUDGET.get(key) in typed:
         return True
@@ -73,6 +74,8 @@ def _is_replaced(key: str, typed: Mapping[str, str | None], saved: Mapping[str, 
 
 
 def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]) -> SavedGrid:
+    """Rebuild the saved sweep's axes and derived values, without the keys that are replaced."""
+
     def kept(options: Mapping[str, Any]) -> dict[str, Any]:
         return {key: defer(value) for key, value in options.items() if key not in replaced}
 
@@ -105,7 +108,7 @@ def _grid(swept: Mapping[str, Any], saved: Mapping[str, Any], replaced: set[str]
 
 
 def _store(options: Mapping[str, Any], hydra: Mapping[str, Any], command: str) -> None:
-    """As a config that Hydra can compose. See `to_options` for `own` and `given`."""
+    """Store the options as a config for Hydra to compose. `to_options` reads `own` and `given`."""
     node: dict[str, Any] = {"defaults": [command, "_self_"], "own": {}, "given": list(options)}
     for key, value in options.items():
         group, _, name = key.partition(".")
@@ -119,7 +122,7 @@ def _store(options: Mapping[str, Any], hydra: Mapping[str, Any], command: str) -
 
 
 def with_saved(arguments: Arguments) -> tuple[Arguments, SavedGrid]:
-    """The arguments that run such a file, if they name one, and the grid that it holds."""
+    """Return the arguments that run such a file, if they name one, and the grid that it holds."""
     tree = _read(arguments)
     if tree is None:
         return arguments, SavedGrid()

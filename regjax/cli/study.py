@@ -1,4 +1,4 @@
-"""The trials of another sweeper, such as Optuna's: each is one run, in a folder of its own."""
+"""Runs the trials of another sweeper, such as Optuna's. Each is one run in a folder of its own."""
 
 import math
 import sys
@@ -22,6 +22,8 @@ from regjax.running.request import Request
 
 
 class Study(NamedTuple):
+    """Where a study's trials are saved, and the objective that they return."""
+
     folder: Path
     overrides: list[str]  # that send the trials there
     objective: str | None
@@ -33,6 +35,7 @@ class Study(NamedTuple):
 
 
 def _objective(invocation: Invocation, config: DictConfig) -> str | None:
+    """Return the objective that was typed, or for a search the one that suits the swept keys."""
     arguments = invocation.arguments
     is_search = not config.hydra.sweeper["_target_"].endswith(".BasicSweeper")
     if is_search and arguments.command == "train" and not arguments.objective:
@@ -42,7 +45,7 @@ def _objective(invocation: Invocation, config: DictConfig) -> str | None:
 
 @contextmanager
 def open_study(invocation: Invocation) -> Iterator[Study]:
-    """Claim a folder, with the guards of `out`."""
+    """Claim a folder for the study, which must be as free as one given by `out`."""
     config = invocation.config()
     objective = _objective(invocation, config)
     out = chosen_folder(config, invocation.arguments, sweeping=True)
@@ -64,7 +67,7 @@ def run_trial(
     options: dict[str, object],
     objective: str | None,
 ) -> tuple[float | None, str]:
-    """Its objective, and a line that tells of it."""
+    """Run one trial, and return its objective and a line to print about it."""
     hydra = HydraConfig.get()
     sys.path.append(hydra.runtime.cwd)  # where a worker finds the user's own modules
     options.pop("out", None)  # that is the whole study's

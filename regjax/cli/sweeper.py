@@ -1,4 +1,8 @@
-"""x"""
+"""The work of regjax's Hydra sweeper, which `-m` starts through hydra_plugins/regjax_sweeper.
+
+Hydra's own sweeper would start a job for each point. This one plans the whole grid at once, and
+gives a launcher whole batches as its jobs.
+"""
 
 from functools import partial
 from pathlib import Path
@@ -44,6 +48,7 @@ def _launch(
 
 
 def _sweep(context: HydraContext, task: Task, config: DictConfig) -> None:
+    """Read the grid from the config, and run it as a sweep, a suite or a fit of groups."""
     from regjax.running.group_result import asks_for_groups
     from regjax.studies.fit_groups import fit_groups
     from regjax.studies.suite import suite
@@ -63,7 +68,7 @@ def _sweep(context: HydraContext, task: Task, config: DictConfig) -> None:
 
 
 def run_sweep(context: HydraContext, task: TaskFunction, config: DictConfig) -> None:
-    """To Hydra and its callbacks, the whole grid is one job."""
+    """Run the grid as a single Hydra job, so that each callback is called once for it."""
     assert isinstance(task, Task)
 
     def job(_: DictConfig) -> None:

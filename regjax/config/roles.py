@@ -1,18 +1,19 @@
-"""x"""
+"""The role of a swept key, which says how runs that differ in that key may be compared."""
 
 from enum import Enum, auto
 
+# These keys of the data choose the model's features, so they change the model and not the rows.
 _CHOSEN_COLUMNS = ("data.x", "data.log", "data.categorical")
 
 
 class Role(Enum):
     """What a swept key changes."""
 
-    RATE = auto()
-    SEED = auto()
-    MODEL = auto()
-    PROBLEM = auto()  # the loss or the rows, so that its runs are no rivals
-    METHOD = auto()
+    RATE = auto()  # the learning rate
+    SEED = auto()  # only the random draws
+    MODEL = auto()  # what is fitted, so a held-out loss must choose between its runs
+    PROBLEM = auto()  # the loss or the rows, so its runs cannot be ranked together
+    METHOD = auto()  # how it is trained, so the fewest steps are best
 
 
 def role_of(key: str) -> Role:

@@ -1,4 +1,4 @@
-"""x"""
+"""Reads the numeric columns of a table for `describe`, which keeps rows with missing values."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class NumericColumns(NamedTuple):
 
 
 def read_numeric_columns(table: Table, reading: Source) -> NumericColumns:
+    """Parse the columns that the options choose, and take any logarithms that they ask for."""
     y = None if reading.y is None else table.find(reading.y)
     columns = _choose_columns(table, reading, y)
     parsed = [parse(column, reading, "number") for column in columns]
@@ -47,7 +48,7 @@ def _takes_every_column(reading: Source) -> bool:
 
 
 def _choose_columns(table: Table, reading: Source, y: Column | None) -> list[Column]:
-    """The columns to describe, with y last."""
+    """Return the columns to describe, with y last."""
     if _takes_every_column(reading):
         xs = [column for column in table.columns if is_numeric(column, reading)]
     else:
@@ -65,6 +66,7 @@ def _choose_columns(table: Table, reading: Source, y: Column | None) -> list[Col
 
 
 def _sentinel_notes(column: Column, found: Values) -> list[str]:
+    """Warn of a value such as -999 that looks like a code for a missing one."""
     row = sentinel_row(column, found)
     if row is None:
         return []

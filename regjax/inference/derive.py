@@ -1,4 +1,8 @@
-"""Functions of a fit's coefficients, with errors by the delta method or from a bootstrap."""
+"""Estimates functions of a fit's coefficients, such as Vmax/Km.
+
+A function f has the standard error √(∇fᵀ C ∇f), where C is the coefficients' covariance. That is
+the delta method. After a bootstrap, the interval is from the percentiles of f over the draws.
+"""
 
 import re
 from collections.abc import Sequence
@@ -28,10 +32,12 @@ class Coefficients(NamedTuple):
 
 
 def _plain_names(terms: Sequence[str]) -> list[str]:
+    """Strip the backquotes from each term's name, unless that gives another term's name."""
     return [term.strip("`") if term.strip("`") not in terms else term for term in terms]
 
 
 def read_formula(text: str, terms: Sequence[str]) -> Formula:
+    """Parse a formula of the coefficients, and refuse a name that is unknown or ambiguous."""
     unquoted = re.sub(r"`[^`]*`", "`", text.replace("**", "^")).replace(" ", "")
     for term in terms:
         alone = f"(?<!{_NAME_CHARACTER}){re.escape(term)}(?!{_NAME_CHARACTER})"
@@ -64,7 +70,7 @@ def _value_and_gradient(formula: Formula, names: list[str], at: Params) -> tuple
 
 
 def _at_points(formula: Formula, fit: Coefficients, points: Floats) -> Floats:
-    """The formula's value at each row of coefficients."""
+    """Evaluate the formula at each row of coefficients."""
     fixed = fit.curve.fixed
     columns = [*points.T, *map(np.float64, fixed.values())]
     values = dict(zip(_plain_names([*fit.terms, *fixed]), columns))
@@ -73,9 +79,11 @@ def _at_points(formula: Formula, fit: Coefficients, points: Floats) -> Floats:
 
 
 def _within_bounds(formula: Formula, fit: Coefficients, ends: Floats, margins: Params) -> Floats:
-    """If the formula is of one parameter whose interval a bound cuts, its range over that interval.
+    """Return the formula's interval, allowing for a bound on its parameter.
 
-    Otherwise the `ends` as they are. `margins` are the half-widths of the parameters' intervals.
+    If the formula is of one parameter, and a bound cuts that parameter's interval, this is the
+    formula's range over what is left. Otherwise it is `ends`. `margins` are the half-widths of the
+    parameters' intervals.
     """
     exact = fit.values
     reach = margins * np.isin(_plain_names(fit.terms), formula.names)
@@ -88,7 +96,7 @@ def _within_bounds(formula: Formula, fit: Coefficients, ends: Floats, margins: P
 
 
 def derive(fit: Coefficients, texts: Sequence[str], level: float) -> Estimates:
-    """At the exact coefficients, which the errors belong to."""
+    """Estimate each formula at the exact coefficients, which are what the errors belong to."""
     fixed = fit.curve.fixed
     terms, at = [*fit.terms, *fixed], np.array([*fit.values, *fixed.values()])
     formulas = [read_formula(text, terms) for text in texts]

@@ -1,4 +1,4 @@
-"""The ends of intervals: from a bootstrap's draws, and for a new observation."""
+"""Computes the ends of intervals, from a bootstrap's draws and for a new observation."""
 
 import math
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from regjax.numerics.arrays import Floats
 
 
 def draws_needed(level: float) -> int:
-    """The fewest draws whose least and greatest still enclose the interval's percentiles."""
+    """Return the fewest draws whose least and greatest enclose the percentiles of this level."""
     return math.ceil(round(2 / (1 - level), 6)) - 1
 
 
 def percentile_ends(draws: Floats, level: float) -> Floats:
-    """The lower and the upper ends, from draws along the first axis. NaN if they are too few.
+    """Return the lower and upper ends of the percentile interval, or NaN for too few draws.
 
-    The k-th of n sorted draws stands for the quantile k / (n + 1), so that the interval is not
-    too short on average.
+    The draws lie along the first axis. The k-th of n sorted draws stands for the quantile k / (n +
+    1), so that the interval is not too short on average.
     """
     if len(draws) < draws_needed(level):
         return np.full((2, *draws.shape[1:]), np.nan)
@@ -42,7 +42,7 @@ def prediction_margin(
 
 
 class Estimates(NamedTuple):
-    """Values that follow from a fit. What cannot be had is NaN."""
+    """Values that follow from a fit, with their errors and intervals. What is unknown is NaN."""
 
     value: Floats
     stderr: Floats

@@ -1,4 +1,8 @@
-"""Reads a fitted curve backwards: the x that gives a measured y, with its interval."""
+"""Reads a fitted curve backwards: the x that gives a measured y, with its interval.
+
+This is inverse prediction, or calibration. Each solution is bracketed on a grid and then found by
+bisection.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,21 +11,22 @@ import numpy as np
 
 from regjax.data.variables import Variable
 from regjax.inference.intervals import Estimates
-from regjax.inference.propagation import Spread
+from regjax.inference.propagation import PointErrors
 from regjax.models.curve import Curve
 from regjax.numerics.arrays import Flags, Floats, Indices
 
 Function = Callable[[Floats], Floats]
 
 _GRID = 2001  # points across the training range, between which the curve is taken not to turn
-_NEAREST, _FURTHEST = 1e-9, 10.0  # beyond an end of that range, in its widths
-_HALVINGS = 60  # which leave a bracket at rounding
+_NEAREST = 1e-9  # the grid's least distance from an end of that range, in widths of the range
+_FURTHEST = 10.0  # the grid's greatest such distance
+_HALVINGS = 60  # of a bracket in bisection, which shrink it to rounding error
 _DOUBLINGS = 24  # of an interval's half-width, after which it has no end
-_STEP = 1e-5  # of a central difference, beside the distance from 0 or the width of the range
+_STEP = 1e-5  # of a central difference, relative to |x| or to the width of the range
 
 
 class Inversion(NamedTuple):
-    """A row for each x that gives a measured y, and one for each y that no x gives."""
+    """The solutions: a row for each x that gives a measured y, and one for each y without any."""
 
     position: Indices  # among the measured values
     y: Floats
@@ -37,7 +42,7 @@ class Inversion(NamedTuple):
 
 
 def _bisect(holds: Callable[[Floats], Flags], inside: Floats, outside: Floats) -> Floats:
-    """Where `holds` ceases to, between each pair of points."""
+    """Find where `holds` turns false, between each `inside` point and its `outside` one."""
     for _ in range(_HALVINGS):
         middle = inside + (outside - inside) / 2
         has_held = holds(middle)
@@ -46,14 +51,20 @@ def _bisect(holds: Callable[[Floats], Flags], inside: Floats, outside: Floats) -
 
 
 def _grid(low: float, high: float) -> Floats:
-    """Dense near both ends too, since standards are often spread over decades."""
+    """Make the grid to bracket solutions on, which reaches beyond the training range.
+
+    It is dense near both ends too, since calibration standards are often spread over decades.
+    """
     offsets = (high - low) * np.geomspace(_NEAREST, _FURTHEST, _GRID // 2)
     near_ends = [end + sign * offsets for end in (low, high) for sign in (-1, 1)]
     return np.unique(np.concatenate([np.linspace(low, high, _GRID), *near_ends]))
 
 
 def _before_poles(curve: Function, grid: Floats, low: float, high: float) -> Floats:
-    """Beyond a pole lies another branch of the curve, of which the data say nothing."""
+    """Cut the grid at the nearest pole on each side of the training range.
+
+    Beyond a pole lies another branch of the curve, of which the data say nothing.
+    """
     directions = np.sign(np.diff(curve(grid)))
     is_jump = (directions[1:-1] == -directions[:-2]) & (directions[1:-1] == -directions[2:])
     # Rounding makes a level curve jump too, but not by more than the data span.
@@ -72,7 +83,10 @@ class _Roots(NamedTuple):
 
 
 def _roots(curve: Function, grid: Floats, y: Floats) -> _Roots:
-    """Each stretch on which the curve only rises or only falls has one for a y, at most."""
+    """Find each x on the grid's span at which the curve equals one of the y.
+
+    The grid is cut into pieces on which the curve is monotonic, and each has at most one for a y.
+    """
     heights = curve(grid)
     directions = np.nan_to_num(np.sign(np.diff(heights)))
     turns = np.flatnonzero(np.diff(directions)) + 1
@@ -93,7 +107,7 @@ def _roots(curve: Function, grid: Floats, y: Floats) -> _Roots:
 
 
 def _chosen(roots: _Roots, count: int, low: float, high: float) -> _Roots:
-    """For each y, those in the training range; or else the nearest beyond it; or else NaN."""
+    """Keep for each y its roots in the training range, or else the nearest one, or else NaN."""
     beyond = np.maximum(np.maximum(low - roots.x, roots.x - high) - _NEAREST * (high - low), 0)
     least = np.full(count, np.inf)
     np.minimum.at(least, roots.position, beyond)
@@ -105,7 +119,10 @@ def _chosen(roots: _Roots, count: int, low: float, high: float) -> _Roots:
 
 
 def _end(is_plausible: Callable[[Floats], Flags], x: Floats, step: Floats) -> Floats:
-    """Going from x in steps that double, the last that is plausible. Infinite if all are."""
+    """Find one end of each interval, by steps from x that double and then by bisection.
+
+    The end is infinite if every point that is tried is plausible.
+    """
     inside, outside = x, x + step
     for _ in range(_DOUBLINGS):
         goes_on = is_plausible(outside)
@@ -121,17 +138,20 @@ def _estimates(
     width: float,
     x: Floats,
     y: Floats,
-    spread: Spread,
+    errors: PointErrors,
     weights: Floats | None,
     repeats: int,
 ) -> Estimates:
-    """As Fieller's, the interval holds each x whose own interval of y holds the measured one."""
+    """Give each solution its standard error, by the delta method, and its interval.
+
+    As in Fieller's method, the interval holds each x whose own interval of y holds the measured y.
+    """
     step = _STEP * np.clip(np.abs(x), _STEP * width, width)
     slope = (curve(x + step) - curve(x - step)) / (2 * step)
-    stderr = spread.stderr(x[:, None], weights, repeats) / np.abs(slope)
+    stderr = errors.stderr(x[:, None], weights, repeats) / np.abs(slope)
 
     def is_plausible(at: Floats) -> Flags:
-        below, above = spread.margins(at[:, None], weights, repeats)
+        below, above = errors.margins(at[:, None], weights, repeats)
         rise = y - curve(at)
         return (-below <= rise) & (rise <= above)
 
@@ -145,14 +165,14 @@ def invert(
     fitted: Curve,
     x_range: tuple[float, float],
     y: Floats,
-    spread: Spread | None,
+    errors: PointErrors | None,
     weights: Floats | None,
     repeats: int,
 ) -> Inversion:
     """Find each x at which the exact curve equals a measured y, with its error and its interval.
 
     x and y are as the model has them, and `x_range` is that of the training rows. Each y is the
-    mean of `repeats` measurements. Without a `spread`, the errors and the intervals are NaN.
+    mean of `repeats` measurements. Without a `errors`, the errors and the intervals are NaN.
     """
     low, high = x_range
 
@@ -163,9 +183,9 @@ def invert(
         grid = _before_poles(curve, _grid(low, high), low, high)
         position, x = _chosen(_roots(curve, grid, y), len(y), low, high)
         found = Estimates(x, *np.full((3, len(x)), np.nan))
-        if spread:
+        if errors:
             own = None if weights is None else weights[position]
-            found = _estimates(curve, high - low, x, y[position], spread, own, repeats)
+            found = _estimates(curve, high - low, x, y[position], errors, own, repeats)
     slack = _NEAREST * (high - low)
     return Inversion(
         position=position,

@@ -1,6 +1,8 @@
-"""Signs that the best fit of a model is still a poor one, as in Anscombe's quartet.
+"""Looks for signs that the best fit of a model is still a poor one, as in Anscombe's quartet.
 
-A note that cries wolf is soon ignored, so each needs an effect that is both sure and large.
+There are two: the residuals follow a curve, or a single row decides the fit. A note that is often
+wrong is soon ignored, so each needs an effect that is both significant and large. A *bend* is a
+polynomial shape that the model lacks, and that is tested as one more feature.
 """
 
 from typing import NamedTuple
@@ -17,34 +19,34 @@ from regjax.numerics.arrays import Features, Indices, Inputs, PerRow
 from regjax.numerics.spread import typical_size
 from regjax.problem import Problem
 
-_SAMPLE_ROWS = 2000  # show whatever is plain
+_SAMPLE_ROWS = 2000  # the rows examined, which are enough to show any large effect
 _MOST_TERMS = 100  # of a model that is examined: the work grows with their square
 _FEWEST_DOF = 2  # that must be left to measure the noise, once a bend or a row has taken one
-# Residuals below these shares of y's spread and of its size are the solver's and float64's.
-_SOLVER_ERROR, _ROUNDING = 1e-6, 1e-13
+_SOLVER_ERROR = 1e-6  # residuals below this share of y's range may be the solver's error
+_ROUNDING = 1e-13  # residuals below this share of y's size may be float64's rounding
 
 _BY_CHANCE = 1e-3  # how often normal noise may pass a test, over all the bends or rows tried
-_CONFIRMED = 0.02  # the p-value under HC3, whose errors are wide when rows are few
+_CONFIRMED = 0.02  # the p-value needed under HC3, whose errors are wide when rows are few
 _PLAIN_SHARE = 0.1  # of the residuals' variance, that a bend must explain
 _FEW_SIGNS = 100  # rows: the signs of no more residuals than this say little
-_WILD = 4  # times the median distance: about 2.7 standard deviations of normal noise
+_WILD = 4  # residuals are clipped at this many median distances: 2.7 sigma of normal noise
 
 _LARGE_COOKS_DISTANCE = 1  # the customary limit
 _OFF_THE_TREND = 10  # standard errors of the other rows' fit: heavy tails seldom reach so far
 _VISIBLE_MOVE = 0.1  # of y's standard deviation, by which the row must move the fitted values
 _FAR_OUT = 0.999  # a leverage at which the other rows have next to no say
-_FEWEST_FOR_TREND = 10  # rows. Fewer often show none by chance
-_NO_TREND = 0.5  # an R² of the other rows
-_RARE_LEVEL = 2  # rows, which cannot help deciding their level's coefficient
+_FEWEST_FOR_TREND = 10  # rows needed to say that there is no trend, since fewer often hide one
+_NO_TREND = 0.5  # the other rows show little trend if their R² is below this
+_RARE_LEVEL = 2  # a level with no more rows than this is always decided by each of them
 
 _FITTED = "the fitted values"
 
 
 class _Residuals(NamedTuple):
-    """Some of the rows, under the exact fit."""
+    """A sample of the rows, with their residuals under the exact fit."""
 
     rows: Indices
-    stands_for: PerRow  # how many of all the rows
+    stands_for: PerRow  # how many of all the rows each one represents
     x: Inputs
     y: PerRow
     weights: PerRow
@@ -53,7 +55,7 @@ class _Residuals(NamedTuple):
 
 
 def misfit_notes(problem: Problem, curve: Curve) -> list[str]:
-    """One line if the residuals are plainly curved or one row decides the fit; otherwise none."""
+    """Return one note if the residuals are plainly curved or one row decides the fit, or none."""
     terms = len(curve.exact)
     has_residuals = problem.loss.is_analytic  # a user's own loss may predict anything
     if not has_residuals or terms > _MOST_TERMS or problem.count - terms - 1 < _FEWEST_DOF:
@@ -67,7 +69,10 @@ def misfit_notes(problem: Problem, curve: Curve) -> list[str]:
 
 
 def _chosen_rows(data: Dataset) -> tuple[Indices, PerRow]:
-    """A random sample, and the extremes of each column, since a row that decides is among them."""
+    """Sample the rows, and say how many rows each stands for.
+
+    The extremes of each column are always included, since a row that decides the fit is among them.
+    """
     count = len(data.y)
     if count <= _SAMPLE_ROWS:
         return np.arange(count), np.ones(count)
@@ -83,7 +88,7 @@ def _chosen_rows(data: Dataset) -> tuple[Indices, PerRow]:
 
 
 def _sample(problem: Problem, exact: Curve) -> _Residuals | None:
-    """None for a perfect fit."""
+    """Compute the residuals on a sample of the rows, or return None for a perfect fit."""
     rows, stands_for = _chosen_rows(problem.data)
     x, y = problem.data.take(rows)
     weights = np.ones(len(rows)) if problem.weights is None else problem.weights[rows]
@@ -95,26 +100,26 @@ def _sample(problem: Problem, exact: Curve) -> _Residuals | None:
 
 
 def _p_value(t: float, dof: int) -> float:
-    """Of Student's two-sided test."""
+    """Return the p-value of Student's two-sided t test."""
     from scipy.special import stdtr
 
     return float(2 * stdtr(dof, -abs(t)))
 
 
 def _is_rounding(sample: _Residuals) -> bool:
-    """Whether no residual exceeds the last decimal place that y is given to."""
+    """Say whether no residual exceeds the last decimal place that y is given to."""
     place = 10 ** np.ceil(np.log10(sample.unit))
     counts = sample.y * (sample.unit / place)
     return bool(np.abs(counts - counts.round()).max() < _SOLVER_ERROR)
 
 
 def _degree(problem: Problem, column: int) -> int:
-    """Of the model in this column. A custom one counts as straight."""
+    """Return the model's degree in this column. A nonlinear model counts as degree 1."""
     return max(term.count(column) for term in problem.model.terms or [(column,)])
 
 
 def _next_polynomials(values: PerRow, degree: int) -> Features:
-    """The two Chebyshev polynomials above this degree, of the values and of their ranks.
+    """Evaluate the two Chebyshev polynomials above this degree, at the values and at their ranks.
 
     Those of the ranks suit values that span decades.
     """
@@ -126,9 +131,10 @@ def _next_polynomials(values: PerRow, degree: int) -> Features:
 
 
 def _bends(problem: Problem, sample: _Residuals) -> tuple[list[str], Features]:
-    """Shapes that the model lacks, each with the name of what it runs along.
+    """Return the name of what each bend runs along, and the bends.
 
-    That is each numeric x, and the fitted values, which show what several x do together.
+    They run along each numeric x, and along the fitted values, which show what several x do
+    together.
     """
     data = problem.data
     text, names = data.indicators, data.names
@@ -140,8 +146,8 @@ def _bends(problem: Problem, sample: _Residuals) -> tuple[list[str], Features]:
     return [name for (name, _, _), own in zip(along, bends) for _ in own], np.concatenate(bends)
 
 
-def _pulls(problem: Problem, sample: _Residuals) -> PerRow:
-    """How hard each row pulls on the fit: its residual, or under a kinked loss a bounded form."""
+def _scores(problem: Problem, sample: _Residuals) -> PerRow:
+    """Return how hard each row pulls on the fit: its residual, bounded under a kinked loss."""
     residuals = sample.residuals
     if problem.loss.is_quadratic:
         return residuals
@@ -151,20 +157,20 @@ def _pulls(problem: Problem, sample: _Residuals) -> PerRow:
         reach = _WILD * typical_size(residuals - middle, floor=_SOLVER_ERROR)
         return np.clip(residuals - middle, -reach, reach)
     off_the_fit = np.where(np.abs(residuals) > _SOLVER_ERROR * typical, residuals, 0.0)
-    pulls = analytic_form(problem.loss).slope(off_the_fit * sample.unit)
-    return pulls / np.abs(pulls).max()
+    scores = analytic_form(problem.loss).slope(off_the_fit * sample.unit)
+    return scores / np.abs(scores).max()
 
 
 def _features(curve: Curve, x: Inputs) -> Features:
-    """The derivatives of the exact fit's predictions by its parameters."""
+    """Return the derivatives of the exact fit's predictions by its parameters."""
     if curve.basis:
         return curve.basis.features(x)
     assert curve.function
     return evaluate(curve.function, curve.shapes, curve.exact, x, jacobian=True).T
 
 
-def _spanned(problem: Problem, curve: Curve, sample: _Residuals) -> Features:
-    """Orthonormal rows that span what the weighted model can do, and an offset that is no bend."""
+def _orthonormal_features(problem: Problem, curve: Curve, sample: _Residuals) -> Features:
+    """Orthonormalize the weighted features, with a constant so that an offset is no bend."""
     features = _features(curve, sample.x)
     is_offset_free = problem.model.terms is None and problem.loss.is_quadratic
     if not (problem.model.has_intercept or is_offset_free):
@@ -172,21 +178,25 @@ def _spanned(problem: Problem, curve: Curve, sample: _Residuals) -> Features:
     return np.linalg.qr((features * np.sqrt(sample.weights)[None]).T).Q.T
 
 
-def _new_parts(vectors: Features, q: Features) -> Features:
-    """What q leaves of each, at a length of 1; or zeros, if it leaves only rounding."""
+def _orthogonal_parts(vectors: Features, q: Features) -> Features:
+    """Project the rows of q out of each vector, and scale what is left to length 1.
+
+    A vector of which only rounding error is left becomes zeros.
+    """
     parts = vectors - vectors @ q.T @ q
     left, whole = (parts**2).sum(axis=1), (vectors**2).sum(axis=1)
     return parts * np.where(left > NEGLIGIBLE * whole, left**-0.5, 0.0)[:, None]
 
 
-def _is_sure(bend: PerRow, pulls: PerRow, q: Features, tries: int) -> bool:
-    """Whether the bend, added to the model, is significant by two kinds of standard error.
+def _is_significant(bend: PerRow, scores: PerRow, q: Features, tries: int) -> bool:
+    """Say whether the bend, added to the model, is significant by two kinds of standard error.
 
-    The classical one is safe with few rows, and HC3 with outliers and uneven noise.
+    The classical one is safe with few rows, and HC3 with outliers and uneven noise. The classical
+    test has Bonferroni's correction for the number of `tries`.
     """
-    dof = len(pulls) - len(q) - 1
-    coefficient = float(bend @ pulls)
-    after = pulls - coefficient * bend
+    dof = len(scores) - len(q) - 1
+    coefficient = float(bend @ scores)
+    after = scores - coefficient * bend
     t = float(coefficient / np.sqrt(after @ after / dof))
     if dof < _FEWEST_DOF or not _p_value(t, dof) * tries < _BY_CHANCE:
         return False
@@ -196,16 +206,17 @@ def _is_sure(bend: PerRow, pulls: PerRow, q: Features, tries: int) -> bool:
 
 
 def _curvature(problem: Problem, curve: Curve, sample: _Residuals) -> str | None:
+    """Return a note on the strongest bend that is large and significant, if there is one."""
     if all(variable.kind == Kind.LABEL for variable in problem.data.inputs):
         return None
     names, bends = _bends(problem, sample)
-    q = _spanned(problem, curve, sample)
-    weighted = np.vstack([_pulls(problem, sample), bends]) * np.sqrt(sample.weights)[None]
-    parts = _new_parts(weighted, q)
-    pulls, bends = parts[0], parts[1:]
-    shares = (bends @ pulls) ** 2
+    q = _orthonormal_features(problem, curve, sample)
+    weighted = np.vstack([_scores(problem, sample), bends]) * np.sqrt(sample.weights)[None]
+    parts = _orthogonal_parts(weighted, q)
+    scores, bends = parts[0], parts[1:]
+    shares = (bends @ scores) ** 2
     for index in np.argsort(-shares):
-        if shares[index] >= _PLAIN_SHARE and _is_sure(bends[index], pulls, q, len(names)):
+        if shares[index] >= _PLAIN_SHARE and _is_significant(bends[index], scores, q, len(names)):
             return _curved_note(problem, names[index])
     return None
 
@@ -222,7 +233,7 @@ def _curved_note(problem: Problem, along: str) -> str:
 
 
 def _is_of_rare_level(data: Dataset, row: int) -> bool:
-    """Of a text column, or of a column of 0 and 1 beside others."""
+    """Say whether the row has a rare level of a text column, or of a 0/1 column beside others."""
     first = 0
     for variable in data.inputs:
         columns = data.x[:, first : first + len(variable.names)]
@@ -235,14 +246,14 @@ def _is_of_rare_level(data: Dataset, row: int) -> bool:
 
 
 def _scatter(y: PerRow, weights: PerRow) -> float:
-    """The weighted sum of squares about the mean."""
+    """Return the weighted sum of squares about the mean."""
     return float(weights @ (y - weights @ y / weights.sum()) ** 2)
 
 
 def _how_it_decides(
     problem: Problem, sample: _Residuals, leverage: float, index: int
 ) -> str | None:
-    """All from the formulas for leaving one row out of least squares."""
+    """Say how this row decides the fit, if it does, by least squares' leave-one-out formulas."""
     if leverage > 1 - NEGLIGIBLE:
         return "without it the data do not determine the model. Check it, and measure more near it"
     terms, weights = len(problem.model.names), sample.weights * sample.stands_for
@@ -269,9 +280,8 @@ def _how_it_decides(
 
 
 def _deciding_row(problem: Problem, curve: Curve, sample: _Residuals) -> str | None:
-    if (
-        curve.root is None or problem.penalty.is_active
-    ):  # only plain least squares has these formulas
+    """Return a note on a row that decides the fit. Only plain least squares has the formulas."""
+    if curve.root is None or problem.penalty.is_active:
         return None
     leverage = sample.weights * curve.leverage(sample.x)
     moves = sample.weights * sample.residuals**2 * leverage / (1 - leverage) ** 2

@@ -1,4 +1,4 @@
-"""Which standard errors a least-squares fit gets. A single fit and a stack of groups both ask here.
+"""Chooses the kind of standard errors for least-squares fits, whether one or a stack of groups.
 
 Every array has a first axis for the fits. Under `errors=auto` the table's order matters only if
 `split=ordered` says that it does.
@@ -26,8 +26,8 @@ from regjax.numerics.arrays import Flags, GroupFeatures, GroupRows, GroupSquares
 from regjax.numerics.blocks import matrix_root
 from regjax.numerics.stacks import take
 
-# Rows that are known to be in order of time need the customary evidence. Others need far more.
-_SIGNIFICANT_IN_TIME, _SIGNIFICANT = 0.05, 0.001
+_SIGNIFICANT_IN_TIME = 0.05  # the p-value that shows serial correlation, in rows ordered by time
+_SIGNIFICANT = 0.001  # the same in any other order, which needs far more evidence
 _LEAST_CORRELATION = 0.1  # a weaker one changes no error by more than a tenth
 
 
@@ -39,7 +39,10 @@ class Ordering(NamedTuple):
 
 
 def ordering_of(data: Dataset, is_ordered: bool = False) -> Ordering:
-    """The first date among the x; else the table, if it `is_ordered`; else the only x."""
+    """Order the rows by the first date among the x, or else the table's order, or else the only x.
+
+    The table's order counts only if it `is_ordered`.
+    """
     kinds = [variable.kind for variable in data.inputs for _ in variable.names]
     if Kind.DATE in kinds:
         return Ordering(Along.DATE, kinds.index(Kind.DATE))
@@ -59,6 +62,8 @@ class ResidualEvidence(NamedTuple):
 
 
 class ErrorChoice(NamedTuple):
+    """The kind of errors for each fit, and the test of serial correlation behind it."""
+
     kinds: NDArray[np.str_]  # each an ErrorKind
     serial: Autocorrelations
     along: NDArray[np.str_]  # the Along of that test, and of any Newey-West errors
@@ -71,7 +76,7 @@ def _is_correlated(serial: Autocorrelations, significant: float) -> Flags:
 
 
 def _series(evidence: ResidualEvidence, ordering: Ordering) -> tuple[Series, Flags]:
-    """Each fit's rows along the ordering, and whether that gives the fit an order to test."""
+    """Order each fit's rows, and say for which fits that gives an order worth testing."""
     counts = evidence.counts
     if ordering.column is None:
         return Series(counts), np.full(len(counts), ordering.along is Along.TABLE)
@@ -82,6 +87,7 @@ def _series(evidence: ResidualEvidence, ordering: Ordering) -> tuple[Series, Fla
 def _newey_west_roots(
     scores: GroupFeatures, series: Series, counts: Indices, is_by_table: Flags, lags: Indices
 ) -> GroupSquares:
+    """Return a root of each fit's Newey-West meat, along its series or the table's order."""
     roots = np.empty((*scores.shape[:2], scores.shape[1]))
     for fits, own in ((is_by_table, Series(counts)), (~is_by_table, series)):
         roots[fits] = matrix_root(newey_west_meat(scores[fits], take(own, fits), lags[fits]))

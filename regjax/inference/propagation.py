@@ -1,4 +1,7 @@
-"""x"""
+"""Propagates the covariance of a fitted curve to its coefficients and its predictions.
+
+A covariance C is kept as a *root*: a matrix L with C = L Lᵀ.
+"""
 
 from dataclasses import dataclass
 
@@ -14,29 +17,30 @@ from regjax.numerics.blocks import slices
 
 
 def trusted_kind(curve: Curve, uncertainty: Uncertainty) -> ErrorKind:
-    """A fit of format 1 kept only the classical covariance."""
+    """Return the kind of errors to propagate. A fit saved in format 1 has only classical ones."""
     return ErrorKind.CLASSICAL if curve.error_root is None else uncertainty.trusted
 
 
 def _root(curve: Curve, uncertainty: Uncertainty, kind: ErrorKind) -> Square:
-    """Of the covariance of the curve's weights."""
+    """Return a root of this kind's covariance of the curve's weights."""
     root = curve.root if kind is ErrorKind.CLASSICAL else curve.error_root
     assert root is not None
     return uncertainty.sigma * root if kind is ErrorKind.CLASSICAL else root
 
 
 def covariance_root(curve: Curve, uncertainty: Uncertainty) -> Square:
-    """Of the coefficients' covariance, which is root rootᵀ. NaN for one that has no error."""
+    """Return a root of the coefficients' covariance. One that has no error gets a row of NaN."""
     kind = trusted_kind(curve, uncertainty)
     root = curve.to_user @ _root(curve, uncertainty, kind)
     return np.where(np.isnan(uncertainty.errors[kind].stderr)[:, None], np.nan, root)
 
 
 @dataclass(frozen=True)
-class Spread:
-    """The error and the interval of the fitted mean or of a new observation, at any points.
+class PointErrors:
+    """The standard error and the interval of the fitted mean or a new observation, at any points.
 
-    A new observation is the mean of `repeats`, whose `weights` are on the scale of the fit's.
+    A new observation is the mean of `repeats` measurements, whose `weights` are on the scale of the
+    fit's.
     """
 
     curve: Curve
@@ -53,10 +57,12 @@ class Spread:
         return trusted_kind(self.curve, self.uncertainty)
 
     def _of_mean(self, x: Inputs, kind: ErrorKind) -> PerRow:
+        """Return this kind's standard error of the fitted mean at each point."""
         root = _root(self.curve, self.uncertainty, kind)
         return np.sqrt(self.curve.variance(x, root))
 
     def _of_noise(self, x: Inputs, weights: PerRow | None, repeats: int) -> PerRow | float:
+        """Return the standard deviation of a new observation about the true curve."""
         weighting = self.weighting
         noise: float = self.uncertainty.sigma / repeats**0.5
         if not weighting:
@@ -69,6 +75,7 @@ class Spread:
             return noise * np.sqrt(weighting.mean / np.where(weights > 0, weights, np.nan))
 
     def _confidence_margins(self, x: Inputs) -> Floats:
+        """Return how far the confidence interval reaches below the exact fit, and above it."""
         curve, kind = self.curve, self._trusted
         if curve.draws is None:
             margin = self.uncertainty.multiplier(kind, self.level) * self._of_mean(x, kind)
@@ -90,7 +97,7 @@ class Spread:
         return prediction_margin(of_mean, classical, noise, self.has_classical_predictions)
 
     def margins(self, x: Inputs, weights: PerRow | None = None, repeats: int = 1) -> Floats:
-        """How far the interval reaches below the exact fit, and how far above: (2, rows)."""
+        """Return how far the interval reaches below the exact fit and above it, as (2, rows)."""
         confidence = self._confidence_margins(x)
         if self.is_of_mean:
             return confidence

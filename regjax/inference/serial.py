@@ -1,4 +1,4 @@
-"""Serial correlation of residuals: the order to test along, the test, and Newey-West errors.
+"""Tests residuals for serial correlation, and computes Newey-West errors that allow for it.
 
 Every array has a first axis for the fits. Fits with fewer rows are padded at the end.
 """
@@ -20,7 +20,7 @@ from regjax.numerics.arrays import (
 
 # With fewer steps, the correlation says more of the model's terms than of the noise.
 FEWEST_STEPS = 20
-_STRONGEST = 0.97  # correlation that the number of lags is worked out from, as Andrews advises
+_STRONGEST = 0.97  # caps the correlation from which the lags are worked out, as Andrews advises
 
 
 class Along(StrEnum):
@@ -39,7 +39,7 @@ class Series(NamedTuple):
     steps: Indices | None = None  # of the ordered rows; None if each is a step of its own
 
     def arranged(self, values: GroupRows) -> GroupRows:
-        """The sum of the values in each step, in order. Padding must be 0, and stays 0."""
+        """Sum the values in each step, and put the steps in order. Padding must be 0."""
         if self.order is not None:
             values = np.take_along_axis(values, self.order, axis=1)
         if self.steps is None:
@@ -50,7 +50,7 @@ class Series(NamedTuple):
 
 
 def series_along(values: GroupRows, counts: Indices) -> Series:
-    """The rows by rising value, with equal values in one step."""
+    """Order each fit's rows by rising value, with equal values in one step."""
     is_row = np.arange(values.shape[1]) < counts[:, None]
     values, order = np.where(is_row, values, np.inf), None
     if (values[:, 1:] < values[:, :-1]).any():
@@ -64,7 +64,7 @@ def series_along(values: GroupRows, counts: Indices) -> Series:
 
 
 class Autocorrelation(NamedTuple):
-    """One fit's share of `Autocorrelations`."""
+    """One fit's entry of `Autocorrelations`."""
 
     correlation: float
     p: float
@@ -72,7 +72,7 @@ class Autocorrelation(NamedTuple):
 
 
 class Autocorrelations(NamedTuple):
-    """The correlation and its p are NaN for a fit that was not tested."""
+    """The test of each fit. The correlation and its p are NaN for a fit that was not tested."""
 
     correlation: PerGroup  # of each step's residual with the next
     p: PerGroup  # of one so high, for independent noise
@@ -89,6 +89,7 @@ class Autocorrelations(NamedTuple):
         return None if np.isnan(found.correlation) else found
 
     def where(self, is_kept: Flags, others: "Autocorrelations") -> "Autocorrelations":
+        """Take this test for the fits that are kept, and that of `others` for the rest."""
         pairs = zip(self, others)
         return Autocorrelations(
             *(np.where(is_kept, np.asarray(a), np.asarray(b)) for a, b in pairs)
@@ -119,10 +120,12 @@ def autocorrelations(residuals: GroupRows, series: Series) -> Autocorrelations:
 
 
 def newey_west_meat(scores: GroupFeatures, series: Series, lags: Indices) -> GroupSquares:
-    """Σ over pairs of steps of (1 - their distance / (lags + 1)) × the product of their scores.
+    """Compute the middle matrix, or meat, of Newey and West's sandwich covariance.
 
-    That is the sum of squares of the scores' moving sums, so it costs the same for any lags.
-    Summing the rows of one date first makes these Driscoll and Kraay's errors.
+    It is the sum over all pairs of steps of (1 - their distance / (lags + 1)) × the product of
+    their scores, where a score is a residual times its features. That equals the sum of squares of
+    the scores' moving sums, so it costs the same for any lags. Summing the rows of one date first
+    makes these Driscoll and Kraay's errors.
     """
     arranged = np.stack([series.arranged(each) for each in scores.swapaxes(0, 1)], axis=1)
     meat = np.empty((*scores.shape[:2], scores.shape[1]))

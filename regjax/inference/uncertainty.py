@@ -1,4 +1,7 @@
-"""The uncertainty of an exact fit."""
+"""The standard errors and the test statistics of an exact least-squares fit.
+
+`Uncertainty` holds them, together with any other kinds of errors that a fit is given later.
+"""
 
 import math
 from collections.abc import Mapping
@@ -19,7 +22,7 @@ SIGNIFICANT = 0.05  # the customary level, for the Breusch-Pagan test
 DISAGREEMENT = 1.5  # the ratio of a robust error to the classical one that counts as such
 ENOUGH_DOF = 30  # with fewer, the robust errors are too noisy for that ratio to mean much
 _UNLIKELY = 0.01  # the chance below which a χ² counts as too large, or as too small
-_PERFECT = 1e-24  # a loss, beside that of the best constant
+_PERFECT = 1e-24  # a fit is perfect if its loss is below this share of the best constant's
 
 
 class ErrorKind(StrEnum):
@@ -40,7 +43,7 @@ class Errors:
 
 
 class ChiSquare(NamedTuple):
-    """Σ (r / sigma)², for known errors of y."""
+    """The goodness-of-fit test of Σ (r / sigma)², for known errors of y."""
 
     value: float
     reduced: float  # for each degree of freedom
@@ -57,6 +60,8 @@ class ChiSquare(NamedTuple):
 
 @dataclass(frozen=True)
 class Uncertainty:
+    """Each kind of standard errors that a fit has, the kind to trust, and the tests behind that."""
+
     dof: int
     errors: Mapping[ErrorKind, Errors] = field(default_factory=dict)
     trusted: ErrorKind = ErrorKind.CLASSICAL
@@ -75,20 +80,20 @@ class Uncertainty:
     bic: float | None = None
 
     def degrees_of_freedom(self, kind: ErrorKind) -> float:
-        """Known errors of y are not estimated, so theirs are unlimited."""
+        """Return those of this kind's t tests, which are infinite if the errors of y are known."""
         return math.inf if self.chi_square and kind is ErrorKind.CLASSICAL else self.dof
 
     def multiplier(self, kind: ErrorKind, level: float) -> float:
-        """Of a standard error, for the half-width of an interval."""
+        """Return the factor that turns a standard error into an interval's half-width."""
         if kind is ErrorKind.CLASSICAL and level == USUAL_LEVEL:  # without waiting for SciPy
             return self.t95
         return t_multiplier(self.degrees_of_freedom(kind), level)
 
 
 def mean_and_error(values: Floats, weights: Floats | None = None) -> tuple[float, float]:
-    """The mean m = Σ w v / Σ w of n values, and its standard error.
+    """Return the mean m = Σ w v / Σ w of n values, and its standard error.
 
-    That is √(n / (n - 1) Σ w² (v - m)²) / Σ w, or s / √n for equal weights.
+    The error is √(n / (n - 1) Σ w² (v - m)²) / Σ w, or s / √n for equal weights.
     """
     with np.errstate(all="ignore"):
         if weights is None:
@@ -104,7 +109,7 @@ def mean_and_error(values: Floats, weights: Floats | None = None) -> tuple[float
 def leave_one_out(
     loss: ExactLoss, residuals: PerRow, influence: Influence, weights: PerRow | None = None
 ) -> tuple[float, float]:
-    """The mean loss of each row under the fit to all the others, and its standard error."""
+    """Return the mean loss of each row under the fit to all the others, and its standard error."""
     return mean_and_error(loss.each(held_out(residuals, influence.leverage)), weights)
 
 
@@ -118,8 +123,9 @@ def estimate_uncertainty(
     known_sigma: float | None = None,
     is_perfect: bool = False,
 ) -> Uncertainty:
-    """Classical and HC3 errors, with sigma² = Σ w r² / dof unless it is known, for a weight of 1.
+    """Compute the classical and the HC3 errors of a least-squares fit, with its test statistics.
 
+    The noise variance for a weight of 1 is sigma² = Σ w r² / dof, unless sigma is known.
     The residuals are in y's units, and the weights on the scale that `influence` was found with.
     `has_intercept` says that the model is known to have a constant term. If not, its features
     decide. For `is_perfect`, see `fits_perfectly`.
@@ -152,7 +158,7 @@ def estimate_uncertainty(
 
 
 def chi_square_of(ratio: float, dof: int) -> ChiSquare:
-    """From the residuals' scatter over the known sigma."""
+    """Make the χ² test, from the ratio of the residuals' scatter to the known sigma."""
     from scipy.special import chdtrc
 
     if not dof:
@@ -163,7 +169,7 @@ def chi_square_of(ratio: float, dof: int) -> ChiSquare:
 def _deviance(
     count: int, sigma: float, dof: int, chi_square: ChiSquare | None, weights: PerRow | None
 ) -> float:
-    """-2 log likelihood, for normal noise of the known or else the likeliest size."""
+    """Return -2 log likelihood, for normal noise of the known size or else the likeliest."""
     if not sigma:
         return math.nan
     log_variance = 2 * math.log(sigma) + (0.0 if chi_square else math.log(dof / count))
@@ -173,13 +179,14 @@ def _deviance(
 
 
 def t_multiplier(dof: float, level: float) -> float:
+    """Return the quantile of Student's t that bounds a two-sided interval at this level."""
     from scipy.special import stdtrit
 
     return float(stdtrit(dof, (1 + level) / 2))
 
 
 def _root_mean_square(values: PerRow, weights: PerRow | None, dof: int) -> float:
-    """√(Σ w v² / dof)."""
+    """Return √(Σ w v² / dof)."""
     if weights is None:
         return float(np.sqrt(values @ values / dof))
     heaviest = weights.max()  # kept apart, so that weights of any scale stay in range
@@ -189,6 +196,7 @@ def _root_mean_square(values: PerRow, weights: PerRow | None, dof: int) -> float
 def make_errors(
     coefficients: Params, stderr: Params, dof: float, level: float = USUAL_LEVEL
 ) -> Errors:
+    """Add the t tests and the intervals to the coefficients' standard errors."""
     from scipy.special import stdtr
 
     t = coefficients / np.where(stderr > 0, stderr, np.nan)
@@ -198,7 +206,7 @@ def make_errors(
 
 
 def fits_perfectly(loss: Floats | float, unit: Floats | float) -> Flags:
-    """Whether the residuals are only rounding, of which no test can say anything.
+    """Say whether the residuals are only rounding error, of which no test can say anything.
 
     `unit` is the loss of the best constant.
     """
@@ -206,9 +214,9 @@ def fits_perfectly(loss: Floats | float, unit: Floats | float) -> Flags:
 
 
 def breusch_pagan_p(influence: Influence, free: Indices | int, has_constant: bool) -> Floats:
-    """The p of an even spread, for one fit or a stack with so many `free` parameters.
+    """Return the p-value of the Breusch-Pagan test for even noise, for one fit or a stack.
 
-    The statistic is χ², with a degree of freedom for each regressor apart from the constant.
+    The statistic is χ², with a degree of freedom for each `free` parameter apart from the constant.
     """
     from scipy.special import chdtrc
 
@@ -217,13 +225,13 @@ def breusch_pagan_p(influence: Influence, free: Indices | int, has_constant: boo
 
 
 def is_uneven(p: Floats, classical: Floats, robust: Floats, dof: Indices | int) -> Flags:
-    """Whether the Breusch-Pagan test, or else the HC3 errors, show an uneven spread."""
+    """Say whether the Breusch-Pagan test, or else the HC3 errors, show noise of uneven size."""
     disagree = (robust > DISAGREEMENT * classical).any(axis=-1) & (dof >= ENOUGH_DOF)
     return (p < SIGNIFICANT) | disagree
 
 
 def _adjusted_r2(sigma: float, y: PerRow, weights: PerRow | None) -> float | None:
-    """1 - sigma² / s², where s² = Σ w (y - mean)² / (n - 1). A constant y has none."""
+    """Return 1 - sigma² / s², where s² = Σ w (y - mean)² / (n - 1), or None for a constant y."""
     if y.min() == y.max():
         return None
     if weights is None:

@@ -1,4 +1,4 @@
-"""x"""
+"""What a check of a hand-written gradient found, as frozen values."""
 
 import math
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ class Mistake(Enum):
 
 @dataclass(frozen=True)
 class Finding:
+    """What is wrong, if anything, with the derivative by one term."""
+
     term: str
     mistake: Mistake
     factor: float = math.nan  # of the derivative that it is a multiple of
@@ -32,6 +34,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class GradientRecord:
+    """The finding for each term, and both gradients at the point that shows them best."""
+
     findings: tuple[Finding, ...]
     loss: str
     rows: int

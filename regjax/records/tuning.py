@@ -1,7 +1,8 @@
-"""A sweep's table, read as the answer to its question: which settings work, and which is best.
+"""Reads a sweep's table of runs to say which learning rates work and which settings are best.
 
 Runs that differ only in their seeds are one *setting*, which its median run stands for. Settings
-that differ only in their rate are one *line*, which its best setting stands for.
+that differ only in their rate are one *line*, which its best setting stands for. All of this
+follows from the table alone, so a loaded sweep gives the same answers as a new one.
 """
 
 import math
@@ -24,9 +25,11 @@ HELD_OUT_COLUMNS = ("cv_loss", "exact_loo_loss", "loo_loss")
 
 
 def merit(status: Status, steps: int | None, gap: float) -> tuple[float, ...]:
-    """Within one model: converged in the fewest steps, or else the least gap. Less is better.
+    """Return a key that sorts the runs of one model from best to worst.
 
-    A run that diverges is stopped as it blows up, so its gap says less than how long it lasted.
+    Converged runs come first, by their steps. Unfinished and stalled runs follow, by their gap.
+    Diverged runs come last, by how long they lasted: such a run is stopped as it blows up, so its
+    gap says little.
     """
     gap = gap if math.isfinite(gap) else math.inf
     if status is Status.CONVERGED:
@@ -35,15 +38,17 @@ def merit(status: Status, steps: int | None, gap: float) -> tuple[float, ...]:
 
 
 def effort(row: RunRow) -> int | None:
-    """The steps that it took to converge, or that it took in vain."""
+    """Return the steps that a run took to converge, or all its steps if it did not."""
     return row.steps_taken if row.converged_at is None else row.converged_at
 
 
 def merit_of(row: RunRow) -> tuple[float, ...]:
+    """Return a row's `merit`. A run whose model the data do not determine sorts last."""
     return (3,) if row.status is Status.UNDETERMINED else merit(row.status, effort(row), row.gap)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Collect the items that have the same key, in the order of their first appearance."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -51,11 +56,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def values_of(label: Options, names: Iterable[str]) -> tuple[str, ...]:
-    """As a key to group by. Lists cannot be one, and True would equal 1."""
+    """Return these keys' values as text, to group by. Lists are unhashable, and True equals 1."""
     return tuple([str(label[name]) for name in names])
 
 
 class Setting(NamedTuple):
+    """The runs that differ only in their seeds."""
+
     positions: Sequence[int]  # in the table: of a run for each seed
     rows: Sequence[RunRow]
     position: int  # of the median run; of two, the worse
@@ -70,7 +77,7 @@ class Setting(NamedTuple):
         return self.row.status not in (Status.DIVERGED, Status.UNDETERMINED)
 
     def median(self, column: str) -> float:
-        """Over the runs that have a value there."""
+        """Return the median of a column over the runs that have a value there."""
         values = [value for row in self.rows if math.isfinite(value := getattr(row, column))]
         return median_high(values) if values else math.nan
 
@@ -87,6 +94,8 @@ def _setting(positions: list[int], table: Sequence[RunRow]) -> Setting:
 
 @dataclass(frozen=True)
 class RateLine:
+    """The settings that differ only in their learning rate."""
+
     settings: Sequence[Setting]  # by rising rate
     rates: Sequence[float]
 
@@ -108,7 +117,7 @@ class RateLine:
 
     @cached_property
     def working(self) -> tuple[float, float] | None:
-        """The unbroken range of rates about the best at which it converges."""
+        """The least and greatest rate of the unbroken range about the best one that converges."""
         if not self.best.converges:
             return None
         failed = [index for index, setting in enumerate(self.settings) if not setting.converges]
@@ -119,10 +128,13 @@ class RateLine:
 
 @dataclass(frozen=True)
 class Tuning:
+    """A sweep's runs, arranged as lines of settings."""
+
     roles: Mapping[str, Role]  # of the swept keys, as they were typed
     lines: Sequence[RateLine]
 
     def names(self, *roles: Role) -> list[str]:
+        """Return the swept keys that have any of these roles."""
         return [name for name, role in self.roles.items() if role in roles]
 
     @property
@@ -144,7 +156,10 @@ class Tuning:
 
 
 def read_table(table: Sequence[RunRow], keys: Mapping[str, str], rates: Sequence[float]) -> Tuning:
-    """`keys` has the full key for each swept name, and `rates` the rate of each row."""
+    """Arrange a table's rows as settings and lines.
+
+    `keys` has the full key for each swept name, and `rates` has the learning rate of each row.
+    """
     roles = {name: role_of(key) for name, key in keys.items()}
     names = Tuning(roles, ()).line_names
     by_line = grouped(range(len(table)), lambda position: values_of(table[position].label, names))

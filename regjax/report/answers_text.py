@@ -1,4 +1,4 @@
-"""What is said about derived values, inverted measurements and the covariance."""
+"""Writes the text of derived values, inverted measurements and the covariance."""
 
 from collections.abc import Sequence
 

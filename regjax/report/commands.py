@@ -1,4 +1,4 @@
-"""The command, or the Python call, that repeats a result."""
+"""Writes the command, or the Python call, that repeats a result."""
 
 import re
 import shlex
@@ -23,7 +23,7 @@ GIVEN_LABELS = "given labels"  # stands in a call for an array of them
 
 
 def typed(value: object) -> str:
-    """A value as the command line takes it."""
+    """Write a value as the command line takes it."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(typed, value))}]"
     if isinstance(value, dict):
@@ -35,6 +35,7 @@ def typed(value: object) -> str:
 
 
 def _keyword(key: str, value: object, command: str) -> str:
+    """Write an option as a Python keyword argument, by its short name where that is unambiguous."""
     short = key.rpartition(".")[2]
     if key in GIVEN_AS_ARRAYS and value == GIVEN_AS_ARRAYS[key]:
         return f"{short}={short}"
@@ -54,7 +55,7 @@ def _keyword(key: str, value: object, command: str) -> str:
 def repeat(
     command: str, options: Mapping[str, object], with_table: bool, in_python: bool = False
 ) -> str:
-    """A table from Python has no file for a command to name, so it is repeated in Python."""
+    """Write the command for these options, or the Python call if the table was given in Python."""
     if in_python or with_table:
         return _python_call(command, options, with_table)
     return _shell_command(command, options)
@@ -72,7 +73,7 @@ def _python_call(command: str, options: Mapping[str, object], with_table: bool) 
 
 
 def takes_table(command: str) -> bool:
-    """Whether it is a call whose data were given in Python."""
+    """Say whether this is a call whose data were given in Python."""
     return bool(re.match(r"regjax\.\w+\((x, y|data=data)\b", command))
 
 

@@ -1,4 +1,4 @@
-"""What is said about a fit's standard errors."""
+"""Writes the columns and the sentences about a fit's standard errors."""
 
 import math
 
@@ -38,7 +38,10 @@ def interval_text(low: float, high: float) -> str:
 
 
 def error_columns(uncertainty: Uncertainty, full: bool) -> dict[str, list[str]]:
-    """The kind to trust. The classical error stands beside another kind, and on a page all do."""
+    """Write the columns of the trusted errors, with the classical ones beside them.
+
+    If `full`, as on a page, every kind has a column.
+    """
     trusted = uncertainty.errors[uncertainty.trusted]
     intervals = [interval_text(*ends) for ends in trusted.interval.tolist()]
     columns = {"std err": column(trusted.stderr, 4)}
@@ -60,7 +63,7 @@ def follows_table_note(whose: str) -> str:
 
 
 def few_draws_line(draws: int, level: float) -> str | None:
-    """Why a bootstrap has no interval at this level, if it has none."""
+    """Say why a bootstrap has no interval at this level, or return None if it has one."""
     if draws >= draws_needed(level):
         return None
     return (
@@ -70,6 +73,7 @@ def few_draws_line(draws: int, level: float) -> str | None:
 
 
 def _which(record: FitRecord, uncertainty: Uncertainty) -> str:
+    """Say which kind of errors is shown, and why."""
     kind, serial = uncertainty.trusted, uncertainty.serial
     name = KIND_NAMES[kind]
     if kind is ErrorKind.BOOTSTRAP:

@@ -1,4 +1,4 @@
-"""What is said about a single run."""
+"""Writes the text of a single run."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _WITHOUT_OPTIMUM = {
 
 
 def fit_blocks(record: FitRecord, full: bool = False) -> list[Block]:
-    """The screen of a run; or, if `full`, its page."""
+    """Write a run's screen or, if `full`, its page."""
     if record.first_steps:
         return _short_screen(record)
     blocks: list[Block] = [
@@ -53,7 +53,7 @@ def _advice(record: FitRecord) -> list[Block]:
 
 
 def _short_screen(record: FitRecord) -> list[Block]:
-    """For the classroom: the steps in place of the inference."""
+    """Write the screen for the classroom, which shows the first steps in place of the errors."""
     rows, verdict = record.rows, record.verdict
     blocks: list[Block] = [verdict_line(record), equation(record), *parameter_lines(record)]
     blocks += _first_steps(record)
@@ -96,7 +96,7 @@ def _first_steps(record: FitRecord) -> list[Block]:
 
 
 def _agreement(record: FitRecord, optimum: str) -> str:
-    """No more than the fitted values bear out."""
+    """Say how well a converged run matches the optimum, to the digits that its fitted values do."""
     apart = record.verdict.apart
     if apart is None or apart <= 10.0**-_FULL_AGREEMENT:
         return f"matches {optimum}"
@@ -133,7 +133,7 @@ def target_name(record: FitRecord) -> str:
 
 
 def left_side(record: AnyRecord) -> str:
-    """What the model's equation gives: y, unless the predictions are on another scale."""
+    """Name what the model's equation gives: y, unless the predictions are on another scale."""
     return record.model.target.names[0] if record.predicts_y else "prediction"
 
 
@@ -155,7 +155,7 @@ def equation(record: FitRecord) -> str:
 
 
 def equation_with_values(record: FitRecord) -> str:
-    """For where no table of the coefficients follows."""
+    """Write the equation with its parameters' values, for where no table of them follows."""
     curve = record.model.curve
     if curve.basis:
         return equation(record)
@@ -171,7 +171,7 @@ def _bounded(name: str, low: float | None, high: float | None) -> str:
 
 
 def parameter_lines(record: AnyRecord) -> list[Block]:
-    """What each name was taken for, so that a mistyped column shows."""
+    """Say which names were taken as parameters and which as inputs, so a mistyped column shows."""
     curve, parts = record.model.curve, {}
     if curve.formula:
         columns = [name for variable in record.model.inputs for name in variable.names]
@@ -188,7 +188,7 @@ def parameter_lines(record: AnyRecord) -> list[Block]:
 
 
 def _equation_digits(record: FitRecord) -> int:
-    """Enough for the printed equation to give the fit, even where its terms cancel."""
+    """Return enough digits for the printed equation to give the fit, even if its terms cancel."""
     model = record.model
     curve = model.curve
     if not (curve.basis and np.isfinite([*record.coefficients, *curve.weights]).all()):
@@ -204,7 +204,7 @@ def _equation_digits(record: FitRecord) -> int:
 
 
 def _with_digits(record: FitRecord, values: Params, least: int) -> list[str]:
-    """A value for each term, with more than the least digits where its error is that small."""
+    """Write a value for each term, with more than the `least` digits if its error is that small."""
     uncertainty = record.reference.uncertainty
     if uncertainty is None:
         return column(values, least)
@@ -280,7 +280,7 @@ def _test_lines(record: FitRecord) -> list[Block]:
 
 
 def _scores_of_optimum(record: FitRecord) -> str:
-    """They are the run's own only if it got there."""
+    """Write the adjusted R², AIC and BIC, which are the run's own only if it converged."""
     uncertainty = record.reference.uncertainty
     if uncertainty is None:
         return ""
@@ -358,6 +358,7 @@ def join_blocks(join: JoinReport | None) -> list[Block]:
 
 
 def data_blocks(record: AnyRecord) -> list[Block]:
+    """Say how many rows were read, left out and trained on, and add the record's notes."""
     rows, dropped = record.rows, record.outlier_rows if isinstance(record, FitRecord) else ()
     set_aside = {
         "left out for a missing value": rows.missing,

@@ -1,4 +1,4 @@
-"""What is said about a hand-written gradient."""
+"""Writes the text of a check of a hand-written gradient."""
 
 import math
 
@@ -15,7 +15,7 @@ def _is(factor: float, value: float) -> bool:
 
 
 def _size_mistakes(size: float, record: GradientRecord) -> list[str]:
-    """Each classic mistake that gives this factor. With 2 or 4 rows, several do."""
+    """List each classic mistake that gives this factor. With 2 or 4 rows, several do."""
     rows = record.rows
     summed = f"a sum over the {rows:,} rows in place of their mean"
     no_two, extra_two = "a missing 2", "a missing 1/2, or a 2 too many"
@@ -36,7 +36,7 @@ def _size_mistakes(size: float, record: GradientRecord) -> list[str]:
 
 
 def _factor_words(factor: float, record: GradientRecord) -> str:
-    """The likely cause of a constant factor."""
+    """Explain the likely cause of a constant factor."""
     sizes = "; or ".join(_size_mistakes(abs(factor), record))
     sign = " The sign is reversed: check the order of each subtraction." if factor < 0 else ""
     return sign + (f" That fits {sizes}." if sizes else "")
@@ -87,7 +87,7 @@ def _explanation(finding: Finding, record: GradientRecord) -> str:
 
 
 def _explanations(record: GradientRecord) -> list[str]:
-    """Terms with the same mistake share a sentence."""
+    """Explain each wrong term. Terms with the same mistake share a sentence."""
     terms: dict[str, list[str]] = {}
     for finding in record.wrong:
         terms.setdefault(_explanation(finding, record), []).append(finding.term)
@@ -95,7 +95,7 @@ def _explanations(record: GradientRecord) -> list[str]:
 
 
 def _other_convention(record: GradientRecord) -> list[str]:
-    """Textbooks differ on the ½ in the cost, so a gradient may be right for the other one."""
+    """Say if the gradient is right for the other cost, since textbooks differ on the ½ in it."""
     factor, other = {"mse": (0.5, "half_mse"), "half_mse": (2, "mse")}.get(record.loss, (0, ""))
     fits = all(
         each.mistake is Mistake.FACTOR and _is(each.factor, factor) for each in record.findings

@@ -1,4 +1,4 @@
-"""What is said about many groups."""
+"""Writes the text of a fit of groups."""
 
 from itertools import compress
 from typing import SupportsFloat
@@ -68,7 +68,7 @@ def cause_text(record: GroupsRecord, group: int) -> str:
 
 
 def remarks(record: GroupsRecord, group: int) -> list[str]:
-    """What a status does not say."""
+    """List what is worth knowing of a group beyond its status."""
     found = [] if record.is_checked[group] else ["a check failed"]
     for term, side in zip(record.terms, record.fits.sides[group]):
         if side:
@@ -147,7 +147,7 @@ def _needing_a_look(record: GroupsRecord, full: bool) -> list[Block]:
 
 
 def _fit_line(record: GroupsRecord) -> list[Block]:
-    """`converged` says that a fit is the best one, and not that it is good."""
+    """Report the groups' R², since `converged` means the best fit and not a good one."""
     if not record.predicts_y:
         return [other_scale_line(record)]
     groups = np.flatnonzero(record.has_converged & np.isfinite(record.fits.r2))
@@ -196,7 +196,7 @@ def _checks(record: GroupsRecord) -> list[Block]:
 
 
 def groups_blocks(record: GroupsRecord, full: bool) -> list[Block]:
-    """The screen; or, if `full`, the page."""
+    """Write the screen of the groups or, if `full`, their page."""
     return [
         _headline(record),
         _equation(record),

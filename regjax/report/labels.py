@@ -1,4 +1,4 @@
-"""x"""
+"""Writes the swept values of a run as text, for tables, legends and notes."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ def _item_text(item: object) -> str:
 
 
 def value_text(value: object) -> str:
-    """A swept value, much as it is typed."""
+    """Write a swept value much as it is typed."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(_item_text, value))}]"
     if isinstance(value, dict):
@@ -23,7 +23,10 @@ def value_text(value: object) -> str:
 
 
 def describe(label: Options, names: Iterable[str] | None = None) -> str:
-    """A key without a value is named only if nothing else is, as for batch_size=null."""
+    """Write a run's values of these keys as `key=value` pairs.
+
+    A key without a value is named only if nothing else is, as for batch_size=null.
+    """
     names = list(label if names is None else names)
     given = [f"{name}={value_text(label[name])}" for name in names if label[name] is not None]
     return " ".join(given or [f"{name}=null" for name in names])

@@ -1,4 +1,4 @@
-"""Sentences and tables, laid out for a terminal or for a page."""
+"""Sets blocks, which are sentences and tables, as text for a terminal or as HTML."""
 
 import base64
 import math
@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 
 class Grid(NamedTuple):
+    """A table. Its numbers are formatted when it is laid out."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     most: int = 12  # rows that a terminal shows; a page shows all
@@ -36,7 +38,7 @@ _SPELLED = {"χ²": "chi²", "≤": "<=", "≥": ">="}
 
 
 def number(value: object, digits: int = 6) -> str:
-    """A cell's text, with a dash for a number that is missing or not finite."""
+    """Write a cell's text, with a dash for a number that is missing or not finite."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         is_missing = value is None or value != value
         return "-" if is_missing else str(value)
@@ -55,7 +57,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def digits_for(value: float, error: float, least: int) -> int:
-    """The significant digits that show a value down to the second digit of its error."""
+    """Return the significant digits that show a value down to the second digit of its error."""
     if not value or not _ROUNDING * abs(value) < error < math.inf:
         return least
     return max(least, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2)
@@ -67,7 +69,7 @@ def _is_text(grid: Grid, column: int) -> bool:
 
 
 def _printable(text: str) -> str:
-    """The text with symbols spelled out, and escapes for what standard output cannot encode."""
+    """Spell out symbols, and escape what standard output cannot encode."""
     for symbol, spelling in _SPELLED.items():
         text = text.replace(symbol, spelling)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"

@@ -1,4 +1,4 @@
-"""What is said about predictions."""
+"""Writes the table of predictions, and the warnings that go with it."""
 
 import math
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ def prediction_blocks(record: FitRecord, predictions: Predictions, inputs: Shown
 def _predicted_columns(
     target: str, predictions: Predictions, shown: int
 ) -> list[tuple[str, list[str]]]:
-    """The first values, with enough digits to tell each interval's ends apart."""
+    """Write the first predictions, with enough digits to tell each interval's ends apart."""
     columns = {f"predicted {target}": predictions.values}
     half_widths = [math.nan] * shown
     if predictions.interval:

@@ -1,4 +1,4 @@
-"""A progress bar: only on a terminal, and only after two seconds."""
+"""A progress bar, which shows only on a terminal and only after two seconds."""
 
 import sys
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(sizes: Mapping[int, int], unit: str = "run") -> Iterator[Callable[[int, float], None]]:
-    """Gives a function of a batch's number and the share of it that is done.
+    """Yield a function that takes a batch's number and the share of it that is done.
 
     `sizes` counts the units in each batch.
     """

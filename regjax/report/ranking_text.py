@@ -1,4 +1,4 @@
-"""What is said about a comparison of optimizers, on one problem or on a suite."""
+"""Writes the text of a comparison of optimizers, on one problem or on a suite."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -71,7 +71,7 @@ def _gradients(entry: RankingEntry) -> str:
 
 
 def _range(entry: RankingEntry) -> str:
-    """Of the gradients where they are known, and otherwise of the steps."""
+    """Write the range over the starts: of the gradients if they are known, or else of the steps."""
     if entry.evaluations_min is None:
         return _span(entry.steps_min, None if entry.misses else entry.steps_max)
     return _span(entry.evaluations_min, None if entry.misses else entry.evaluations_max)
@@ -218,7 +218,7 @@ def suite_blocks(record: SuiteRecord) -> list[Block]:
 
 
 def problem_blocks(record: SuiteRecord) -> list[Block]:
-    """The whole table of each problem."""
+    """Write the whole table of each problem."""
     blocks: list[Block] = []
     for problem in record.problems:
         if problem.entries:

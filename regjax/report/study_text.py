@@ -1,4 +1,4 @@
-"""What is said about a sweep."""
+"""Writes the text of a sweep."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ def rate_text(lr: float) -> str:
 
 
 def working_range(line: RateLine) -> str:
-    """An end of the grid is marked, since the range may go on beyond it."""
+    """Write the range of rates that converge. An end of the grid is marked, since it may go on."""
     if not line.working:
         return "none"
     low, high = line.working
@@ -81,7 +81,7 @@ def _results(setting: Setting, columns: Sequence[str], has_seeds: bool) -> dict[
 
 
 def _leaders(record: SweepRecord, tuning: Tuning) -> list[Block]:
-    """A row for each line at its best rate; or, for a single line, for each rate."""
+    """Tabulate each leading line at its best rate, or each rate if there is only one line."""
     by_line = tuning.has_rates and len(tuning.lines) > 1
     names = tuning.line_names
     if not by_line:

@@ -1,4 +1,4 @@
-"""What is said about a summary."""
+"""Writes the text of a table's descriptive statistics."""
 
 from collections.abc import Sequence
 

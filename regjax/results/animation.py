@@ -1,4 +1,4 @@
-"""A GIF that plays in a notebook."""
+"""The result of `Fit.animate`: a GIF that plays in a notebook and can be saved."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""What a fit is asked beyond its coefficients: by an option of a command, or in Python."""
+"""Answers what is asked of a fit: predictions, derived values, inversions and the covariance.
+
+A command's options and the methods of `Fit` both come here, so they give the same numbers and the
+same warnings.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -27,10 +31,10 @@ from regjax.report.layout import Block
 from regjax.report.prediction_text import prediction_blocks, prediction_warnings
 from regjax.results.errors import (
     coefficient_root,
-    spread_of,
+    point_errors,
     why_no_errors,
+    why_no_interval,
     why_no_percentiles,
-    why_no_spread,
 )
 from regjax.results.formats.csv_file import Cells, NamedCells
 from regjax.results.points import refuse_uninvertible
@@ -38,6 +42,8 @@ from regjax.results.prediction import predict_at, prediction_columns, refuse_unl
 
 
 class Answer(NamedTuple):
+    """One answer, as the columns of a CSV file and as blocks for the screen."""
+
     file: str
     columns: list[NamedCells]
     blocks: list[Block]  # which end with the warnings
@@ -45,7 +51,7 @@ class Answer(NamedTuple):
 
 
 class Asking(NamedTuple):
-    """How an interval is asked for."""
+    """The interval that is asked for. Its `kind` is "prediction", "confidence" or None."""
 
     kind: str | None
     level: float
@@ -53,6 +59,7 @@ class Asking(NamedTuple):
     given: Floats | GivenAt | None = None
 
     def weights(self, record: AnyRecord, y: Floats) -> Floats | None:
+        """Convert the given weights or sigma to the fit's scale, for new observations at y."""
         model = record.model
         if self.given is None or model.weighting is None:
             return None
@@ -64,7 +71,7 @@ class Asking(NamedTuple):
     def for_table(
         self, record: AnyRecord, table: Table | None, xs: Sequence[Column], source: Source
     ) -> "Asking":
-        """Takes the weights or errors from the new rows' table, unless they have been given."""
+        """Take the weights or sigma from the new rows' table, unless they have been given."""
         model = record.model
         if not (table and model.weighting) or self.given is not None or self.kind != "prediction":
             return self
@@ -73,7 +80,7 @@ class Asking(NamedTuple):
 
 
 def new_weights(record: AnyRecord, weights: object, sigma: object) -> Floats | None:
-    """Those of new observations, which must be given as the fit's were."""
+    """Check the weights or sigma of new observations, which must be of the fit's own kind."""
     if weights is None and sigma is None:
         return None
     weighting = record.model.weighting
@@ -94,9 +101,9 @@ def new_weights(record: AnyRecord, weights: object, sigma: object) -> Floats | N
 
 
 def _interval_notes(record: FitRecord, asking: Asking) -> list[str]:
-    """Why there is no interval, or what it assumes."""
+    """Say why there is no interval, or what the interval assumes."""
     weighting = record.model.weighting
-    reason = asking.kind and why_no_spread(
+    reason = asking.kind and why_no_interval(
         record, asking.kind, asking.level, asking.given is not None
     )
     if reason:
@@ -113,7 +120,11 @@ def predicted(
     shown: Sequence[NamedCells] = (),
     copied: Sequence[NamedCells] | None = None,
 ) -> Answer:
-    """`shown` are the points as they were given. The file repeats those, or else `copied`."""
+    """Predict at the encoded points x.
+
+    `shown` are the points as they were given. The file repeats `copied` if there are such columns,
+    and otherwise `shown`.
+    """
     refuse_unloaded(record)
     weights = None
     if asking.given is not None:
@@ -129,6 +140,7 @@ def predicted(
 
 
 def derived(record: FitRecord, texts: Sequence[str], level: float) -> Answer:
+    """Estimate these formulas of the coefficients."""
     reference = record.reference
     exact = Coefficients(
         record.terms, reference.coefficients, record.model.curve, reference.uncertainty
@@ -150,14 +162,17 @@ def inverted(
     repeats: int = 1,
     copied: Sequence[NamedCells] = (),
 ) -> Answer:
-    """y is as the model has it. The file repeats `copied`, which has a row for each."""
+    """Find the x of each measured y, which is given as the model has it.
+
+    The file repeats the columns in `copied`, which have a row for each y.
+    """
     refuse_unloaded(record)
     kind = asking.kind or "prediction"
-    spread = spread_of(record, kind, asking.level, asking.given is not None)
+    errors = point_errors(record, kind, asking.level, asking.given is not None)
     model, weights = record.model, asking.weights(record, y)
     refuse_uninvertible(model.inputs)
     (variable,), x_range = model.inputs, (float(model.low[0]), float(model.high[0]))
-    found = invert(model.curve, x_range, y, spread, weights, repeats).unlogged(
+    found = invert(model.curve, x_range, y, errors, weights, repeats).unlogged(
         variable, model.target
     )
     own: dict[str, Cells] = {"y": found.y, **found.x._asdict()}
@@ -172,7 +187,7 @@ def inverted(
     notes, warnings = _interval_notes(record, asking), inverted_warnings(record, found)
     blocks = [*inverted_blocks(record, found, asking.level), *notes, *warnings]
     columns = [*zip(names, inputs), *own.items()]
-    return Answer("inverted.csv", columns, blocks, warnings if spread else notes + warnings)
+    return Answer("inverted.csv", columns, blocks, warnings if errors else notes + warnings)
 
 
 def covariance(record: FitRecord) -> Answer:
@@ -187,7 +202,7 @@ def covariance(record: FitRecord) -> Answer:
 
 
 def of_coefficients(record: FitRecord, options: Mapping[str, object], level: float) -> list[Answer]:
-    """What the options derive and covariance ask for."""
+    """Answer the options `derive` and `covariance`."""
     texts = checked("derive", options.get("derive"))
     found = [derived(record, texts, level)] if texts else []
     return [*found, covariance(record)] if options.get("covariance") else found

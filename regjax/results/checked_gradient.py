@@ -1,4 +1,4 @@
-"""The result of checking a hand-written gradient."""
+"""The result of `regjax.check_gradient`."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -25,7 +25,7 @@ class CheckedGradient:
 
     @property
     def table(self) -> "pd.DataFrame":
-        """For each term: both gradients at one point, and the factor between them at all."""
+        """A row for each term, with both gradients at one point and the factor between them."""
         return frame(gradient_columns(self.typed))
 
     def __bool__(self) -> bool:

@@ -1,8 +1,11 @@
-"""How uncertain a saved fit's coefficients, its curve and a new observation are."""
+"""Takes the errors of predictions and coefficients from a fit's record, or says why it has none.
+
+The arithmetic is in `inference.propagation`.
+"""
 
 from regjax.config.options import checked
 from regjax.errors import InputError
-from regjax.inference.propagation import Spread, covariance_root
+from regjax.inference.propagation import PointErrors, covariance_root
 from regjax.inference.uncertainty import USUAL_LEVEL, ErrorKind
 from regjax.numerics.arrays import Square
 from regjax.records.fit import NOT_LEAST_SQUARES, FitRecord
@@ -10,7 +13,7 @@ from regjax.report.errors_text import few_draws_line
 
 
 def level_of(record: FitRecord, level: object) -> float:
-    """The one that was asked for, or else the fit's own."""
+    """Return the confidence level that was asked for, or else the fit's own."""
     asked = checked("level", "auto" if level is None else level)
     uncertainty = record.reference.uncertainty
     own = uncertainty.level if uncertainty else USUAL_LEVEL
@@ -25,6 +28,7 @@ def why_no_errors(record: FitRecord) -> str:
 
 
 def coefficient_root(record: FitRecord) -> Square:
+    """Return L such that L Lᵀ is the coefficients' covariance, or refuse if there is none."""
     uncertainty = record.reference.uncertainty
     if uncertainty is None:
         raise InputError(why_no_errors(record))
@@ -32,14 +36,18 @@ def coefficient_root(record: FitRecord) -> Square:
 
 
 def why_no_percentiles(record: FitRecord, level: float) -> str | None:
+    """Say that a bootstrap has too few draws for an interval at this level, if that is so."""
     draws = record.model.curve.draws
     return None if draws is None else few_draws_line(len(draws), level)
 
 
-def why_no_spread(
+def why_no_interval(
     record: FitRecord, kind: str, level: float, has_weights: bool = False
 ) -> str | None:
-    """`has_weights` says that the new observations come with their own."""
+    """Say why the fit has no interval of this kind, or return None if it has one.
+
+    `has_weights` says that the new observations come with their own weights.
+    """
     uncertainty, weighting = record.reference.uncertainty, record.model.weighting
     if uncertainty is None:
         return why_no_errors(record)
@@ -53,14 +61,15 @@ def why_no_spread(
     return None
 
 
-def spread_of(
+def point_errors(
     record: FitRecord, kind: str, level: float, has_weights: bool = False
-) -> Spread | None:
+) -> PointErrors | None:
+    """Return the errors for a "prediction" or a "confidence" interval, if the fit has them."""
     uncertainty = record.reference.uncertainty
-    if uncertainty is None or why_no_spread(record, kind, level, has_weights):
+    if uncertainty is None or why_no_interval(record, kind, level, has_weights):
         return None
     model = record.model
-    return Spread(
+    return PointErrors(
         curve=model.curve,
         uncertainty=uncertainty,
         level=level,

@@ -1,4 +1,4 @@
-"""The result of one run."""
+"""`Fit`, the result of one run, which can predict, draw and save itself."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -83,7 +83,7 @@ class Fit(Result):
 
     @property
     def status(self) -> Status:
-        """converged, unfinished, stalled or diverged"""
+        """The outcome: converged, unfinished, stalled or diverged."""
         return self.typed.verdict.status
 
     @property
@@ -102,7 +102,7 @@ class Fit(Result):
 
     @property
     def gap(self) -> float | None:
-        """(loss - exact loss) / the loss of the best constant."""
+        """The distance from the optimum: (loss - exact loss) / the best constant's loss."""
         return plain(self.typed.verdict.gap)
 
     @property
@@ -148,7 +148,7 @@ class Fit(Result):
 
     @property
     def optima(self) -> list[Json] | None:
-        """With `starts`: the distinct local optima."""
+        """The distinct local optima, if several `starts` or the search found any."""
         return plain(self.typed.optima)
 
     @cached_property
@@ -173,7 +173,7 @@ class Fit(Result):
 
     @property
     def covariance(self) -> "pd.DataFrame":
-        """Of the exact coefficients, by the errors that the screen shows."""
+        """The covariance of the exact coefficients, by the kind of errors that the screen shows."""
         root = coefficient_root(self.typed)
         return frame(root @ root.T).set_axis(self.terms).set_axis(self.terms, axis=1)
 
@@ -185,13 +185,13 @@ class Fit(Result):
         weights: object = None,
         sigma: object = None,
     ) -> "PerRow | pd.DataFrame":
-        """Predictions in y's units. A table's columns are matched by name, an array's by position.
+        """Predict y at x. A table's columns are matched by name, and an array's by position.
 
-        With `interval`, a DataFrame that adds `extrapolated`, and `lower` and `upper` where they
-        are valid. They bound a new observation for True or "prediction", and the mean for
-        "confidence". The DataFrame has the index of x, if x has one. A weighted fit may be told
-        the `weights` or the `sigma` of the new observations; otherwise it reads them from a table
-        that has the columns which it took them from.
+        With `interval`, the result is a DataFrame that adds `extrapolated`, and `lower` and `upper`
+        where they are valid. They bound a new observation for True or "prediction", and the mean
+        for "confidence". The DataFrame has the index of x, if x has one. A weighted fit may be
+        told the `weights` or the `sigma` of the new observations; otherwise it reads them from a
+        table that has the columns which it took them from.
         """
         inputs = self.typed.model.inputs
         columns = match_columns(inputs, x)
@@ -206,7 +206,10 @@ class Fit(Result):
         return table if labels is None else table.set_axis(labels)
 
     def derive(self, formulas: str | Sequence[str], level: float | None = None) -> "pd.DataFrame":
-        """Functions of the coefficients, such as "Vmax/Km": `value`, `stderr`, `lower`, `upper`."""
+        """Estimate functions of the coefficients, such as "Vmax/Km".
+
+        The table has a row for each formula, with its `value`, `stderr`, `lower` and `upper`.
+        """
         texts = checked("derive", formulas)
         answer = answers.derived(self.typed, texts, level_of(self.typed, level))
         _warn(answer)
@@ -221,7 +224,7 @@ class Fit(Result):
         weights: object = None,
         sigma: object = None,
     ) -> "pd.DataFrame":
-        """The x that gives each measured y: `value`, `stderr`, `lower`, `upper`.
+        """Find the x that gives each measured y, with its `value`, `stderr`, `lower` and `upper`.
 
         A y with several `solutions` has a row for each, and one with none has NaN. Each y is the
         mean of `repeats` measurements; with `interval="confidence"` it is taken as exact.
@@ -237,11 +240,11 @@ class Fit(Result):
         return frame(dict(columns)).set_axis(labels)
 
     def diagnostics(self) -> "pd.DataFrame":
-        """Each training row's residual, leverage and Cook's distance under the exact fit."""
+        """List each training row's residual, leverage and Cook's distance under the exact fit."""
         return frame(self._diagnostics())
 
     def animate(self) -> Animation:
-        """A GIF of the fit settling on the data, beside its path on the cost."""
+        """Make a GIF of the fit settling on the data, beside its path on the cost."""
         from regjax.report.figures.animation import descent_gif
 
         scene = self._scene()
@@ -252,7 +255,7 @@ class Fit(Result):
         return Animation(descent_gif(self.typed, self._history, scene))
 
     def _encode(self, points: object) -> tuple[list[NamedCells], Inputs]:
-        """The points as they were given, and as the model takes them."""
+        """Return the points as they were given, and as the model takes them."""
         inputs = self.typed.model.inputs
         columns = match_columns(inputs, points)
         given = [(column.name, column.cells) for column in columns]
@@ -268,7 +271,7 @@ class Fit(Result):
 
     @cached_property
     def _answers(self) -> list[Answer]:
-        """To what the options asked for."""
+        """The answers to the options `derive`, `covariance`, `at` and `invert`."""
         record, settings = self.typed, self.typed.settings
         asking = self._asking(
             settings.get("interval", "prediction"), settings.get("level"), None, None
@@ -328,6 +331,7 @@ class Fit(Result):
         return landscape(self.typed, training.loss, rows.x, rows.y, rows.weights)
 
     def _scene(self) -> "Scene | None":
+        """Gather what the figures need of the training rows, which a loaded fit does not have."""
         from regjax.report.figures.scene import Scene
 
         if self._training is None:

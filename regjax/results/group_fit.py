@@ -1,4 +1,7 @@
-"""One group's row, as the record of a single fit."""
+"""Turns one group's entries in a `GroupsRecord` into the record of a single fit.
+
+This is what lets `groups[name]` be a `Fit`.
+"""
 
 import math
 from dataclasses import replace
@@ -89,6 +92,7 @@ def _reference(record: GroupsRecord, group: int) -> Reference:
 
 
 def group_model(record: GroupsRecord, group: int) -> FittedModel:
+    """Return the fitted model of one group, which is all that predicting for it needs."""
     fits, model = record.fits, record.model
     has_errors = _why_no_uncertainty(record, group) is None
     is_robust = has_errors and record.is_robust[group]
@@ -131,6 +135,7 @@ def _verdict(record: GroupsRecord, group: int) -> Verdict:
 
 
 def group_record(record: GroupsRecord, group: int) -> FitRecord:
+    """Return one group's record, or refuse a group that has no fit."""
     fits, name = record.fits, record.names.text(group)
     if fits.status[group] == Status.UNDETERMINED:
         raise InputError(f"The group {name} has no fit: {cause_text(record, group)}.")

@@ -1,4 +1,4 @@
-"""Which group each point of a prediction belongs to, in any way that a user may say it."""
+"""Finds the group of each point to predict at, in any of the ways that a user may give it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +25,7 @@ def _in_order(columns: list[Column], names: Names) -> list[Column]:
 
 
 def without_labels(x: object, names: Names) -> object:
+    """Drop the columns of group labels from a table of points. Anything else is left as it is."""
     if not (is_named(x) and hasattr(x, "columns")):
         return x
     return {each.name: each.cells for each in as_columns(x, "x") if not _is_label(each, names)}
@@ -38,12 +39,13 @@ def _labels_in_table(x: object, names: Names) -> list[Column] | None:
 
 
 def _names_the_columns(by: object, names: Names) -> bool:
+    """Say whether `by` holds the names of the label columns, and not labels."""
     asked = by if isinstance(by, list) else [by]
     return all(isinstance(each, str) for each in asked) and tuple(asked) == names.columns
 
 
 def given_labels(x: object, by: Any, names: Names) -> list[Column] | None:
-    """The columns of labels, from `by` or from the table of points. None if neither has any."""
+    """Return the columns of labels, from `by` or from the table of points, or None if none."""
     if is_named(x) and (by is None or _names_the_columns(by, names)):
         return _labels_in_table(x, names)
     if by is None:
@@ -57,7 +59,7 @@ def given_labels(x: object, by: Any, names: Names) -> list[Column] | None:
 
 
 def find_groups(record: GroupsRecord, labels: Sequence[Column], reading: Source) -> Indices:
-    """Each row's group, or `NO_GROUP` where a label is missing. An unknown one is refused.
+    """Return each row's group, or `NO_GROUP` where a label is missing. Refuse an unknown label.
 
     `null` is a missing label, unless a group has that name.
     """

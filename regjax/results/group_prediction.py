@@ -1,4 +1,4 @@
-"""Predictions at points that each belong to a group, for all of them at once."""
+"""Predicts at points that each belong to a group, for all the groups at once."""
 
 from collections.abc import Sequence
 
@@ -20,6 +20,7 @@ from regjax.results.prediction import prediction_columns, refuse_unloaded
 def _nonlinear(
     record: GroupsRecord, weights: Floats, x: Inputs, groups: Indices, jacobian: bool
 ) -> Floats:
+    """Evaluate a nonlinear model, or its Jacobian, with the weights of each point's group."""
     curve = record.model.curve
     if curve.formula and not jacobian:  # so that predicting needs no JAX
         return curve.formula.evaluate(curve.shapes.unpack(weights[groups].T), x, np)
@@ -30,14 +31,14 @@ def _nonlinear(
 
 
 def _slopes(record: GroupsRecord, x: Inputs, groups: Indices) -> Floats:
-    """Of the exact fits' predictions by their weights: (rows, parameters)."""
+    """Return the Jacobian of the exact fits' predictions by their weights: (rows, parameters)."""
     if record.bases:
         return record.bases.of(groups).features(x[..., None])[..., 0]
     return _nonlinear(record, record.fits.exact, x, groups, jacobian=True)
 
 
 def values_at(record: GroupsRecord, weights: Floats, x: Inputs, groups: Indices) -> PerRow:
-    """Of the curves with these weights, which have a row for each group."""
+    """Evaluate each point's curve. `weights` has a row for each group."""
     with np.errstate(all="ignore"):
         if not record.bases:
             return _nonlinear(record, weights, x, groups, jacobian=False)
@@ -62,6 +63,7 @@ def _why_no_interval(record: GroupsRecord, asking: Asking) -> str | None:
 def _interval(
     record: GroupsRecord, x: Inputs, groups: Indices, asking: Asking
 ) -> tuple[PerRow, PerRow]:
+    """Return the ends of each point's interval, which are NaN if its group did not converge."""
     fits, model = record.fits, record.model
     centre, slopes = values_at(record, fits.exact, x, groups), _slopes(record, x, groups)
 
@@ -108,7 +110,11 @@ def predicted_by_group(
     shown: Sequence[NamedCells] = (),
     copied: Sequence[NamedCells] | None = None,
 ) -> Answer:
-    """`shown` are the labels and the points as given. The file repeats those, or else `copied`."""
+    """Predict at each point by the fit of its own group.
+
+    `shown` are the labels and the points as they were given. The file repeats `copied` if there are
+    such columns, and otherwise `shown`.
+    """
     refuse_unloaded(record)
     predictions = _predict(record, x, groups, asking)
     warnings = group_prediction_warnings(record, groups, predictions)
@@ -125,7 +131,7 @@ def predicted_by_group(
 def predicted_for_all(
     record: GroupsRecord, x: Inputs, asking: Asking, shown: Sequence[NamedCells]
 ) -> Answer:
-    """Every group at every point."""
+    """Predict for every group at every point."""
     count, names = len(x), record.names
     groups, points = np.divmod(np.arange(len(names) * count), count)
     labels = [np.array(each, object)[groups] for each in names.labels]

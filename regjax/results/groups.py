@@ -1,4 +1,4 @@
-"""The result of one fit for each group."""
+"""`Groups`, the result of one fit for each group of rows."""
 
 import warnings
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ class Groups(Result):
         return len(self.typed.names)
 
     def __iter__(self) -> Iterator[object]:
-        """The names: labels, or tuples of them if several columns tell the groups apart."""
+        """Yield the groups' names: labels, or tuples of them if there are several columns."""
         return map(self.typed.names.key, range(len(self)))
 
     def __contains__(self, name: object) -> bool:
@@ -105,10 +105,10 @@ class Groups(Result):
         weights: object = None,
         sigma: object = None,
     ) -> "np.ndarray | pd.DataFrame":
-        """As `Fit.predict`, with each point's group from `by`: one name, or a label for each.
+        """Predict as `Fit.predict` does, by the fit of each point's group.
 
-        A table may hold the labels itself. With no labels at all, the result is a DataFrame of
-        every group at every point.
+        `by` is one group's name, or a label for each point. A table may hold the labels itself.
+        With no labels at all, the result is a DataFrame of every group at every point.
         """
         record, inputs = self.typed, self.typed.model.inputs
         asking = self._asking(interval, level, weights, sigma)
@@ -143,6 +143,7 @@ class Groups(Result):
 
     @cached_property
     def _answers(self) -> list[Answer]:
+        """The predictions that the option `at` asked for."""
         record = self.typed
         if not (record.settings["at"] and record.model.curve.can_predict):
             return []
@@ -154,6 +155,7 @@ class Groups(Result):
         return [predicted_for_all(record, points, asking, [(c.name, c.cells) for c in columns])]
 
     def _columns(self) -> list[NamedCells]:
+        """Make the columns of `table` and of groups.csv."""
         record, fits = self.typed, self.typed.fits
         columns: list[NamedCells] = [
             ("status", fits.status),

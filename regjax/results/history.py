@@ -1,4 +1,4 @@
-"""Histories as tables: history.csv of a fit, and histories.csv of a sweep."""
+"""Converts histories to and from tables: a fit's history.csv, and a sweep's histories.csv."""
 
 import csv
 from collections.abc import Mapping, Sequence
@@ -22,6 +22,7 @@ def _trailing(history: History) -> list[str]:
 
 
 def history_columns(history: History, terms: Sequence[str]) -> list[NamedCells]:
+    """Lay out one run's history, with a column for each coefficient."""
     trailing = _trailing(history)
     names = [f"{term} coefficient" if term in _LEADING else term for term in terms]
     cells = [
@@ -48,6 +49,7 @@ def _numbers(rows: Sequence[Sequence[str]], width: int) -> Floats:
 
 
 def no_history(terms: int) -> History:
+    """Return a history of no steps, for a fit that kept none."""
     return _from_numbers(np.empty((0, len(_LEADING) + terms)), terms)
 
 
@@ -64,7 +66,7 @@ def read_history(path: Path, terms: int) -> History:
 def histories_columns(
     histories: Mapping[int, History], labels: Sequence[Options]
 ) -> list[NamedCells]:
-    """The run's row in the table of runs, its swept values, and its curve."""
+    """Lay out many runs' histories: each run's row in the table, its swept values and curves."""
     lengths = [len(history.step) for history in histories.values()]
     runs = np.repeat(list(histories), lengths)
     trailing = {name for history in histories.values() for name in _trailing(history)}
@@ -87,7 +89,7 @@ def histories_columns(
 
 
 def read_histories(path: Path, swept: int) -> dict[int, History]:
-    """`swept` counts the columns of swept values."""
+    """Read histories.csv, by the runs' positions. `swept` counts its columns of swept values."""
     try:
         header, *rows = _rows(path)
         width = len(header) - 1 - swept

@@ -1,4 +1,4 @@
-"""The cost over a fit's one or two coefficients, for the figures that draw it."""
+"""Computes the cost as a function of a fit's one or two coefficients, for figures to draw."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,6 +22,7 @@ _DIFFERENCE_STEP = 1e-6  # relative. The slopes only aim a grid, so may be rough
 def landscape(
     record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow | None = None
 ) -> CostLandscape | None:
+    """Return the cost on these rows, or None for a penalty or more than two coefficients."""
     if len(record.terms) > 2 or record.is_penalized:
         return None
     weights = np.ones(len(y)) if weights is None else weights
@@ -33,7 +34,7 @@ def landscape(
 
 
 def _row_scales(weights: PerRow) -> PerRow:
-    """What turns a sum of squares over the rows into their weighted mean."""
+    """Return the factors that turn a sum of squares over the rows into their weighted mean."""
     return np.sqrt(weights / weights.sum())
 
 
@@ -42,7 +43,7 @@ def _sample(y: PerRow) -> slice:
 
 
 def _local_factor(curve: Curve, best: Params, x: Inputs, weights: PerRow) -> Square:
-    """The triangular factor of a custom model's slopes."""
+    """Return the R factor of a nonlinear model's Jacobian at the optimum, by differences."""
     steps = _DIFFERENCE_STEP * np.where(best == 0, 1, np.abs(best))
     with np.errstate(all="ignore"):
         fitted = replace(curve, weights=best)(x)
@@ -56,6 +57,7 @@ def _local_factor(curve: Curve, best: Params, x: Inputs, weights: PerRow) -> Squ
 def _of_function(
     record: FitRecord, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
 ) -> CostLandscape:
+    """Make the landscape of a nonlinear model."""
     curve = record.model.curve
     best = record.reference.coefficients
 
@@ -83,9 +85,9 @@ def _plain_view(record: FitRecord, names: list[str]) -> View:
 
 
 def _centred_view(x: PerRow, weights: PerRow, name: str) -> View:
-    """The axes that scaled training moves along.
+    """Show a line's cost on the axes that scaled training moves along.
 
-    On the raw ones its path would seem to ignore a long valley, which it never saw.
+    On the raw axes its path would seem to ignore a long valley, which training never saw.
     """
     mean = float(np.average(x, weights=weights))
     deviation = np.linalg.norm((x - mean) * _row_scales(weights))
@@ -104,6 +106,7 @@ def _centred_view(x: PerRow, weights: PerRow, name: str) -> View:
 def _of_features(
     record: FitRecord, basis: Basis, loss: ExactLoss, x: Inputs, y: PerRow, weights: PerRow
 ) -> CostLandscape:
+    """Make the landscape of a linear model."""
     best = record.reference.coefficients
     features = monomials(x, basis.terms)
     factor = triangle(lambda: [features * _row_scales(weights)])

@@ -1,4 +1,4 @@
-"""The points to predict at: from whatever the user gives to a model's inputs."""
+"""Converts the points and the measured values that a user gives into a model's x and y."""
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, TypeGuard
@@ -23,19 +23,19 @@ def _is_pandas(points: object) -> "TypeGuard[pd.Series | pd.DataFrame]":
 
 
 def _is_one_row(points: object, inputs: Sequence[Variable]) -> "TypeGuard[pd.Series]":
-    """Whether the points are a row of a DataFrame, which is a Series just as a column is."""
+    """Say whether the points are a row of a DataFrame, which is a Series just as a column is."""
     return _is_pandas(points) and points.ndim == 1 and len(inputs) > 1
 
 
 def row_labels(inputs: Sequence[Variable], points: object) -> "pd.Index | list[object] | None":
-    """The index of the points, if they came from pandas."""
+    """Return the index of the points, if they came from pandas."""
     if _is_one_row(points, inputs):
         return None if points.name is None else [points.name]
     return points.index if _is_pandas(points) else None
 
 
 def named_table(inputs: Sequence[Variable], points: object) -> Table | None:
-    """The points as a table, if their columns have names."""
+    """Return the points as a table, if their columns have names."""
     if _is_one_row(points, inputs):
         points = points.to_dict()
     if isinstance(points, Mapping):
@@ -67,7 +67,7 @@ def _match_by_position(names: list[str], points: object) -> list[Column]:
 
 
 def match_columns(inputs: Sequence[Variable], points: object) -> list[Column]:
-    """A table's columns by name, and an array's by position.
+    """Find a column for each input: by name in a table, and by position in an array.
 
     A flat list is one row if there are several inputs.
     """
@@ -77,7 +77,7 @@ def match_columns(inputs: Sequence[Variable], points: object) -> list[Column]:
 
 
 def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> list[Column]:
-    """A file's columns: those that data.x names, or else those named like the inputs."""
+    """Find a file's column for each input: those that data.x names, or else by the input's name."""
     names = [variable.name for variable in inputs]
     if source.x and len(source.x) != len(inputs):
         raise InputError(f"data.x must name {len(inputs)} columns, to stand for {listed(names)}.")
@@ -85,6 +85,7 @@ def find_columns(inputs: Sequence[Variable], table: Table, source: Source) -> li
 
 
 def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source) -> Inputs:
+    """Convert the columns to the model's x, with the logarithms, dates and levels of training."""
     matrix = whole_matrix(columns)
     is_plain = (
         all(each.kind is Kind.NUMBER and not each.log for each in inputs) and not source.missing
@@ -99,13 +100,14 @@ def encode(inputs: Sequence[Variable], columns: Sequence[Column], source: Source
 
 
 def refuse_uninvertible(inputs: Sequence[Variable]) -> None:
+    """Refuse to invert a fit that has several x, or whose x is text."""
     if len(inputs) > 1 or inputs[0].kind is Kind.LABEL:
         names = listed(variable.name for variable in inputs)
         raise InputError(f"invert needs a fit of one x that is no label, and this has {names}.")
 
 
 def read_measured(target: Variable, measured: object, reading: Source | None = None) -> Floats:
-    """As the model has y: NaN where it is missing, or has no logarithm."""
+    """Convert measured values to the model's y, with NaN for one that is missing or has no log."""
     if not isinstance(measured, Column):
         columns = as_columns([measured] if np.ndim(measured) == 0 else measured, "y")  # type: ignore[arg-type]
         if len(columns) > 1:

@@ -1,4 +1,4 @@
-"""Predictions from a run's record alone."""
+"""Predicts from a run's record alone, so that a loaded fit predicts just as a new one does."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +10,13 @@ from regjax.models.names import distinct
 from regjax.numerics.arrays import Floats, Inputs, PerRow
 from regjax.records.fit import FitRecord, Predictions
 from regjax.records.groups import AnyRecord
-from regjax.results.errors import level_of, spread_of
+from regjax.results.errors import level_of, point_errors
 from regjax.results.formats.csv_file import Cells, NamedCells
 from regjax.status import Status
 
 
 def interval_kind(interval: object) -> str | None:
-    """The interval that was asked for: "prediction", "confidence" or None."""
+    """Read the argument `interval` as "prediction", "confidence" or None."""
     if isinstance(interval, bool | np.bool_):
         return "prediction" if interval else None
     if isinstance(interval, str) and interval in ("prediction", "confidence"):
@@ -28,7 +28,7 @@ def interval_kind(interval: object) -> str | None:
 
 
 def finite_or_nan(values: Floats) -> Floats:
-    """The values as they come back from a file, which holds no infinity."""
+    """Replace infinities with NaN, as saving does, so a loaded fit has the same values."""
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -39,16 +39,17 @@ def interval_at(
     level: float | None = None,
     weights: PerRow | None = None,
 ) -> tuple[PerRow, PerRow] | None:
-    """The exact fit's prediction or confidence interval, where it has one."""
-    spread = spread_of(record, kind, level_of(record, level), weights is not None)
-    if spread is None:
+    """Return the ends of the exact fit's interval at x, or None if it has no such interval."""
+    errors = point_errors(record, kind, level_of(record, level), weights is not None)
+    if errors is None:
         return None
     centre = record.model.curve.exact_curve()(x)
-    below, above = spread.margins(x, weights)
+    below, above = errors.margins(x, weights)
     return centre - below, centre + above
 
 
 def refuse_unloaded(record: AnyRecord) -> None:
+    """Refuse to predict from a loaded run whose own model function was not given again."""
     if not record.model.curve.can_predict:
         name = record.settings["model.function"]
         raise InputError(
@@ -60,6 +61,7 @@ def refuse_unloaded(record: AnyRecord) -> None:
 def predict_at(
     record: FitRecord, x: Inputs, kind: str | None, level: float, weights: PerRow | None = None
 ) -> Predictions:
+    """Predict with the trained coefficients, in y's units. Only converged runs get intervals."""
     model = record.model
     curve = replace(model.curve, weights=finite_or_nan(model.curve.weights))
     interval = None
@@ -75,7 +77,7 @@ def predict_at(
 def prediction_columns(
     predictions: Predictions, inputs: Sequence[NamedCells] = ()
 ) -> list[NamedCells]:
-    """The inputs and then the predictions, as columns whose names all differ."""
+    """Lay out the inputs and then the predictions, as columns whose names all differ."""
     own: dict[str, Cells] = {"prediction": predictions.values}
     if predictions.interval is not None:
         own["lower"], own["upper"] = predictions.interval

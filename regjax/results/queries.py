@@ -1,4 +1,4 @@
-"""x"""
+"""Answers the options of `python -m regjax.predict`, at typed points or at the rows of a file."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,10 +27,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_LARGE = 4 * 10**6  # bytes
+_LARGE_FILE = 4 * 10**6  # bytes, above which reading every cell as text is too slow
 
 
 def query_fit(record: FitRecord, reading: Source, outputs: Mapping[str, Any]) -> list[Answer]:
+    """Answer all that the output options ask of a single fit. `reading` may name a file."""
     asking = Asking(outputs["interval"], level_of(record, outputs["level"]))
     found = answers.of_coefficients(record, outputs, asking.level)
     if outputs["at"] or (reading.path and not outputs["invert"]):
@@ -41,7 +42,10 @@ def query_fit(record: FitRecord, reading: Source, outputs: Mapping[str, Any]) ->
 
 
 def query_groups(record: GroupsRecord, reading: Source, outputs: Mapping[str, Any]) -> Answer:
-    """A file names each row's group. Points without labels are predicted for every group."""
+    """Predict from a fit of groups.
+
+    A file may name each row's group. Points without labels are predicted for every group.
+    """
     for key in ("invert", "derive", "covariance"):
         if outputs[key]:
             raise InputError(f"{key} is for a single fit. In Python, groups[name] is one.")
@@ -66,7 +70,7 @@ def query_groups(record: GroupsRecord, reading: Source, outputs: Mapping[str, An
 
 
 def _points(record: AnyRecord, reading: Source, at: object) -> tuple[Table, list[Column]]:
-    """The table of points, and its columns that are the model's inputs."""
+    """Return the table of points, and those of its columns that are the model's inputs."""
     inputs = record.model.inputs
     if not reading.path:
         columns = match_columns(inputs, at)
@@ -84,6 +88,7 @@ def _with_weights(
     xs: list[Column],
     y: Column | None,
 ) -> Asking:
+    """Add the new observations' weights or sigma, from the options or else from the file."""
     given = read_weights(table, reading, xs, y)
     if given is None:
         return asking.for_table(record, table if reading.path else None, xs, reading)
@@ -104,6 +109,7 @@ def _predicted(record: FitRecord, reading: Source, at: object, asking: Asking) -
 def _inverted(
     record: FitRecord, reading: Source, asked: Sequence[object], asking: Asking
 ) -> Answer:
+    """Find the x of measured values, which are typed or are one column of the file."""
     target = record.model.target
     if not reading.path:
         table = make_table([Column(target.name, np.array(asked, object))])
@@ -122,13 +128,13 @@ def _inverted(
 
 def _is_large(reading: Source) -> bool:
     paths = (Path(name).expanduser() for name in reading.path)
-    return sum(path.stat().st_size for path in paths if path.is_file()) > _LARGE
+    return sum(path.stat().st_size for path in paths if path.is_file()) > _LARGE_FILE
 
 
 def _as_typed(reading: Source, measured: Sequence[Variable] = ()) -> Table:
-    """The input is copied to the output: a code such as 01001 must not lose its zero.
+    """Load a file with its cells as text, to be copied to the output: 01001 must keep its zero.
 
-    Text is slow, so the numbers that were `measured` are copied from a large file by their values.
+    Text is slow, so in a large file the numeric columns among `measured` are copied by value.
     """
     reading = reading._replace(is_for_predicting=True)
     names = {fold(variable.name) for variable in measured if variable.kind is Kind.NUMBER}
@@ -144,6 +150,7 @@ def _as_typed(reading: Source, measured: Sequence[Variable] = ()) -> Table:
 
 
 def _copied(table: Table) -> list[NamedCells]:
+    """Return the table's columns, to be repeated in the file of answers."""
     return [(column.name, _as_array(column.in_table(column.cells))) for column in table.columns]
 
 

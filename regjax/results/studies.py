@@ -116,6 +116,7 @@ class Ranking(Result):
         histories: Mapping[str, History],
         paths: Mapping[str, arrays.Path],
     ) -> None:
+        """`histories` and `paths` are by optimizer, and only the figures use them."""
         self._paths = paths
         self.typed = record
         self.best = best
@@ -180,6 +181,7 @@ class Suite(Result):
         return not any(problem.failed_checks for problem in self.typed.problems)
 
     def _rankings(self) -> list[Json]:
+        """Make the rows of `table` and of ranking.csv."""
         rows = []
         for problem in self.typed.problems:
             # A swept budget must not be taken for the steps that an optimizer needed.

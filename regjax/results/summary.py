@@ -1,4 +1,4 @@
-"""Descriptive statistics of a table."""
+"""`Summary`, the result of `regjax.summarize` and of `python -m regjax.describe`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Summary(Result):
+    """Descriptive statistics of a table's numeric columns."""
+
     file = "describe.json"
     title = "regjax summary"
     typed: SummaryRecord
@@ -38,6 +40,7 @@ class Summary(Result):
 
     @property
     def correlations(self) -> "pd.DataFrame":
+        """The correlation of each pair of columns."""
         matrix = frame(self.typed.correlations.copy())
         return matrix.set_axis(self._names).set_axis(self._names, axis=1)
 

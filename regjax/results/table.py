@@ -1,4 +1,4 @@
-"""The table of a sweep's or a comparison's runs."""
+"""Builds the tables of a sweep: a row for each run, and a row for each line of rates."""
 
 from collections.abc import Sequence
 from math import nan
@@ -12,13 +12,14 @@ _NO_HOLD = Hold(None, None, None)
 
 
 def results_table(results: Sequence[RunResult], labels: Sequence[Options]) -> RunTable:
-    """A row for each run. A label holds the run's swept values, as JSON can hold them."""
+    """Make a row for each run. A label holds the run's swept values, as JSON can hold them."""
     trained = [result.trained for result in results if result.trained is not None]
     rows = [_row(result, label) for result, label in zip(results, labels, strict=True)]
     return RunTable(_columns(trained), rows)
 
 
 def _columns(runs: Sequence[Trained]) -> tuple[str, ...]:
+    """Name the columns for which at least one run has a value."""
     columns = ["status", "steps_taken", "final_loss", "exact_loss", "gap", "coefficients"]
     if any(run.penalty for run in runs):
         columns += ["train_loss"]
@@ -75,7 +76,7 @@ def _row(result: RunResult, label: Options) -> RunRow:
 
 
 def tuning_rows(tuning: Tuning, columns: Sequence[str]) -> list[dict[str, object]]:
-    """A row for each line. `columns` are those of the table of runs."""
+    """Make a row for each line, with its best rate. `columns` are those of the table of runs."""
     scores = [name for name in columns if name.endswith(("_loss", "_se"))]
     rows: list[dict[str, object]] = []
     for line in tuning.lines:

@@ -1,4 +1,7 @@
-"""Gives a fit the standard errors and the intervals that its options ask for."""
+"""Gives a fit the standard errors and the intervals that its options ask for.
+
+A covariance C is kept as a *root*: a matrix L with C = L Lᵀ.
+"""
 
 from dataclasses import replace
 
@@ -26,18 +29,21 @@ _LEAST_DRAWN = 0.9  # the share of a bootstrap's fits that must succeed
 
 
 def _stderr(curve: Curve, root: Floats) -> Floats:
-    """`root` is of the covariance of the curve's weights."""
+    """Return the coefficients' standard errors, from a root of the curve's weights' covariance."""
     in_user_units = curve.to_user @ root
     sizes = np.abs(in_user_units).max(axis=1, keepdims=True)  # whose squares may overflow
     return sizes[:, 0] * np.linalg.norm(in_user_units / np.where(sizes > 0, sizes, 1), axis=1)
 
 
 class _NoErrors(Exception):
-    """Says why."""
+    """Raised when the bootstrap can give no errors. Its message is the reason."""
 
 
 def _draws(problem: Problem, record: FitRecord, count: int, seed: int) -> tuple[Floats, Square]:
-    """The draws whose percentiles give intervals, and a root of the weights' covariance."""
+    """Run the bootstrap.
+
+    It returns the draws whose percentiles give intervals, and a root of the weights' covariance.
+    """
     from regjax.inference.bootstrap import bootstrap_draws, rows_needed, student_widening
 
     reference, curve = record.reference, record.model.curve
@@ -59,7 +65,7 @@ def _draws(problem: Problem, record: FitRecord, count: int, seed: int) -> tuple[
 
 
 def refuse_idle_errors(errors: str, bootstrap: int, problem: Problem) -> None:
-    """Before any work."""
+    """Refuse an `errors` or a `bootstrap` option that cannot apply to this problem."""
     if bootstrap and errors != "auto":
         raise InputError(f"Give bootstrap or errors={errors}, not both.")
     if errors != "auto" and (problem.penalty.is_active or not problem.loss.is_quadratic):
@@ -71,6 +77,7 @@ def refuse_idle_errors(errors: str, bootstrap: int, problem: Problem) -> None:
 
 
 def _with_bootstrap(record: FitRecord, problem: Problem, count: int, seed: int) -> FitRecord:
+    """Add the bootstrap's errors to the record as the trusted kind, or else say why not."""
     reference = record.reference
     try:
         draws, root = _draws(problem, record, count, seed)
@@ -87,6 +94,7 @@ def _with_bootstrap(record: FitRecord, problem: Problem, count: int, seed: int) 
 def _trusting(
     record: FitRecord, uncertainty: Uncertainty, kind: ErrorKind, root: Square | None
 ) -> FitRecord:
+    """Make this kind of errors the one that the record shows, and add it from `root` if new."""
     errors, reference = dict(uncertainty.errors), record.reference
     if kind not in errors and root is not None:
         stderr = _stderr(record.model.curve, root)
@@ -99,7 +107,7 @@ def _trusting(
 
 
 def _evidence(problem: Problem, curve: Curve, uncertainty: Uncertainty) -> ResidualEvidence:
-    """The fit as a stack of one."""
+    """Gather the fit's weighted residuals for `choose_errors`, as a stack of one fit."""
     data, weights = problem.data, problem.weights
     residuals = data.y - curve.exact_curve()(data.x)
     about_mean = data.y - np.average(data.y, weights=weights)
@@ -118,6 +126,7 @@ def _evidence(problem: Problem, curve: Curve, uncertainty: Uncertainty) -> Resid
 
 
 def _with_chosen(record: FitRecord, problem: Problem, asked: str, is_ordered: bool) -> FitRecord:
+    """Choose between classical, HC3 and Newey-West errors for a least-squares fit."""
     uncertainty, curve = record.reference.uncertainty, record.model.curve
     if uncertainty is None or curve.root is None:
         return replace(record, model=replace(record.model, curve=replace(curve, error_root=None)))
@@ -141,7 +150,7 @@ def _with_chosen(record: FitRecord, problem: Problem, asked: str, is_ordered: bo
 
 
 def _at_level(record: FitRecord, uncertainty: Uncertainty, level: float) -> Uncertainty:
-    """With every kind's intervals at this level, and within the parameters' bounds."""
+    """Recompute every kind's intervals at this level, and cut them at the parameters' bounds."""
     curve, coefficients = record.model.curve, record.reference.coefficients
 
     def errors_of(kind: ErrorKind) -> Errors:
@@ -159,7 +168,11 @@ def _at_level(record: FitRecord, uncertainty: Uncertainty, level: float) -> Unce
 def with_errors(
     record: FitRecord, problem: Problem, asked: str, bootstrap: int, level: float, is_ordered: bool
 ) -> FitRecord:
-    """The record comes with the classical and the HC3 errors, if it is of least squares."""
+    """Return the record with the errors that `asked` and `bootstrap` request, at this `level`.
+
+    The record of a least-squares fit arrives with its classical and HC3 errors. `is_ordered` says
+    that the table's rows are in order of time.
+    """
     record = _with_chosen(record, problem, asked, is_ordered)
     if bootstrap:
         record = _with_bootstrap(record, problem, bootstrap, int(str(record.settings["seed"])))

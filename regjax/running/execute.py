@@ -1,4 +1,4 @@
-"""x"""
+"""Plans a request's runs and trains them, with a progress bar. Fits and sweeps share this."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from regjax.running.resume import Launch, gather
 
 
 def make_plan(runs: list[Settings], request: Request) -> Plan:
-    """Also refuses questions that the models cannot answer, before any of them trains."""
+    """Plan the runs, and refuse output options that their models cannot answer, before training."""
     plan = Plan(runs, Cache(request.table))
     points = request.output("at")
     if points:
@@ -37,7 +37,10 @@ def make_plan(runs: list[Settings], request: Request) -> Plan:
 def train(
     plan: Plan, numbers: Sequence[int] | None = None, keep: Keep | None = None
 ) -> list[RunResult]:
-    """The results of all batches, or of those with these numbers, in the order of the runs."""
+    """Train all batches, or those with these numbers, and return the results in the runs' order.
+
+    `keep` is called with each batch's results as that batch finishes.
+    """
     numbers = range(len(plan.batches)) if numbers is None else numbers
     results: list[RunResult] = []
 
@@ -52,12 +55,13 @@ def train(
 
 
 def refuse_undetermined(results: Sequence[RunResult]) -> None:
+    """Raise the first run's reason if the data determine the model of no run at all."""
     if not any(result.trained for result in results):
         raise InputError(results[0].refusal)
 
 
 def train_resuming(plan: Plan, parts: SavedParts, launch: Launch | None) -> list[RunResult]:
-    """Every run's result: from its saved batch, or from training that batch now."""
+    """Return every run's result: from its saved batch, or by training and saving that batch now."""
 
     def make(numbers: list[int]) -> dict[int, list[RunResult]]:
         made = {}

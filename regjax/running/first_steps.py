@@ -1,4 +1,4 @@
-"""A run's first steps as a student works them out: in the user's units, with each gradient."""
+"""Works out a run's first steps as a student would: in the user's units, with each gradient."""
 
 from itertools import islice, repeat
 
@@ -16,11 +16,14 @@ from regjax.records.fit import FirstStep, History
 from regjax.training.method import Method
 from regjax.training.shuffle import batches
 
-_SHOWN = 5
+_SHOWN = 5  # steps
 
 
 def first_steps(problem: Problem, method: Method, history: History) -> tuple[FirstStep, ...]:
-    """With mini-batches, each gradient is on the rows of that step."""
+    """Return the loss, the coefficients and the gradient before each of the first steps.
+
+    With mini-batches, each gradient is on the rows of that step.
+    """
     count = int(np.sum(history.step[:_SHOWN] == np.arange(len(history.step[:_SHOWN]))))
     raw = coordinates(factor(problem), Scaling.NONE) if problem.model.terms else None
     data, weights = problem.data, problem.weights

@@ -1,4 +1,4 @@
-"""The full fit_record of one run."""
+"""Builds the `FitRecord` of one run, from its batch and its verdict."""
 
 from dataclasses import replace
 
@@ -38,10 +38,12 @@ from regjax.running.shared import SharedWork
 from regjax.verdict.causes import condition_number
 from regjax.verdict.outcome import Outcome, TrainedBatch
 
-_USUAL_PEAKS = (0.9, 1.1)  # of a schedule, whose very peak a sample of its steps may miss
+# A schedule's multiplier should peak at 1. This range allows for a sample that misses the peak.
+_USUAL_PEAKS = (0.9, 1.1)
 
 
 def _metrics(curve: Curve, data: Dataset, through_origin: bool, in_y_units: bool) -> Metrics:
+    """Compute the weighted MSE, MAE and R². They are NaN unless predictions are in y's units."""
     if not in_y_units:
         return Metrics(np.nan, np.nan, np.nan)
     shares = None if data.weights is None else data.weights / data.weights.sum()
@@ -57,7 +59,10 @@ def _metrics(curve: Curve, data: Dataset, through_origin: bool, in_y_units: bool
 
 
 def _why_no_uncertainty(problem: Problem, optimum: Optimum, split: Split) -> str | None:
-    """The first reasons hold for a bootstrap too."""
+    """Say why the fit has no least-squares standard errors, or return None if it has them.
+
+    The reasons that also rule out a bootstrap are tested first.
+    """
     if len(split.outliers):
         return DROPPED_OUTLIERS
     has_known_noise = problem.data.is_absolute and problem.loss.is_quadratic
@@ -107,6 +112,7 @@ def _reference(problem: Problem, optimum: Optimum, split: Split) -> Reference:
 
 
 def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optimum) -> FittedModel:
+    """Collect all that predicting needs, with the HC3 covariance and the bounds."""
     x, weights, weighting = problem.data.x, problem.data.weights, whole.weighting
     if optimum.influence and curve.root is not None:
         # The reference's features and the curve's are made orthonormal in one order, so alike.
@@ -118,7 +124,7 @@ def _fitted_model(whole: Dataset, problem: Problem, curve: Curve, optimum: Optim
 
 
 def _remarks(run: Settings, problem: Problem, optimum: Optimum) -> list[str]:
-    """On settings that make no difference on these data, and on ties."""
+    """Write notes on settings that make no difference on these data, and on tied optima."""
     notes, loss = [], exact_form(problem.loss)
     has_cross_terms = any(len(set(term)) > 1 for term in problem.model.terms or ())
     if run.model.get("interactions") and not has_cross_terms:
@@ -151,7 +157,7 @@ def _bound_notes(problem: Problem, optimum: Optimum) -> list[str]:
 
 
 def _schedule_notes(schedule: Schedule, lr: float) -> list[str]:
-    """One that was built with a rate in it is easily taken for the rate itself."""
+    """Warn of a schedule that does not peak at 1, as when it was built with a rate in it."""
     peak = float(schedule.sample.max())
     if _USUAL_PEAKS[0] <= peak <= _USUAL_PEAKS[1] or schedule.warmup > schedule.budget:
         return []
@@ -159,6 +165,7 @@ def _schedule_notes(schedule: Schedule, lr: float) -> list[str]:
 
 
 def _standardized(prepared: Prepared, curve: Curve) -> Standardized | None:
+    """Return the coefficients of the z-scored features, if the problem is analytic."""
     coordinates = prepared.coordinates
     if not (coordinates and prepared.problem.is_analytic):
         return None
@@ -176,6 +183,7 @@ def fit_record(
     trained: Trained,
     notes: list[str],
 ) -> FitRecord:
+    """Build a run's record. `running.fit_result` later adds what only the reported run needs."""
     prepared, optimum, split = batch.prepared, outcome.measurement.optimum, shared.splits[0]
     problem, whole = prepared.problem, shared.whole.data
     curve = batch.judge.curve(batch.reported.params[outcome.lane], optimum)

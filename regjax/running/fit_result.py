@@ -1,4 +1,4 @@
-"""x"""
+"""Makes the `Fit` that a user gets from a finished run."""
 
 from dataclasses import replace
 
@@ -20,7 +20,11 @@ from regjax.status import Status
 
 
 def make_fit(result: RunResult, plan: Plan, request: Request) -> Fit:
-    """The result of a run that was the best of its batch."""
+    """Complete a run's record with what is too costly to work out for every run of a sweep.
+
+    That is tested advice, the requested standard errors, notes on a poor fit, and the first steps
+    for the classroom. The run must be the best of its batch, since only that one keeps its record.
+    """
     trained, run = result.trained, plan.runs[result.run]
     shared, method, _ = plan.planned(result.run)
     assert trained and trained.record and trained.history

@@ -1,4 +1,7 @@
-"""A hand-written gradient against jax.grad, in the user's own units."""
+"""Evaluates a hand-written gradient and jax.grad at random points, in the user's own units.
+
+`verdict.mistakes` then names what is wrong with each term.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -29,34 +32,37 @@ _HALVINGS = 40  # of a move that leaves the region where a custom model or loss 
 _OWN_SHARE = 0.5  # of a custom model's parameter, beyond which its slopes say little
 
 
-class Truth(NamedTuple):
-    """The gradient at a point."""
+class TrueGradient(NamedTuple):
+    """The true gradient at a point, with what is needed to judge another against it."""
 
     expected: Params
-    of_penalty: Params
-    sizes: Params  # the sum of the sizes of the rows' parts
+    of_penalty: Params  # the penalty's part of it
+    sizes: Params  # the sum of the absolute values of the rows' parts, which sets the tolerance
 
 
 @dataclass(frozen=True)
 class UserCost:
-    """The cost over the coefficients as the user writes them."""
+    """The cost as a function of the coefficients, as the user writes them."""
 
     problem: Problem
     surface: LossSurface
     raw: Coordinates | None  # of a linear model, which may have a penalty
     centre: Params  # the optimum if it is known, and otherwise the start
 
-    def truth(self, point: Params) -> Truth:
+    def true_gradient(self, point: Params) -> TrueGradient:
         of_loss, _, slopes, _ = self.surface.derivatives(point)
         of_penalty = penalty_gradient(self.raw, point) if self.raw else np.zeros(len(point))
         sizes = np.abs(slopes) @ np.abs(self.surface.jacobian(point)) / len(slopes)
-        return Truth(of_loss + of_penalty, of_penalty, sizes + np.abs(of_penalty))
+        return TrueGradient(of_loss + of_penalty, of_penalty, sizes + np.abs(of_penalty))
 
     def is_finite(self, point: Params) -> bool:
-        return bool(np.isfinite(self.surface.value(point)) and np.isfinite(self.truth(point)).all())
+        return bool(
+            np.isfinite(self.surface.value(point)) and np.isfinite(self.true_gradient(point)).all()
+        )
 
 
 def _user_cost(run: Settings, cache: Cache) -> UserCost:
+    """Build the cost of a run's problem, and refuse a problem that cannot be checked."""
     shared = cache.shared(run)
     problem = shared.problem(0)
     if run.bounds or run.fixed:
@@ -75,7 +81,7 @@ def _user_cost(run: Settings, cache: Cache) -> UserCost:
 
 
 def _scales(cost: UserCost) -> Params:
-    """For each parameter, a move that changes the predictions by about y's spread."""
+    """Find for each parameter a move that changes the predictions by about y's spread."""
     problem, centre = cost.problem, cost.centre
     spread = spread_of(problem.data.y, robust=problem.loss.is_kinked) or 1.0
     slopes = np.sqrt(np.mean(cost.surface.jacobian(centre) ** 2, axis=0))
@@ -86,6 +92,7 @@ def _scales(cost: UserCost) -> Params:
 
 
 def _points(cost: UserCost, seed: int) -> Floats:
+    """Draw the points to check at. Each moves nearer to the centre until its cost is finite."""
     scales = _scales(cost)
     directions = np.random.default_rng(seed).normal(size=(len(_DISTANCES), len(scales)))
     points = []
@@ -96,7 +103,7 @@ def _points(cost: UserCost, seed: int) -> Floats:
 
 
 def _flat(value: object) -> Floats:
-    """The numbers in any nest of lists, tuples and arrays."""
+    """Return the numbers in any nest of lists, tuples and arrays, as one vector."""
     if isinstance(value, list | tuple):
         return np.concatenate([np.empty(0), *map(_flat, value)])
     numbers = np.asarray(value)
@@ -107,7 +114,7 @@ def _flat(value: object) -> Floats:
 
 
 def _as_gradient(value: object, problem: Problem) -> Params:
-    """What a hand-written function returned, as one number for each term."""
+    """Read what a hand-written function returned as one number for each term, or say why not."""
     model = problem.model
     if isinstance(value, Mapping):
         keys = [key for key, _ in model.shapes.sizes] or list(model.names)
@@ -129,7 +136,7 @@ def _as_gradient(value: object, problem: Problem) -> Params:
 
 
 def _call(gradient: Callable[..., object], point: Params, problem: Problem) -> Params:
-    """It gets copies, since it may well change them in place."""
+    """Call the hand-written gradient. It gets copies, since it may well change them in place."""
     x, y = problem.data.x, problem.data.y
     x = x[:, 0] if x.shape[1] == 1 else x
     try:
@@ -146,11 +153,12 @@ def _call(gradient: Callable[..., object], point: Params, problem: Problem) -> P
 def compare_gradients(
     gradient: Callable[..., object], run: Settings, cache: Cache
 ) -> GradientRecord:
+    """Evaluate both gradients at each point, and record the mistake in each term."""
     with jax.enable_x64(True), np.errstate(all="ignore"):
         cost = _user_cost(run, cache)
         problem, points = cost.problem, _points(cost, run.seed)
         given = np.array([_call(gradient, point, problem) for point in points])
-        expected, of_penalty, sizes = np.stack(list(map(cost.truth, points)), axis=1)
+        expected, of_penalty, sizes = np.stack(list(map(cost.true_gradient, points)), axis=1)
     evidence = GradientEvidence(points, given, expected, of_penalty, sizes)
     shown = evidence.clearest
     return GradientRecord(

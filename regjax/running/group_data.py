@@ -1,4 +1,4 @@
-"""From options and a table to its groups: by the labels in `by`, by several ys, or by both."""
+"""Splits a table into groups: by the labels in `by`, by several y columns, or by both."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ from regjax.running.models import DataKey
 
 
 def several_ys(options: Mapping[str, Any]) -> tuple[str | int, ...] | str | None:
-    """data.y, if it is a list or `all`."""
+    """Return data.y if it is a list of columns or `all`, and otherwise None."""
     y = options.get("data.y")
     if is_list(y):
         return checked("data.y", y, many(NAME))
@@ -30,6 +30,7 @@ def several_ys(options: Mapping[str, Any]) -> tuple[str | int, ...] | str | None
 
 
 def _counts_the_rows(column: Column, source: Source) -> bool:
+    """Say whether a column is an unnamed index that counts from 0 or 1, as pandas writes one."""
     if not column.holds_row_labels or not is_numeric(column, source):
         return False
     values = parse(column, source).values
@@ -37,7 +38,7 @@ def _counts_the_rows(column: Column, source: Source) -> bool:
 
 
 def _x_columns(table: Table, key: DataKey, labels: list[Column]) -> list[Column]:
-    """Beside several ys: those that data.x or the formula names, or else the first."""
+    """Find the x columns beside several ys: those in data.x or the formula, or else the first."""
     if key.source.x and key.source.x != ("all",):
         return [table.find(name) for name in key.source.x]
     names = named_columns(table, key.equation.right, key.parameters) if key.equation else []
@@ -55,7 +56,10 @@ def _x_columns(table: Table, key: DataKey, labels: list[Column]) -> list[Column]
 def _with_ys_as_groups(
     table: Table, key: DataKey, asked: object, labels: list[Column]
 ) -> tuple[Table, Source]:
-    """A long table, with the names of those columns as one more label."""
+    """Stack several y columns into one, whose former column names become one more label.
+
+    It returns the long table, which ends with that label and the y, and the source to read it with.
+    """
     source = key.source
     xs = _x_columns(table, key, labels) if asked == "all" or source.x else []
     if asked == "all" and source.x == ("all",):
@@ -79,6 +83,7 @@ def _with_ys_as_groups(
 
 
 def read_grouped(options: Mapping[str, Any], key: DataKey, table: Table | None) -> Grouped:
+    """Read the dataset, and sort its rows into the groups that the options ask for."""
     by, ys = checked("by", options.get("by")), several_ys(options)
     table = table or load_table(key.source, as_text=bool(by))  # 3.1 and 3.10 are two labels
     labels = list(dict.fromkeys(table.find(name) for name in by))

@@ -16,7 +16,7 @@ from regjax.records.groups import GroupFits
 def with_group_errors(
     fits: GroupFits, prepared: PreparedGroups, objectives: Objectives, optima: Optima, asked: str
 ) -> GroupFits:
-    """Only least squares has errors. `asked` is the option `errors`."""
+    """Add the standard errors that the option `errors` asks for. Only least squares has any."""
     loss, stack, data = objectives.loss, prepared.stack, prepared.problem.data
     if not (loss and loss.is_quadratic):
         return fits

@@ -1,4 +1,4 @@
-"""One fit for each group: trained here or by a launcher's workers, resumed, and gathered."""
+"""Plans and runs the batches of a fit of groups, and makes the `Groups` result from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -33,7 +33,10 @@ from regjax.status import Cause
 
 
 def asks_for_groups(options: Mapping[str, Any]) -> bool:
-    """A column that is called `all` is that column."""
+    """Say whether the options give `by` or several ys.
+
+    `data.y=all` means every column, unless the table has a column of that name.
+    """
     ys = several_ys(options)
     if checked("by", options.get("by")) or isinstance(ys, tuple):
         return True
@@ -41,6 +44,7 @@ def asks_for_groups(options: Mapping[str, Any]) -> bool:
 
 
 def make_group_plan(request: Request) -> GroupPlan:
+    """Plan the groups' batches, and refuse bad points to predict at before any work."""
     plan = plan_groups(request.run_options, request.table, request.output("errors"))
     if points := request.output("at"):  # so that bad ones are refused before any work
         inputs = plan.grouped.data.inputs
@@ -51,7 +55,7 @@ def make_group_plan(request: Request) -> GroupPlan:
 def fit_batches(
     plan: GroupPlan, numbers: Sequence[int], keep: Callable[[int, GroupFits], None] | None = None
 ) -> dict[int, GroupFits]:
-    """These batches, in their order. `keep` gets each as it finishes."""
+    """Fit the batches with these numbers on all cores. `keep` gets each as it finishes."""
     made: dict[int, GroupFits] = {}
 
     def job(number: int, done: Done) -> None:
@@ -67,6 +71,7 @@ def fit_batches(
 
 
 def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
+    """Join the batches in the groups' order, with an entry for each group too small to fit."""
     problem, counts = plan.recipe.problem, plan.grouped.counts
     size, positions = len(problem.model.names), [batch.groups for batch in plan.batches]
     too_small = np.flatnonzero(counts < size)
@@ -83,6 +88,7 @@ def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
 
 
 def _shared_model(problem: Problem) -> FittedModel:
+    """Make the part of a fitted model that all groups share, which has no coefficients."""
     data, model, nothing = problem.data, problem.model, np.zeros(0)
     if isinstance(model.predict, FlatModel):
         curve = Curve(nothing, nothing, shapes=model.shapes, function=model.predict.function)
@@ -94,12 +100,14 @@ def _shared_model(problem: Problem) -> FittedModel:
 
 
 def saved_settings(run: Settings, request: Request) -> dict[str, Any]:
+    """Return the options that repeat this fit of groups, for its config.yaml."""
     settings = as_options(run) | {"by": plain(checked("by", request.options.get("by"))) or None}
     settings["data.y"] = plain(several_ys(request.options)) or settings["data.y"]
     return settings | request.outputs()
 
 
 def make_groups(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
+    """Make the result from the fits of all the plan's batches."""
     run, problem, method, _ = plan.recipe
     data, count = problem.data, problem.count
     fits = _all_fits(batches, plan)

@@ -1,4 +1,4 @@
-"""A run's history, in the user's units: from what training recorded, and from the test rows."""
+"""Turns what training recorded into a run's `History`, in the user's units."""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -15,9 +15,9 @@ from regjax.records.fit import MOST_HISTORIES, History
 from regjax.training.trace import Course
 from regjax.verdict.judge import Judge, ScoreScale
 
-HeldOutLosses = Callable[[Path], PerStep]  # of each step's parameters
+HeldOutLosses = Callable[[Path], PerStep]  # from each step's parameters to its test loss
 
-_MOST_IN_FULL = 24  # runs
+_MOST_FULL_HISTORIES = 24  # a plan with more runs than this thins their histories
 
 
 class Detail(Enum):
@@ -29,13 +29,17 @@ class Detail(Enum):
 
 
 def detail_for(runs: int) -> Detail:
-    if runs <= _MOST_IN_FULL:
+    if runs <= _MOST_FULL_HISTORIES:
         return Detail.FULL
     return Detail.THINNED if runs <= MOST_HISTORIES else Detail.NONE
 
 
 def _squared_losses(prepared: Prepared, rows: Dataset) -> HeldOutLosses:
-    """A compressed step never reads the training rows, so its score must not read all of these."""
+    """Make the function for a squared loss, which replaces the test rows with their R factor.
+
+    A step on compressed data never reads the training rows, so scoring it must not read all the
+    test rows either.
+    """
     assert prepared.coordinates
     coordinates, count = prepared.coordinates, len(rows.y)
     roots = np.ones(count) if rows.weights is None else np.sqrt(rows.weights / rows.weights.mean())
@@ -54,6 +58,7 @@ def _squared_losses(prepared: Prepared, rows: Dataset) -> HeldOutLosses:
 
 
 def held_out_losses(prepared: Prepared, judge: Judge, rows: Dataset) -> HeldOutLosses:
+    """Make the function that gives the loss on these test rows at each step of a run."""
     if prepared.is_compressed:
         return _squared_losses(prepared, rows)
 
@@ -72,7 +77,7 @@ def make_history(
     schedule: Schedule,
     on_test_rows: HeldOutLosses | None = None,
 ) -> History:
-    """The course's scores must be gaps on this scale."""
+    """Convert a run's recorded course to a history. Its scores must be gaps on this `scale`."""
     gaps = np.maximum(course.scores, 0)
     return History(
         step=course.steps,

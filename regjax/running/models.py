@@ -1,4 +1,4 @@
-"""A run's model, and the columns that it takes."""
+"""Builds a run's model, and decides which columns of the table it takes."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from regjax.models.formula import Equation
 
 
 def _declared(run: Settings) -> frozenset[str]:
-    """The names that the options treat as parameters."""
+    """Return the names that init, bounds or fixed treat as parameters."""
     return frozenset(name for key in BY_PARAMETER for name in named(run, key))
 
 
@@ -48,6 +48,7 @@ def _refuse_y_as_parameter(run: Settings, family: TypedFormula, model: Model) ->
 
 
 def make_model(run: Settings, family: Family, data: Dataset) -> Model:
+    """Build the family's model for these columns, with the run's bounds and fixed values."""
     model = family.for_columns(data.names, data.indicators, run.init)
     if isinstance(family, TypedFormula):
         _refuse_y_as_parameter(run, family, model)
@@ -55,7 +56,7 @@ def make_model(run: Settings, family: Family, data: Dataset) -> Model:
 
 
 def namesake_notes(run: Settings, model: Model, data: Dataset) -> list[str]:
-    """Notes on the one-letter parameters of a typed formula that are a column in the other case."""
+    """Warn of each parameter of a typed formula whose name differs from a column's only by case."""
     if not run.model.get("formula"):
         return []
     others = {fold(name): name for name in (*data.unused, data.target.name)}
@@ -67,6 +68,7 @@ def namesake_notes(run: Settings, model: Model, data: Dataset) -> list[str]:
 
 
 def _names_of(run: Settings, family: Family) -> Collection[str]:
+    """Return the names that may be parameters of the run's model."""
     if isinstance(family, TypedFormula | NamedCurve):
         return family.equation.right.names
     return () if family.is_linear else named(run, "init")
@@ -75,9 +77,9 @@ def _names_of(run: Settings, family: Family) -> Collection[str]:
 def with_own_parameters(
     runs: Sequence[Settings], family_of: Callable[[Choice], Family]
 ) -> list[Settings]:
-    """Among several models, a name in init, bounds or fixed is for those that have it.
+    """In a sweep over models, give each run only its own model's entries of init, bounds and fixed.
 
-    A name that none has stays, and is refused when the model is made.
+    A name that no model has stays, so that it is refused when the model is made.
     """
     if len({run.model for run in runs}) == 1:
         return list(runs)

@@ -1,4 +1,8 @@
-"""Groups runs into batches, and trains the batches on all cores."""
+"""Groups runs into batches, and trains the batches on all cores.
+
+The runs of a batch differ only in numbers, such as the rate, so they train as the lanes of one
+compiled program.
+"""
 
 import re
 import zlib
@@ -30,29 +34,33 @@ from regjax.training.method import Method
 
 Keep = Callable[[int, list[RunResult]], None]  # a batch's number, and its results
 
-_HEAVY_LANES = 16  # in a batch, so that heavy batches finish, and are saved, often
-_ROOM = 8000  # numbers in a step of a batch, so that its histories fit in about 170 MB
-_WIDEST = 256  # lanes that an accelerator would take at once
-_PADDED_ON_ALL_ROWS = 8  # parameters, up to which a row costs about the same
-_PADDED_UP_TO = 32  # parameters, beyond which the wasted arithmetic costs more than a compile
+# The lanes in a batch whose steps are costly. They are few, so that batches are saved often.
+_HEAVY_LANES = 16
+# The most numbers that a batch records in a step, so that its histories fit in about 170 MB.
+_RECORDED_PER_STEP = 8000
+_ACCELERATOR_LANES = 256  # lanes that an accelerator would take at once
+# Up to this many parameters a row costs about the same, so padding is free even on many rows.
+_PADDED_ON_ALL_ROWS = 8
+# Beyond this many parameters, the arithmetic that padding wastes costs more than a compile.
+_PADDED_UP_TO = 32
 
 
 @dataclass
 class Cache:
-    """What plans on the same data need not read, build or solve again."""
+    """The tables, datasets and solved problems that plans on the same data can use again."""
 
     table: Table | None = None  # if it came from Python
     parts: Parts = field(default_factory=Parts)
     tables: dict[Source, Table] = field(default_factory=dict)
     datasets: dict[DataKey, Dataset] = field(default_factory=dict)
     work: dict[Hashable, SharedWork] = field(default_factory=dict)
-    keeps_work: bool = False  # after a plan's last batch
+    keeps_work: bool = False  # whether `work` keeps its arrays after a plan's last batch
 
     def dataset_key(self, run: Settings) -> DataKey:
         return data_key(run, self.parts.family(run.model))
 
     def _table(self, source: Source) -> Table:
-        """The source's table. Runs on other columns share it, if the file holds nothing else."""
+        """Load the source's table. Runs on other columns share it if the file has nothing else."""
         as_text = (0,) if source.categorical else ()  # all cells stay text if any column does
         for_any_columns = source._replace(
             x=(), y=None, log=(), categorical=as_text, numeric=(), weights=None, sigma=None
@@ -69,6 +77,7 @@ class Cache:
         return self.datasets[key]
 
     def shared(self, run: Settings) -> SharedWork:
+        """Return the work that this run shares with others, building its problem on first use."""
         key = sharing_key(run)
         if key not in self.work:
             data, family = self.dataset(run), self.parts.family(run.model)
@@ -79,38 +88,41 @@ class Cache:
 
 
 class Planned(NamedTuple):
+    """One batch of a plan, before it is trained."""
+
     shared: SharedWork
     method: Method
     positions: list[int]  # of its runs
 
 
 class Plan:
-    """A validated set of runs, in batches whose runs differ only in numbers."""
+    """A set of runs in batches. Making one reads the data and refuses any bad input."""
 
     def __init__(self, runs: Sequence[Settings], cache: Cache) -> None:
         self.cache = cache
-        self.runs = [self._without_idle_batches(run) for run in runs]
+        self.runs = [self._without_oversized_batch(run) for run in runs]
         self.detail = detail_for(len(runs))
         self.devices = find_devices()
         self.batches: list[Planned] = []
         self._code: list[Hashable] = []  # what identifies the optimizers and the user's functions
         with computing_on(self.devices.light):
-            for run, positions in self._alike().items():
+            for run, positions in self._compatible_runs().items():
                 self._add(run, positions)
         order = {shared: position for position, shared in enumerate(cache.work.values())}
         self.batches.sort(key=lambda batch: order[batch.shared])  # so that arrays are soon released
         sizes = (len(shared.whole.model.names) for shared in cache.work.values())
         self._largest = max((size for size in sizes if size <= _PADDED_UP_TO), default=0)
 
-    def _without_idle_batches(self, run: Settings) -> Settings:
+    def _without_oversized_batch(self, run: Settings) -> Settings:
+        """Drop a batch_size that covers all training rows, since that is full-batch descent."""
         if run.batch_size and run.batch_size >= (1 - run.test_size) * len(
             self.cache.dataset(run).y
         ):
             return run._replace(batch_size=None)
         return run
 
-    def _alike(self) -> dict[Settings, list[int]]:
-        """The runs, by what is left of them without the numbers that may vary within a batch."""
+    def _compatible_runs(self) -> dict[Settings, list[int]]:
+        """Group the runs' positions by their settings, apart from those that lanes may vary."""
         alike, structure_of = defaultdict(list), cache(structure)
         for position, run in enumerate(self.runs):
             is_random = run.shuffles or run.test_size or run.folds or run.starts > 1
@@ -124,6 +136,7 @@ class Plan:
         return alike
 
     def _add(self, run: Settings, positions: list[int]) -> None:
+        """Validate runs that can train together, and add them as one or more batches."""
         shared = self.cache.shared(run)
         for init in {self.runs[position].init for position in positions}:
             shared.whole.model.start(init)  # refuses one that does not fit
@@ -138,15 +151,20 @@ class Plan:
             shared.batches_left += 1
 
     def _runs_per_batch(self, run: Settings, shared: SharedWork) -> int:
+        """Return the most runs in a batch: few if steps are costly, or else what memory allows."""
         problem, size = shared.whole, len(shared.whole.model.names)
         rows = size if problem.is_analytic and problem.loss.is_quadratic else problem.count
         work = size * (run.batch_size or rows)
-        is_heavy = work >= HEAVY and self.devices.for_work(work * _WIDEST).platform == "cpu"
-        lanes = _HEAVY_LANES if is_heavy else max(_ROOM // (size + RECORDED), _HEAVY_LANES)
+        is_heavy = (
+            work >= HEAVY and self.devices.for_work(work * _ACCELERATOR_LANES).platform == "cpu"
+        )
+        lanes = (
+            _HEAVY_LANES if is_heavy else max(_RECORDED_PER_STEP // (size + RECORDED), _HEAVY_LANES)
+        )
         return max(lanes // run.starts, 1)
 
     def checksum(self) -> int:
-        """Of the data and of all that config files and functions say, for a resumed sweep."""
+        """Return a checksum of the data, configs and code, which a resumed sweep must match."""
         choices = dict.fromkeys(
             choice
             for run in self.runs
@@ -165,10 +183,15 @@ class Plan:
         self.batches = [own[positions[0]]._replace(positions=positions) for positions in batches]
 
     def planned(self, position: int) -> Planned:
+        """Return the batch that holds the run at this position."""
         return next(batch for batch in self.batches if position in batch.positions)
 
-    def _padded(self, shared: SharedWork, method: Method) -> int:
-        """Small models share the largest one's compile, unless the last bit matters."""
+    def _padded_size(self, shared: SharedWork, method: Method) -> int:
+        """Return the number of parameters to pad a batch's model to, or 0 for no padding.
+
+        Small models share the largest one's compile, unless a change in the last bit would matter
+        to the run or padding would be slow.
+        """
         optimizer, problem = method.optimizer, shared.whole
         if not optimizer.is_elementwise or method.batch_size or method.target or optimizer.searches:
             return 0
@@ -176,8 +199,12 @@ class Plan:
         return self._largest if is_cheap or self._largest <= _PADDED_ON_ALL_ROWS else 0
 
     def train(self, number: int, tick: Callable[[float], None]) -> list[RunResult]:
+        """Train and judge the batch with this number. `tick` is told the share that is done."""
         shared, method, positions = self.batches[number]
-        runs, size = [self.runs[position] for position in positions], self._padded(shared, method)
+        runs, size = (
+            [self.runs[position] for position in positions],
+            self._padded_size(shared, method),
+        )
         batch = Batch(runs, positions, shared, method, size, self.devices, self.detail)
         results = train_batch(batch, tick)
         if not self.cache.keeps_work:

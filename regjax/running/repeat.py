@@ -1,4 +1,4 @@
-"""What repeats a result: the command of one run, and the settings of a whole grid."""
+"""Works out what repeats a result: the command of one run, or the settings of a whole grid."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +13,8 @@ from regjax.running.plan import Cache
 from regjax.running.request import Request
 
 
-def _without_idle_axes(derived: Derived, axes: Sequence[Axis]) -> Derived:
-    """Only those along which its values do differ, so that the others can be typed anew."""
+def _without_irrelevant_axes(derived: Derived, axes: Sequence[Axis]) -> Derived:
+    """Keep only the axes along which the derived values differ, so the others can be typed anew."""
     table = np.array(derived.options, object).reshape([len(axes[at].values) for at in derived.axes])
     followed = []
     for dimension, position in enumerate(derived.axes):
@@ -33,9 +33,10 @@ def grid_settings(
     axes: Sequence[Axis],
     derived: Derived,
 ) -> dict[str, Any]:
-    """Those that all runs share, those that were given, and a list for each axis.
+    """Return the settings to save for a grid: the shared, the given, and a list for each axis.
 
-    What one run resolved for itself, such as its optimizer's own rate, must not reach the others.
+    What one run resolved for itself, such as its optimizer's own rate, is left out, since it must
+    not reach the others when the grid is run again.
     """
     differing = {
         field
@@ -51,7 +52,7 @@ def grid_settings(
     if inner := [pair for axis in axes for pair in axis.inner]:
         swept["inner"] = dict(inner)
     if any(derived.options):
-        derived = _without_idle_axes(derived, axes)
+        derived = _without_irrelevant_axes(derived, axes)
         swept["derived_from"] = [axes[position].name for position in derived.axes]
         swept["derived"] = derived.options
     lists = {axis.key or axis.name: axis.values for axis in axes}
@@ -60,7 +61,7 @@ def grid_settings(
 
 
 def run_command(run: Settings, cache: Cache, **more: object) -> str:
-    """The command that repeats one run."""
+    """Return the command that repeats one run, with `more` options added."""
     options = changed_options(run)
     if not cache.parts.always_defaults_to_sgd(run):
         options["optimizer"] = plain(run.optimizer.given)

@@ -1,4 +1,8 @@
-"""Work in numbered parts that are saved as they finish, here or on a launcher's workers."""
+"""Resumes long jobs, whose numbered parts are saved as they finish.
+
+A part is a batch of a sweep or of groups, or a problem of a suite. It is done in this process, or
+by a worker of a Hydra launcher.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,13 +21,17 @@ Launch = Callable[[Path, list[int]], None]  # has workers do these parts of the 
 
 
 def refuse_swept_outputs(request: Request, axes: list[Axis]) -> None:
+    """Refuse a sweep over an output option, such as `out`."""
     for axis in with_inner(axes):
         if axis.key in request.outputs():
             raise InputError(f"{axis.name} applies to the whole sweep, so it takes one value.")
 
 
 def identify(request: Request, axes: list[Axis], derived: Derived, command: str) -> Json:
-    """What a saved plan must match. Another one's folder is refused here, before any reading."""
+    """Describe the job, as the plan in a folder must match it to be resumed.
+
+    If `out` holds another job, that is refused here, before any data are read.
+    """
     identity = {
         "version": versions()["regjax"],
         "command": command,
@@ -36,6 +44,7 @@ def identify(request: Request, axes: list[Axis], derived: Derived, command: str)
 
 
 def saved_grid(saved: Json) -> tuple[Json, list[Axis], Derived]:
+    """Read the options, the axes and the derived values back from what `identify` gave."""
     return saved["options"], [Axis(*axis) for axis in saved["axes"]], Derived(*saved["derived"])
 
 
@@ -46,7 +55,10 @@ def gather(
     make: Callable[[list[int]], dict[int, Part]],
     launch: Launch | None,
 ) -> list[Part]:
-    """Every part: from its file, or made now. `make` saves those that it makes."""
+    """Return all `count` parts in order, loading those that are saved and doing the others.
+
+    `launch` does them if there is one. Otherwise `make` does, and must save each that it makes.
+    """
     found = {number: part for number in range(count) if (part := load(number)) is not None}
     missing = [number for number in range(count) if number not in found]
     try:

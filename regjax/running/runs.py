@@ -1,4 +1,8 @@
-"""From options to runs: the defaults and the limits that depend on what the parts are."""
+"""Resolves options into the `Settings` of each run.
+
+`config` does most of that. This module adds the defaults and the refusals that depend on what the
+model, the loss and the optimizer are, since those must first be built.
+"""
 
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -21,7 +25,8 @@ from regjax.training.method import Method
 from regjax.traits import Traits
 
 _QUADRATIC = Traits.LINEAR_MODEL | Traits.QUADRATIC_LOSS | Traits.QUADRATIC_PENALTY
-_OF_TUNING = ("lr", "schedule", "schedule.warmup", "scaling", "batch_size")
+# A sweep over one of these is taken to be tuning plain gradient descent.
+_TUNING_KEYS = ("lr", "schedule", "schedule.warmup", "scaling", "batch_size")
 
 
 def make_loss(choice: Choice) -> Loss:
@@ -55,10 +60,17 @@ def make_family(choice: Choice) -> Family:
 
 
 class Parts:
-    """Builds each choice once. A user's code may change between calls, so each call has its own."""
+    """Builds each model family, loss, penalty and optimizer once.
+
+    A user's code may change between calls, so each call of regjax has its own instance.
+    """
 
     def __init__(self, claimed: Collection[str] = (), swept: Collection[str | None] = ()) -> None:
-        """`claimed` are the optimizer settings that are meant for the optimizers that list them."""
+        """Take what a sweep says about its runs as a whole.
+
+        `claimed` are optimizer settings that go only to the optimizers whose configs list them.
+        `swept` are the keys of the axes.
+        """
         self._claimed = claimed
         self._swept = swept
         self.loss = cache(make_loss)
@@ -79,11 +91,11 @@ class Parts:
         return Traits.of(self.family(run.model).is_linear, self.loss(run.loss), self.penalty(run))
 
     def always_defaults_to_sgd(self, run: Settings) -> bool:
-        """Whether the problem is a quadratic, for which no other optimizer is ever the default."""
+        """Say whether the problem is a quadratic, whose default optimizer is always sgd."""
         return _QUADRATIC in self.traits(run)
 
     def method(self, run: Settings, rows: int) -> Method:
-        """For this many training rows."""
+        """Build the run's way of training on this many rows, and settle an automatic schedule."""
         schedule, is_kinked = run.schedule, self.loss(run.loss).is_kinked
         is_automatic = schedule.target is None
         if is_automatic:  # a noisy gradient, or a subgradient, does not shrink near the optimum
@@ -103,8 +115,8 @@ class Parts:
             keeps_best=is_automatic and is_kinked,
         )
 
-    def _opened(self, group: str, member: object, options: Options) -> Choice:
-        """With the settings that were given, and that only its factory's signature has."""
+    def _with_factory_settings(self, group: str, member: object, options: Options) -> Choice:
+        """Choose a group's member, and add the given settings that only its factory takes."""
         choice = choose(group, member)
         given = {key for key in group_keys(options) if key.startswith(f"{group}.")}
         given -= set(choice.options(group))
@@ -119,13 +131,17 @@ class Parts:
         return choice.with_settings(added)
 
     def _usual_optimizer(self, run: Settings, options: Options, applied: set[str]) -> str:
-        """Whoever sets a rate, a schedule or the like is tuning plain descent, and gets that."""
+        """Name the default optimizer for a run.
+
+        Whoever sets a rate, a schedule or the like on an analytic problem is tuning plain gradient
+        descent, and gets that.
+        """
         if not self.is_analytic(run):
             return "lbfgs" if self.family(run.model).is_linear else "lm"
         is_tuned = (
             bool(run.lr or run.batch_size or run.schedule.target or run.schedule.settings)
             or run.scaling is not Scaling.WHITEN
-            or any(key in self._swept and key in options for key in _OF_TUNING)
+            or any(key in self._swept and key in options for key in _TUNING_KEYS)
             or any(key.startswith("optimizer.") for key in applied)
         )
         if is_tuned or self.always_defaults_to_sgd(run):
@@ -133,11 +149,14 @@ class Parts:
         return "shor" if self.loss(run.loss).is_kinked else "lm"
 
     def resolve(self, options: Options, used: set[str]) -> Settings:
+        """Resolve one run's options, and add the keys that applied to it to `used`."""
         options = with_set_elsewhere(options)
-        schedule = self._opened("schedule", options.get("schedule", usual("schedule")), options)
+        schedule = self._with_factory_settings(
+            "schedule", options.get("schedule", usual("schedule")), options
+        )
 
         def resolve_with(optimizer: object, used: set[str]) -> Settings:
-            choice = self._opened("optimizer", optimizer, options)
+            choice = self._with_factory_settings("optimizer", optimizer, options)
             return resolve({**options, "optimizer": choice, "schedule": schedule}, used)
 
         applied: set[str] = set()
@@ -161,7 +180,11 @@ class Parts:
 
 
 def _claimed_settings(options: Options, axes: Sequence[Axis]) -> set[str]:
-    """Beside momentum, plain sgd must stay plain, although its factory has a momentum too."""
+    """Return the optimizer settings that some optimizer of the sweep lists as its own.
+
+    In a sweep over sgd and momentum, sgd must stay plain, although its factory takes a momentum
+    too.
+    """
     members = [value for axis in axes if axis.key == "optimizer" for value in axis.values]
     bundles = [bundle for axis in axes if axis.key is None for _, bundle in axis.values]
     members += [each["optimizer"] for each in (options, *bundles) if "optimizer" in each]
@@ -176,7 +199,7 @@ def _claimed_settings(options: Options, axes: Sequence[Axis]) -> set[str]:
 def expand(
     options: Options, axes: Sequence[Axis] = (), derived: Derived = NOTHING_DERIVED
 ) -> tuple[list[Settings], list[dict[str, object]]]:
-    """Each distinct run, and its swept values."""
+    """Return the settings of each distinct run of the grid, and each run's swept values."""
     columns = grid.with_inner(axes)
     if options.get("by") is not None or any(axis.key == "by" for axis in columns):
         raise InputError(

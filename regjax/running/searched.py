@@ -1,4 +1,7 @@
-"""What a record says of the search for its start."""
+"""What a record says about the search for starting values: notes, twins and rival optima.
+
+A *twin* is another set of parameters that gives the very same curve.
+"""
 
 import numpy as np
 
@@ -12,10 +15,11 @@ from regjax.records.groups import GroupFits
 from regjax.starts.search import FoundStarts
 from regjax.verdict.judge import Judge
 
-_SAME_FIT = 1e-6  # in spreads: optima whose predictions are closer than this are one
+_SAME_FIT = 1e-6  # optima whose predictions are within this many spreads count as one
 
 
 def search_note(model: Model, found: FoundStarts) -> str:
+    """Write the note that lists the starting values which the search found."""
     assert model.init is not None
     starts = zip(model.names, found.starts[0], np.isnan(model.init))
     searched = [f"{name}={value:.15g}" for name, value, is_missing in starts if is_missing]
@@ -31,13 +35,13 @@ def _twin_note(model: Model, twin: Params, whose: str) -> str:
 
 
 def twin_notes(model: Model, found: FoundStarts, optimum: Optimum) -> list[str]:
-    """Says that other values give the same curve, if the search found any for an optimum."""
+    """Write a note if the search found a twin of a confirmed optimum."""
     has_twin = optimum.is_confirmed and np.isfinite(found.twin).all()
     return [_twin_note(model, found.twin, "")] if has_twin else []
 
 
 def group_twin_notes(model: Model, names: Names, fits: GroupFits) -> list[str]:
-    """The same for groups, with the first that has a twin as the example."""
+    """Write a note if any group has a twin, with the first such group as the example."""
     groups = np.flatnonzero(fits.is_confirmed & np.isfinite(fits.twin).all(axis=1))
     if not len(groups):
         return []
@@ -48,7 +52,7 @@ def group_twin_notes(model: Model, names: Names, fits: GroupFits) -> list[str]:
 def rival_optima(
     found: FoundStarts, judge: Judge, best: Optimum
 ) -> tuple[LocalOptimum, ...] | None:
-    """The optima that fit about as well as the best, with it, if the reference confirms any."""
+    """Return the best optimum and those that fit about as well, or None without such rivals."""
     from regjax.exact.local.minimum import local_minimum  # SciPy's solvers are slow to import
     from regjax.verdict.local import LocalJudge
 

@@ -1,4 +1,8 @@
-"""The work that runs share when they have the same model, loss and rows."""
+"""The work that runs share when they have the same model, loss and rows.
+
+That is the splits of the rows and, for each split, the exact solution, the factored features and
+the search for a start. Split 0 is the main one, and any others are the folds.
+"""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -29,15 +33,18 @@ _ARRAYS_PER_ROW = 8  # about how many a solved problem holds, beside x
 
 
 class SolvedProblem(NamedTuple):
-    """The passes over a problem's rows that every way of training it needs."""
+    """A problem with the results of those passes over its rows that any way of training needs."""
 
     problem: Problem
     factored: Factored | None  # of a linear model
-    exact: ExactFit | None  # of a convex problem
+    exact: ExactFit | None  # of an analytic problem
 
 
 def solve_and_factor(problem: Problem) -> SolvedProblem:
-    """The reference goes first, since it is what finds that the data do not determine a model."""
+    """Solve the problem if it is analytic, and factor its features if its model is linear.
+
+    The reference goes first, since it is what finds that the data do not determine the model.
+    """
     if not problem.count:
         raise Undetermined("Too few rows: none is left after dropping outliers.")
     if problem.is_analytic:
@@ -50,14 +57,17 @@ def solve_and_factor(problem: Problem) -> SolvedProblem:
 
 
 def sharing_key(run: Settings) -> Hashable:
-    """Equal for runs that have the same rows and the same exact solution."""
+    """Return a key that is equal for runs with the same rows and the same exact solution."""
     seed = run.seed if run.test_size or run.folds else 0
     rows = (run.data, run.outliers, run.test_size, run.folds, seed)
     return rows, run.model, run.loss, run.penalty, run.l2, run.ddof, run.init, run.bounds, run.fixed
 
 
 class SharedWork:
-    """Solves each split once, on first use, and lets go of the arrays after its last batch."""
+    """Does the work on each split once, on first use, and frees its arrays after the last batch.
+
+    Batches on several threads use one instance at the same time.
+    """
 
     def __init__(self, run: Settings, whole: Problem) -> None:
         self.run = run
@@ -67,7 +77,10 @@ class SharedWork:
         self._kept: dict[Hashable, object] = {}
 
     def refuse_bad_input(self, method: Method) -> Hashable:
-        """Before any run. Gives what identifies a user's own functions."""
+        """Raise for data or functions that cannot be trained on, before any run starts.
+
+        It returns what identifies the user's own functions, for the plan's checksum.
+        """
         problem = self.whole
         refuse_extremes(problem)
         if not (problem.is_analytic and problem.penalty.is_quadratic):
@@ -83,10 +96,15 @@ class SharedWork:
 
     @property
     def folds_that_fit(self) -> int:
+        """The number of folds whose arrays may be held in memory at once."""
         data = self.whole.data
         return _HELD_NUMBERS // (data.x.size + _ARRAYS_PER_ROW * len(data.y))
 
     def _once(self, key: Hashable, make: Callable[[], Value], split: int = 0) -> Value:
+        """Return what `make` gives, and keep that or its `Undetermined` error for later calls.
+
+        A fold's value is not kept if the folds are too large to hold together.
+        """
         if split and len(self.splits) > self.folds_that_fit:
             return make()
         with self._lock:
@@ -101,7 +119,7 @@ class SharedWork:
         return cast(Value, found)
 
     def problem(self, split: int) -> Problem:
-        """On a split's training rows."""
+        """Return the problem on a split's training rows."""
         return replace(self.whole, data=self.whole.data.subset(self.splits[split].train))
 
     def _solved(self, split: int) -> SolvedProblem:
@@ -112,19 +130,22 @@ class SharedWork:
         return self._once(key, lambda: search(self._solved(split).problem, given, seed), split)
 
     def searched(self, split: int) -> FoundStarts | None:
-        """What the search found on a split's training rows, if any parameter has no start."""
+        """Return what the search found on a split's rows, or None if `init` is complete."""
         given = self.whole.model.init
         if given is None or not np.isnan(given).any():
             return None
         return self._search(split, given, seed=0)  # runs of any seed share this work
 
     def start(self, split: int) -> Params | None:
-        """Where training and the reference both begin, in the user's units."""
+        """Return the point where training and the reference both begin, in the user's units."""
         found = self.searched(split)
         return found.starts[0] if found else self.whole.model.start(self.run.init)
 
     def further_starts(self, split: int, run: Settings) -> LaneParams | None:
-        """For a nonlinear model with several `starts`: one in each basin, whatever `init` says."""
+        """Return the other starts of a nonlinear model with several `starts`.
+
+        There is one in each basin that the search finds, whatever `init` says.
+        """
         given = self.whole.model.init
         if given is None or run.starts == 1:
             return None
@@ -140,13 +161,13 @@ class SharedWork:
             scaling, batch_size = method.scaling, method.batch_size
             return prepare(solved.problem, scaling, batch_size, start, size, solved.factored)
 
-        # A convex problem's rows are large and quick to make. Any other's are the reverse.
+        # A prepared analytic problem is large and quick to make, so only other kinds are kept.
         return (
             make() if solved.exact else self._once((method.scaling, method.batch_size), make, split)
         )
 
     def stage(self, split: int, method: Method, size: int) -> tuple[Prepared, Judge]:
-        """The problem on a split, prepared for this method, and its judge."""
+        """Prepare a split's problem for this method, padded to `size`, and make its judge."""
         solved = self._solved(split)
         prepared = self._prepared(solved, split, method, size)
         if solved.exact:
@@ -157,6 +178,7 @@ class SharedWork:
         return prepared, self._once(key, lambda: local_judge(prepared, method.tol), split)
 
     def release(self) -> None:
+        """Count a batch as finished, and free the kept arrays after the last one."""
         with self._lock:
             self.batches_left -= 1
             if self.batches_left <= 0:

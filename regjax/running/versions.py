@@ -1,4 +1,4 @@
-"""x"""
+"""The versions that a result records, and that a resumed sweep must match."""
 
 import sys
 from functools import cache
@@ -11,6 +11,7 @@ def _own_version() -> str:
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of regjax, Python and those numerical libraries that are imported."""
     loaded: dict[str, str] = {
         name: sys.modules[name].__version__
         for name in ("jax", "optax", "numpy", "scipy", "pandas")

@@ -1,4 +1,4 @@
-"""x"""
+"""The recipe behind `regjax.check_gradient`."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,7 @@ from regjax.running.runs import expand
 
 
 def check_gradient(gradient: Callable[..., object], request: Request) -> CheckedGradient:
+    """Compare a hand-written gradient with jax.grad, on the problem that the request describes."""
     if not callable(gradient):
         raise InputError(
             f"gradient must be a function of (params, x, y), not {type(gradient).__name__}."

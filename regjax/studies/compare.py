@@ -1,4 +1,4 @@
-"""A fair comparison of optimizers on one problem."""
+"""The recipe for ranking optimizers on one problem, behind `regjax.compare`."""
 
 from regjax.report.progress import progress
 from regjax.results import Ranking
@@ -12,6 +12,7 @@ from regjax.tuning.rules import read_rules
 
 
 def compare(request: Request) -> Ranking:
+    """Tune each optimizer with the same effort, rank them, and train the winner once in full."""
     rules = read_rules(request.run_options)
     request.check()
     comparison = make_comparison(rules, rules.problems[0], Cache(request.table, keeps_work=True))

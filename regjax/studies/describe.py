@@ -1,4 +1,4 @@
-"""Descriptive statistics. Needs no JAX."""
+"""The recipe for descriptive statistics, behind `regjax.describe`. It needs no JAX."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from regjax.running.versions import versions
 
 
 def describe(request: Request) -> Summary:
+    """Summarize each numeric column of the table, and correlate each pair of them."""
     reading = source(request.run_options)
     options = defaults("describe") | dict(with_table_config(request.options))
     ddof = checked("ddof", options["ddof"])

@@ -1,4 +1,4 @@
-"""One run, which is a sweep of one; and the steps that every study shares with it."""
+"""The recipe for one fit, behind `regjax.fit` and `python -m regjax.train`."""
 
 from regjax.results import Fit
 from regjax.running.execute import make_plan, refuse_undetermined, train
@@ -8,6 +8,10 @@ from regjax.running.runs import expand
 
 
 def fit(request: Request) -> Fit:
+    """Train one run, judge it against the reference, and show and save it as requested.
+
+    A fit is a sweep of one run, so it takes the same steps as `sweep`.
+    """
     runs, _ = expand(request.run_options)
     request.check()
     plan = make_plan(runs, request)

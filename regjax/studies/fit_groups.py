@@ -1,4 +1,4 @@
-"""x"""
+"""The recipe for one fit in each group of rows, behind `regjax.fit_groups` and `by=`."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -16,12 +16,18 @@ from regjax.studies.fit import fit
 
 
 def fit_one_or_many(request: Request) -> Fit | Groups:
+    """Fit groups if the options ask for them, and otherwise make a single fit."""
     return fit_groups(request) if asks_for_groups(request.options) else fit(request)
 
 
 def fit_groups(request: Request, launch: Launch | None = None) -> Groups:
+    """Fit and judge every group.
+
+    If the result is to be saved, each batch of groups is saved as it finishes, so the same request
+    resumes an interrupted job. With `launch`, a Hydra launcher's workers fit the batches.
+    """
     refuse_single_options(request.options)
-    request.outputs()
+    request.outputs()  # refuses bad output options before any work
     if not request.saves:
         plan = make_group_plan(request)
         batches = list(fit_batches(plan, range(len(plan.batches))).values())
@@ -44,6 +50,7 @@ def fit_groups(request: Request, launch: Launch | None = None) -> Groups:
 
 @lru_cache(maxsize=1)
 def _saved_plan(folder: Path) -> GroupPlan:
+    """Rebuild the plan that is saved in a folder, and refuse it if the data or code changed."""
     parts = SavedParts(folder)
     saved = parts.plan()
     plan = plan_groups(saved["options"], None, saved["errors"])
@@ -52,5 +59,5 @@ def _saved_plan(folder: Path) -> GroupPlan:
 
 
 def work(folder: Path, number: int) -> None:
-    """A launcher's job: fit one batch of the plan in `folder`, and save it there."""
+    """In a launcher's worker, fit one batch of the plan in `folder`, and save it there."""
     fit_batches(_saved_plan(folder), [number], SavedParts(folder).save_groups)

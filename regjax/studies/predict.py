@@ -1,4 +1,4 @@
-"""Predicts from a saved run. A built-in model needs no JAX."""
+"""The recipe behind `python -m regjax.predict`. A built-in model needs no JAX for it."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from regjax.running.request import Request
 
 
 def predict(request: Request) -> Path:
-    """Answer what is asked of a saved run, and give the folder of the answers."""
+    """Answer what is asked of a saved run, and return the folder that holds the answers."""
     options = request.options
     run = checked("run", options.get("run"))
     function = checked("model.function", options.get("model.function"))
@@ -46,6 +46,7 @@ def predict(request: Request) -> Path:
 
 
 def _load_run(run: str, function: str | None) -> AnyRecord:
+    """Load the record to predict from. For a sweep or a ranking that is its best run's."""
     saved = load(run, function, with_history=False)
     if isinstance(saved, Summary | Suite):
         raise InputError(f"{run} holds a {type(saved).__name__.lower()}, not a trained run.")

@@ -1,4 +1,4 @@
-"""A comparison of optimizers on each problem of a grid, and how they did over all of them."""
+"""The recipe for ranking optimizers on a grid of problems, behind `regjax.compare -m`."""
 
 import math
 from functools import lru_cache, partial
@@ -24,6 +24,11 @@ def suite(
     launch: Launch | None = None,
     derived: Derived = NOTHING_DERIVED,
 ) -> Suite:
+    """Compare the optimizers on each problem of the grid, and sum up how each did over all.
+
+    If the result is to be saved, each problem is saved as it finishes, so the same request resumes
+    an interrupted suite. With `launch`, a Hydra launcher's workers do the problems.
+    """
     refuse_swept_outputs(request, axes)
     if math.prod(len(axis.values) for axis in axes) > _MOST_PROBLEMS:
         raise InputError(f"The suite has more than the limit of {_MOST_PROBLEMS:,} problems.")
@@ -49,6 +54,7 @@ def suite(
 
 @lru_cache(maxsize=1)
 def _saved_rules(folder: Path) -> tuple[Rules, Cache]:
+    """Rebuild the suite that is saved in a folder, and refuse it if the data or code changed."""
     parts = SavedParts(folder)
     rules = read_rules(*saved_grid(parts.plan()))
     cache, checksum = read_problems(rules, Cache())
@@ -57,5 +63,5 @@ def _saved_rules(folder: Path) -> tuple[Rules, Cache]:
 
 
 def work(folder: Path, number: int) -> None:
-    """A launcher's job: compare on one problem of the plan in `folder`, and save that there."""
+    """In a launcher's worker, compare on one problem of the plan in `folder`, and save that."""
     compare_on(*_saved_rules(folder), SavedParts(folder), [number])

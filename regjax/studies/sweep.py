@@ -1,4 +1,4 @@
-"""A grid of runs: trained here or by a launcher's workers, resumed, and gathered in one table."""
+"""The recipe for a grid of runs, behind `regjax.sweep` and `python -m regjax.train -m`."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +21,12 @@ def sweep(
     launch: Launch | None = None,
     derived: Derived = NOTHING_DERIVED,
 ) -> Sweep:
+    """Train a run for each point of the grid, gather the runs in a table, and choose the best.
+
+    If the result is to be saved, each batch is saved as it finishes, so the same request resumes an
+    interrupted sweep. With `launch`, a Hydra launcher's workers train the batches. `derived` holds
+    the values of any interpolations at each point.
+    """
     refuse_swept_outputs(request, axes)
     runs, labels = expand(request.run_options, axes, derived)
     if not request.saves:
@@ -44,6 +50,7 @@ def sweep(
 
 @lru_cache(maxsize=1)
 def _saved_plan(folder: Path) -> Plan:
+    """Rebuild the plan that is saved in a folder, and refuse it if the data or code changed."""
     parts = SavedParts(folder)
     saved = parts.plan()
     runs, _ = expand(*saved_grid(saved))
@@ -54,6 +61,6 @@ def _saved_plan(folder: Path) -> Plan:
 
 
 def work(folder: Path, number: int) -> None:
-    """A launcher's job: train one batch of the plan in `folder`, and save it there."""
+    """In a launcher's worker, train one batch of the plan in `folder`, and save it there."""
     plan = _saved_plan(folder)
     train(plan, [number], SavedParts(folder).save)

@@ -1,4 +1,4 @@
-"""x"""
+"""Makes the record of a finished comparison of optimizers."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ from regjax.tuning.race import Finish
 from regjax.tuning.ranking import theory
 from regjax.verdict.causes import condition_number
 
+# The status and the cause that the table of trials shows for each way in which a race can end.
 _ENDINGS: dict[Finish, tuple[Status, str | None]] = {
     Finish.HELD: (Status.CONVERGED, None),
     Finish.BLOWN_UP: (Status.DIVERGED, Cause.TOO_LARGE),
@@ -44,6 +45,7 @@ def ranking_record(
 
 
 def in_theory(comparison: Comparison, showing: Showing) -> dict[str, ConvergenceRate] | None:
+    """Return the convergence rates that theory gives, for a quadratic trained on all its rows."""
     condition = condition_number(comparison.prepared.curvature)
     if not condition or comparison.problem.batch_size:
         return None
@@ -51,7 +53,7 @@ def in_theory(comparison: Comparison, showing: Showing) -> dict[str, Convergence
 
 
 def shared_settings(problem: Settings, given: Options) -> Options:
-    """Those of the problem, and those of the optimizers as they were given."""
+    """Return the settings to save: the problem's in full, and the optimizers' as given."""
     own = as_options(problem).items()
     settings = {key: value for key, value in own if not key.startswith(("optimizer", "lr"))}
     for key in ("optimizers", "lr", "seeds", *(key for key in given if "optimizer." in key)):
@@ -60,7 +62,7 @@ def shared_settings(problem: Settings, given: Options) -> Options:
 
 
 def _trials_table(comparison: Comparison, showings: Sequence[Showing]) -> RunTable:
-    """A row for each trial, with its median run."""
+    """Make a table with a row for each trial, which shows the trial's median run."""
     keys, scale, rows = comparison.tuned_keys, comparison.judge.scale, []
     for showing in showings:
         name, trials = showing.entry.optimizer, showing.tuned.trials + showing.tuned.scan

@@ -1,4 +1,4 @@
-"""x"""
+"""Compares optimizers on each problem of a suite, and sums up how each did over all of them."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,10 @@ _LEAST_SPAN = 3  # the ratio of condition numbers over which a slope is worth fi
 
 
 def read_problems(rules: Rules, cache: Cache) -> tuple[Cache, int]:
-    """Read all the data and refuse any bad input. Gives a checksum of the data and the code."""
+    """Read all the data and refuse any bad input, before any problem is trained.
+
+    It returns the filled cache, and a checksum of the data and the code for resuming.
+    """
     choices = (choice for entrant in rules.entrants for choice in entrant.choices)
     entrants = [rules.problems[0]._replace(optimizer=choice) for choice in choices]
     checksum = Plan([*rules.problems, *entrants], cache).checksum()
@@ -34,6 +37,7 @@ def read_problems(rules: Rules, cache: Cache) -> tuple[Cache, int]:
 def compare_on(
     rules: Rules, cache: Cache, parts: SavedParts | None, numbers: list[int]
 ) -> dict[int, SuiteProblem]:
+    """Compare the optimizers on the problems with these numbers, and save each in any `parts`."""
     count, problems = len(rules.entrants), {}
     with progress(dict.fromkeys(range(len(numbers) * count), 1), "tuning") as tick:
         for place, number in enumerate(numbers):
@@ -48,6 +52,7 @@ def compare_on(
 
 
 def _problem(rules: Rules, number: int, cache: Cache, tick: Tick) -> SuiteProblem:
+    """Rank the optimizers on one problem, or record why its data do not determine the model."""
     label = rules.labels[number]
     try:
         comparison = make_comparison(rules, rules.problems[number], cache)
@@ -69,7 +74,7 @@ def _problem(rules: Rules, number: int, cache: Cache, tick: Tick) -> SuiteProble
 
 
 def _slope(costs: Sequence[tuple[SuiteProblem, int]]) -> float | None:
-    """Of log cost against log condition number, over the problems that theory speaks of."""
+    """Fit the slope of log cost against log condition number, over the quadratic problems."""
     points = [(problem.condition, cost) for problem, cost in costs if problem.theory]
     logs = [(math.log(condition), math.log(cost)) for condition, cost in points if condition]
     if not logs or max(logs)[0] - min(logs)[0] < math.log(_LEAST_SPAN):
@@ -78,6 +83,7 @@ def _slope(costs: Sequence[tuple[SuiteProblem, int]]) -> float | None:
 
 
 def _line(name: str, problems: Sequence[SuiteProblem]) -> SuiteLine:
+    """Sum up how one optimizer did over all the problems."""
     entries = [entry for each in problems for entry in each.entries if entry.optimizer == name]
     costs = [(each, each.costs[name]) for each in problems if name in each.costs]
     ratios = [cost / min(problem.costs.values()) for problem, cost in costs]
@@ -95,6 +101,7 @@ def _line(name: str, problems: Sequence[SuiteProblem]) -> SuiteLine:
 def make_suite(
     problems: list[SuiteProblem], rules: Rules, axes: list[Axis], request: Request, derived: Derived
 ) -> Suite:
+    """Make the result, with the optimizers in order of problems solved and then of cost."""
     compared = [problem for problem in problems if problem.entries]
     if not compared:
         raise InputError(problems[0].refusal)

@@ -1,4 +1,4 @@
-"""x"""
+"""Makes the `Sweep` result from a grid's finished runs."""
 
 from collections.abc import Sequence
 
@@ -19,18 +19,22 @@ from regjax.tuning.best_run import choose_best
 
 
 def _facts(results: Sequence[RunResult], best: RunResult, plan: Plan) -> list[RunFacts]:
+    """Collect what the figures group each run by, whether or not it was swept."""
     facts, best_loss = [], plan.runs[best.run].loss
     for run, result in zip(plan.runs, results):
         has_same_rows = not result.trained or result.rows_checksum == best.rows_checksum
         family = plan.cache.parts.family(run.model)
-        degree = family.degree if family.intercept else None  # a line through 0 is off that ladder
+        degree = family.degree if family.intercept else None  # a line through 0 has no degree
         is_rival = run.loss == best_loss and has_same_rows
         facts.append(RunFacts(run.lr, run.optimizer.name, degree, is_rival))
     return facts
 
 
 def _best_fit(best: RunResult, plan: Plan, request: Request) -> Fit:
-    """A median over seeds need not be the best of its batch, and only that keeps its record."""
+    """Make the `Fit` of the best run, and train that run again if it kept no record.
+
+    Only the best run of each batch keeps its record, and a median over seeds need not be that run.
+    """
     if best.trained and best.trained.record:
         return make_fit(best, plan, request)
     alone = Plan([plan.runs[best.run]], plan.cache)
@@ -38,6 +42,7 @@ def _best_fit(best: RunResult, plan: Plan, request: Request) -> Fit:
 
 
 def _histories(results: Sequence[RunResult], detail: Detail) -> dict[int, History]:
+    """Return the histories that the sweep keeps, by the positions of their runs."""
     if detail is Detail.NONE:
         return {}
     found = {each.run: each.trained.history for each in results if each.trained}
@@ -53,6 +58,7 @@ def make_sweep(
     request: Request,
     derived: Derived,
 ) -> Sweep:
+    """Tabulate the runs and choose the best. `labels` has each run's swept values."""
     refuse_undetermined(results)
     table = results_table(results, labels)
     columns = with_inner(axes)

@@ -52,7 +52,7 @@ def _predict(record: FitRecord, coefficients: Params, x: Inputs) -> PerRow:
 
 
 def _frame_rows(history: History) -> Indices:
-    """The rows of the history to show. A diverging run's go to the steps that can be seen."""
+    """Choose the rows of the history to show. For a diverging run they are the visible steps."""
     last = len(history.step) - 1
     seen = np.union1d([0], np.flatnonzero(history.loss <= _GONE * history.loss[0]))
     distances = np.sqrt(np.abs(np.nan_to_num(history.gap[seen])))  # of the fit, from the optimum's
@@ -64,7 +64,10 @@ def _frame_rows(history: History) -> Indices:
 
 
 def _can_follow(record: FitRecord, x: Inputs, heights: curves.Heights) -> bool:
-    """A history holds raw coefficients, whose terms cancel at a high degree far from x = 0."""
+    """Say whether the history's raw coefficients are precise enough to draw the curve from.
+
+    Their terms cancel at a high degree far from x = 0.
+    """
     from_raw = _predict(record, record.reference.coefficients, x)
     error = np.abs(from_raw - record.model.curve.exact_curve()(x))
     return not np.any(error > _VISIBLE * heights.margin)
@@ -76,7 +79,7 @@ def _still(ax: Axes) -> Panel:
 
 
 def _heights(record: FitRecord, scene: Scene, start: PerRow) -> curves.Heights:
-    """With room for the first predictions, where they are near the data."""
+    """Choose the range of y, with room for the first predictions if they are near the data."""
     y = scene.data.y
     is_near = np.abs(start - y.mean()) <= _START_WITHIN * np.ptp(y)
     return curves.heights(record, scene, also=start[is_near])
@@ -184,7 +187,7 @@ def _heading(record: FitRecord, history: History, row: int) -> str:
 
 
 def _encode(frames: list[Image.Image]) -> bytes:
-    """With one palette, so that each frame need hold only what changed."""
+    """Encode the frames with one palette, so that each need hold only what changed."""
     width, height = frames[0].size
     both = Image.new("RGB", (width, 2 * height))
     both.paste(frames[0])

@@ -1,4 +1,4 @@
-"""Descent's paths across the cost, with one or two coefficients."""
+"""Draws the paths of descent across the cost, with one or two coefficients."""
 
 from collections.abc import Mapping
 from textwrap import fill
@@ -41,7 +41,7 @@ _HIGHER = 1.01  # times the first cost: a run that ends above it has visibly cli
 
 
 def _fate(land: CostLandscape, path: Path, track: Track) -> str:
-    """What is to be said of a path that goes wrong."""
+    """Describe a path that goes wrong, for the legend."""
     if land.ends_above(path, BLOWN_UP):
         return "diverges"
     if land.ends_above(path, _HIGHER):
@@ -76,7 +76,7 @@ def _title(land: CostLandscape, paths: Mapping[str, Path]) -> str:
 
 
 def overlaid(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
-    """All the paths in one picture."""
+    """Draw all the paths in one picture."""
     figure, ax = axes(into, _title(land, paths), *land.axis_names, legend_room=True)
     ground = survey(land, paths.values(), ax)
     ground.draw(ax, ground.tracks)
@@ -129,13 +129,13 @@ def contours(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None =
 
 
 def bowl(land: CostLandscape, paths: Mapping[str, Path], into: Axes | None = None) -> Figure:
-    """On one bowl, even two paths lie on top of one another."""
+    """Draw the cost of one coefficient. Each path gets a panel, since two would overlap."""
     draw = overlaid if len(paths) == 1 else _panels
     return draw(land, paths, into)
 
 
 def _draw_surface(ax: Axes3D, land: CostLandscape, path: Path) -> str:
-    """It returns the path's fate."""
+    """Draw the cost as a surface with the path on it, and return the path's fate."""
     ax.computed_zorder = False
     box = box_about(land, [path])
     mesh, costs = land.grid(box, 25)

@@ -52,12 +52,12 @@ class Heights(NamedTuple):
         return self.low - self.margin, self.high + self.margin
 
     def drawable(self, values: PerRow) -> PerRow:
-        """Values far outside the picture are brought nearer, though not into it."""
+        """Bring values that lie far outside the picture nearer, though not into it."""
         return np.clip(values, self.low - 50 * self.margin, self.high + 50 * self.margin)
 
 
 def heights(record: FitRecord, scene: Scene, also: ArrayLike = ()) -> Heights:
-    """The data set the range, so that a diverged or wildly swinging curve cannot flatten them."""
+    """Choose the range of y from the data, so that a diverged or wild curve cannot flatten them."""
     y = scene.data.y
     values = np.concatenate([[y.min(), y.max()], record.model.curve.exact_curve()(scene.at), also])
     low, high = np.nanmin(values), np.nanmax(values)
@@ -65,7 +65,7 @@ def heights(record: FitRecord, scene: Scene, also: ArrayLike = ()) -> Heights:
 
 
 def _x_scale(scene: Scene) -> Scale:
-    """Of x as the model takes it, which under data.log is a logarithm already."""
+    """Choose the scale of x as the model takes it, which under data.log is a logarithm already."""
     variable, column = scene.along
     if variable.log or variable.kind != Kind.NUMBER:
         return Scale()
@@ -85,7 +85,7 @@ def _shown_x(scene: Scene, x: Inputs) -> np.ndarray:
 
 
 def curve_grid(scene: Scene, level: Level) -> Inputs:
-    """Evenly spaced along the axis, across this level's rows and the points asked of it."""
+    """Space points evenly along the axis, across this level's rows and the points asked of it."""
     _, column = scene.along
     text = scene.data.indicators
     is_own = (scene.at[:, text] == level.example[None, text]).all(axis=1)
@@ -105,7 +105,7 @@ def _error_bars(scene: Scene) -> Band | None:
 
 
 def _label_axes(ax: Axes, scene: Scene) -> None:
-    """Call it after plotting."""
+    """Label and scale the axes. Call it after plotting."""
     variable, _ = scene.along
     unit = f" ({variable.unit})" if variable.kind == Kind.TIME else ""
     ax.set(xlabel=short(variable.name, 60) + unit, ylabel=short(scene.data.target.name, 50))
@@ -186,7 +186,7 @@ def _draw_level_rows(ax: Axes, scene: Scene, level: Level, colour: str, marker: 
 def _draw_levels(
     ax: Axes, record: FitRecord, scene: Scene, levels: Sequence[Level], shown: Heights
 ) -> None:
-    """Colour and shape tell the level. The legend explains all else once, in grey."""
+    """Draw each level in its own colour and shape. The legend explains all else once, in grey."""
     key: dict[str, dict[str, Any]] = {}
     if scene.data.sigma is not None:
         key["±1σ"] = {"ls": "", "marker": "|", "ms": 10}

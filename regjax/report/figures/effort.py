@@ -1,4 +1,4 @@
-"""What each setting of a sweep cost: its steps if it converged, and its gap if it did not."""
+"""Draws what each setting of a sweep cost: its steps if it converged, or else its gap."""
 
 import math
 from collections.abc import Sequence
@@ -86,7 +86,7 @@ def _is_short(row: RunRow) -> bool:
 
 
 def _logarithms(rows: Sequence[RunRow]) -> Floats:
-    """Of the steps of each run that converged, and of the gap of any other."""
+    """Return the log of the steps of each run that converged, and of the gap of any other."""
     steps = [max(effort(row) or 0, 1) for row in rows]
     gaps = shown_gaps([row.gap for row in rows])
     return np.log10(np.where([row.status is Status.CONVERGED for row in rows], steps, gaps))
@@ -108,7 +108,7 @@ class Ladder:
             self.top += _BETWEEN
 
     def heights(self, rows: Sequence[RunRow]) -> Floats:
-        """NaN for a model that the data do not determine."""
+        """Place each run on the scale. A model that the data do not determine gets NaN."""
         logarithms = _logarithms(rows)
         heights = np.where([row.status is Status.DIVERGED for row in rows], self.top, np.nan)
         if self.steps:
@@ -140,7 +140,7 @@ class Ladder:
             ax.set_ylabel("steps to converge", size=9, y=middle)
 
     def colours(self, heights: Floats) -> Floats:
-        """RGBA, and clear where a run diverged or did not train."""
+        """Return each height's RGBA colour, which is clear if the run diverged or did not train."""
         colours = np.zeros((*heights.shape, 4))
         if self.steps:
             colours[heights < self.border] = colormaps[_STEPS_COLOURS](
@@ -228,7 +228,7 @@ def _draw(
 
 
 def _coloured_names(series: Sequence[_StepsSeries], names: list[str]) -> list[str]:
-    """The keys that lines tell apart: all of a few; or else the optimizer, or the longest."""
+    """Choose the keys that colour shows: all for few lines, else the optimizer or the longest."""
     if len(series) <= _MOST_LINES or not names:
         return names
     if "optimizer" in names:
@@ -285,7 +285,7 @@ def against_rate(tuning: Tuning, into: Axes | None = None) -> Figure:
 
 
 def against_setting(tuning: Tuning, columns: Sequence[str], into: Axes | None = None) -> Figure:
-    """For a sweep without rates: along a key of the method, if it has one; numbers first."""
+    """Draw a sweep without rates along one key: preferably of the method, and numeric."""
 
     def suits(name: str) -> tuple[bool, bool]:
         is_numeric = Across(name, (line.label[name] for line in tuning.lines)).is_numeric
@@ -324,7 +324,10 @@ def _label_cells(set_ticks: Any, values: Sequence[float], most: int) -> None:
 def heat_map(
     tuning: Tuning, degrees: Sequence[int | None], names: list[str], into: Axes | None = None
 ) -> Figure:
-    """`degrees` has each line's, and `names` are the swept keys that do not set it."""
+    """Draw the steps by rate and degree.
+
+    `degrees` has each line's degree, and `names` are the swept keys that do not set it.
+    """
     lines = [(degree, line) for degree, line in zip(degrees, tuning.lines) if degree]
     groups = by_values(lines, (line.label for _, line in lines), names)
     if into is not None:

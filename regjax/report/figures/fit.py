@@ -88,7 +88,7 @@ def predicted_against_actual(record: FitRecord, scene: Scene, into: Axes | None 
 
 
 def actual_against_prediction(record: FitRecord, scene: Scene, into: Axes | None = None) -> Figure:
-    """Each has an axis of its own, for predictions that are on another scale than y."""
+    """Draw y against predictions that are on another scale, each on an axis of its own."""
     name = target_name(record)
     figure, ax = axes(into, f"{name} against the prediction", PREDICTION_AXIS, name)
     predicted = _predictions(ax, record, scene)
@@ -103,7 +103,7 @@ def actual_against_prediction(record: FitRecord, scene: Scene, into: Axes | None
 
 
 def _weighted(scene: Scene, residuals: PerRow, name: str) -> tuple[PerRow, str]:
-    """Residuals that are equally noisy if the weights are right, and what to call them."""
+    """Scale the residuals to be equally noisy if the weights are right, and name them."""
     weights, sigma = scene.data.weights, scene.data.sigma
     if sigma is not None:
         return residuals / sigma, f"({name}) / σ"
@@ -154,7 +154,7 @@ def gap_curve(record: FitRecord, history: History, into: Axes | None = None) -> 
 
 
 def draw_costs(ax: Axes, record: FitRecord, history: History) -> Line2D:
-    """On plain axes, as in a textbook, unless the cost blows up."""
+    """Draw the cost on linear axes, as in a textbook, unless it blows up."""
     costs = np.minimum(np.nan_to_num(history.loss, nan=np.inf), _OFF_THE_TOP)
     least = record.reference.loss
     marks = ".-" if len(costs) <= _MARKED_STEPS else "-"

@@ -53,6 +53,8 @@ class View(NamedTuple):
 
 
 class CostLandscape(NamedTuple):
+    """The cost as a function of one or two coefficients, with its optimum."""
+
     cost: Callable[[Path], Costs]
     optimum: Params
     is_local: bool
@@ -115,7 +117,7 @@ class CostLandscape(NamedTuple):
 
 
 def _worth_showing(land: CostLandscape, path: Path, room: float) -> Points:
-    """All of a path, or a diverging one's first swings."""
+    """Return all of a path, or only the first swings of one that diverges."""
     points = land.shown(path)
     if not land.ends_above(path, BLOWN_UP):
         return points
@@ -125,7 +127,7 @@ def _worth_showing(land: CostLandscape, path: Path, room: float) -> Points:
 
 
 def box_about(land: CostLandscape, paths: Iterable[Path]) -> Extent:
-    """It holds every start, the optimum with some ground beyond, and all but the wildest steps."""
+    """Choose the extent to show: every start, the optimum, and all but the wildest steps."""
     paths = list(paths)
     room = _ROOM_ALONE if len(paths) == 1 else _ROOM_AMONG_OTHERS
     starts = land.shown(np.array([path[0] for path in paths])) - land.centre
@@ -147,7 +149,7 @@ def box_about(land: CostLandscape, paths: Iterable[Path]) -> Extent:
 
 
 def _to_scale(box: Extent, units: Params | None, ax: Axes) -> Extent | None:
-    """The box, widened so that steps cross the contours at their true angles, if it stays clear."""
+    """Widen the box so that steps cross the contours at their true angles, if it stays legible."""
     if units is None:
         return None
     per_pixel = box.size / units / ax.bbox.size
@@ -177,7 +179,7 @@ def _round_levels(costs: Costs, least: float) -> dict[float, str]:
 def _label_levels(
     ax: Axes, box: Extent, lines: ContourSet, texts: list[str], optimum: Params, paths: Points
 ) -> None:
-    """Each where its line is furthest from the edges, the paths and the other labels."""
+    """Label each contour where it is furthest from the edges, the paths and the other labels."""
     size = ax.bbox.size
     on_paths, taken = box.shares(paths) * size, box.shares(optimum[None]) * size
     patch = {"facecolor": ax.get_facecolor(), "lw": 0, "pad": 0.8}
@@ -257,7 +259,7 @@ def _survey_bowl(land: CostLandscape, paths: list[Path]) -> Ground:
 
 
 def survey(land: CostLandscape, paths: Iterable[Path], like: Axes) -> Ground:
-    """A bowl or contours that suit all these paths, for axes of this shape."""
+    """Work out a bowl or contours that suit all these paths, for axes of this shape."""
     if len(land.optimum) == 1:
         return _survey_bowl(land, list(paths))
     return _survey_contours(land, list(paths), like)

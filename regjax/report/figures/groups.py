@@ -58,7 +58,7 @@ def _panels(
     left: float,
     **gaps: float,
 ) -> tuple[Figure, list[Axes]]:
-    """With fixed margins, in inches, since an automatic layout draws everything twice."""
+    """Make a grid of panels with fixed margins, since automatic layout draws all twice."""
     if into is not None:
         return borrow(into, count), [into]
     down = math.ceil(count / across)
@@ -176,7 +176,7 @@ def small_multiples(
 
 
 def _limit_axis(ax: Axes, which: Literal["x", "y"], values: Floats, ends: Floats) -> int:
-    """One wild group must not squeeze the others. Gives the count of values left outside."""
+    """Limit an axis so that one wild group cannot squeeze the rest, and count those outside."""
     is_log = scale_of(values).is_log and values.min() > 0
     values, ends = (np.log10(values), np.log10(ends)) if is_log else (values, ends)
     q1, q3 = np.quantile(values, [0.25, 0.75])

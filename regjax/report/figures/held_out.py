@@ -1,4 +1,4 @@
-"""The training and held-out loss of a sweep's models."""
+"""Draws the training loss and the held-out loss of a sweep's models."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -113,7 +113,10 @@ def against_model(
     columns: Sequence[str],
     into: Axes | None = None,
 ) -> Figure:
-    """`values` has each line's place along the axis, and `names` are the keys of the panels."""
+    """Draw the losses against a key of the model, with a star on the best.
+
+    `values` has each line's place along the axis, and `names` are the keys of the panels.
+    """
 
     lines = [(value, line) for value, line in zip(values, tuning.lines) if value is not None]
     groups = by_values(lines, (line.label for _, line in lines), names)

@@ -23,12 +23,16 @@ _MOST_WRAPPED = 6  # names, each of which then has room for a word on a line
 _CHARACTERS_ACROSS = 56  # a panel
 _DECADES_FOR_LOG = 1.5  # that values must span to get a logarithmic axis
 
-# In inches. Fixed margins, since an automatic layout draws everything twice.
-_LEFT, _RIGHT, _BELOW, _ABOVE, _HEADING = 0.95, 0.15, 0.6, 0.3, 0.55
+# The margins of a panel, in inches. They are fixed, since automatic layout draws everything twice.
+_LEFT = 0.95
+_RIGHT = 0.15
+_BELOW = 0.6
+_ABOVE = 0.3
+_HEADING = 0.55  # above all the panels
 
 
 class PanelShape(NamedTuple):
-    """Of one panel, in inches."""
+    """The size of one panel, in inches."""
 
     width: float
     height: float
@@ -38,7 +42,7 @@ class PanelShape(NamedTuple):
 def by_values(
     items: Iterable[Item], labels: Iterable[Options], names: Sequence[str]
 ) -> list[tuple[str, list[Item]]]:
-    """A title and the items, for each combination of these keys' values."""
+    """Return a title and the items for each combination of these keys' values."""
     groups = grouped(zip(labels, items), lambda pair: values_of(pair[0], names)).values()
     return [(describe(own[0][0], names), [item for _, item in own]) for own in groups]
 
@@ -95,7 +99,7 @@ def draw_seeds(ax: Axes, x: Floats, heights: list[Floats], is_joined: bool, colo
 
 
 def decades(low: float, high: float, most: int) -> list[float]:
-    """Round values for a logarithmic axis, between two logarithms."""
+    """Choose round values for a logarithmic axis, between two logarithms."""
     first, last = math.ceil(low), math.floor(high)
     if high - low < _DECADES_FOR_LOG or first == last:
         powers = range(math.floor(low), math.ceil(high) + 1)

@@ -74,7 +74,7 @@ def _gap_panels(names: Sequence[str], across: int) -> tuple[Figure, list[Axes]]:
 
 
 def gap_curves(histories: Mapping[str, History], target: float, into: Axes | None = None) -> Figure:
-    """A panel for each, since a dozen swinging curves hide one another."""
+    """Draw each optimizer's gap in its own panel, since many swinging curves hide one another."""
     names = list(histories)[:_MOST_PANELS]
     across = min(len(names), _PANELS_ACROSS)
     if into is None:
@@ -105,7 +105,7 @@ def gap_curves(histories: Mapping[str, History], target: float, into: Axes | Non
 
 
 def _steps_by_rate(record: RankingRecord, entry: RankingEntry) -> dict[float, float]:
-    """At its best settings. NaN stands for a rate at which some start missed."""
+    """Return an optimizer's steps at each rate, at its best settings, or NaN if a start missed."""
     runs: dict[float, list[float | None]] = {}
     for row in record.runs.rows:
         label = row.label

@@ -1,4 +1,4 @@
-"""When measurements need a logarithmic axis, and where a blank or a zero dose goes on one."""
+"""Chooses a linear or a logarithmic axis for measurements, and makes room for a zero on it."""
 
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class Scale(NamedTuple):
         return self._transform.inverted().transform(start + shares * (end - start))
 
     def apply(self, ax: Axes, which: str) -> None:
-        """Call it after plotting."""
+        """Give an axis this scale. Call it after plotting."""
         if self.linear_below:
             logarithmic(ax, which, linthresh=self.linear_below, linscale=_ROOM_FOR_ZERO)
             getattr(ax, f"{which}axis").set_major_locator(_ClearOfZero(self.linear_below))
@@ -58,12 +58,15 @@ class Scale(NamedTuple):
 
 
 def _logarithmic_from(least: float, has_zero: bool) -> Scale:
-    """Both axes turn at the lowest standard, so that a line through the blank has no kink."""
+    """Make a scale that is logarithmic from the least positive value, and linear below it.
+
+    Both axes change at the lowest standard, so that a line through the blank has no kink.
+    """
     return Scale(True, least if has_zero else 0.0)
 
 
 def scale_of(values: Floats) -> Scale:
-    """Logarithmic for a dilution series, but not for even values of which one is near 0."""
+    """Choose a logarithmic scale for a dilution series, but not for even values with one near 0."""
     positive = values[values > 0]
     if not len(positive) or (values < 0).any():
         return Scale()
@@ -75,9 +78,9 @@ def scale_of(values: Floats) -> Scale:
 
 
 def scale_of_response(x: Floats, y: Floats, also: ArrayLike = ()) -> Scale:
-    """Beside a logarithmic x: logarithmic too if y goes as a power of x, so a line stays one.
+    """Choose y's scale beside a logarithmic x. It must be able to show the values in `also`.
 
-    It can `also` show those values.
+    It is logarithmic too if y goes as a power of x, so that a straight line stays straight.
     """
     dosed = x > 0
     responses = y[dosed]

@@ -50,7 +50,7 @@ class Scene(NamedTuple):
         return variable, min(set(range(self.data.x.shape[1])) - set(self.data.indicators))
 
     def levels(self) -> list[Level]:
-        """One for each curve. There are none unless a few curves against one x show the fit."""
+        """The level of each curve. It is empty unless a few curves against one x show the fit."""
         data = self.data
         if data.x.shape[1] - len(data.indicators) != 1:
             return []
@@ -80,7 +80,7 @@ def _level_codes(data: Dataset) -> list[tuple[Variable, Indices]]:
 
 
 def has_converged(record: FitRecord) -> bool:
-    """Then the run and the optimum are one fit, and how it was trained no longer matters."""
+    """Say whether the run converged, in which case it and the optimum are drawn as one fit."""
     return record.verdict.status is Status.CONVERGED
 
 

@@ -101,7 +101,7 @@ def _style() -> dict[Any, Any]:
 
 
 def _backdrop(ax: Axes) -> dict[Any, Any]:
-    """Somebody's own Axes keep their style. Only the ink must suit their background."""
+    """Return the style for a user's own Axes, which changes only to suit their background."""
     return {
         "axes.facecolor": ax.get_facecolor(),
         "figure.facecolor": _figure_of(ax).get_facecolor(),
@@ -136,7 +136,7 @@ def image(figure: Figure, kind: str) -> bytes:
 
 
 def short(text: str, most: int = 40) -> str:
-    """The middle goes, since paths and lists of columns that begin alike differ at their ends."""
+    """Shorten text by cutting out its middle, since paths and lists often differ at their ends."""
     if len(text) <= most:
         return text
     end = most // 2
@@ -144,7 +144,7 @@ def short(text: str, most: int = 40) -> str:
 
 
 def legend_name(name: str, most: int = 30) -> str:
-    """Matplotlib hides a label that begins with an underscore, as `__main__.mine` does."""
+    """Make a name fit for a legend, which would hide one that begins with an underscore."""
     guard = "\N{ZERO WIDTH SPACE}" if name.startswith("_") else ""
     return guard + short(name, most)
 
@@ -176,9 +176,10 @@ def borrow(into: Axes, panels: int = 1, projection: str = "rectilinear") -> Figu
 def axes(
     into: Axes | None, title: str, x: str, y: str, legend_room: bool = False
 ) -> tuple[Figure, Axes]:
-    """Fixed margins, since an automatic layout draws everything twice.
+    """Make a figure of one panel, or take the user's own Axes.
 
-    Somebody's own Axes get no title: a paper's figure has a caption, and its panels have letters.
+    The margins are fixed, since an automatic layout draws everything twice. A user's own Axes get
+    no title, since a paper's figure has a caption and its panels have letters.
     """
     if into is None:
         figure: Figure = Picture((8.2 if legend_room else 6.6, 4.4))
@@ -241,7 +242,7 @@ def tick_label(value: float, position: int) -> str:
 
 
 def compact_number(value: float, digits: int) -> str:
-    """With an exponent, where a row of zeros would have to be counted."""
+    """Write a number, with an exponent where a row of zeros would have to be counted."""
     text = number(value, digits)
     if not text.endswith("00000"):
         return text
@@ -249,7 +250,7 @@ def compact_number(value: float, digits: int) -> str:
 
 
 def whole_tick_labels(axis: Axis) -> None:
-    """Each with the digits that tell it from the next, and no offset to be added in the head."""
+    """Label each tick with the digits that tell it from the next, and with no shared offset."""
 
     def label(value: float, position: int) -> str:
         span = float(np.ptp(axis.get_view_interval()))
@@ -260,7 +261,7 @@ def whole_tick_labels(axis: Axis) -> None:
 
 
 def step_axis(ax: Axes) -> None:
-    """Logarithmic from step 1, with step 0 kept in view."""
+    """Make the axis of steps logarithmic from step 1, with step 0 kept in view."""
     logarithmic(ax, "x", linthresh=1, linscale=0.3)
     ax.set_xlim(left=0)
 
@@ -290,7 +291,7 @@ def _size_and_opacity(points: int) -> tuple[float, float]:
 
 
 def _draw_bars(ax: Axes, x: Floats, ends: Floats, colour: str, alpha: float) -> None:
-    """`ends` is (2, points)."""
+    """Draw error bars between `ends`, which is (2, points)."""
     ax.vlines(x, *ends, color=colour, alpha=alpha, lw=0.9)
     if len(x) <= _MOST_CAPPED:
         ax.plot(np.tile(x, 2), ends.ravel(), "_", color=colour, alpha=alpha, ms=5, mew=0.9)
@@ -306,7 +307,7 @@ def cloud(
     bars: tuple[Floats, Floats] | None = None,
     is_hollow: bool = False,
 ) -> None:
-    """`bars` has the lower and the upper end of each point's error bar."""
+    """Draw a scatter of points. `bars` has the lower and the upper end of each error bar."""
     kept = np.arange(len(x))
     if len(x) > _MOST_POINTS:
         kept = _thinned(x.astype(float), y)

@@ -117,7 +117,7 @@ def _panels(
 
 
 def drawings(table: Sequence[ColumnSummary], values: Columns) -> Drawings:
-    """The last column is y."""
+    """Return a summary's figures by name. The last column is y."""
     columns = [(stats, each) for stats, each in zip(table, values) if stats.count]
     if not columns:
         return {}

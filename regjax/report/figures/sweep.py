@@ -1,4 +1,4 @@
-"""Which figures a sweep gets, and its loss curves."""
+"""Lists the figures that a sweep has, and draws its loss curves."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ class _LossCurve(NamedTuple):
 
 
 def _on_common_steps(histories: Sequence[History]) -> tuple[Indices, Floats]:
-    """The losses as (seeds, steps). A run that has ended stays where it was."""
+    """Return all the runs' steps, and their losses as (seeds, steps). An ended run stays level."""
     steps = np.unique(np.concatenate([history.step for history in histories]))
     losses = [np.fmin(history.loss, _LARGEST_LOSS) for history in histories]
     return steps, np.array([np.interp(steps, h.step, loss) for h, loss in zip(histories, losses)])
@@ -90,7 +90,7 @@ def _curves(record: SweepRecord, tuning: Tuning, histories: Histories) -> Drawin
 
 
 def _paths(record: SweepRecord, tuning: Tuning, histories: Histories) -> dict[str, Path]:
-    """Of the runs that descend the same cost as the best."""
+    """Return the paths of the runs that descend the same cost as the best run."""
     names = tuning.names(Role.MODEL)
     model = values_of(record.table.rows[record.leaders[0]].label, names)
     paths = {}
@@ -138,7 +138,7 @@ def sweep_drawings(
     histories: Histories,
     land: cost.CostLandscape | None,
 ) -> Drawings:
-    """`land` is the best run's."""
+    """Return the sweep's figures by name. `land` is the cost landscape of the best run."""
     found = _of_models(record, tuning)
     heat_map = {"heatmap": found.pop("heatmap")} if "heatmap" in found else {}
     if tuning.has_rates:

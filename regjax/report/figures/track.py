@@ -29,7 +29,7 @@ class Extent(NamedTuple):
         return self.high - self.low
 
     def shares(self, points: Points) -> Points:
-        """From 0 to 1 across the box."""
+        """Return the points' places as shares of the box, from 0 to 1."""
         return (points - self.low) / self.size
 
     def holds(self, points: Points) -> Flags:
@@ -54,7 +54,7 @@ class Track(NamedTuple):
 
 
 def track_in(box: Extent, points: Points) -> Track:
-    """The path must start in the box."""
+    """Clip a path to the box, in which it must start."""
     count = np.flatnonzero(box.holds(points))[-1] + 1
     is_cut = bool(count < len(points))
     has_direction = is_cut and np.isfinite(points[count]).all()
@@ -84,7 +84,7 @@ def _arrowhead(ax: Axes, tip: Floats, direction: Floats, colour: str, size: floa
 
 
 def _arrows(ax: Axes, box: Extent, line: Points, colour: str) -> None:
-    """In the middle of steps, spaced along the path, and never on top of one another."""
+    """Draw arrows in the middle of steps, spaced along the path and never on top of one another."""
     lengths = step_lengths(box, line)
     middles = (line[:-1] + line[1:]) / 2
     travelled = np.cumsum(lengths) - lengths / 2
