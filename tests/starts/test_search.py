@@ -10,7 +10,7 @@ from scipy.optimize import curve_fit
 
 import regjax
 from regjax.core.geometry import Sample
-from regjax.core.lanes import Turns
+from regjax.core.lanes import Tiles
 from regjax.core.losses import mse
 from regjax.core.reweighting import LossShape
 from regjax.errors import InputError
@@ -87,7 +87,7 @@ def test_an_alias_is_folded_however_many_turns_away():
     )
     with jax.enable_x64(True), np.errstate(all="ignore"):
         units = units_of(program.model, 4, sample.x[0])
-        landscape = SearchSpace(program, sample, None, units, Turns(32, 4, True))
+        landscape = SearchSpace(program, sample, None, units, Tiles(32, 4, True))
         found = conventional(landscape, aliases[:, None], np.zeros(4, bool))
     assert_allclose(found.points, np.tile([2, 2, 1, 0], (6, 1)), atol=1e-9)
 
