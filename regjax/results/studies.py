@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from regjax.errors import InputError
 from regjax.numerics import arrays
 from regjax.records.fit import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
+from regjax.records.tuning import Tuning, read_table
 from regjax.report.layout import Block
 from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks
 from regjax.report.study_text import sweep_blocks
-from regjax.report.tuning import Tuning, read_table, tuning_rows
 from regjax.results import files
 from regjax.results.base import Plots, Result, frame
 from regjax.results.fit import Fit
@@ -23,6 +23,7 @@ from regjax.results.formats.studies import (
     sweep_to_json,
 )
 from regjax.results.history import histories_columns
+from regjax.results.table import tuning_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,6 +116,7 @@ class Ranking(Result):
         histories: Mapping[str, History],
         paths: Mapping[str, arrays.Path],
     ) -> None:
+        """`histories` and `paths` are by optimizer, and only the figures use them."""
         self._paths = paths
         self.typed = record
         self.best = best
@@ -179,6 +181,7 @@ class Suite(Result):
         return not any(problem.failed_checks for problem in self.typed.problems)
 
     def _rankings(self) -> list[Json]:
+        """Make the rows of `table` and of ranking.csv."""
         rows = []
         for problem in self.typed.problems:
             # A swept budget must not be taken for the steps that an optimizer needed.

@@ -1,47 +1,48 @@
-"""Reads a fitted curve backwards: the x that gives a measured y, with its interval."""
+"""Reads a fitted curve backwards: the x that gives a measured y, with its interval.
 
-from collections.abc import Callable, Sequence
+This is inverse prediction, or calibration. Each solution is bracketed on a grid and then found by
+bisection.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from regjax.config.settings import Source, source
-from regjax.data.kinds import Kind
-from regjax.data.load import as_columns
-from regjax.data.table import Column
 from regjax.data.variables import Variable
-from regjax.errors import InputError, listed
+from regjax.inference.intervals import Estimates
+from regjax.inference.propagation import PointErrors
+from regjax.models.curve import Curve
 from regjax.numerics.arrays import Flags, Floats, Indices
-from regjax.records.fit import Estimates, FitRecord, FittedModel, Inversion
-from regjax.results.errors import Spread
 
 Function = Callable[[Floats], Floats]
 
 _GRID = 2001  # points across the training range, between which the curve is taken not to turn
-_NEAREST, _FURTHEST = 1e-9, 10.0  # beyond an end of that range, in its widths
-_HALVINGS = 60  # which leave a bracket at rounding
+_NEAREST = 1e-9  # the grid's least distance from an end of that range, in widths of the range
+_FURTHEST = 10.0  # the grid's greatest such distance
+_HALVINGS = 60  # of a bracket in bisection, which shrink it to rounding error
 _DOUBLINGS = 24  # of an interval's half-width, after which it has no end
-_STEP = 1e-5  # of a central difference, beside the distance from 0 or the width of the range
+_STEP = 1e-5  # of a central difference, relative to |x| or to the width of the range
 
 
-def refuse_uninvertible(inputs: Sequence[Variable]) -> None:
-    if len(inputs) > 1 or inputs[0].kind is Kind.LABEL:
-        names = listed(variable.name for variable in inputs)
-        raise InputError(f"invert needs a fit of one x that is no label, and this has {names}.")
+class Inversion(NamedTuple):
+    """The solutions: a row for each x that gives a measured y, and one for each y without any."""
 
+    position: Indices  # among the measured values
+    y: Floats
+    x: Estimates
+    solutions: Indices  # how many that y has
+    extrapolated: Flags
 
-def read_measured(target: Variable, measured: object, reading: Source | None = None) -> Floats:
-    """As the model has y: NaN where it is missing, or has no logarithm."""
-    if not isinstance(measured, Column):
-        columns = as_columns([measured] if np.ndim(measured) == 0 else measured, "y")  # type: ignore[arg-type]
-        if len(columns) > 1:
-            raise InputError("invert takes a measured y, or a list of them.")
-        measured = Column(target.name, columns[0].cells)
-    return measured.in_table(target.read(measured, reading or source({}))[0])
+    def unlogged(self, variable: Variable, target: Variable) -> "Inversion":
+        """Undo any logarithm that the model takes of x or of y. A date stays a number."""
+        value, _, lower, upper = map(variable.unlogged, self.x)
+        stderr = self.x.stderr * value if variable.log else self.x.stderr
+        return self._replace(y=target.unlogged(self.y), x=Estimates(value, stderr, lower, upper))
 
 
 def _bisect(holds: Callable[[Floats], Flags], inside: Floats, outside: Floats) -> Floats:
-    """Where `holds` ceases to, between each pair of points."""
+    """Find where `holds` turns false, between each `inside` point and its `outside` one."""
     for _ in range(_HALVINGS):
         middle = inside + (outside - inside) / 2
         has_held = holds(middle)
@@ -50,14 +51,20 @@ def _bisect(holds: Callable[[Floats], Flags], inside: Floats, outside: Floats) -
 
 
 def _grid(low: float, high: float) -> Floats:
-    """Dense near both ends too, since standards are often spread over decades."""
+    """Make the grid to bracket solutions on, which reaches beyond the training range.
+
+    It is dense near both ends too, since calibration standards are often spread over decades.
+    """
     offsets = (high - low) * np.geomspace(_NEAREST, _FURTHEST, _GRID // 2)
     near_ends = [end + sign * offsets for end in (low, high) for sign in (-1, 1)]
     return np.unique(np.concatenate([np.linspace(low, high, _GRID), *near_ends]))
 
 
 def _before_poles(curve: Function, grid: Floats, low: float, high: float) -> Floats:
-    """Beyond a pole lies another branch of the curve, of which the data say nothing."""
+    """Cut the grid at the nearest pole on each side of the training range.
+
+    Beyond a pole lies another branch of the curve, of which the data say nothing.
+    """
     directions = np.sign(np.diff(curve(grid)))
     is_jump = (directions[1:-1] == -directions[:-2]) & (directions[1:-1] == -directions[2:])
     # Rounding makes a level curve jump too, but not by more than the data span.
@@ -76,7 +83,10 @@ class _Roots(NamedTuple):
 
 
 def _roots(curve: Function, grid: Floats, y: Floats) -> _Roots:
-    """Each stretch on which the curve only rises or only falls has one for a y, at most."""
+    """Find each x on the grid's span at which the curve equals one of the y.
+
+    The grid is cut into pieces on which the curve is monotonic, and each has at most one for a y.
+    """
     heights = curve(grid)
     directions = np.nan_to_num(np.sign(np.diff(heights)))
     turns = np.flatnonzero(np.diff(directions)) + 1
@@ -97,7 +107,7 @@ def _roots(curve: Function, grid: Floats, y: Floats) -> _Roots:
 
 
 def _chosen(roots: _Roots, count: int, low: float, high: float) -> _Roots:
-    """For each y, those in the training range; or else the nearest beyond it; or else NaN."""
+    """Keep for each y its roots in the training range, or else the nearest one, or else NaN."""
     beyond = np.maximum(np.maximum(low - roots.x, roots.x - high) - _NEAREST * (high - low), 0)
     least = np.full(count, np.inf)
     np.minimum.at(least, roots.position, beyond)
@@ -109,7 +119,10 @@ def _chosen(roots: _Roots, count: int, low: float, high: float) -> _Roots:
 
 
 def _end(is_plausible: Callable[[Floats], Flags], x: Floats, step: Floats) -> Floats:
-    """Going from x in steps that double, the last that is plausible. Infinite if all are."""
+    """Find one end of each interval, by steps from x that double and then by bisection.
+
+    The end is infinite if every point that is tried is plausible.
+    """
     inside, outside = x, x + step
     for _ in range(_DOUBLINGS):
         goes_on = is_plausible(outside)
@@ -121,17 +134,24 @@ def _end(is_plausible: Callable[[Floats], Flags], x: Floats, step: Floats) -> Fl
 
 
 def _estimates(
-    model: FittedModel, x: Floats, y: Floats, spread: Spread, weights: Floats | None, repeats: int
+    curve: Function,
+    width: float,
+    x: Floats,
+    y: Floats,
+    errors: PointErrors,
+    weights: Floats | None,
+    repeats: int,
 ) -> Estimates:
-    """As Fieller's, the interval holds each x whose own interval of y holds the measured one."""
-    curve = _curve(model)
-    width = model.high[0] - model.low[0]
+    """Give each solution its standard error, by the delta method, and its interval.
+
+    As in Fieller's method, the interval holds each x whose own interval of y holds the measured y.
+    """
     step = _STEP * np.clip(np.abs(x), _STEP * width, width)
     slope = (curve(x + step) - curve(x - step)) / (2 * step)
-    stderr = spread.stderr(x[:, None], weights, repeats) / np.abs(slope)
+    stderr = errors.stderr(x[:, None], weights, repeats) / np.abs(slope)
 
     def is_plausible(at: Floats) -> Flags:
-        below, above = spread.margins(at[:, None], weights, repeats)
+        below, above = errors.margins(at[:, None], weights, repeats)
         rise = y - curve(at)
         return (-below <= rise) & (rise <= above)
 
@@ -141,31 +161,36 @@ def _estimates(
     )
 
 
-def _curve(model: FittedModel) -> Function:
-    return lambda x: model.curve.exact_curve()(x[:, None])
-
-
 def invert(
-    record: FitRecord, y: Floats, spread: Spread | None, weights: Floats | None, repeats: int
+    fitted: Curve,
+    x_range: tuple[float, float],
+    y: Floats,
+    errors: PointErrors | None,
+    weights: Floats | None,
+    repeats: int,
 ) -> Inversion:
-    """y is as the model has it, and each is the mean of `repeats` measurements."""
-    model = record.model
-    refuse_uninvertible(model.inputs)
-    low, high, (variable,) = float(model.low[0]), float(model.high[0]), model.inputs
+    """Find each x at which the exact curve equals a measured y, with its error and its interval.
+
+    x and y are as the model has them, and `x_range` is that of the training rows. Each y is the
+    mean of `repeats` measurements. Without a `errors`, the errors and the intervals are NaN.
+    """
+    low, high = x_range
+
+    def curve(x: Floats) -> Floats:
+        return fitted.exact_curve()(x[:, None])
+
     with np.errstate(all="ignore"):
-        grid = _before_poles(_curve(model), _grid(low, high), low, high)
-        position, x = _chosen(_roots(_curve(model), grid, y), len(y), low, high)
+        grid = _before_poles(curve, _grid(low, high), low, high)
+        position, x = _chosen(_roots(curve, grid, y), len(y), low, high)
         found = Estimates(x, *np.full((3, len(x)), np.nan))
-        if spread:
+        if errors:
             own = None if weights is None else weights[position]
-            found = _estimates(model, x, y[position], spread, own, repeats)
-    value, _, lower, upper = map(variable.unlogged, found)
-    stderr = found.stderr * value if variable.log else found.stderr
+            found = _estimates(curve, high - low, x, y[position], errors, own, repeats)
     slack = _NEAREST * (high - low)
     return Inversion(
         position=position,
-        y=model.target.unlogged(y[position]),
-        x=Estimates(value, stderr, lower, upper),
+        y=y[position],
+        x=found,
         solutions=np.bincount(position[~np.isnan(x)], minlength=len(y))[position],
         extrapolated=(x < low - slack) | (x > high + slack),
     )

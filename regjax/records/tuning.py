@@ -1,56 +1,35 @@
-"""A sweep's table, read as the answer to its question: which settings work, and which is best.
+"""Reads a sweep's table of runs to say which learning rates work and which settings are best.
 
 Runs that differ only in their seeds are one *setting*, which its median run stands for. Settings
-that differ only in their rate are one *line*, which its best setting stands for.
+that differ only in their rate are one *line*, which its best setting stands for. All of this
+follows from the table alone, so a loaded sweep gives the same answers as a new one.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
 from statistics import median_high
 from typing import NamedTuple, TypeVar
 
+from regjax.config.roles import Role, role_of
 from regjax.records.fit import Options, RunRow
-from regjax.report.layout import number
 from regjax.status import Status
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-_CHOSEN_COLUMNS = ("data.x", "data.log", "data.categorical")
-
-
-class Role(Enum):
-    """What a swept key changes."""
-
-    RATE = auto()
-    SEED = auto()
-    MODEL = auto()
-    PROBLEM = auto()  # the loss or the rows, so that its runs are no rivals
-    METHOD = auto()
-
-
-def role_of(key: str) -> Role:
-    group = key.partition(".")[0]
-    if key == "lr":
-        return Role.RATE
-    if key in ("seed", "data.seed"):
-        return Role.SEED
-    if (
-        group in ("model", "penalty", "l2", "bounds", "fixed", "experiment")
-        or key in _CHOSEN_COLUMNS
-    ):
-        return Role.MODEL  # an experiment may set anything
-    return Role.PROBLEM if group in ("loss", "data", "test_size", "outliers") else Role.METHOD
+# The columns of held-out loss that may choose between models, in order of preference.
+HELD_OUT_COLUMNS = ("cv_loss", "exact_loo_loss", "loo_loss")
 
 
 def merit(status: Status, steps: int | None, gap: float) -> tuple[float, ...]:
-    """Within one model: converged in the fewest steps, or else the least gap. Less is better.
+    """Return a key that sorts the runs of one model from best to worst.
 
-    A run that diverges is stopped as it blows up, so its gap says less than how long it lasted.
+    Converged runs come first, by their steps. Unfinished and stalled runs follow, by their gap.
+    Diverged runs come last, by how long they lasted: such a run is stopped as it blows up, so its
+    gap says little.
     """
     gap = gap if math.isfinite(gap) else math.inf
     if status is Status.CONVERGED:
@@ -59,15 +38,17 @@ def merit(status: Status, steps: int | None, gap: float) -> tuple[float, ...]:
 
 
 def effort(row: RunRow) -> int | None:
-    """The steps that it took to converge, or that it took in vain."""
+    """Return the steps that a run took to converge, or all its steps if it did not."""
     return row.steps_taken if row.converged_at is None else row.converged_at
 
 
 def merit_of(row: RunRow) -> tuple[float, ...]:
+    """Return a row's `merit`. A run whose model the data do not determine sorts last."""
     return (3,) if row.status is Status.UNDETERMINED else merit(row.status, effort(row), row.gap)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Collect the items that have the same key, in the order of their first appearance."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -75,34 +56,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def values_of(label: Options, names: Iterable[str]) -> tuple[str, ...]:
-    """As a key to group by. Lists cannot be one, and True would equal 1."""
+    """Return these keys' values as text, to group by. Lists are unhashable, and True equals 1."""
     return tuple([str(label[name]) for name in names])
 
 
-def _item_text(item: object) -> str:
-    return "null" if item is None else value_text(item)
-
-
-def value_text(value: object) -> str:
-    """A swept value, much as it is typed."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_item_text, value))}]"
-    if isinstance(value, dict):
-        pairs = (f"{key}:{_item_text(item)}" for key, item in value.items())
-        return "{" + ",".join(pairs) + "}"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int) else number(value, 4)
-
-
-def describe(label: Options, names: Iterable[str] | None = None) -> str:
-    """A key without a value is named only if nothing else is, as for batch_size=null."""
-    names = list(label if names is None else names)
-    given = [f"{name}={value_text(label[name])}" for name in names if label[name] is not None]
-    return " ".join(given or [f"{name}=null" for name in names])
-
-
 class Setting(NamedTuple):
+    """The runs that differ only in their seeds."""
+
     positions: Sequence[int]  # in the table: of a run for each seed
     rows: Sequence[RunRow]
     position: int  # of the median run; of two, the worse
@@ -112,8 +72,12 @@ class Setting(NamedTuple):
     def converges(self) -> bool:
         return self.row.status is Status.CONVERGED
 
+    @property
+    def has_fit(self) -> bool:
+        return self.row.status not in (Status.DIVERGED, Status.UNDETERMINED)
+
     def median(self, column: str) -> float:
-        """Over the runs that have a value there."""
+        """Return the median of a column over the runs that have a value there."""
         values = [value for row in self.rows if math.isfinite(value := getattr(row, column))]
         return median_high(values) if values else math.nan
 
@@ -130,6 +94,8 @@ def _setting(positions: list[int], table: Sequence[RunRow]) -> Setting:
 
 @dataclass(frozen=True)
 class RateLine:
+    """The settings that differ only in their learning rate."""
+
     settings: Sequence[Setting]  # by rising rate
     rates: Sequence[float]
 
@@ -151,7 +117,7 @@ class RateLine:
 
     @cached_property
     def working(self) -> tuple[float, float] | None:
-        """The unbroken range of rates about the best at which it converges."""
+        """The least and greatest rate of the unbroken range about the best one that converges."""
         if not self.best.converges:
             return None
         failed = [index for index, setting in enumerate(self.settings) if not setting.converges]
@@ -162,10 +128,13 @@ class RateLine:
 
 @dataclass(frozen=True)
 class Tuning:
+    """A sweep's runs, arranged as lines of settings."""
+
     roles: Mapping[str, Role]  # of the swept keys, as they were typed
     lines: Sequence[RateLine]
 
     def names(self, *roles: Role) -> list[str]:
+        """Return the swept keys that have any of these roles."""
         return [name for name, role in self.roles.items() if role in roles]
 
     @property
@@ -187,7 +156,10 @@ class Tuning:
 
 
 def read_table(table: Sequence[RunRow], keys: Mapping[str, str], rates: Sequence[float]) -> Tuning:
-    """`keys` has the full key for each swept name, and `rates` the rate of each row."""
+    """Arrange a table's rows as settings and lines.
+
+    `keys` has the full key for each swept name, and `rates` has the learning rate of each row.
+    """
     roles = {name: role_of(key) for name, key in keys.items()}
     names = Tuning(roles, ()).line_names
     by_line = grouped(range(len(table)), lambda position: values_of(table[position].label, names))
@@ -199,22 +171,30 @@ def read_table(table: Sequence[RunRow], keys: Mapping[str, str], rates: Sequence
     return Tuning(roles, lines)
 
 
-def tuning_rows(tuning: Tuning, columns: Sequence[str]) -> list[dict[str, object]]:
-    """A row for each line. `columns` are those of the table of runs."""
-    scores = [name for name in columns if name.endswith(("_loss", "_se"))]
-    rows: list[dict[str, object]] = []
-    for line in tuning.lines:
-        best = line.best
-        lr_min, lr_max = line.working or (None, None)
-        own = {
-            "best_lr": line.best_rate,
-            "lr_min": lr_min,
-            "lr_max": lr_max,
-            "rates_converged": sum(setting.converges for setting in line.settings),
-            "status": str(best.row.status),
-            "steps_to_converge": effort(best.row) if best.converges else None,
-            "gap": best.row.gap,
-        }
-        swept = {name: line.label[name] for name in tuning.line_names}
-        rows.append(swept | own | {name: best.median(name) for name in scores})
-    return rows
+def deciding_column(columns: Sequence[str]) -> str | None:
+    """Return the column of held-out loss that chooses between models, if the table has one."""
+    return next((name for name in HELD_OUT_COLUMNS if name in columns), None)
+
+
+def best_trained(settings: Iterable[Setting]) -> Setting:
+    """Return the setting whose median run trained best, in the order of `merit`."""
+    return min(settings, key=lambda setting: merit_of(setting.row))
+
+
+def best_model(settings: Iterable[Setting], column: str) -> Setting | None:
+    """Return the setting with the least held-out loss in this column, of those that have a fit."""
+    scored = [each for each in settings if each.has_fit and math.isfinite(each.median(column))]
+    return min(scored, key=lambda setting: setting.median(column), default=None)
+
+
+def best_along(role: Role, settings: Sequence[Setting], columns: Sequence[str]) -> Setting | None:
+    """Return the best of settings that differ in one key, which has this role.
+
+    The best method converges in the fewest steps, and the best model has the least held-out loss.
+    Few steps are no merit in a model or in a problem, so those are never best for that.
+    """
+    if role is Role.METHOD:
+        fastest = best_trained(settings)
+        return fastest if fastest.converges else None
+    column = deciding_column(columns)
+    return best_model(settings, column) if role is Role.MODEL and column else None

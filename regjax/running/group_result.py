@@ -1,14 +1,11 @@
-"""One fit for each group: trained here or by a launcher's workers, resumed, and gathered."""
+"""Plans and runs the batches of a fit of groups, and makes the `Groups` result from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from regjax.config.grid import NOTHING_DERIVED
 from regjax.config.groups import plain
 from regjax.config.options import checked
 from regjax.config.settings import Settings, as_options
@@ -23,56 +20,32 @@ from regjax.prepare.units import predicts_y
 from regjax.problem import Problem
 from regjax.records.fit import FittedModel, RowCounts
 from regjax.records.groups import GroupFits, GroupsRecord, unfitted
-from regjax.report.commands import versions
 from regjax.report.progress import progress
-from regjax.results import Fit, Groups
-from regjax.results.parts import SavedParts, open_parts
+from regjax.results import Groups
 from regjax.results.points import encode, match_columns
 from regjax.running.group_data import several_ys
-from regjax.running.group_plan import GroupPlan, group_settings, plan_groups, refuse_single_options
+from regjax.running.group_plan import GroupPlan, group_settings, plan_groups
 from regjax.running.models import namesake_notes
 from regjax.running.request import Request
-from regjax.running.resume import Launch, gather, identify
 from regjax.running.searched import group_twin_notes
 from regjax.running.threads import Done, on_all_cores
+from regjax.running.versions import versions
 from regjax.status import Cause
-from regjax.studies.fit import fit
 
 
 def asks_for_groups(options: Mapping[str, Any]) -> bool:
-    """A column that is called `all` is that column."""
+    """Say whether the options give `by` or several ys.
+
+    `data.y=all` means every column, unless the table has a column of that name.
+    """
     ys = several_ys(options)
     if checked("by", options.get("by")) or isinstance(ys, tuple):
         return True
     return ys == "all" and "all" not in load_table(group_settings(options).data).names
 
 
-def fit_one_or_many(request: Request) -> Fit | Groups:
-    return fit_groups(request) if asks_for_groups(request.options) else fit(request)
-
-
-def fit_groups(request: Request, launch: Launch | None = None) -> Groups:
-    refuse_single_options(request.options)
-    request.outputs()
-    if not request.saves:
-        plan = _plan(request)
-        return _conclude(list(_fit(plan, range(len(plan.batches))).values()), plan, request)
-
-    identity = identify(request, [], NOTHING_DERIVED, "groups")
-    plan = _plan(request)
-    identity |= {"errors": request.output("errors"), "checksum": plan.checksum()}
-    with open_parts(request.output("out"), identity) as parts:
-
-        def make(numbers: list[int]) -> dict[int, GroupFits]:
-            return _fit(plan, numbers, parts.save_groups)
-
-        batches = gather(parts, len(plan.batches), parts.load_groups, make, launch)
-        result = _conclude(batches, plan, request)
-        result.write(parts.folder, request.output("plots"))
-    return result
-
-
-def _plan(request: Request) -> GroupPlan:
+def make_group_plan(request: Request) -> GroupPlan:
+    """Plan the groups' batches, and refuse bad points to predict at before any work."""
     plan = plan_groups(request.run_options, request.table, request.output("errors"))
     if points := request.output("at"):  # so that bad ones are refused before any work
         inputs = plan.grouped.data.inputs
@@ -80,10 +53,10 @@ def _plan(request: Request) -> GroupPlan:
     return plan
 
 
-def _fit(
+def fit_batches(
     plan: GroupPlan, numbers: Sequence[int], keep: Callable[[int, GroupFits], None] | None = None
 ) -> dict[int, GroupFits]:
-    """These batches, in their order. `keep` gets each as it finishes."""
+    """Fit the batches with these numbers on all cores. `keep` gets each as it finishes."""
     made: dict[int, GroupFits] = {}
 
     def job(number: int, done: Done) -> None:
@@ -99,6 +72,7 @@ def _fit(
 
 
 def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
+    """Join the batches in the groups' order, with an entry for each group too small to fit."""
     problem, counts = plan.recipe.problem, plan.grouped.counts
     size, positions = len(problem.model.names), [batch.groups for batch in plan.batches]
     too_small = np.flatnonzero(counts < size)
@@ -116,6 +90,7 @@ def _all_fits(batches: list[GroupFits], plan: GroupPlan) -> GroupFits:
 
 
 def _shared_model(problem: Problem) -> FittedModel:
+    """Make the part of a fitted model that all groups share, which has no coefficients."""
     data, model, nothing = problem.data, problem.model, np.zeros(0)
     if isinstance(model.predict, FlatModel):
         curve = Curve(nothing, nothing, shapes=model.shapes, function=model.predict.function)
@@ -128,12 +103,14 @@ def _shared_model(problem: Problem) -> FittedModel:
 
 
 def saved_settings(run: Settings, request: Request) -> dict[str, Any]:
+    """Return the options that repeat this fit of groups, for its config.yaml."""
     settings = as_options(run) | {"by": plain(checked("by", request.options.get("by"))) or None}
     settings["data.y"] = plain(several_ys(request.options)) or settings["data.y"]
     return settings | request.outputs()
 
 
-def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
+def make_groups(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Groups:
+    """Make the result from the fits of all the plan's batches."""
     run, problem, method, _ = plan.recipe
     data, count = problem.data, problem.count
     fits = _all_fits(batches, plan)
@@ -160,20 +137,4 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
     )
     twin_notes = group_twin_notes(problem.model, record.names, record.fits)
     record = replace(record, notes=(*record.notes, *twin_notes))
-    result = Groups(record, plan.grouped, exact_form(problem.loss))
-    request.show(result)
-    return result
-
-
-@lru_cache(maxsize=1)
-def _saved_plan(folder: Path) -> GroupPlan:
-    parts = SavedParts(folder)
-    saved = parts.plan()
-    plan = plan_groups(saved["options"], None, saved["errors"])
-    parts.refuse_changed({"version": versions()["regjax"], "checksum": plan.checksum()})
-    return plan
-
-
-def work(folder: Path, number: int) -> None:
-    """A launcher's job: fit one batch of the plan in `folder`, and save it there."""
-    _fit(_saved_plan(folder), [number], SavedParts(folder).save_groups)
+    return Groups(record, plan.grouped, exact_form(problem.loss))
