@@ -36,6 +36,12 @@ def evaluate(
     return jax.vmap(at)(*points)  # type: ignore[arg-type]
 
 
+def flat_loss(functions: StackedFunctions, points: Points, settings: Mapping[str, float]) -> Array:
+    """The loss of predicting one level for every row. The levels stand in for the parameters."""
+    flat = functions._replace(model=lambda level, x: jnp.full(x.shape[-1], level))
+    return evaluate(flat, points, settings)[1]
+
+
 def expand(
     functions: StackedFunctions, points: Points, settings: Mapping[str, float]
 ) -> tuple[object, ...]:
@@ -49,13 +55,14 @@ def expand(
             return model(moved, own.x)
 
         prediction, jacobian = linearize(predict, params, np.eye(len(params)))
-        hessian = of_rows = None
+        hessian = None
+        of_rows: tuple[Array, ...] = ()
         if shape is not LossShape.KINKED:
             hessian = jax.hessian(lambda moved: weighted_loss(loss, own, predict(moved)))(params)
         if shape is LossShape.UNKNOWN:
             derivatives = row_derivatives(partial(row_slopes, loss, own), prediction)
             of_rows = weighted_loss(loss, own, prediction), *derivatives
-        return prediction, jacobian, hessian, of_rows
+        return prediction, jacobian, hessian, *of_rows
 
     return jax.vmap(at)(*points)  # type: ignore[arg-type]
 

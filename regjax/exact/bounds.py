@@ -36,7 +36,7 @@ class Box(NamedTuple):
         """Take the step, or as much of it as leads exactly onto the first bound in its way."""
         ahead = self.ahead(step)
         shares = np.where(step == 0, np.inf, (ahead - params) / step)
-        share = min(shares.min(), 1.0)
+        share = np.minimum(shares.min(axis=-1, keepdims=True), 1.0)
         return np.where(shares <= share, ahead, self.clip(params + share * step))
 
 

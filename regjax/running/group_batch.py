@@ -8,7 +8,7 @@ import numpy as np
 
 from regjax.config.settings import Settings
 from regjax.core.optimizers.factory import numeric_settings
-from regjax.exact.groups.solve import solve
+from regjax.exact.local.polish import polish
 from regjax.numerics.arrays import Flags, GroupParams, Indices, Params
 from regjax.numerics.stacks import gathered, take
 from regjax.prepare.groups import HasOptimum, PreparedGroups, TracedFunctions, prepare_groups
@@ -135,7 +135,7 @@ def fit_batch(
     numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
 
     def has_optimum(groups: Indices, params: GroupParams) -> Flags:
-        return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
+        return polish(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
 
     starts, twins = _starts(recipe, prepared, traced, has_optimum)
     ended = train_groups(

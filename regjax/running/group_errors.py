@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from regjax.exact.groups.points import Objectives
-from regjax.exact.groups.solve import Optima
 from regjax.exact.linear.leverage import InfluenceSums
+from regjax.exact.local.polish import Optima
+from regjax.exact.local.stack import Objectives
 from regjax.inference.policy import ResidualEvidence, choose_errors, ordering_of
 from regjax.inference.uncertainty import ErrorKind, breusch_pagan_p, fits_perfectly, is_uneven
 from regjax.numerics.arrays import Flags, GroupFeatures

@@ -8,8 +8,9 @@ import numpy as np
 from regjax.core import stacked
 from regjax.core.lanes import in_lanes, in_tiles
 from regjax.exact.bounds import Box
-from regjax.exact.groups.points import Expansion, Objectives, OwnLoss
-from regjax.exact.groups.solve import Optima, Solved, solve
+from regjax.exact.local.polish import Optima, Solved, polish
+from regjax.exact.local.sizes import even_shares, y_sizes
+from regjax.exact.local.stack import Expansion, Objectives, part
 from regjax.exact.losses import ExactLoss, exact_form
 from regjax.numerics.arrays import Flags, GroupParams, GroupRows, Indices, Params, PerGroup
 from regjax.prepare.groups import PreparedGroups
@@ -29,7 +30,10 @@ _FIRST_DIFFERENCE = 1e-3  # of the probe's own move
 
 
 def make_objectives(prepared: PreparedGroups) -> Objectives:
-    """In the parameters of the curves, so that a linear model's whitening is checked too."""
+    """Describe the groups to the reference.
+
+    It works in the parameters of the curves, so that a linear model's whitening is checked too.
+    """
     problem, functions, shares = prepared.problem, prepared.functions, prepared.stack.shares
     loss = exact_form(problem.loss)
     sample, y = prepared.sample, np.asarray(prepared.sample.y)
@@ -52,15 +56,26 @@ def make_objectives(prepared: PreparedGroups) -> Objectives:
 
     def expand(groups: Indices, params: GroupParams) -> Expansion:
         if loss and prepared.whitened:
-            features = sample.x[groups]
+            features = part(sample.x, groups)
             return Expansion(np.vecmat(params, features), features)
-        fitted, jacobian, hessian, own = by_jax(stacked.expand, groups, params)
-        return Expansion(fitted, jacobian, hessian, own and OwnLoss(*own))
+        return Expansion(*by_jax(stacked.expand, groups, params))
+
+    def flat_loss(groups: Indices, levels: PerGroup) -> PerGroup:
+        return np.asarray(by_jax(stacked.flat_loss, groups, levels))
 
     bounds = problem.model.bounds
-    box = Box(*bounds) if bounds else Box.open(len(problem.model.names))
+    even = shares if problem.data.weights is None else even_shares(shares)
     return Objectives(
-        y, shares, prepared.sizes, evaluate, expand, loss, box, bool(prepared.whitened)
+        y=y,
+        shares=shares,
+        even_shares=even,
+        evaluate=evaluate,
+        expand=expand,
+        flat_loss=flat_loss,
+        loss=loss,
+        y_sizes=loss and y_sizes(loss, prepared.stack.y, shares, even),
+        box=Box(*bounds) if bounds else Box.open(len(problem.model.names)),
+        is_linear=bool(prepared.whitened),
     )
 
 
@@ -113,7 +128,7 @@ def judge_groups(
     has_diverged = (ended.stop == Stop.BLOWN_UP) | ~(ended.score < DIVERGED * start)
     has_diverged |= (ended.score > DIVERGING * start) & (ended.stop != Stop.LEVEL)
     trusted = np.where(has_diverged[:, None], starts, ended.params)
-    solved = solve(objectives, everyone, prepared.weights(everyone, trusted))
+    solved = polish(objectives, everyone, prepared.weights(everyone, trusted))
     if has_diverged.any():
         fitted, losses = objectives.evaluate(everyone, prepared.weights(everyone, ended.params))
         solved = solved._replace(start_fitted=fitted, start_loss=losses)

@@ -10,9 +10,10 @@ from regjax.core.rows import Anchor
 from regjax.data.dataset import Dataset
 from regjax.exact.bounds import Box, Runaway
 from regjax.exact.local.minimum import Minimum, as_optimum, escape_from, local_minimum
-from regjax.exact.local.point import Derivatives, Objective, Point
 from regjax.exact.local.runaway import Escape
 from regjax.exact.local.separation import separation_from
+from regjax.exact.local.single import Derivatives, Objective, Point
+from regjax.exact.local.sizes import y_sizes
 from regjax.exact.losses import exact_form
 from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
@@ -45,17 +46,27 @@ _NO_GROWTH = 1e-9  # of a coefficient, beside that of the fastest
 
 
 def make_objective(prepared: Prepared, surface: LossSurface) -> Objective:
+    """Describe the fit to the local reference."""
     problem, bounds = prepared.problem, prepared.problem.model.bounds
+    y, count, loss = problem.data.y, problem.count, exact_form(problem.loss)
+    weights = np.ones(count) if problem.weights is None else problem.weights
+
+    def evaluate(params: Params) -> tuple[PerRow, float]:
+        padded, value = surface.fast.evaluate(params)
+        return padded[:count], value
+
     return Objective(
-        y=problem.data.y,
-        weights=np.ones(problem.count) if problem.weights is None else problem.weights,
-        predict=surface.predict,
+        y=y,
+        weights=weights,
+        evaluate=evaluate,
         jacobian=surface.jacobian,
-        value=surface.value,
         loss_of=surface.loss_of,
         derivatives=lambda params: Derivatives(*surface.derivatives(params)),
-        loss=exact_form(problem.loss),
+        loss=loss,
+        y_sizes=loss
+        and y_sizes(loss, y[None], weights[None] / count, np.full((1, count), 1 / count)),
         box=Box(*bounds) if bounds else Box.open(len(surface.init)),
+        is_linear=surface.is_linear,
     )
 
 

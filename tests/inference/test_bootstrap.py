@@ -10,7 +10,7 @@ from scipy import optimize
 
 from regjax import InputError
 from regjax.exact.kinked import reweighted
-from regjax.exact.optimum import solve
+from regjax.exact.solvers import solve
 from regjax.inference.bootstrap import bootstrap_draws, draw_weights, widening
 
 DRAWS = 12

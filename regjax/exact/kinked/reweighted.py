@@ -104,18 +104,3 @@ class KinkedSteps:
         is_free = doubtful & (self.clipped == self.r)
         beyond = (self.clipped - steps @ self.q) * np.sign(self.r) >= self.loss.curved_reach
         return (beyond | is_free).all(axis=1) & np.isfinite(steps).all(axis=1)
-
-
-def linearized_steps(
-    q: Annotated[Floats, "draws terms rows"],
-    r: Annotated[Floats, "draws rows"],
-    loss: ExactLoss,
-    weights: DrawWeights,
-    typical: float,
-) -> LaneParams:
-    """Where each draw has features and residuals of its own."""
-    if loss.is_quadratic:
-        return squared_steps(q, r, weights)
-    if r.shape[1] > MANY_ROWS:
-        return np.array([_certified_step(q[k], r[k], loss, weights[k]) for k in range(len(r))])
-    return _solve(robust.weigh_rows(q, r, loss.bend, weights), loss, typical)

@@ -12,8 +12,8 @@ import numpy as np
 
 from regjax.exact.bounds import Box
 from regjax.exact.local.minimum import brief_minimum, brief_solver
-from regjax.exact.local.point import Objective, Point, measure
 from regjax.exact.local.runaway import Profile, explained_by, suspects
+from regjax.exact.local.single import Objective, Point, point_at
 from regjax.numerics.arrays import Flags, Params
 
 _COST = 0.01  # the share by which all bounds together may raise the loss
@@ -108,7 +108,7 @@ def confinements(objective: Objective, params: Params, leader: int | None) -> It
     `leader` is the parameter to try first.
     """
     with np.errstate(all="ignore"):
-        least = measure(objective, params)
+        least = point_at(objective, params)
         search = _BoundSearch(least, explained_by(objective, least), leader)
     found = search.bounds(objective, least, _MOST_BOUNDS)
     while True:

@@ -1,61 +1,106 @@
-"""Finds the parameters that the data do not determine at a point."""
+"""Finds the weak parameters of each fit: those that the data do not determine at its point.
+
+A parameter is weak if it is on a plateau, if the data cannot tell it from others, or if it moves
+only rows that the loss ignores.
+"""
 
 import numpy as np
 
-from regjax.exact.local.point import Objective, Point, whitening
-from regjax.numerics.arrays import Flags, Params
+from regjax.exact.local.points import Points, without
+from regjax.exact.local.stack import Objectives, ParamFlags, part
+from regjax.exact.local.steps import FLAT, Steps
+from regjax.numerics.arrays import GroupParams, PerGroup
 from regjax.numerics.stacks import DEPENDENT, INVOLVED
 
-# A curvature this far under the usual one is rounding, as where a logistic fit runs away.
-FLAT = 1e-13
-NUDGE = 1e-8  # of the spread: a move of the fit that any smooth model makes in a straight line
-CLEAR_OF_ROUNDING = 100
+_NUDGE = 1e-8  # of the spread: a move of the fit that any smooth model makes in a straight line
+_CLEAR_OF_ROUNDING = 100  # a nudge is also at least this many times the predictions' rounding
+# At an optimum, a parameter that nudges the fit by moving this share of itself needs no trial.
+_SMALL_MOVE = 1e-6
 
 
-def flattest(point: Point) -> tuple[float, Params]:
-    """The least that it costs to move the fit by its spread, and the move that does it."""
-    frame = whitening(point.weighted_jacobian)
-    moved = point.jacobian @ frame
-    squares, directions = np.linalg.eigh(moved.T @ moved / len(moved))
-    return point.spread**2 / squares[-1] / 2, frame @ directions[:, -1]
+def _on_plateau(
+    objectives: Objectives, points: Points, steps: Steps, is_tested: ParamFlags
+) -> ParamFlags:
+    """Move each parameter by what ought to nudge the fit, and see whether its slope holds.
+
+    On a plateau that move is so long that it does not.
+    """
+    even, (low, high) = part(objectives.even_shares, points.fits), objectives.box
+    least = _CLEAR_OF_ROUNDING * np.sqrt(np.vecdot(even, points.rounding**2))
+    nudges = np.maximum(_NUDGE * points.spread, least)
+    moves = nudges[:, None] / np.sqrt(np.matvec(points.jacobian**2, even))
+    is_small = steps.is_optimal[:, None] & (moves < _SMALL_MOVE * np.abs(points.params))
+    targets = points.params + np.where(points.params + moves <= high, moves, -moves)
+    found = is_tested & (targets < low)  # no value within its bounds makes a difference
+    is_tested = is_tested & ~is_small & ~found
+    for index in np.flatnonzero(is_tested.any(axis=0)):
+        some = np.flatnonzero(is_tested[:, index])
+        params = points.params[some]
+        move = targets[some, index] - params[:, index]
+        params[:, index] = targets[some, index]
+        fitted, _ = objectives.evaluate(points.fits[some], params)
+        misses = fitted - part(points.fitted, some) - move[:, None] * points.jacobian[some, index]
+        found[some, index] = ~(np.vecdot(part(even, some), misses**2) < (nudges[some] / 2) ** 2)
+    return found
 
 
-def _is_on_plateau(objective: Objective, point: Point, index: int) -> bool:
-    """There, a move that ought to nudge the fit is so long that the slope no longer holds."""
-    column = point.jacobian[:, index]
-    least = CLEAR_OF_ROUNDING * float(np.linalg.norm(point.rounding))
-    nudge = max(NUDGE * point.spread * np.sqrt(len(column)), least)
-    moved, box = point.params.copy(), objective.box
-    move = nudge / np.linalg.norm(column)
-    moved[index] += move if moved[index] + move <= box.high[index] else -move
-    if moved[index] < box.low[index]:  # no value within its bounds makes a difference
-        return True
-    expected = column * (moved[index] - point.params[index])
-    return not np.linalg.norm(objective.predict(moved) - point.fitted - expected) < nudge / 2
+def _dependent(
+    points: Points, steps: Steps, norms: GroupParams, is_tested: ParamFlags
+) -> ParamFlags:
+    """Find the parameters in any combination whose singular value is under DEPENDENT.
+
+    The inverse of the Jacobian's triangle bounds the least singular value from below, which spares
+    nearly every fit the decomposition.
+    """
+    inverse = np.where(is_tested[..., None], steps.basis.root * norms[..., None], 0.0)
+    is_clear = np.linalg.norm(inverse, axis=(1, 2)) < 1 / DEPENDENT
+    some = np.flatnonzero(~is_clear | steps.basis.is_dependent.any(axis=1))
+    found = np.zeros_like(is_tested)
+    if not len(some):
+        return found
+    columns = part(points.jacobian, some) * np.sqrt(part(points.curvatures, some))[:, None]
+    columns /= norms[some, :, None]
+    columns[~is_tested[some]] = 0.0
+    # A row of its own for each parameter that is left out keeps it from looking dependent.
+    stand_ins = ~is_tested[some, None] * np.eye(is_tested.shape[1])
+    triangles = np.concatenate([np.linalg.qr(columns.mT, mode="r"), stand_ins], axis=1)
+    _, sizes, directions = np.linalg.svd(triangles, full_matrices=False)
+    found[some] = ((sizes <= DEPENDENT)[..., None] & (np.abs(directions) > INVOLVED)).any(axis=1)
+    return found
 
 
-def _ignored_by_loss(point: Point) -> Flags:
-    cost, move = flattest(point)
-    effects = np.abs(move) * np.linalg.norm(point.jacobian, axis=0)
-    return (effects > INVOLVED * effects.max()) & (cost < FLAT * point.unit)
+def flattest(objectives: Objectives, points: Points, steps: Steps) -> tuple[PerGroup, GroupParams]:
+    """The least that it costs to move each fit by its spread, and the move that does it."""
+    root, even = steps.basis.root, part(objectives.even_shares, points.fits)
+    moved = root.mT @ without(points.jacobian, steps.is_held)
+    moved *= np.sqrt(even)[:, None]
+    gram = np.nan_to_num(moved @ moved.mT, posinf=0.0, neginf=0.0)
+    squares, directions = np.linalg.eigh(gram)
+    return points.spread**2 / squares[:, -1] / 2, np.matvec(root, directions[..., -1])
 
 
-def weak_parameters(objective: Objective, point: Point) -> list[int]:
-    """Those on a plateau, those that the data cannot tell apart, and those the loss ignores."""
-    if not len(point.params):
-        return []
-    if not point.curvatures.any():
-        return []  # the loss is not smooth, which is not the parameters' fault
-    weighted = point.weighted_jacobian
-    norms = np.linalg.norm(weighted, axis=0)
-    is_weak = ~(np.isfinite(norms) & (norms > 0))
-    for index in np.flatnonzero(~is_weak).tolist():
-        is_weak[index] = _is_on_plateau(objective, point, index)
-    if not is_weak.all():
-        triangle = np.linalg.qr(weighted[:, ~is_weak] / norms[~is_weak], mode="r")
-        _, sizes, directions = np.linalg.svd(triangle)
-        dependent = directions[np.sum(sizes > DEPENDENT) :]
-        is_weak[~is_weak] = (np.abs(dependent) > INVOLVED).any(axis=0)
-    if not is_weak.any() and not objective.loss:
-        is_weak = _ignored_by_loss(point)
-    return np.flatnonzero(is_weak).tolist()
+def _ignored_by_loss(objectives: Objectives, points: Points, steps: Steps) -> ParamFlags:
+    """Find the parameters of a move that shifts the fit by its spread at next to no cost."""
+    cost, move = flattest(objectives, points, steps)
+    jacobian = without(points.jacobian, steps.is_held)
+    even = part(objectives.even_shares, points.fits)
+    effects = np.abs(move) * np.sqrt(np.matvec(jacobian**2, even))
+    is_involved = effects > INVOLVED * effects.max(axis=1, keepdims=True)
+    return is_involved & (cost < FLAT * points.unit)[:, None]
+
+
+def weak_parameters(objectives: Objectives, points: Points, steps: Steps) -> ParamFlags:
+    """Flag the free parameters that fail any of the three tests."""
+    if objectives.is_linear and objectives.loss:
+        return steps.basis.is_dependent  # the global reference's test, of one column at a time
+    # A loss without any curvature is not smooth, which is not the parameters' fault.
+    is_free = ~steps.is_held & points.is_curved[:, None]
+    norms = np.sqrt(np.matvec(points.jacobian**2, points.curvatures))
+    is_weak = is_free & ~(np.isfinite(norms) & (norms > 0))
+    if not objectives.is_linear:
+        is_weak |= _on_plateau(objectives, points, steps, is_free & ~is_weak)
+    is_weak |= _dependent(points, steps, norms, is_free & ~is_weak)
+    if not objectives.loss:
+        is_sound = ~is_weak.any(axis=1, keepdims=True)
+        is_weak |= is_sound & is_free & _ignored_by_loss(objectives, points, steps)
+    return is_weak

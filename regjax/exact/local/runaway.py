@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.exact.bounds import Runaway
-from regjax.exact.local.point import Objective, Point, Restriction, measure
+from regjax.exact.local.single import Objective, Point, Restriction, point_at
 from regjax.numerics.arrays import Params
 
 Solver = Callable[[Objective, Params], Params]  # the optimum near a start
@@ -69,7 +69,7 @@ class Profile(NamedTuple):
         others = Restriction(self.objective, params, np.arange(len(params)) != self.held)
         if others.is_free.any():
             params = others.placed(self.solve(others.objective, others.start))
-        return measure(self.objective, params)
+        return point_at(self.objective, params)
 
     def _tangent(self, point: Point) -> Params:
         """How the others must move to keep the fit, as the logarithm of the held one does."""
@@ -144,7 +144,7 @@ def explained_by(objective: Objective, point: Point) -> float:
 
 
 def find_escape(objective: Objective, params: Params, solve: Solver) -> Escape | None:
-    point = measure(objective, params)
+    point = point_at(objective, params)
     explained = explained_by(objective, point)
     if not np.isfinite([explained, *params]).all():
         return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.exact.local.point import Objective, Point, measure
+from regjax.exact.local.single import Objective, Point, point_at
 from regjax.numerics.arrays import Params
 from regjax.numerics.stacks import DEPENDENT
 
@@ -30,7 +30,8 @@ def _idle_part(objective: Objective, point: Point) -> Params:
     usual = np.mean(objective.derivatives(np.zeros_like(point.params)).curvatures)
     sizes = np.abs(point.jacobian).max(axis=0)
     sizes[sizes == 0] = 1.0
-    live_rows = point.jacobian[point.curvatures > _SATURATED * usual * objective.weights] / sizes
+    shares = objective.weights / len(objective.y)
+    live_rows = point.jacobian[point.curvatures > _SATURATED * usual * shares] / sizes
     if not len(live_rows):
         return point.params
     _, effects, axes = np.linalg.svd(np.linalg.qr(live_rows, mode="r"))
@@ -47,7 +48,7 @@ def separation_from(objective: Objective, params: Params) -> Separation | None:
     """
     if objective.loss:
         return None
-    point = measure(objective, params)
+    point = point_at(objective, params)
     if not np.isfinite(point.jacobian).all():
         return None
     direction = _idle_part(objective, point)
