@@ -1,6 +1,6 @@
-"""Values and derivatives of a fit that has no closed form, compiled.
+"""Compiled functions for the values and derivatives of a fit that has no closed form.
 
-Training takes its coordinates from `survey`. The local reference takes the rest as its objective.
+Training builds its preconditioner from `survey`. The local reference uses the rest.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ Function = Callable[..., Array]
 
 
 class Sample(NamedTuple):
-    """The rows of a fit, in one block; or with a first axis more, those of a stack of groups."""
+    """The rows of a fit in one block. With a first axis more, it holds a stack of groups."""
 
     x: Annotated[Floats, "columns rows"]
     y: PerRow
@@ -29,6 +29,7 @@ class Sample(NamedTuple):
     loss_settings: Mapping[str, float]
 
     def of(self, groups: Indices) -> "Sample":
+        """Select these groups from a stack."""
         weights = None if self.weights is None else self.weights[groups]
         return Sample(self.x[groups], self.y[groups], weights, self.loss_settings)
 
@@ -40,7 +41,7 @@ class Sample(NamedTuple):
 
 
 def weighted_loss(loss: Function, sample: Sample, prediction: Numbers) -> Array:
-    """The weighted mean."""
+    """The mean loss of these predictions, weighted by the rows' weights."""
     mean = mean_loss(loss, prediction, sample.y, sample.weights, sample.loss_settings)
     return mean if sample.weights is None else mean / jnp.mean(sample.weights)
 
@@ -95,12 +96,17 @@ def derivatives(
 
 
 class LossSizes(NamedTuple):
+    """The sizes that an analytic loss takes from y."""
+
     spread: float  # of the predictions
     unit: float  # the loss of moving the fit by that much
 
 
 class Geometry(NamedTuple):
-    """Near each lane's point, the loss's Hessian is about `gram` × 2 `unit` / `spread`²."""
+    """The shape of the loss near each lane's point.
+
+    The Hessian there is about `gram` × 2 `unit` / `spread`².
+    """
 
     gradient: LaneParams
     gram: Annotated[Floats, "lanes parameters parameters"]  # JᵀJ, by each row's share of curvature
@@ -113,7 +119,10 @@ class Geometry(NamedTuple):
 def survey(
     model: Function, loss: Function, points: LaneParams, sample: Sample, sizes: LossSizes | None
 ) -> Geometry:
-    """A loss of the residual has its `sizes` from y. Any other has them afresh at each point."""
+    """Measure the gradient and the Gauss-Newton curvature of the loss at each lane's point.
+
+    An analytic loss is given its `sizes`. For any other they are measured afresh at each point.
+    """
 
     def at(params: Array) -> tuple[Numbers | float, ...]:
         prediction = model(params, sample.x)

@@ -1,4 +1,4 @@
-"""The reference's form of bounds on parameters, and of a fit that lacks one."""
+"""The reference's form of bounds on parameters, and its account of a fit that has no optimum."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +9,10 @@ from regjax.numerics.arrays import Flags, Params
 
 
 class Box(NamedTuple):
-    """The values that the parameters may take; infinite where there is no bound."""
+    """The values that the parameters may take. A side without a bound is infinite.
+
+    Its methods take the parameters of one fit, or those of a stack with a first axis more.
+    """
 
     low: Params
     high: Params
@@ -22,7 +25,7 @@ class Box(NamedTuple):
         return np.clip(params, self.low, self.high)
 
     def sides(self, params: Params) -> Params:
-        """-1 for a parameter on its lower bound, 1 on its upper one, and 0 between them."""
+        """Give -1 for a parameter on its lower bound, 1 on its upper one, and 0 between them."""
         return np.where(params <= self.low, -1.0, params >= self.high)
 
     def touches(self, params: Params) -> Flags:

@@ -1,4 +1,4 @@
-"""The bootstrap: the optimum under many random weightings of the rows.
+"""The bootstrap, which finds the optimum under many random weightings of the rows.
 
 Each row's weight is exponential (Rubin's Bayesian bootstrap). That has the mean and the variance of
 a count of repeats but is never 0, so no draw loses a rare category and is left undetermined.
@@ -26,7 +26,8 @@ _BATCH_VALUES = 2**21  # draws × parameters × rows: 16 MB for each of a solver
 _MOST_DRAWS = 125  # in a batch; more leave the cache, and wait longer for the slowest
 _STREAM = 0xB007  # keeps the weights apart from data that users draw with the same seed
 # The median needs so many rows, and the quantile q that times max(q, 1 - q) / min(q, 1 - q).
-_FEWEST_ROWS, _ROWS_PER_TERM = 20, 2
+_FEWEST_ROWS = 20
+_ROWS_PER_TERM = 2  # or this many for each term, if that is more
 
 
 def rows_needed(problem: Problem) -> int:
@@ -43,7 +44,10 @@ def rows_needed(problem: Problem) -> int:
 
 
 def draw_weights(problem: Problem, count: int, seed: int) -> Iterator[DrawWeights]:
-    """Batches of one size, which hold at least `count` draws. No draw depends on that size."""
+    """Yield the rows' weights for at least `count` draws, in batches of one size.
+
+    No draw depends on that size.
+    """
     values = problem.count * len(problem.model.names)
     batches = math.ceil(count / min(max(_BATCH_VALUES // values, 1), _MOST_DRAWS))
     rng = np.random.default_rng([_STREAM, seed])
@@ -52,7 +56,8 @@ def draw_weights(problem: Problem, count: int, seed: int) -> Iterator[DrawWeight
         yield weights if problem.weights is None else weights * problem.weights
 
 
-def _convex_solver(problem: Problem, curve: Curve) -> Solver:
+def _analytic_solver(problem: Problem, curve: Curve) -> Solver:
+    """Make the solver for a built-in model and loss, which finds each draw's global optimum."""
     assert curve.basis
     loss, found = analytic_form(problem.loss), factor(problem)
     features = curve.basis.features(problem.data.x)
@@ -95,9 +100,12 @@ def student_widening(problem: Problem) -> float:
 
 
 def bootstrap_draws(problem: Problem, curve: Curve, count: int, seed: int) -> Floats:
-    """(draws, parameters), as `Curve.weights`. Those that fail or run away are left out."""
+    """Return a row of parameters for each draw, in the form of `Curve.weights`.
+
+    Draws that fail or run away are left out.
+    """
     with jax.enable_x64(True):
-        solve = (_convex_solver if problem.is_analytic else local_solver)(problem, curve)
+        solve = (_analytic_solver if problem.is_analytic else local_solver)(problem, curve)
         steps = np.vstack([solve(weights) for weights in draw_weights(problem, count, seed)])
     steps = steps[:count]
     return curve.exact + widening(problem) * steps[np.isfinite(steps).all(axis=1)]

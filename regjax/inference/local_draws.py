@@ -55,10 +55,19 @@ def _on_shared_rows(
     return program(functions, (params, x, y, weights), sample.loss_settings)
 
 
+def _linearize(*arguments: Any) -> tuple[object, ...]:
+    """Give only the predictions and the Jacobian, which leads to Gauss and Newton's steps.
+
+    A draw starts a standard error from its optimum. From there Newton's step can leap over a pole.
+    """
+    return stacked.expand(*arguments)[:2]
+
+
 def _objectives(problem: Problem, surface: LossSurface, weights: DrawWeights) -> Objectives:
     """Describe a batch of draws to the reference."""
     (model, loss_function, sample), (draws, count) = surface.fast, weights.shape
     functions = stacked.StackedFunctions(model, loss_function, problem.loss.shape)
+    loss = exact_form(problem.loss)
     padded = np.pad(weights, ((0, 0), (0, len(sample.y) - count)))
 
     def by_jax(program: Callable[..., Any], fits: Indices, params: Floats) -> Any:
@@ -74,12 +83,12 @@ def _objectives(problem: Problem, surface: LossSurface, weights: DrawWeights) ->
         return fitted[:, :count], losses
 
     def expand(fits: Indices, params: LaneParams) -> Expansion:
-        found = Expansion(*by_jax(stacked.expand, fits, params))
+        found = Expansion(*by_jax(_linearize if loss else stacked.expand, fits, params))
         by_row = found._replace(hessian=None, loss=None)
         unpadded: Expansion = jax.tree.map(lambda each: each[..., :count], by_row)
         return unpadded._replace(hessian=found.hessian, loss=found.loss)
 
-    loss, y, even = exact_form(problem.loss), problem.data.y[None], np.full((1, count), 1 / count)
+    y, even = problem.data.y[None], np.full((1, count), 1 / count)
     return Objectives(
         y=np.broadcast_to(y, weights.shape),
         shares=weights / weights.sum(axis=1, keepdims=True),

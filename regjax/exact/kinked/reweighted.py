@@ -1,4 +1,4 @@
-"""How the optimum of a linear fit moves under other weights of its rows, for many at once.
+"""Finds how the optimum of a linear fit moves under other weights, for many draws at once.
 
 Each function takes the residuals r at the optimum, features q of mean square 1, and a row of
 weights of about 1 for each draw. It gives each draw's step from the optimum.
@@ -32,14 +32,17 @@ def squared_steps(
     curvature: Square | float = 0.0,
     slope: Params | float = 0.0,
 ) -> LaneParams:
-    """For the weighted mean r², plus any ridge: step @ curvature @ step + 2 slope @ step."""
+    """Solve each draw's weighted least squares.
+
+    A ridge adds step @ curvature @ step + 2 slope @ step to the weighted mean of r².
+    """
     weighted = q * (weights / weights.sum(axis=1, keepdims=True))[:, None, :]
     pull = np.matvec(weighted, r) - slope
     return np.asarray(np.linalg.solve(weighted @ q.mT + curvature, pull[..., None]))[..., 0]
 
 
 def _certified_step(q: Features, r: PerRow, loss: ExactLoss, weights: PerRow) -> Params:
-    """For one draw, by the reference's own way. NaN if that fails."""
+    """Solve one draw as the reference solves a fit. The step is NaN if it is not certified."""
     fit, start = KinkedFit(q, r, loss, weights / weights.mean()), np.zeros(len(q))
     by_newton = robust.by_newton(fit, start) if loss.bend else None
     step, violation = by_newton or robust.minimize(q, r, loss, weights)
@@ -47,6 +50,7 @@ def _certified_step(q: Features, r: PerRow, loss: ExactLoss, weights: PerRow) ->
 
 
 def _solve(programs: robust.Reduced, loss: ExactLoss, typical: float) -> LaneParams:
+    """Solve the programs side by side. All the steps are NaN if any program is singular."""
     q, r, bend = programs
     tolerance = SOLVED * robust.typical_loss(loss, typical) / r.shape[-1]
     try:
@@ -57,7 +61,10 @@ def _solve(programs: robust.Reduced, loss: ExactLoss, typical: float) -> LanePar
 
 
 class KinkedSteps:
-    """Under MAE, a quantile or Huber's loss. Rows far from the fit keep their side of it."""
+    """Solves the draws under MAE, a quantile or Huber's loss.
+
+    Rows far from the fit keep their side of it, so only the few in doubt enter each program.
+    """
 
     def __init__(self, q: Features, r: PerRow, loss: ExactLoss, rounding: float) -> None:
         self.q = q
@@ -70,7 +77,10 @@ class KinkedSteps:
         self._doubts: list[Flags] = []
 
     def __call__(self, weights: DrawWeights) -> LaneParams:
-        """A draw that takes a row across the fit is solved again, with twice the rows in doubt."""
+        """Find each draw's step.
+
+        A draw that takes another row across the fit is solved again, with twice the rows in doubt.
+        """
         steps = np.zeros((len(weights), len(self.q)))
         if not self.typical:
             return steps  # the fit passes through every row
@@ -91,7 +101,7 @@ class KinkedSteps:
         return steps
 
     def _doubtful(self, attempt: int) -> Flags:
-        """The same for every batch, so it is kept."""
+        """Choose the rows in doubt at this attempt. They serve every batch, so they are kept."""
         if attempt == len(self._doubts):
             count = int(IN_DOUBT * np.sqrt(self.q.size)) * 2**attempt
             reach = robust.reach_of(self.q)

@@ -17,17 +17,21 @@ from regjax.exact.local.single import Objective, Point, point_at
 from regjax.numerics.arrays import Flags, Params
 
 _COST = 0.01  # the share by which all bounds together may raise the loss
-# A fit whose loss is under the first share of what it explains is perfect. It may lose the second.
-_PERFECT, _COST_IF_PERFECT = 1e-7, 1e-5
-# A parameter that moves by less than the first share while the bounded one doubles has a limit of
-# its own. A bound may move it from there by the second share, or by what the noise hides.
-_SETTLED, _SHIFT = 1e-3, 0.02
-_STRIDES = (1 / 32, 1 / 2, 2**-0.25)  # inwards: each is taken for as long as the fit stays
+_PERFECT = 1e-7  # a fit is perfect if its loss is under this share of what it explains
+_COST_IF_PERFECT = 1e-5  # and then its bounds may cost this share of what it explains
+# A parameter has a limit of its own if it moves by less than this share as the bounded one doubles.
+_SETTLED = 1e-3
+_SHIFT = 0.02  # a bound may move it from that limit by this share, or by what the noise hides
+# The factors by which a parameter is walked inwards. Each is used for as long as the fit stays.
+_STRIDES = (1 / 32, 1 / 2, 2**-0.25)
 _MOST_STRIDES = 16  # of each length
-_MOST_BOUNDS, _MOST_WALKS = 3, 12
+_MOST_BOUNDS = 3  # in one answer
+_MOST_WALKS = 12  # in the whole search
 
 
 class Confined(NamedTuple):
+    """Bounds under which a fit has a confirmed optimum."""
+
     box: Box
     optimum: Point  # within it
 
@@ -40,7 +44,7 @@ def _has_moved(far: Point, near: Point, has_limit: Flags, noise: float) -> bool:
 
 
 def _walk_inwards(profile: Profile, start: Params, ceiling: float) -> Point | None:
-    """The innermost point of the profile that fits as the start does. None if all of them do."""
+    """Find the innermost point of the profile that fits as the start does, or None if all do."""
     far = profile.refit(start)
     beyond = profile.moved(far, 2.0)
     has_limit = np.abs(beyond.params - far.params) <= _SETTLED * np.abs(far.params)
@@ -82,7 +86,10 @@ class _BoundSearch:
         self.allowance += np.nan_to_num(least.loss_rounding)
 
     def bounds(self, objective: Objective, point: Point, left: int) -> Iterator[Confined]:
-        """Each bound may use half of what is left of the allowance, since more may follow."""
+        """Yield the ways to confine the fit with at most `left` more bounds.
+
+        Each bound may use half of what is left of the allowance, since more may follow.
+        """
         most = self.least.loss + self.allowance
         for index in sorted(suspects(objective, point), key=lambda each: each != self.leader):
             if not self.walks_left:
@@ -103,7 +110,7 @@ class _BoundSearch:
 
 
 def confinements(objective: Objective, params: Params, leader: int | None) -> Iterator[Confined]:
-    """Bounds with a confirmed optimum that fits about as well as these parameters do.
+    """Yield bounds with a confirmed optimum that fits about as well as these parameters do.
 
     `leader` is the parameter to try first.
     """

@@ -11,6 +11,8 @@ SETTLED = 1e-18
 KINKED_SETTLED = 1e-7
 # The share at which no more steps are taken under a kinked loss.
 KINKED_DONE = 1e-12
+# Under a `Precision`, a kinked fit that can go no further may still promise this many of its gains.
+_KINKED_SLACK = 10
 
 
 class Precision(NamedTuple):
@@ -25,7 +27,7 @@ class Effort(NamedTuple):
 
     steps: int = 30
     halvings: int = 24  # the lengths at which each step is tried
-    corrections: int = 0  # bend a step that fails, so that it follows a curved valley
+    corrections: int = 0  # each bends a step further, so that it follows a curved valley
     # Whether another solver has already descended as far as it could. Then the polish stops at
     # weak parameters, and under a smooth loss it takes only whole Newton steps, for as long as
     # each promises less than the one before.
@@ -38,3 +40,9 @@ class Effort(NamedTuple):
         if self.precision:
             return self.precision.gain + rounding
         return (KINKED_DONE if is_kinked else SETTLED) * points.unit + rounding
+
+    def settled_kinked_gain(self, points: Points) -> PerGroup | float:
+        """The most that a step under a kinked loss may promise at a confirmed optimum."""
+        if self.precision:
+            return _KINKED_SLACK * self.precision.gain
+        return KINKED_SETTLED * points.unit

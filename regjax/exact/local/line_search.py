@@ -6,24 +6,22 @@ from regjax.exact.local.effort import Effort
 from regjax.exact.local.points import Points
 from regjax.exact.local.stack import Objectives, part
 from regjax.exact.local.steps import Steps
-from regjax.numerics.arrays import Flags, GroupParams, GroupRows, Indices
+from regjax.numerics.arrays import Flags, GroupParams, GroupRows, Indices, PerGroup
 
 _NO_RISE = 1e-12  # a whole Newton step may raise the loss by this share, which is rounding
 
 
-def try_params(
-    objectives: Objectives, points: Points, some: Indices, tried: GroupParams, is_whole: bool
-) -> tuple[Flags, GroupRows]:
-    """Say whether some of the points lose less at these parameters, and give the predictions."""
+def rises_at(
+    objectives: Objectives, points: Points, some: Indices, tried: GroupParams
+) -> tuple[PerGroup, GroupRows]:
+    """How much more some of the points lose at these parameters, and the predictions there."""
     fits = points.fits[some]
     fitted, losses = objectives.evaluate(fits, tried)
     if loss := objectives.kinked_loss:
         before = part(points.fitted, some)
         rises = loss.rises(part(objectives.y, fits) - before, fitted - before)
-        return np.vecdot(part(objectives.shares, fits), rises) < 0, fitted
-    # Near the optimum, Newton's whole step is surer than the losses that would confirm it.
-    allowed = _NO_RISE * (np.abs(points.loss) + points.unit) + 16 * points.loss_rounding
-    return losses < (points.loss + allowed if is_whole else points.loss)[some], fitted
+        return np.vecdot(part(objectives.shares, fits), rises), fitted
+    return losses - points.loss[some], fitted
 
 
 def _correction(
@@ -43,20 +41,22 @@ def line_search(
 ) -> GroupParams:
     """Halve each step until the loss falls. A fit whose loss never does keeps its parameters."""
     params, box = points.params.copy(), objectives.box
-    is_waiting = is_going & np.isfinite(steps.change).all(axis=1)
+    some = np.flatnonzero(is_going & np.isfinite(steps.change).all(axis=1))
     takes_whole_steps = effort.has_descended and not objectives.kinked_loss
     corrections = 0 if objectives.is_linear else effort.corrections
+    # Near the optimum, Newton's whole step is surer than the losses that would confirm it.
+    allowed = _NO_RISE * (np.abs(points.loss) + points.unit) + 16 * points.loss_rounding
     for share in 0.5 ** np.arange(1 if takes_whole_steps else effort.halvings):
-        some = np.flatnonzero(is_waiting)
-        tried = box.advance(params[some], share * steps.change[some])
-        for corrections_left in reversed(range(corrections + 1)):
-            if not len(some):
-                break
-            has_fallen, fitted = try_params(objectives, points, some, tried, share == 1)
-            params[some[has_fallen]], is_waiting[some[has_fallen]] = tried[has_fallen], False
-            some, tried, fitted = some[~has_fallen], tried[~has_fallen], fitted[~has_fallen]
-            if corrections_left:
-                tried = box.clip(tried + _correction(points, steps, some, share, fitted))
-        if not is_waiting.any():
+        if not len(some):
             break
+        best = tried = box.advance(params[some], share * steps.change[some])
+        least, fitted = rises_at(objectives, points, some, tried)
+        for _ in range(corrections):
+            tried = box.clip(tried + _correction(points, steps, some, share, fitted))
+            rises, fitted = rises_at(objectives, points, some, tried)
+            is_better = rises < least
+            best, least[is_better] = np.where(is_better[:, None], tried, best), rises[is_better]
+        has_fallen = least < (allowed[some] if share == 1 and not objectives.kinked_loss else 0.0)
+        params[some[has_fallen]] = best[has_fallen]
+        some = some[~has_fallen]
     return params

@@ -10,7 +10,7 @@ import numpy as np
 
 from regjax.exact.local.active_set import bounded_steps, onto_bounds
 from regjax.exact.local.effort import Effort
-from regjax.exact.local.line_search import line_search, try_params
+from regjax.exact.local.line_search import line_search, rises_at
 from regjax.exact.local.plateaus import flattest, weak_parameters
 from regjax.exact.local.points import Points, measure
 from regjax.exact.local.stack import Objectives, ParamFlags, part
@@ -72,7 +72,8 @@ def _last_step(
         is_safe = (lengths <= _SHORT_STEP * points.spread) & (not objectives.kinked_loss)
         some, is_taken = np.flatnonzero(is_taken & ~is_safe), is_taken & is_safe
         if len(some):
-            is_taken[some], fitted[some] = try_params(objectives, points, some, params[some], False)
+            rises, fitted[some] = rises_at(objectives, points, some, params[some])
+            is_taken[some] = rises < 0
     params[~is_taken], fitted[~is_taken] = points.params[~is_taken], points.fitted[~is_taken]
     return params, fitted
 

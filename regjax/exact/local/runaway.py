@@ -16,15 +16,20 @@ from regjax.numerics.arrays import Params
 
 Solver = Callable[[Objective, Params], Params]  # the optimum near a start
 
-_OUTWARDS, _INWARDS = 4.0, 0.5  # the parameter's factor, from one point of a profile to the next
-_MOST_POINTS = 32
-_LEAP, _MOST_LEAPS = 1 / 32, 16  # back over level ground, which a run may have crossed for decades
+_OUTWARDS = 4.0  # the held parameter's factor from one point of a profile to the next, going out
+_INWARDS = 0.5  # and coming back
+_MOST_POINTS = 32  # of a profile, in each direction
+_LEAP = 1 / 32  # its factor back over level ground, which a run may have crossed for decades
+_MOST_LEAPS = 16
 _MOST_SUSPECTS = 4  # each costs some fits, and a model may have hundreds of parameters
 _GROWN = 2.0  # a parameter that grows by this factor along the profile runs with it
 
 
 class _Margin(NamedTuple):
-    """A difference of losses: shares of the loss and, for a perfect fit, of what it explains."""
+    """A difference of losses, as a share of the loss plus a share of what the fit explains.
+
+    The second matters for a perfect fit, whose loss is 0.
+    """
 
     of_loss: float
     of_explained: float
@@ -38,11 +43,12 @@ _NOTICEABLE = _Margin(1e-2, 1e-5)  # a rise that shows which way the valley fall
 class Escape(NamedTuple):
     """A parameter's profile that has no minimum."""
 
-    leader: int
+    leader: int  # the parameter
     near: Params  # where the fit is noticeably worse
     far: Params  # where the loss has levelled off
 
     def named(self, names: Sequence[str]) -> Runaway:
+        """Name the parameters that grow along the profile, by their signs."""
         has_grown = np.abs(self.far) > _GROWN * np.abs(self.near)
         rising = tuple(
             names[index] for index in np.flatnonzero(has_grown & (self.far > 0)).tolist()
@@ -66,6 +72,7 @@ class Profile(NamedTuple):
         return margin.of_loss * abs(point.loss) + margin.of_explained * self.explained + rounding
 
     def refit(self, params: Params) -> Point:
+        """Fit the other parameters anew, with the held one as it is."""
         others = Restriction(self.objective, params, np.arange(len(params)) != self.held)
         if others.is_free.any():
             params = others.placed(self.solve(others.objective, others.start))
@@ -81,7 +88,10 @@ class Profile(NamedTuple):
         return -np.linalg.lstsq(jacobian / sizes, np.nan_to_num(effect))[0] / sizes
 
     def moved(self, point: Point, factor: float) -> Point:
-        """Valleys curve, so the others may follow as a multiple, a power or a logarithm."""
+        """Multiply the held parameter by a factor, and refit the others from the best guess.
+
+        Valleys curve, so the others may follow as a multiple, a power or a logarithm.
+        """
         params, tangent = point.params, self._tangent(point)
         as_multiple = params + tangent * (factor - 1)
         as_power = params * factor ** np.nan_to_num(tangent / params)
@@ -94,7 +104,10 @@ class Profile(NamedTuple):
         return self.refit(guesses[np.where(np.isfinite(losses), losses, np.inf).argmin()])
 
     def outwards(self, start: Point) -> list[Point] | None:
-        """Up to where the loss has been level twice running. None if it rises, or never is."""
+        """Follow the profile outwards until the loss has been level twice running.
+
+        It returns None if the loss rises, or never levels off.
+        """
         points, level_steps = [start], 0
         while len(points) < _MOST_POINTS:
             points.append(self.moved(points[-1], _OUTWARDS))
@@ -107,7 +120,10 @@ class Profile(NamedTuple):
         return None
 
     def _start_of_level(self, point: Point) -> Point | None:
-        """Roughly where the profile levels off. That of a redundant parameter never does."""
+        """Leap inwards to roughly where the level ground begins.
+
+        It returns None for a redundant parameter, whose profile is level everywhere.
+        """
         for _ in range(_MOST_LEAPS):
             inner = self.moved(point, _LEAP)
             if not abs(inner.loss - point.loss) <= self.margin(_LEVEL, point):
@@ -116,7 +132,10 @@ class Profile(NamedTuple):
         return None
 
     def last_worse(self, points: list[Point]) -> Point | None:
-        """The furthest point that fits noticeably worse. Behind a plateau the fit is better."""
+        """Walk inwards to the first point that fits noticeably worse than the profile's far end.
+
+        It returns None if the loss falls on the way, since then the far end is only a plateau.
+        """
         worse = points[-1].loss + self.margin(_NOTICEABLE, points[-1])
         point = self._start_of_level(next(each for each in points if each.loss <= worse))
         if point is None:
@@ -131,7 +150,7 @@ class Profile(NamedTuple):
 
 
 def suspects(objective: Objective, point: Point) -> list[int]:
-    """Those that are free to grow, beginning with the ones that the fit fixes least."""
+    """List the parameters that are free to grow, beginning with those that the fit fixes least."""
     effects = np.nan_to_num(point.jacobian * point.params, posinf=0.0, neginf=0.0)
     flattest = np.linalg.svd(np.linalg.qr(effects, mode="r"))[2][-1]
     may_grow = np.isinf(objective.box.ahead(point.params)) & (point.params != 0)
@@ -144,6 +163,7 @@ def explained_by(objective: Objective, point: Point) -> float:
 
 
 def find_escape(objective: Objective, params: Params, solve: Solver) -> Escape | None:
+    """Profile the likeliest parameters in turn, and return the first that runs away."""
     point = point_at(objective, params)
     explained = explained_by(objective, point)
     if not np.isfinite([explained, *params]).all():

@@ -13,20 +13,23 @@ from regjax.exact.local.single import Objective, Point, point_at
 from regjax.numerics.arrays import Params
 from regjax.numerics.stacks import DEPENDENT
 
-_SATURATED = 1e-6  # a row's curvature, beside the mean curvature where all parameters are 0
+# A row's loss has flattened out once its curvature is this share of the mean at parameters of 0.
+_SATURATED = 1e-6
 # Multiples of the direction, from next to nothing to far beyond the solver's end.
 _MULTIPLES = 2.0 ** np.concatenate([np.arange(-60, 4, 1 / 4), np.arange(4, 20, 4)])
-_ROUNDING = 1e-13  # of the losses on the ray
+_ROUNDING = 1e-13  # of the losses on the ray, as a share of the largest
 _LEVELLED = 1e-7  # the share of its whole fall that is left where the loss has levelled off
 
 
 class Separation(NamedTuple):
+    """A direction of the parameters in which the loss falls for ever."""
+
     direction: Params
     fall: float  # of the loss, from no move in this direction to an endless one
 
 
 def _idle_part(objective: Objective, point: Point) -> Params:
-    """The part of the parameters that moves only rows whose loss has flattened out."""
+    """Find the part of the parameters that moves only rows whose loss has flattened out."""
     usual = np.mean(objective.derivatives(np.zeros_like(point.params)).curvatures)
     sizes = np.abs(point.jacobian).max(axis=0)
     sizes[sizes == 0] = 1.0
@@ -41,7 +44,7 @@ def _idle_part(objective: Objective, point: Point) -> Params:
 
 @np.errstate(all="ignore")
 def separation_from(objective: Objective, params: Params) -> Separation | None:
-    """Test the ray through the point at which a solver gave up.
+    """Find a separating direction, by testing the ray through the point where a solver gave up.
 
     The loss must never rise along it, and must level off gradually. A hinge loss does not: it
     drops to its minimum, and so has one.

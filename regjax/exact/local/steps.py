@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.exact.local.effort import KINKED_SETTLED, Effort
+from regjax.exact.local.effort import Effort
 from regjax.exact.local.points import Points, without
 from regjax.exact.local.programs import idle_diagonal, linearized_optima
 from regjax.exact.local.stack import Objectives, ParamFlags, part
@@ -82,9 +82,7 @@ def _kinked_steps(
     r = np.nan_to_num(part(objectives.y, points.fits) - points.fitted)
     step, promised = linearized_optima(objectives, loss, points, basis, q, r, effort.precision)
     is_last = promised <= effort.negligible_gain(points, is_kinked=True)
-    is_optimal = (
-        is_last if effort.precision else is_last | (promised <= KINKED_SETTLED * points.unit)
-    )
+    is_optimal = is_last | (promised <= effort.settled_kinked_gain(points))
     change, shift, is_convex = np.matvec(root, step), np.vecmat(step, q), np.ones(len(r), bool)
     return Steps(change, shift, promised, is_last, is_optimal, is_convex, is_held, basis)
 

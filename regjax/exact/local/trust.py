@@ -9,16 +9,18 @@ import numpy as np
 
 from regjax.numerics.arrays import Params, Square
 
-_LEVEL = 1e-10  # of the gradient's first size
-_POOR, _GOOD = 0.25, 0.75  # shares of the promised gain, at which the region shrinks and grows
-_TAKEN = 0.15
-_SHIFTS = np.append(2.0 ** -np.arange(0, 120, 1 / 8), 0)  # of the largest that can be needed
+_LEVEL = 1e-10  # the descent ends when the gradient is this share of its first size
+_POOR = 0.25  # the region shrinks if a step gains less than this share of what it promised
+_GOOD = 0.75  # and may grow if it gains more than this share
+_TAKEN = 0.15  # a step is taken if it gains more than this share
+# The shifts of the Hessian that are tried, as shares of the largest that can be needed.
+_SHIFTS = np.append(2.0 ** -np.arange(0, 120, 1 / 8), 0)
 
 
 def _step(gradient: Params, hessian: Square, radius: float) -> tuple[Params, bool]:
-    """(H + shift) step = -gradient, for the least shift that keeps it within the region.
+    """Solve (H + shift) step = -gradient, for the least shift that keeps it within the region.
 
-    Also whether the region held it back.
+    It also says whether the region held the step back.
     """
     curvatures, axes = np.linalg.eigh(hessian)
     slopes, upwards = gradient @ axes, curvatures - min(curvatures[0], 0.0)
@@ -34,7 +36,7 @@ def minimize(
     size: int,
     most_steps: int,
 ) -> Params:
-    """From zeros, in coordinates in which a step of 1 is a fair first try."""
+    """Descend from zeros, in coordinates in which a step of 1 is a fair first try."""
     point, radius = np.zeros(size), 1.0
     loss, (gradient, hessian) = value(point), derivatives(point)
     level = _LEVEL * np.linalg.norm(gradient)
