@@ -55,7 +55,8 @@ def test_each_fit_reaches_the_optimum_of_a_simplex_search(name, count, high, sta
 
     def least_loss(y):
         def value(params):
-            return loss.each(y - params[0] * np.exp(-min(params[1], high) * X)).mean()
+            rate = min(params[1], 2 * high - params[1])  # mirrored, since a flat would trap it
+            return loss.each(y - params[0] * np.exp(-rate * X)).mean()
 
         return value(optimize.fmin(value, [2.5, 0.5], xtol=1e-11, ftol=1e-14, disp=False))
 

@@ -46,7 +46,8 @@ def _medians(values: GroupRows, is_counted: Flags) -> PerGroup:
 
 def _sampled_medians(values: GroupRows, is_counted: Flags) -> PerGroup:
     """The same from a sample of the rows, where they are many."""
-    found = _medians(sample_of(values.T).T, sample_of(is_counted.T).T)
+    rows = sample_of(np.arange(values.shape[1], dtype=float)).astype(int)
+    found = _medians(values[:, rows], is_counted[:, rows])
     is_missed = np.isinf(found)
     found[is_missed] = _medians(values[is_missed], is_counted[is_missed])
     return found

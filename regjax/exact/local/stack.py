@@ -3,6 +3,7 @@
 The first axis of every array is the fit: a group, a bootstrap draw, or the only one.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -61,4 +62,5 @@ def part(stacked: Stacked, positions: Indices) -> Stacked:
     count = len(stacked[0] if isinstance(stacked, tuple) else stacked)
     if len(positions) == count and np.array_equal(positions, np.arange(count)):
         return stacked
-    return take(stacked, positions) if isinstance(stacked, tuple) else stacked[positions]  # type: ignore[type-var, no-any-return]
+    select: Callable[..., Stacked] = take if isinstance(stacked, tuple) else operator.getitem
+    return select(stacked, positions)
