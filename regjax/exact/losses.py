@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from regjax.core.losses import Loss
 
 # This many reweighted means bring a median close enough to Huber's centre to set a unit.
-_REWEIGHTINGS = 5
+HUBER_REWEIGHTINGS = 5
 
 
 class ExactLoss(NamedTuple):
@@ -84,7 +84,7 @@ class ExactLoss(NamedTuple):
             return self.mean(y - np.average(y, weights=weights), weights)
         share_below = self.high / (self.high - self.low)
         centre = np.quantile(y, share_below, method="inverted_cdf", weights=weights)
-        for _ in range(_REWEIGHTINGS if self.bend else 0):
+        for _ in range(HUBER_REWEIGHTINGS if self.bend else 0):
             trust = 1 / np.maximum(np.abs(y - centre), self.curved_reach)
             centre += np.average(y - centre, weights=trust if weights is None else trust * weights)
         return self.mean(y - centre, weights)

@@ -21,7 +21,8 @@ _PERFECT = 1e-7  # a fit is perfect if its loss is under this share of what it e
 _COST_IF_PERFECT = 1e-5  # and then its bounds may cost this share of what it explains
 # A parameter has a limit of its own if it moves by less than this share as the bounded one doubles.
 _SETTLED = 1e-3
-_SHIFT = 0.02  # a bound may move it from that limit by this share, or by what the noise hides
+_SHIFT = 0.02  # a bound may move it from that limit by this share
+_HIDDEN = 0.5  # or by as much as moves the fit by this many standard deviations of the noise
 # The factors by which a parameter is walked inwards. Each is used for as long as the fit stays.
 _STRIDES = (1 / 32, 1 / 2, 2**-0.25)
 _MOST_STRIDES = 16  # of each length
@@ -39,7 +40,7 @@ class Confined(NamedTuple):
 def _has_moved(far: Point, near: Point, has_limit: Flags, noise: float) -> bool:
     """Whether a parameter that has a limit of its own has noticeably left it."""
     shifts = np.abs(near.params - far.params)
-    is_seen = shifts * np.abs(far.jacobian).max(axis=0) > noise
+    is_seen = shifts * np.abs(far.jacobian).max(axis=0) > _HIDDEN * noise
     return bool((has_limit & is_seen & (shifts > _SHIFT * np.abs(far.params))).any())
 
 

@@ -13,14 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.exact.losses import ExactLoss
+from regjax.exact.losses import HUBER_REWEIGHTINGS, ExactLoss
 from regjax.numerics.arrays import Flags, GroupRows, PerGroup
-from regjax.numerics.spread import sample_of
-from regjax.numerics.stacks import quantiles, sizes_of
+from regjax.numerics.stacks import medians, quantiles, sizes_of
 
 EPS = float(np.finfo(float).eps)
 _CONSTANT = 1e3 * EPS  # predictions that vary by less than this share of their size are constant
-_REWEIGHTINGS = 5  # bring a median close enough to Huber's centre, for a unit of measure
 
 
 class YSizes(NamedTuple):
@@ -37,22 +35,6 @@ def even_shares(shares: GroupRows) -> GroupRows:
     return is_row / np.count_nonzero(is_row, axis=1, keepdims=True)
 
 
-def _medians(values: GroupRows, is_counted: Flags) -> PerGroup:
-    """The median of each fit's counted values; infinite if it has none."""
-    ordered = np.sort(np.where(is_counted, values, np.inf), axis=1)
-    fits, counts = np.arange(len(values)), np.count_nonzero(is_counted, axis=1)
-    return (ordered[fits, (counts - 1) // 2] + ordered[fits, counts // 2]) / 2
-
-
-def _sampled_medians(values: GroupRows, is_counted: Flags) -> PerGroup:
-    """The same from a sample of the rows, where they are many."""
-    rows = sample_of(np.arange(values.shape[1], dtype=float)).astype(int)
-    found = _medians(values[:, rows], is_counted[:, rows])
-    is_missed = np.isinf(found)
-    found[is_missed] = _medians(values[is_missed], is_counted[is_missed])
-    return found
-
-
 def y_sizes(loss: ExactLoss, y: GroupRows, shares: GroupRows, even: GroupRows) -> YSizes:
     """Measure y. The spread ignores the rows' weights, so it is found with their `even` shares."""
     if loss.is_quadratic:
@@ -60,15 +42,11 @@ def y_sizes(loss: ExactLoss, y: GroupRows, shares: GroupRows, even: GroupRows) -
         spread = weighted if even is shares else sizes_of(y, even, robust=False).spread
         return YSizes(spread, loss.each(weighted), np.zeros(len(y), bool))
 
-    is_row = even > 0
-    median = _medians(y, is_row)
-    distances = np.abs(y - median[:, None])
-    spread = _sampled_medians(distances, is_row & (distances > 0))
-    is_constant = np.isinf(spread)
-    spread = np.where(is_constant, np.where(median == 0, 1.0, np.abs(median)), spread)
+    spread = sizes_of(y, even, robust=True).spread
+    is_constant = ((y == y[:, :1]) | (even == 0)).all(axis=1)
 
     centre = quantiles(y, shares, loss.high / (loss.high - loss.low))
-    for _ in range(_REWEIGHTINGS if loss.bend else 0):
+    for _ in range(HUBER_REWEIGHTINGS if loss.bend else 0):
         r = y - centre[:, None]
         trust = shares / np.maximum(np.abs(r), loss.curved_reach)
         centre = centre + np.vecdot(trust, r) / trust.sum(axis=1)
@@ -84,7 +62,7 @@ def analytic_unit(loss: ExactLoss, sizes: YSizes, r: GroupRows, even: GroupRows)
     """
     if loss.is_quadratic:
         return sizes.constant_loss
-    typical = np.fmax(sizes.spread, _sampled_medians(np.abs(r), even > 0))
+    typical = np.fmax(sizes.spread, medians(np.abs(r), np.count_nonzero(even, axis=1)))
     capped = np.minimum(sizes.constant_loss, loss.each(typical) if loss.bend else typical)
     return np.where(sizes.is_constant, sizes.constant_loss, capped)
 
