@@ -1,18 +1,18 @@
 """What `in_tiles` runs on many small fits at once. Each lane has rows of its own."""
 
+import inspect
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from regjax.core.geometry import Function, Sample, row_slopes, weighted_loss
-from regjax.core.loop import Chunk, Lanes, OptimizerState, Program, take_steps
+from regjax.core import geometry
+from regjax.core.geometry import Function, Geometry, LossSizes, Sample, row_slopes, weighted_loss
+from regjax.core.loop import Chunk, Lanes, Program, take_steps
 from regjax.core.reweighting import LossShape, linearize, row_derivatives
-from regjax.numerics.arrays import Indices, LaneParams, PerLane
 
 Points = tuple[Array, Array, Array, Array | None]  # each lane's parameters, x, y and weights
 
@@ -60,40 +60,27 @@ def expand(
     return jax.vmap(at)(*points)  # type: ignore[arg-type]
 
 
-class Summary(NamedTuple):
-    """A chunk of steps. A score is that of where a lane stood before a step."""
+def survey(
+    functions: StackedFunctions,
+    lanes: tuple[Points, LossSizes | None],
+    settings: Mapping[str, float],
+) -> Geometry:
+    """Measure the geometry of each lane's loss at its own point, as a single fit does."""
 
-    params: LaneParams  # after them all
-    state: OptimizerState
-    gradient: LaneParams  # at the last step
-    first_score: PerLane
-    last_score: PerLane
-    last_params: LaneParams
-    best_score: PerLane
-    best_params: LaneParams
-    best_step: Indices
+    traceable = inspect.unwrap(geometry.survey)  # since this is compiled as a whole
+
+    def at(point: Points, sizes: LossSizes | None) -> Geometry:
+        own = Sample._make([*point[1:], settings])
+        found = traceable(functions.model, functions.loss, point[0][None], own, sizes)
+        return Geometry._make(each[0] for each in found)
+
+    return jax.vmap(at)(*lanes)
 
 
-def summary(program: Program, lanes: Lanes, chunk: Chunk) -> Summary:
-    """The loop, with only as much of its record as stopping needs."""
+def steps_by_lane(program: Program, lanes: Lanes, chunk: Chunk) -> tuple[object, ...]:
+    """Run the loop. Return the fields of `Advanced` after `taken`, each with the lane first.
+
+    The loop leaves off early only once no lane is finite, so `taken` is not needed.
+    """
     found = take_steps(program, lanes, chunk)
-    taken = found._replace(taken=program.span).steps(len(lanes.params))
-    # The loop leaves off early only once no lane is finite.
-    is_known = (jnp.arange(program.span) < found.taken)[:, None] & ~jnp.isnan(taken.scores)
-    scores, last = jnp.where(is_known, taken.scores, jnp.inf), chunk.steps - 1
-    best = scores.argmin(axis=0)
-    best_params = jnp.take_along_axis(taken.params, best[None, :, None], axis=0)[0]
-    last_params = taken.params[found.taken - 1]
-    return Summary._make(
-        [
-            found.params,
-            found.state,
-            found.gradient,
-            scores[0],
-            scores[last],
-            last_params,
-            scores.min(axis=0),
-            best_params,
-            best,
-        ]
-    )
+    return found.params, found.state, found.gradient, found.is_going, found.record.swapaxes(0, 1)

@@ -53,6 +53,8 @@ def group_rows(data: Dataset, names: Names, groups: Indices) -> Grouped:
         firsts = np.full((len(names), len(dates)), np.inf)
         np.minimum.at(firsts, groups, data.x[:, dates])
         origins[:, dates] = np.nan_to_num(firsts, posinf=0.0)
+        for at in dates:
+            origins[:, at] = _by_column(data.inputs)[at].whole_microseconds(origins[:, at])
         data = replace(data, x=data.x - origins[groups], notes=_with_own_starts(data))
     return Grouped(data, names, order, sizes.cumsum() - sizes, sizes, origins)
 

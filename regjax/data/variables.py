@@ -84,6 +84,12 @@ class Variable:
             if len(levels) > 1
         ]
 
+    def whole_microseconds(self, values: Floats) -> Floats:
+        """Round values of a date down to the microsecond, where a date can start to count."""
+        per_unit = _MICROSECONDS[self.unit]
+        microseconds = values * per_unit
+        return np.floor(microseconds + 2 * np.spacing(microseconds)) / per_unit
+
     def starting_at(self, value: float) -> "Variable":
         """A date that counts from this value of the present one."""
         return replace(self, start=float(np.round(self.start + value * _MICROSECONDS[self.unit])))

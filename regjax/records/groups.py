@@ -124,6 +124,8 @@ class GroupsRecord:
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     predicts_y: bool = True  # False if a user's loss puts the predictions on another scale
+    # Whether the gradient was checked by finite differences, although the optima are global.
+    is_checked_by_differences: bool = False
 
     @cached_property
     def bases(self) -> GroupBases | None:

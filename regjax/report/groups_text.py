@@ -31,6 +31,8 @@ _REASONS = {
     ErrorKind.HC3: " with an uneven spread of residuals",
     ErrorKind.CLASSICAL: "",
 }
+_USE_DEFAULTS = "leave out lr, optimizer, schedule and their settings"
+# Groups have no mini-batches and are always whitened, so two causes of a single fit are missing.
 _ADVICE = {
     Cause.FEW_ROWS: "A group needs a row for each parameter. Use a simpler model, or fixed.",
     Cause.NO_START: "The model or the loss has no value on some rows. Check x's range and init.",
@@ -44,10 +46,27 @@ _ADVICE = {
         "No point nearby is a smooth optimum, as where a formula's kink lies on a row. "
         "Try another init, or bounds."
     ),
-    Cause.LOCAL: "The reference found a better fit nearby. Try another init, or none.",
-    Cause.TOO_FEW: "It was still improving. Allow more steps, or leave out lr and optimizer.",
-    Cause.TOO_LARGE: "Lower lr, or leave out lr and optimizer.",
-    Cause.ROUNDING: "It is as near as its optimizer gets in float64. The fit is all but exact.",
+    Cause.LOCAL: (
+        "The run stopped short of a better optimum that the reference found. Try another init or "
+        f"none, or {_USE_DEFAULTS}."
+    ),
+    Cause.TOO_FEW: f"It was still improving. Allow more steps, or {_USE_DEFAULTS}.",
+    Cause.TOO_LARGE: f"Lower lr, or {_USE_DEFAULTS}.",
+    Cause.TOO_SMALL: (
+        "The rate is too low to arrive in these steps, or its schedule lowers it too soon. "
+        f"Raise it, or {_USE_DEFAULTS}."
+    ),
+    Cause.MOMENTUM: f"The run swings around the optimum. Lower the momentum, or {_USE_DEFAULTS}.",
+    Cause.DECAY: (
+        "The optimizer pulls the coefficients away from the optimum of this loss. Set its weight "
+        f"decay to 0, or {_USE_DEFAULTS}."
+    ),
+    Cause.STILL: "The optimizer's updates are zero, whatever the gradient. Use another optimizer.",
+    Cause.UPHILL: (
+        "The optimizer's updates follow the gradient uphill. Optax adds them, so they need a minus "
+        "sign."
+    ),
+    Cause.ROUNDING: "Rounding in float64 allows no closer fit with these settings.",
 }
 
 
@@ -192,7 +211,8 @@ def _checks(record: GroupsRecord) -> list[Block]:
         return []
     passed = {Check.GRADIENT: fits.gradient_passed.all(), Check.OPTIMUM: fits.is_consistent.all()}
     failed = [check for check in passed if not passed[check]]
-    return [checks_line(float(np.fmax.reduce(fits.gradient_error)), failed, record.is_local)]
+    by_differences = record.is_local or record.is_checked_by_differences
+    return [checks_line(float(np.fmax.reduce(fits.gradient_error)), failed, by_differences)]
 
 
 def groups_blocks(record: GroupsRecord, full: bool) -> list[Block]:

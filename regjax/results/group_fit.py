@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from regjax.data.groups import from_origins
 from regjax.errors import InputError, listed
 from regjax.inference.serial import Along, Autocorrelations
@@ -74,13 +76,19 @@ def _uncertainty(record: GroupsRecord, group: int) -> Uncertainty:
     )
 
 
+def _is_local(record: GroupsRecord, group: int) -> bool:
+    """Under a user's convex loss, an optimum is global only once it has been confirmed."""
+    is_in_doubt = record.is_checked_by_differences and not record.fits.is_confirmed[group]
+    return record.is_local or is_in_doubt
+
+
 def _reference(record: GroupsRecord, group: int) -> Reference:
     fits, reason = record.fits, _why_no_uncertainty(record, group)
     sides = zip(record.terms, fits.sides[group])
     return Reference(
         coefficients=record.exact_coefficients[group],
         loss=float(fits.exact_loss[group]),
-        is_local=record.is_local,
+        is_local=_is_local(record, group),
         uncertainty=None if reason else _uncertainty(record, group),
         no_uncertainty=reason,
         is_unique=not record.is_tied[group],
@@ -102,11 +110,15 @@ def group_model(record: GroupsRecord, group: int) -> FittedModel:
         error_root=fits.error_root[group] if is_robust else None,
     )
     weighting = model.weighting and replace(model.weighting, mean=float(fits.mean_weight[group]))
+    # The group's range of dates came from subtracting its origin, and a new date is counted from
+    # that origin directly. The two round differently, which must not count as extrapolating.
+    origins = fits.origins[group]
+    rounding = np.where(origins == 0, 0.0, 4 * np.spacing(origins + fits.high[group]))
     return replace(
         model,
-        inputs=from_origins(model.inputs, fits.origins[group]),
-        low=fits.low[group],
-        high=fits.high[group],
+        inputs=from_origins(model.inputs, origins),
+        low=fits.low[group] - rounding,
+        high=fits.high[group] + rounding,
         curve=curve,
         weighting=weighting,
     )
@@ -160,4 +172,5 @@ def group_record(record: GroupsRecord, group: int) -> FitRecord:
         command=record.command,
         versions=record.versions,
         predicts_y=record.predicts_y,
+        is_checked_by_differences=record.is_checked_by_differences,
     )

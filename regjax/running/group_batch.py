@@ -8,8 +8,7 @@ import numpy as np
 
 from regjax.config.settings import Settings
 from regjax.core.optimizers.factory import numeric_settings
-from regjax.exact.groups.solve import solve
-from regjax.numerics.arrays import Flags, GroupParams, Indices, Params
+from regjax.numerics.arrays import GroupParams, Params
 from regjax.numerics.stacks import gathered, take
 from regjax.prepare.groups import HasOptimum, PreparedGroups, TracedFunctions, prepare_groups
 from regjax.prepare.stack import GroupBatch, Stack
@@ -19,9 +18,17 @@ from regjax.records.groups import GroupFits, unfitted
 from regjax.running.group_errors import with_group_errors
 from regjax.starts.groups import search_groups
 from regjax.status import Cause
-from regjax.training.groups import Ended, probe_group, train_groups
+from regjax.training.groups import probe_group, train_groups
 from regjax.training.method import Method
-from regjax.verdict.groups import Judged, check_gradient, judge_groups, make_objectives
+from regjax.training.trace import Trace
+from regjax.verdict.causes import Stepper
+from regjax.verdict.groups import (
+    GroupReference,
+    Judged,
+    check_gradient,
+    judge_groups,
+    make_objectives,
+)
 
 _ROUNDED_ZERO = 1e-9  # of the largest parameter
 
@@ -39,7 +46,9 @@ def _flat_starts(prepared: PreparedGroups) -> GroupParams:
     """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
     objectives, shares = make_objectives(prepared), prepared.stack.shares
     everyone, ones = np.arange(len(shares)), np.matvec(prepared.sample.x, shares)
-    starts = [prepared.sizes.centre[:, None] * ones, *(level * ones for level in LEVELS)]
+    y = np.ma.masked_array(prepared.stack.y, shares == 0)
+    of_y = (np.ma.getdata(each)[:, None] for each in (y.mean(axis=1), np.ma.median(y, axis=1)))
+    starts = [level * ones for level in (*of_y, *LEVELS)]
     losses = [objectives.evaluate(everyone, prepared.weights(everyone, at))[1] for at in starts]
     return np.array(starts)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0), everyone]
 
@@ -72,9 +81,9 @@ def _starts(
     return starts, np.full(starts.shape, np.nan)
 
 
-def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> GroupFits:
+def _group_fits(prepared: PreparedGroups, trace: Trace, judged: Judged) -> GroupFits:
     stack, optima, bases = prepared.stack, judged.optima, prepared.bases
-    fits = unfitted(stack.counts, ended.params.shape[1], stack.x.shape[1], Cause.FEW_ROWS)
+    fits = unfitted(stack.counts, judged.params.shape[1], stack.x.shape[1], Cause.FEW_ROWS)
     y = np.asarray(prepared.sample.y)
     r, about_first = y - judged.fitted, y - y[:, :1]
     mse = np.vecdot(stack.shares, r * r)
@@ -83,7 +92,7 @@ def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> Group
         status=judged.status,
         cause=judged.cause,
         involved=judged.involved,
-        steps=ended.steps,
+        steps=trace.last.step,
         loss=judged.loss,
         exact_loss=optima.loss,
         gap=judged.gap,
@@ -94,7 +103,7 @@ def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> Group
         mse=mse,
         mae=np.vecdot(stack.shares, np.abs(r)),
         r2=1 - mse / np.where(variance > 0, variance, np.nan),
-        weights=prepared.weights(slice(None), ended.params),
+        weights=prepared.weights(slice(None), judged.params),
         exact=optima.params,
         level=prepared.levels,
         centres=bases.centres if bases else fits.centres,
@@ -106,11 +115,11 @@ def _group_fits(prepared: PreparedGroups, ended: Ended, judged: Judged) -> Group
     )
 
 
-def _without_untrained(fits: GroupFits, prepared: PreparedGroups, ended: Ended) -> GroupFits:
+def _without_untrained(fits: GroupFits, prepared: PreparedGroups, trace: Trace) -> GroupFits:
     """A single fit would be refused where these groups are, so they keep only their causes."""
     involved = prepared.whitened.is_dependent if prepared.whitened else np.zeros_like(fits.involved)
     is_dependent = np.asarray(involved.any(axis=1))
-    is_untrained = is_dependent | ~np.isfinite(ended.start_score)
+    is_untrained = is_dependent | ~np.isfinite(trace.start)
     if not is_untrained.any():
         return fits
     blank = unfitted(fits.rows, involved.shape[1], fits.low.shape[1], Cause.NO_START)
@@ -133,22 +142,23 @@ def fit_batch(
     prepared = prepare_groups(problem, stack, traced, batch.tiles)
     objectives = make_objectives(prepared)
     numbers = {"learning_rate": run.lr, **numeric_settings(run.optimizer)}
+    reference = GroupReference(prepared, objectives)
 
-    def has_optimum(groups: Indices, params: GroupParams) -> Flags:
-        return solve(objectives, groups, prepared.weights(groups, params)).optima.is_confirmed
+    def stepper() -> Stepper:
+        return Stepper(run.lr, method.optimizer.behaviour(run.optimizer))
 
-    starts, twins = _starts(recipe, prepared, traced, has_optimum)
-    ended = train_groups(
-        prepared, method, numbers, starts, None if problem.is_analytic else has_optimum, tick
+    starts, twins = _starts(recipe, prepared, traced, reference.has_optimum)
+    trained = train_groups(
+        prepared, method, numbers, starts, reference.has_optimum, reference.has_converged, tick
     )
-    judged = judge_groups(prepared, objectives, method, starts, ended)
-    fits = _group_fits(prepared, ended, judged)
+    judged = judge_groups(reference, method, stepper, starts, trained)
+    fits = _group_fits(prepared, trained.trace, judged)
     fits = with_group_errors(fits, prepared, objectives, judged.optima, recipe.errors)
-    fits = _without_untrained(fits._replace(twin=twins), prepared, ended)
+    fits = _without_untrained(fits._replace(twin=twins), prepared, trained.trace)
     if not batch.is_first:
         return fits
     probe = partial(probe_group, prepared, method, numbers)
-    error, passed = check_gradient(prepared, objectives, judged, ended.params, probe)
+    error, passed = check_gradient(prepared, objectives, judged, probe)
     return fits._replace(
         gradient_error=np.full(len(starts), error), gradient_passed=np.full(len(starts), passed)
     )

@@ -143,7 +143,7 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
         terms=problem.model.names,
         fits=fits,
         model=_shared_model(problem),
-        is_local=not problem.is_analytic,
+        is_local=not problem.is_convex,
         is_least_squares=problem.loss.is_quadratic,
         is_rowwise=all(traced.is_rowwise for traced in plan.traced.values()),
         rows=RowCounts(**data.counts, used=count, train=count, test=0, outliers=0),
@@ -154,6 +154,7 @@ def _conclude(batches: list[GroupFits], plan: GroupPlan, request: Request) -> Gr
         command=request.command,
         versions=versions(),
         predicts_y=in_y_units,
+        is_checked_by_differences=problem.is_convex and not problem.is_analytic,
     )
     twin_notes = group_twin_notes(problem.model, record.names, record.fits)
     record = replace(record, notes=(*record.notes, *twin_notes))

@@ -14,7 +14,6 @@ from regjax.core.loop import (
     Chunk,
     LaneData,
     Lanes,
-    Preconditioner,
     Program,
     advance,
     blank_state,
@@ -204,14 +203,10 @@ class Engine:
             self.compile_seconds += self._call(lanes, 0, chunk._replace(steps=0))[1]
 
     def probe(self, lanes: Lanes, chunk: Chunk, params: Params) -> Probe:
-        """The gradient of one step from this point, by the very program that trains."""
-        lane = select(lanes, np.zeros(1, int))._replace(params=params[None])
-        lane = lane._replace(bounds=lane.bounds and preconditioning.no_bounds(lane.params))
-        if lane.preconditioner:
-            plain = Preconditioner(params[None], np.eye(len(params))[None], np.ones(1))
-            lane = lane._replace(params=np.zeros_like(lane.params), preconditioner=plain)
-        never_rests = None if chunk.rest is None else 0.0
-        advanced, _ = self._call(lane, 0, chunk._replace(steps=1, rest=never_rests))
+        """Return the gradient at a point, from one step of the very program that trains."""
+        lane = select(lanes, np.zeros(1, int))
+        lane, one_step = preconditioning.for_probe(lane, chunk, params, bool(lane.preconditioner))
+        advanced, _ = self._call(lane, 0, one_step)
         rows = self.prepared.rows
         if chunk.batches:
             rows = jax.tree.map(lambda array: array[0], chunk.batches)

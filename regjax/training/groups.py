@@ -1,61 +1,100 @@
-"""Trains a stack of groups, each a lane with rows of its own, and decides when each has ended.
+"""Trains a stack of groups, in which each group is a lane with rows of its own.
 
-No optimum is known beforehand, so a lane ends when it is level, or has long ceased to gain.
+The steps, the record, the preconditioning and the stopping rules are those of a single fit. Two
+things differ. The lanes go through the loop in tiles, many in one call, which is what makes 10,000
+groups fast. And no optimum is solved for beforehand, so a score is a loss and not a gap.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import jax
 import numpy as np
 
+from regjax.core import stacked
+from regjax.core.geometry import Geometry, LossSizes
 from regjax.core.lanes import in_tiles
-from regjax.core.loop import Chunk, LaneData, Lanes, Program
+from regjax.core.loop import Advanced, Chunk, LaneData, Lanes, Program, RecordedSteps
 from regjax.core.optimizers.lm import LMState
 from regjax.core.rows import Rows
-from regjax.core.stacked import Summary, summary
 from regjax.numerics.arrays import Flags, GroupParams, Indices, Params, PerGroup
+from regjax.numerics.spread import spread_of
+from regjax.numerics.stacks import take
 from regjax.prepare.groups import HasOptimum, PreparedGroups
+from regjax.training import preconditioning
 from regjax.training.engine import first_lanes, select
 from regjax.training.method import Method
-from regjax.training.preconditioning import no_bounds
-from regjax.training.stopping import BLOWN_UP, NO_FALL, is_power_of_two
-from regjax.training.trace import Probe, Stop
+from regjax.training.recorder import Recorder
+from regjax.training.review import Reviewer
+from regjax.training.stopping import SQUARED_GOAL, Doublings, Goals, Questions, Stopping
+from regjax.training.trace import Probe, Trace
 
-# The most steps in a call, with curvature and without.
-_SHORT_SPAN, _LONG_SPAN = 16, 64
-_FIRST_STEPS, _THEN = 8, 2  # with curvature: by when most lanes are level, and for the rest
-_LEVEL_PROMISE, _LEVEL_GRADIENT = 1e-21, 1e-13  # of a loss that is about 1 for a flat line
-# The steps without a gain that end a lane, if they are half of all its steps.
-_PATIENCE, _PATIENCE_ON_KINKS, _PATIENCE_OF_OTHERS = 16, 64, 256
-# From this step, a lane that drifts while it hardly gains is suspected of having no optimum.
-_SUSPECTED_FROM, _SUSPECTED_ON_KINKS_FROM, _ANY_SUSPECTED_FROM = 128, 1024, 4096
-_GROWN = 1.1  # a parameter's factor, while the steps double
-_LITTLE_OF_LOSS, _LITTLE_OF_FLAT = 1e-2, 1e-9  # gained while its steps doubled
+# The most steps in one call.
+_SPAN = 64
+# An optimizer that uses curvature needs few steps, so its calls are shorter. On a smooth loss, its
+# descent is also reviewed this often, as that of a single fit's many starts is.
+_SPAN_WITH_CURVATURE = 16
+# Most of its lanes are level after this many steps, so its first call takes only these.
+_FIRST_STEPS = 8
+# Its next calls take this many, until a whole span has passed.
+_NEXT_STEPS = 2
+
+# A single fit profiles the loss to see whether a parameter runs away, which is too slow for groups.
+# They need plainer signs. The parameter must have grown by this factor in each of two doublings,
+_GROWN = 1.1
+# unless the lane has taken this many steps.
+_LONG_RUN = 4096
+# In the last doubling, the loss must have fallen by less than this share of itself,
+_LITTLE_OF_LOSS = 1e-2
+# or, as a fit nears perfection, by less than this share of a flat line's loss.
+_LITTLE_OF_FLAT = 1e-9
+
+
+class TrainedGroups(NamedTuple):
+    """What training did, and what its scores mean."""
+
+    trace: Trace
+    unit: PerGroup  # the loss that is a score of 1
+    is_excess: bool  # whether a score leaves out the least loss
+    drifts: Annotated[Flags, "groups parameters"]  # those that kept growing in a lane that ran away
+
+
+def whitened_curvature(prepared: PreparedGroups) -> float | None:
+    """Return the loss's curvature, if that is a quadratic. Whitening makes it equal every way."""
+    problem = prepared.problem
+    return 2 * problem.loss.multiple if problem.is_analytic and problem.loss.is_quadratic else None
 
 
 @dataclass(frozen=True)
-class Ended:
-    """Where each lane stands. A score is its loss times its scale."""
+class _GroupEngine:
+    """Calls the compiled loop on tiles of groups, as `Engine` does on the lanes of one problem."""
 
-    params: GroupParams
-    score: PerGroup
-    start_score: PerGroup
-    steps: Indices
-    last_gain: Indices  # the step by which its score last fell
-    stop: Indices
-    drifts: Annotated[Flags, "groups parameters"]  # those that grew in both of its last doublings
-
-
-class _Training(NamedTuple):
     prepared: PreparedGroups
     method: Method
     numbers: Mapping[str, float]  # learning_rate, and the optimizer's other numeric settings
 
     @property
     def span(self) -> int:
-        return _SHORT_SPAN if self.method.optimizer.uses_curvature else _LONG_SPAN
+        if self.method.optimizer.uses_curvature:
+            return _SPAN_WITH_CURVATURE
+        return _SPAN if self.prepared.problem.is_analytic else preconditioning.interval(self.method)
+
+    @property
+    def is_preconditioned(self) -> bool:
+        return not self.prepared.problem.is_analytic and preconditioning.is_due(self.method, 0)
+
+    @cached_property
+    def unit(self) -> PerGroup:
+        """The loss that is a score of 1: about a flat line's, if the loss is of the residual."""
+        loss, spread = self.prepared.problem.loss, self.prepared.sizes.spread
+        return loss.of_size(spread) if loss.is_analytic else np.ones(len(spread))
+
+    @property
+    def scores_by_gradient(self) -> bool:
+        """Whether the gap follows from the gradient, which must then be at the scored point."""
+        return bool(whitened_curvature(self.prepared)) and not self.method.optimizer.judged_at
 
     def lanes(self, groups: Indices, starts: GroupParams) -> Lanes:
         x, y, weights, _ = self.prepared.sample.of(groups)
@@ -66,111 +105,113 @@ class _Training(NamedTuple):
         lanes = first_lanes(self.method, starts, numbers, self.prepared.problem.model.bounds)
         return lanes._replace(data=LaneData(rows, None, zeros, zeros - np.inf, None, zeros))
 
-    def advance(self, lanes: Lanes, step: int, count: int) -> Summary:
-        (model, loss, shape), optimizer = self.prepared.functions, self.method.optimizer
+    def chunk(self, step: int, fresh: bool) -> Chunk:
+        """Return the next steps. They end at each step at which a single fit is reviewed."""
+        method, length = self.method, self.span
+        if method.optimizer.uses_curvature and step < self.span:
+            length = _NEXT_STEPS if step else _FIRST_STEPS
+        return Chunk(
+            data=None,
+            batches=None,
+            loss_settings=self.prepared.sample.loss_settings,
+            shares=method.schedule.at(step + np.arange(self.span)),
+            scored=np.ones(self.span, bool),
+            steps=min(length, method.budget + 1 - step),
+            fresh=fresh,
+            rest=preconditioning.resting_gradient(method) if self.is_preconditioned else None,
+        )
+
+    def advance(self, lanes: Lanes, chunk: Chunk) -> Advanced:
+        optimizer = self.method.optimizer
         program = Program(
-            model,
-            loss,
-            shape,
+            *self.prepared.functions,
             optimizer.build,
             optimizer.judged_at,
             self.span,
             scores_every_step=True,
             uses_curvature=optimizer.uses_curvature,
         )
-        shares = self.method.schedule.at(step + np.arange(self.span))
-        settings, scored = self.prepared.sample.loss_settings, np.ones(self.span, bool)
-        chunk = Chunk(None, None, settings, shares, scored, count, fresh=step == 0)
-        return in_tiles(summary, program, self.prepared.tiles, lanes, chunk)
+        by_lane = in_tiles(stacked.steps_by_lane, program, self.prepared.tiles, lanes, chunk)
+        return Advanced._make([chunk.steps, *by_lane[:-1], by_lane[-1].swapaxes(0, 1)])
 
-    def chunk_length(self, step: int) -> int:
-        """Chunks end at each power of two, where `_Watch.drift` looks."""
-        length = self.span
-        if self.method.optimizer.uses_curvature and step < self.span:
-            length = _THEN if step else _FIRST_STEPS
-        return min(length, self.method.budget + 1 - step)
+    def scored(self, groups: Indices, lanes: Lanes, advanced: Advanced) -> RecordedSteps:
+        """Return the recorded steps, with their scores in `unit`s."""
+        taken, scale = advanced.steps(len(groups)), self.prepared.scale[groups]
+        if lanes.preconditioner:
+            scale = scale * lanes.preconditioner.scale
+        values = taken.scores
+        if self.scores_by_gradient and (curvature := whitened_curvature(self.prepared)):
+            # This is the loss less the least loss, without the rounding of a difference.
+            values = taken.gradient_norms**2 / (2 * curvature)
+        return taken._replace(scores=values / (scale * self.unit[groups]))
 
-    def is_level(self, found: Summary) -> Flags:
-        problem = self.prepared.problem
-        if isinstance(found.state, LMState) and not problem.loss.is_kinked:
-            unit = 1.0 if problem.loss.is_analytic else np.minimum(np.abs(found.last_score), 1.0)
-            return np.asarray(found.state.promised) <= _LEVEL_PROMISE * unit
-        return (np.linalg.norm(found.gradient, axis=1) <= _LEVEL_GRADIENT) & problem.is_analytic
+    def rescaled(self, groups: Indices, lanes: Lanes) -> Lanes:
+        """Take the groups' own scale out of a new preconditioner's, which is of the plain loss."""
+        assert lanes.preconditioner
+        multiple = self.prepared.problem.loss.multiple
+        scale = lanes.preconditioner.scale * multiple / self.prepared.scale[groups]
+        return lanes._replace(preconditioner=lanes.preconditioner._replace(scale=scale))
 
-    @property
-    def patience(self) -> int:
-        is_kinked, optimizer = self.prepared.problem.loss.is_kinked, self.method.optimizer
-        if not (optimizer.uses_curvature or (is_kinked and self.method.schedule.is_constant)):
-            return _PATIENCE_OF_OTHERS
-        return _PATIENCE_ON_KINKS if is_kinked else _PATIENCE
+    @cached_property
+    def _loss_sizes(self) -> LossSizes | None:
+        """The sizes that each group's `LossSurface` would have, as arrays."""
+        loss, stack = self.prepared.problem.loss, self.prepared.stack
+        if not loss.is_analytic:
+            return None
+        rows = (y[:count] for y, count in zip(stack.y, stack.counts))
+        spreads = np.array([spread_of(y, robust=loss.is_kinked) for y in rows])
+        return LossSizes._make([spreads, loss.of_size(spreads)])
+
+    def survey(self, groups: Indices, points: GroupParams) -> Geometry:
+        prepared, sizes = self.prepared, self._loss_sizes and take(self._loss_sizes, groups)
+        *rows, settings = prepared.sample.of(groups)
+        lanes = (points, *rows), sizes
+        found = in_tiles(stacked.survey, prepared.functions, prepared.tiles, lanes, settings)
+        return preconditioning.usable(found)
 
 
-class _Watch:
-    """Keeps each lane's best and last point, and ends lanes."""
+class _RunawayTest:
+    """Says which groups run away, and remembers the parameters that do."""
 
-    def __init__(self, starts: GroupParams, is_kinked: bool) -> None:
-        count = len(starts)
-        self.suspected_from = _SUSPECTED_ON_KINKS_FROM if is_kinked else _SUSPECTED_FROM
-        self.last = Ended(
-            params=starts.copy(),
-            score=np.full(count, np.nan),
-            start_score=np.full(count, np.nan),
-            steps=np.zeros(count, int),
-            last_gain=np.zeros(count, int),
-            stop=np.full(count, Stop.NOT_YET),
-            drifts=np.zeros(starts.shape, bool),
-        )
-        self.has_grown = np.zeros(starts.shape, bool)  # while the steps last doubled
-        self.best_params, self.best_score = starts.copy(), np.full(count, np.inf)
-        self.halfway_params, self.halfway_score = starts.copy(), np.full(count, np.inf)
+    def __init__(self, has_optimum: HasOptimum, starts: GroupParams) -> None:
+        self._has_optimum = has_optimum
+        self.drifts = np.zeros(starts.shape, bool)
 
-    def end(self, lanes: Indices, reason: Stop) -> None:
-        stop = self.last.stop
-        stop[lanes] = np.where(stop[lanes] == Stop.NOT_YET, reason, stop[lanes])
+    def __call__(self, groups: Indices, path: Doublings) -> Flags:
+        quarter, half, now = take(path, groups)
+        sizes = np.abs([quarter.params, half.params, now.params])
+        drifts = (sizes[1] > _GROWN * sizes[0]) & (sizes[2] > _GROWN * sizes[1])
+        gain = np.abs(half.score - now.score)
+        is_endless = drifts.any(axis=1) | (now.step + 1 >= _LONG_RUN)
+        is_endless &= gain < _LITTLE_OF_LOSS * np.abs(now.score) + _LITTLE_OF_FLAT
+        if is_endless.any():
+            is_endless[is_endless] = ~self._has_optimum(groups[is_endless], now.params[is_endless])
+        self.drifts[groups[is_endless]] = drifts[is_endless]
+        return is_endless
 
-    def record(self, lanes: Indices, first: int, count: int, found: Summary) -> None:
-        last, least = self.last, found.best_score
-        if first == 0:
-            last.start_score[lanes] = found.first_score
-        last.params[lanes], last.score[lanes] = found.last_params, found.last_score
-        last.steps[lanes] = first + count - 1
-        is_better = least + NO_FALL * np.abs(least) < self.best_score[lanes]
-        better = lanes[is_better]
-        self.best_params[better], self.best_score[better] = (
-            found.best_params[is_better],
-            least[is_better],
-        )
-        last.last_gain[better] = first + found.best_step[is_better]
-        is_sane = found.last_score < BLOWN_UP * np.maximum(np.abs(last.start_score[lanes]), 1)
-        self.end(lanes[~is_sane], Stop.BLOWN_UP)
 
-    def drift(self, lanes: Indices, step: int, has_optimum: HasOptimum) -> None:
-        """A long valley looks like an endless one, so the reference is asked which it is."""
-        last = self.last
-        params, score = last.params[lanes], self.best_score[lanes]
-        has_grown = np.abs(params) > _GROWN * np.abs(self.halfway_params[lanes])
-        last.drifts[lanes], self.has_grown[lanes] = has_grown & self.has_grown[lanes], has_grown
-        gained = self.halfway_score[lanes] - score
-        self.halfway_params[lanes], self.halfway_score[lanes] = params, score
-        is_suspect = last.drifts[lanes].any(axis=1) | (step >= _ANY_SUSPECTED_FROM)
-        is_suspect &= gained < _LITTLE_OF_LOSS * np.abs(score) + _LITTLE_OF_FLAT
-        suspects = np.flatnonzero(is_suspect & (last.stop[lanes] == Stop.NOT_YET))
-        if step >= self.suspected_from and len(suspects):
-            is_endless = ~has_optimum(lanes[suspects], params[suspects])
-            self.end(lanes[suspects[is_endless]], Stop.RUNAWAY)
+def _take_shortcuts(
+    reviewer: Reviewer, active: Indices, step: int, advanced: Advanced, has_next_step: bool
+) -> None:
+    """End lanes sooner than a single fit's rules would, where further steps would change nothing.
 
-    def ended(self, method: Method) -> Ended:
-        """A kinked loss can rise in a step, and Adam can leave an optimum that it has reached."""
-        last = self.last
-        self.end(np.arange(len(last.stop)), Stop.OUT_OF_STEPS)
-        if method.optimizer.uses_curvature:  # it never leaves, though rounding may raise its score
-            return last
-        has_left = last.score > self.best_score + 10 * NO_FALL * np.abs(self.best_score)
-        is_best = has_left & (last.stop != Stop.BLOWN_UP)
-        is_best &= method.keeps_best | (last.stop == Stop.NO_GAIN)
-        last.params[is_best] = self.best_params[is_best]
-        last.score[is_best] = self.best_score[is_best]
-        return last
+    A single fit sees that it has arrived at its optimum. These rules stand in for that.
+    """
+    loss, stopping = reviewer.problem.loss, reviewer.stopping
+    method, last = stopping.method, stopping.recorder.last
+    if loss.is_kinked:
+        if method.schedule.is_constant:
+            stopping.review_idle_early(active, step)
+    elif isinstance(advanced.state, LMState):
+        unit = 1.0 if loss.is_analytic else np.clip(np.abs(last.score[active]), 1e-300, 1.0)
+        is_level = stopping.review_promise(active, np.asarray(advanced.state.promised) / unit)
+        if has_next_step:  # the step that was just taken adds the last digits
+            last.params[active[is_level]] = advanced.params[is_level]
+            last.step[active[is_level]] = step
+        # After a span of failed steps, lm has tried every damping, and will never move again.
+        is_reviewed = not (reviewer.problem.is_analytic or step % preconditioning.interval(method))
+        if step % _SPAN_WITH_CURVATURE == 0 and has_next_step and not is_reviewed:
+            stopping.review_descent(active)
 
 
 def train_groups(
@@ -178,42 +219,56 @@ def train_groups(
     method: Method,
     numbers: Mapping[str, float],
     starts: GroupParams,
-    has_optimum: HasOptimum | None,
+    has_optimum: HasOptimum,
+    has_converged: Callable[[Indices, GroupParams], Flags],
     tick: Callable[[float], None],
-) -> Ended:
-    """`has_optimum` is for a problem that may have none. `tick` hears what share is done."""
-    training = _Training(prepared, method, numbers)
-    watch = _Watch(starts, prepared.problem.loss.is_kinked)
+) -> TrainedGroups:
+    """Train each group from its start until a stopping rule ends it, or the budget is spent.
+
+    `has_optimum` and `has_converged` ask the reference about some groups at some parameters.
+    `tick` is told what share of the work is done.
+    """
+    engine, runaways = _GroupEngine(prepared, method, numbers), _RunawayTest(has_optimum, starts)
+    zeros, unknown = np.zeros(len(starts)), np.full(len(starts), -np.inf)
+    goal = zeros + SQUARED_GOAL if engine.scores_by_gradient else unknown
+    goals = Goals(baseline=zeros, threshold=unknown, goal=goal, arrival=zeros)
+    recorder = Recorder(starts.shape[1], method.budget, unknown, False, False, keeps_steps=False)
+    stopping = Stopping(method, recorder, goals, Questions(runaways, has_converged))
+    reviewer = Reviewer(prepared.problem, stopping, engine.survey, starts)
+
     active, step = np.arange(len(starts)), 0
-    lanes = training.lanes(active, starts)
-    while len(active) and step <= method.budget:
-        count = training.chunk_length(step)
-        found = training.advance(lanes, step, count)
-        watch.record(active, step, count, found)
-        step, is_level = step + count, training.is_level(found)
-        if step <= method.budget and not method.optimizer.judged_at:  # that last step adds digits
-            watch.last.params[active[is_level]] = found.params[is_level]
-            watch.last.steps[active[is_level]] = step
-        watch.end(active[is_level], Stop.LEVEL)
-        is_idle = step - watch.last.last_gain[active] > max(training.patience, step // 2)
-        watch.end(active[is_idle], Stop.NO_GAIN)
-        if has_optimum and is_power_of_two(step) and 4 * step >= watch.suspected_from:
-            watch.drift(active, step, has_optimum)
-        going = np.flatnonzero(watch.last.stop[active] == Stop.NOT_YET)
-        active = active[going]
-        lanes = select(lanes._replace(params=found.params, state=found.state), going)
-        tick(1 - len(active) / len(starts))
-    return watch.ended(method)
+    lanes = engine.lanes(active, starts)
+    while step <= method.budget:
+        if preconditioned := reviewer.review(lanes, active, step):
+            lanes = engine.rescaled(active, preconditioned)
+        going = np.flatnonzero(stopping.is_going(active))
+        if not len(going):
+            break
+        if len(going) < len(active):
+            active, lanes = active[going], select(lanes, going)
+        chunk = engine.chunk(step, fresh=step == 0 or preconditioned is not None)
+        advanced = engine.advance(lanes, chunk)
+        taken = engine.scored(active, lanes, advanced)
+        stopping.take_in(active, step + np.arange(chunk.steps), taken)
+        lanes, step = (
+            lanes._replace(params=advanced.params, state=advanced.state),
+            step + chunk.steps,
+        )
+        _take_shortcuts(reviewer, active, step, advanced, has_next_step=step <= method.budget)
+        tick(1 - np.count_nonzero(stopping.is_going(active)) / len(starts))
+    trace = recorder.trace(stopping.reasons(), None, 0.0, 0.0, None)
+    return TrainedGroups(trace, engine.unit, engine.scores_by_gradient, runaways.drifts)
 
 
 def probe_group(
     prepared: PreparedGroups, method: Method, numbers: Mapping[str, float], group: int, at: Params
 ) -> Probe:
-    """The gradient of one step from this point, by the very program that trains."""
-    training = _Training(prepared, method, numbers)
-    lanes = training.lanes(np.array([group]), at[None])
-    if lanes.bounds:
-        lanes = lanes._replace(bounds=no_bounds(lanes.params))
-    found = training.advance(lanes, 0, 1)
+    """Return a group's gradient at a point, from one step of the very program that trains."""
+    engine = _GroupEngine(prepared, method, numbers)
+    lanes = engine.lanes(np.array([group]), at[None])
+    probing = preconditioning.for_probe(
+        lanes, engine.chunk(0, fresh=True), at, engine.is_preconditioned
+    )
+    gradient = engine.advance(*probing).gradient[0]
     assert lanes.data
-    return Probe(at, found.gradient[0], jax.tree.map(lambda leaf: leaf[0], lanes.data.rows))
+    return Probe(at, gradient, jax.tree.map(lambda leaf: leaf[0], lanes.data.rows))

@@ -91,8 +91,19 @@ class Scatter:
 
 class Recorder:
     def __init__(
-        self, size: int, budget: int, level: PerLane, has_target: bool, is_random: bool
+        self,
+        size: int,
+        budget: int,
+        level: PerLane,
+        has_target: bool,
+        is_random: bool,
+        keeps_steps: bool = True,
     ) -> None:
+        """`size` counts the parameters, and `level` is each lane's target or threshold.
+
+        `is_random` is for mini-batches. Without `keeps_steps`, the trace has no histories.
+        """
+        self.keeps_steps = keeps_steps
         lanes = len(level)
         self.budget, self.has_target, self.is_random = budget, has_target, is_random
         self.best = _no_moment(lanes, size)
@@ -126,6 +137,8 @@ class Recorder:
             self.holding.note_stays(lanes, steps, counted, ends, taken.searched)
         if self.is_random:
             self.scatter.note(lanes, steps, counted)
+        if not self.keeps_steps:
+            return
         kept = (steps < _KEPT_IN_FULL) | is_evenly_spaced(steps, _KEPT_PER_DOUBLING)
         if kept.any():
             recorded = (taken.scores, taken.gradient_norms, taken.params)

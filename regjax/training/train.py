@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from regjax.core.geometry import Geometry
 from regjax.core.loop import Chunk, LaneData, Lanes, RecordedSteps
 from regjax.numerics.arrays import Indices, LaneParams, Params
 from regjax.prepare.prepared import Prepared
@@ -16,7 +17,8 @@ from regjax.training.engine import Engine, first_lanes, select
 from regjax.training.lasting import held_until
 from regjax.training.method import Criterion, Method, own_loss
 from regjax.training.recorder import Recorder
-from regjax.training.stopping import Stopping
+from regjax.training.review import Reviewer
+from regjax.training.stopping import Stopping, from_criteria
 from regjax.training.trace import Trace
 
 
@@ -57,34 +59,15 @@ def _first_lanes(runs: Sequence[Run], method: Method, share_data: bool) -> Lanes
     return lanes._replace(data=jax.tree.map(lambda *leaves: np.stack(leaves), *each))
 
 
-def _review(
-    prepared: Prepared, lanes: Lanes, active: Indices, step: int, stopping: Stopping
-) -> Lanes | None:
-    """Lets the stopping rules see the surface. Gives the lanes preconditioned anew, if due."""
-    method, interval = stopping.method, preconditioning.interval(stopping.method)
-    surface, is_kinked = prepared.surface, prepared.problem.loss.is_kinked
-    assert surface
-    if step % interval:
-        return None
-    if step and method.stops_early:
-        stopping.review_drift(active, step)
-    if method.optimizer.uses_curvature and not method.batch_size:
-        if step and method.stops_early:
-            stopping.review_descent(active)
-            stopping.review_starts(active, step, step)  # each of its steps is worth many others
-        return None
-    # A lane that stops here reports its last recorded point, so that is the one to survey.
-    points = stopping.recorder.last.params[active] if step else lanes.params
-    geometry = preconditioning.survey(surface, points, len(stopping.reason))
-    if step and method.stops_early and not method.batch_size:
-        if is_kinked or lanes.bounds:
-            stopping.review_by_score(active, step, is_kinked)
-        else:
-            stopping.review_by_gradient(active, geometry)
-            stopping.review_starts(active, step, step // interval)
-    if preconditioning.is_due(method, step):
-        return preconditioning.precondition(lanes, prepared, method.scaling, points, geometry)
-    return None
+def _reviewer(prepared: Prepared, stopping: Stopping) -> Reviewer:
+    count, surface = len(stopping.reason), prepared.surface
+
+    def survey(lanes: Indices, points: LaneParams) -> Geometry:
+        assert surface
+        return preconditioning.survey(surface, points, count)
+
+    init = np.broadcast_to(prepared.start(None), (count, prepared.size))
+    return Reviewer(prepared.problem, stopping, survey, init)
 
 
 def _record(
@@ -98,11 +81,7 @@ def _record(
     if not scored.all():
         taken = RecordedSteps(*(array[scored] for array in taken))
     taken = taken._replace(scores=np.ascontiguousarray(taken.scores))
-    if first == 0:
-        recorder.start[lanes] = taken.scores[0]
-    steps = first + np.flatnonzero(scored)
-    ends, counted = stopping.within_chunk(lanes, steps, taken)
-    recorder.record(lanes, steps, taken, ends, counted)
+    stopping.take_in(lanes, first + np.flatnonzero(scored), taken)
 
 
 def _advance(
@@ -151,19 +130,15 @@ def _descend(
     recorder = Recorder(
         prepared.size, method.budget, level, bool(method.target), bool(method.batch_size)
     )
-    stopping = Stopping(method, criteria, recorder)
+    stopping = Stopping(method, recorder, *from_criteria(criteria))
     data = _data(runs[0], method) if share_data else None
     engine = Engine(prepared, data, method, devices, len(level))
 
-    is_kinked = prepared.problem.loss.is_kinked
+    reviewer = _reviewer(prepared, stopping)
     active, step, probe = np.arange(len(level)), 0, None
     while step <= method.budget:
-        preconditioned = None
-        if prepared.surface:
-            preconditioned = _review(prepared, lanes, active, step, stopping)
-            lanes = preconditioned or lanes
-        else:
-            stopping.review_idle(active, step, is_kinked)
+        preconditioned = reviewer.review(lanes, active, step)
+        lanes = preconditioned or lanes
         going = np.flatnonzero(stopping.is_going(active))
         if not len(going):
             break

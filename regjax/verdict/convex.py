@@ -21,6 +21,7 @@ from regjax.prepare.prepared import Factored, Prepared
 from regjax.prepare.whiten import Coordinates
 from regjax.records.fit import LocalOptimum
 from regjax.training.method import Criterion
+from regjax.training.stopping import SQUARED_GOAL
 from regjax.training.trace import Probe
 from regjax.verdict import penalized
 from regjax.verdict.gradient import GradientCheck, against_calculus
@@ -28,9 +29,8 @@ from regjax.verdict.judge import BEYOND_CHECKING, Measurement, ScoreScale
 
 EPS = np.finfo(float).eps
 
-# A squared loss has converged with its fitted values within 1e-8 of the exact ones. It trains on
-# to 1e-13, so that a small coefficient beside a huge one is right too.
-SQUARED_GAP, SQUARED_GOAL = 1e-16, 1e-26
+# A squared loss has converged at this gap, with its fitted values within 1e-8 of the exact ones.
+SQUARED_GAP = 1e-16
 # A kinked loss has converged at this gap, and within this share of the least loss.
 KINKED_GAP, KINKED_SHARE = 1e-6, 1e-3
 # It trains on until its fitted values are this close, since so small a gap is lost in rounding.

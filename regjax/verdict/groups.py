@@ -1,4 +1,7 @@
-"""Gives each group of a trained stack its verdict."""
+"""Gathers the evidence on each group of a trained stack, and turns it into verdicts.
+
+The status and the cause come from the table in `causes.py`, as those of a single fit do.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,20 +15,25 @@ from regjax.exact.groups.points import Expansion, Objectives, OwnLoss
 from regjax.exact.groups.solve import Optima, Solved, solve
 from regjax.exact.losses import ExactLoss, exact_form
 from regjax.numerics.arrays import Flags, GroupParams, GroupRows, Indices, Params, PerGroup
+from regjax.numerics.stacks import gathered, take
 from regjax.prepare.groups import PreparedGroups
 from regjax.records.groups import Words
 from regjax.status import Cause, Status
-from regjax.training.groups import Ended
+from regjax.training.groups import TrainedGroups, whitened_curvature
 from regjax.training.method import Method
-from regjax.training.trace import Probe, Stop
-from regjax.verdict.causes import ROUNDING_GAP
+from regjax.training.stopping import NO_FALL
+from regjax.training.trace import Probe, Stop, Trace
+from regjax.verdict.causes import DIVERGED, Evidence, Stepper, diagnose, progress_of
 from regjax.verdict.convex import EPS
 from regjax.verdict.gradient import GradientCheck, against_calculus, against_differences
 from regjax.verdict.judge import AGREEMENT, PROBED
-from regjax.verdict.local_gap import kinked_threshold, smooth_rise, smooth_threshold
-from regjax.verdict.outcome import DIVERGED, DIVERGING
+from regjax.verdict.local_gap import allowed_excess, kinked_threshold, smooth_rise, smooth_threshold
+from regjax.verdict.outcome import Reported, reports_best, steps_at
 
-_FIRST_DIFFERENCE = 1e-3  # of the probe's own move
+# The longest finite difference, as a share of the probe's distance from the group's own point.
+_FIRST_DIFFERENCE = 1e-3
+# A last loss within this share of the best is as good, and its parameters have more digits.
+_AS_GOOD = 10 * NO_FALL
 
 
 def make_objectives(prepared: PreparedGroups) -> Objectives:
@@ -65,6 +73,9 @@ def make_objectives(prepared: PreparedGroups) -> Objectives:
 
 
 class Judged(NamedTuple):
+    """The verdict on each group. `GroupFits` explains the fields."""
+
+    params: GroupParams  # of the reported step, in the training basis
     status: Words
     cause: Words
     involved: Flags
@@ -94,60 +105,127 @@ def _gaps(objectives: Objectives, solved: Solved) -> PerGroup:
     return rise / optima.unit
 
 
-def _first_that_holds(
-    conditions: dict[Status, Flags] | dict[Cause, Flags], otherwise: str
-) -> Words:
-    words = np.array([*map(str, conditions), str(otherwise)])
-    return words[np.select(list(conditions.values()), range(len(conditions)), len(conditions))]
+def _has_converged(objectives: Objectives, groups: Indices, solved: Solved) -> Flags:
+    own = objectives._replace(y=objectives.y[groups], shares=objectives.shares[groups])
+    is_near = _gaps(own, solved) <= _thresholds(objectives.loss, solved.optima)
+    return is_near & solved.optima.is_confirmed
+
+
+class GroupReference(NamedTuple):
+    """Answers questions about some groups, in rising order, at their training parameters."""
+
+    prepared: PreparedGroups
+    objectives: Objectives
+
+    def solve(self, groups: Indices, params: GroupParams) -> Solved:
+        return solve(self.objectives, groups, self.prepared.weights(groups, params))
+
+    def has_optimum(self, groups: Indices, params: GroupParams) -> Flags:
+        """Say whether an optimum can be confirmed near each point."""
+        return self.solve(groups, params).optima.is_confirmed
+
+    def has_converged(self, groups: Indices, params: GroupParams) -> Flags:
+        return _has_converged(self.objectives, groups, self.solve(groups, params))
+
+
+def _reported_steps(reference: GroupReference, method: Method, trace: Trace) -> Reported:
+    """Choose the step that is each group's result, by the rule of a single fit."""
+    best = trace.best
+    has_left = ~(trace.last.score <= best.score + _AS_GOOD * np.abs(best.score))
+    if method.optimizer.uses_curvature:  # it never leaves, though rounding may raise its score
+        has_left = trace.stop == Stop.BLOWN_UP
+    has_left &= np.isfinite(best.score)
+    has_reached = np.zeros_like(has_left)
+    in_doubt = np.flatnonzero(has_left & ~reports_best(trace, method, has_reached, has_left))
+    if len(in_doubt):
+        has_reached[in_doubt] = reference.has_converged(in_doubt, best.params[in_doubt])
+    return steps_at(trace, has_left & reports_best(trace, method, has_reached, has_left))
+
+
+def _with_optima_from_starts(
+    reference: GroupReference, starts: GroupParams, nearby: Optima, groups: Indices
+) -> Optima:
+    """For these groups, take the optimum that is found from the start, where that is better."""
+    if not len(groups):
+        return nearby
+    first = reference.solve(groups, starts[groups]).optima
+    is_as_confirmed = nearby.is_confirmed[groups] >= first.is_confirmed
+    excess = allowed_excess(first.loss, first.unit, first.loss_rounding, is_as_confirmed)
+    is_better = ~(nearby.loss[groups] <= first.loss + excess)
+    kept = np.setdiff1d(np.arange(len(starts)), groups[is_better])
+    return gathered([take(nearby, kept), take(first, is_better)], [kept, groups[is_better]])
+
+
+def _best_optima(
+    reference: GroupReference, starts: GroupParams, trace: Trace, reported: Reported
+) -> Solved:
+    """Find the optimum that judges each group, and the fit and the loss of its reported step.
+
+    The reference begins where each run ended. As for a single fit it also begins at the start,
+    but only for runs that failed, since doing so for all would take longer than training them.
+    """
+    everyone, (prepared, objectives) = np.arange(len(starts)), reference
+    is_lost = ~(reported.scores < DIVERGED * np.maximum(np.abs(trace.start), 1.0))
+    solved = reference.solve(everyone, np.where(is_lost[:, None], starts, reported.params))
+    if is_lost.any():
+        fitted, losses = objectives.evaluate(everyone, prepared.weights(everyone, reported.params))
+        solved = solved._replace(start_fitted=fitted, start_loss=losses)
+    is_settled = solved.optima.is_confirmed
+    if not prepared.problem.is_convex:
+        is_settled = _has_converged(objectives, everyone, solved)
+    in_doubt = np.flatnonzero(~is_settled & ~is_lost)
+    return solved._replace(
+        optima=_with_optima_from_starts(reference, starts, solved.optima, in_doubt)
+    )
 
 
 def judge_groups(
-    prepared: PreparedGroups,
-    objectives: Objectives,
+    reference: GroupReference,
     method: Method,
+    stepper: Callable[[], Stepper],
     starts: GroupParams,
-    ended: Ended,
+    trained: TrainedGroups,
 ) -> Judged:
-    """The reference begins where each run ended; or where it began, if it diverged."""
-    everyone, start = np.arange(len(starts)), np.maximum(np.abs(ended.start_score), 1.0)
-    has_diverged = (ended.stop == Stop.BLOWN_UP) | ~(ended.score < DIVERGED * start)
-    has_diverged |= (ended.score > DIVERGING * start) & (ended.stop != Stop.LEVEL)
-    trusted = np.where(has_diverged[:, None], starts, ended.params)
-    solved = solve(objectives, everyone, prepared.weights(everyone, trusted))
-    if has_diverged.any():
-        fitted, losses = objectives.evaluate(everyone, prepared.weights(everyone, ended.params))
-        solved = solved._replace(start_fitted=fitted, start_loss=losses)
+    """Compare each group's result with the reference. `stepper` is called only if one failed."""
+    (prepared, objectives), trace = reference, trained.trace
+    reported = _reported_steps(reference, method, trace)
+    solved = _best_optima(reference, starts, trace, reported)
     optima, fitted, losses = solved
+    least_loss = 0.0 if trained.is_excess else optima.loss
 
-    gaps, thresholds = _gaps(objectives, solved), _thresholds(objectives.loss, optima)
-    has_converged = (gaps <= thresholds) & optima.is_confirmed
-    is_weak = optima.is_weak.any(axis=1)
-    is_improving = (ended.stop == Stop.OUT_OF_STEPS) & (2 * ended.last_gain >= ended.steps)
-    status = _first_that_holds(
-        {
-            Status.CONVERGED: has_converged,
-            Status.DIVERGED: has_diverged,
-            Status.UNFINISHED: is_improving & ~is_weak,
-        },
-        Status.STALLED,
+    def as_gaps(scores: PerGroup) -> PerGroup:
+        return (scores * trained.unit - least_loss) / optima.unit
+
+    progress = progress_of(trace, reported.scores, as_gaps)
+    evidence = Evidence(
+        progress=progress,
+        gap=_gaps(objectives, solved),
+        start_gap=progress.start,
+        threshold=_thresholds(objectives.loss, optima),
+        has_optimum=optima.is_confirmed,
+        is_weak=np.asarray(optima.is_weak.any(axis=1)),
+        runs_away=trained.drifts.any(axis=1) & ~optima.is_confirmed,
     )
-    runs_away = (ended.stop == Stop.RUNAWAY) & ended.drifts.any(axis=1) & ~optima.is_confirmed
-    causes = {
-        Cause.RUNAWAY: runs_away,
-        Cause.WEAK: is_weak & ~has_diverged,
-        Cause.TOO_FEW: status == Status.UNFINISHED,
-        Cause.UNCONFIRMED: ~optima.is_confirmed & ~has_diverged,
-        Cause.ROUNDING: gaps < ROUNDING_GAP,
-        Cause.LOCAL: ~has_diverged & method.optimizer.searches,
-    }
-    cause = np.where(has_converged, "", _first_that_holds(causes, Cause.TOO_LARGE))
+    curvature = whitened_curvature(prepared)
+    extremes = (curvature, curvature) if curvature else None
+    status, cause = diagnose(prepared.problem, method, extremes, evidence, lambda _: [stepper()])
 
     slack = AGREEMENT * (optima.unit + np.abs(losses)) + 100 * np.nan_to_num(optima.loss_rounding)
-    is_consistent = has_diverged | ~(np.abs(ended.score / prepared.scale - losses) > slack)
-    apart = np.sqrt(np.vecdot(objectives.shares, (fitted - optima.fitted) ** 2)) / optima.spread
-    involved = np.where(runs_away[:, None], ended.drifts, optima.is_weak & ~has_diverged[:, None])
+    disagrees = np.abs(optima.loss + progress.reported * optima.unit - losses) > slack
+    involved = trained.drifts & (cause == Cause.RUNAWAY)[:, None]
+    involved |= optima.is_weak & (cause == Cause.WEAK)[:, None]
     return Judged(
-        status, cause, involved, losses, fitted, gaps, thresholds, apart, is_consistent, optima
+        params=reported.params,
+        status=status,
+        cause=cause,
+        involved=involved,
+        loss=losses,
+        fitted=fitted,
+        gap=evidence.gap,
+        threshold=evidence.threshold,
+        apart=np.sqrt(np.vecdot(objectives.shares, (fitted - optima.fitted) ** 2)) / optima.spread,
+        is_consistent=(status == Status.DIVERGED) | ~disagrees,
+        optima=optima,
     )
 
 
@@ -155,11 +233,13 @@ def check_gradient(
     prepared: PreparedGroups,
     objectives: Objectives,
     judged: Judged,
-    params: GroupParams,
     probe: Callable[[int, Params], Probe],
 ) -> GradientCheck:
-    """The groups share their functions, so one stands for all, at a point beside its own."""
-    is_usable = np.isfinite(judged.gap)
+    """Check the loop's gradient on one group, at a point beside its result.
+
+    The groups share their functions, so one stands for all.
+    """
+    params, is_usable = judged.params, np.isfinite(judged.gap)
     group = int(np.argmax(2 * (judged.status == Status.CONVERGED) + is_usable))
     only, rng = np.array([group]), np.random.default_rng(0)
     if objectives.loss and prepared.whitened:

@@ -29,12 +29,14 @@ from regjax.verdict.judge import AGREEMENT, PROBED, Measurement, ScoreScale
 from regjax.verdict.local_gap import (
     CANCELLING,
     CANCELLING_GAP,
+    TIED,
+    TIED_GAP,
+    allowed_excess,
     kinked_threshold,
     smooth_rise,
     smooth_threshold,
 )
 
-_TIED, _TIED_GAP = 1e-12, 1e-24  # losses this close, as a share or as a gap, are equally good
 _SAME_POINT = 1e-9  # in spreads: from this near a confirmed optimum, a solver finds no other
 _SAME_START_LOSS = 1e-11
 # Starts whose gaps differ by less than this have found one optimum.
@@ -141,7 +143,7 @@ class LocalJudge:
     def best_start(self, params: LaneParams, scores: PerLane) -> int:
         """Of those with the least loss, the one nearest to `init`: a wave has aliases."""
         init, scores = self.surface.init, np.nan_to_num(scores, nan=np.inf)
-        tie = _SAME_START_LOSS * abs(scores.min() + self.criterion.baseline) + _TIED_GAP
+        tie = _SAME_START_LOSS * abs(scores.min() + self.criterion.baseline) + TIED_GAP
         tied = np.flatnonzero(scores <= scores.min() + tie)
         distances = np.abs(params[tied] - init) / np.where(init == 0, 1, np.abs(init))
         return int(tied[np.nan_to_num(distances.sum(axis=1), nan=np.inf).argmin()])
@@ -179,11 +181,10 @@ class LocalJudge:
         if not score < BLOWN_UP * max(1.0, start_score) or self._is_at_first(params):
             return self.first
         nearby = local_minimum(self.objective, params)
-        tie = _TIED * abs(first.loss) + _TIED_GAP * first.unit
-        tie += 16 * np.nan_to_num(first.loss_rounding)
-        if self.first.separation and nearby.point.loss > first.loss - _TIED * first.unit:
+        if self.first.separation and nearby.point.loss > first.loss - TIED * first.unit:
             return self.first  # a point that seems level is only further along such a ray
-        allowance = tie if nearby.is_confirmed >= self.first.is_confirmed else -tie
+        is_as_confirmed = nearby.is_confirmed >= self.first.is_confirmed
+        allowance = allowed_excess(first.loss, first.unit, first.loss_rounding, is_as_confirmed)
         return nearby if nearby.point.loss <= first.loss + allowance else self.first
 
     def _gap(self, prediction: PerRow, loss: float, minimum: Minimum) -> float:

@@ -1,4 +1,7 @@
-"""Gives each run of a trained batch its verdict."""
+"""Gathers the evidence on each run of a fit or a sweep, and turns it into a verdict.
+
+The status and the cause come from the table in `causes.py`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,45 +12,54 @@ import numpy as np
 
 from regjax.config.settings import Settings
 from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
+from regjax.numerics.stacks import take
 from regjax.prepare.prepared import Prepared
 from regjax.records.fit import Hold, Symptoms, Verdict
-from regjax.status import Check, Status
+from regjax.status import Cause, Check, Status
 from regjax.training.method import Method
 from regjax.training.trace import NEVER, Course, Moment, Stop, Trace
-from regjax.verdict.causes import find_cause, stable_rate
+from regjax.verdict.causes import Evidence, Stepper, diagnose, progress_of
 from regjax.verdict.gradient import GradientCheck
 from regjax.verdict.judge import Judge, Measurement
 
-# A run has diverged at this many times its first gap; or at this many, if it is still rising.
-DIVERGED, DIVERGING = 1e6, 2.0
-_ANY_FALL = 1 - 1e-13  # from the first half of the steps to the second
-_AT_ROUNDING = 1e-28  # a gap that cannot fall further
-
 
 class Reported(NamedTuple):
-    """The step of each lane that stands for it."""
+    """The step of each lane that is its result: its last, or else its best."""
 
-    is_best: Flags  # rather than the last
+    is_best: Flags
     scores: PerLane
     params: LaneParams
 
 
-def reported_steps(trace: Trace, method: Method, judge: Judge) -> Reported:
-    """Adam can leave an optimum that it has reached, and a kinked loss can rise in a step."""
-    has_left = ~(trace.last.score < trace.best.score + judge.scale.rounding)
-    has_reached = trace.best.score <= judge.criterion.threshold
+def reports_best(trace: Trace, method: Method, has_reached: Flags, has_left: Flags) -> Flags:
+    """Say which lanes have their best step as their result, rather than their last.
+
+    Adam can leave an optimum that it has reached, and a kinked loss can rise in a step.
+    `has_reached` says that the best step had converged, and `has_left` that the last is worse.
+    """
     is_best = has_reached & has_left & (method.tol is None)
     if method.keeps_best:
         is_best |= trace.stop != Stop.BLOWN_UP
-    is_best &= trace.stop != Stop.ARRIVED  # nearer than scores can tell
-    is_best &= trace.has_lasted | ~has_reached  # one lucky mini-batch does not stand for a run
+    is_best &= trace.stop != Stop.ARRIVED  # its last step is nearer than scores can tell
+    return is_best & (trace.has_lasted | ~has_reached)  # one lucky mini-batch is no result
+
+
+def steps_at(trace: Trace, is_best: Flags) -> Reported:
+    """Pick the best step of some lanes, and the last step of the others."""
     scores = np.where(is_best, trace.best.score, trace.last.score)
     params = np.where(is_best[:, None], trace.best.params, trace.last.params)
     return Reported(is_best, scores, params)
 
 
+def reported_steps(trace: Trace, method: Method, judge: Judge) -> Reported:
+    """Choose the step that is the result of each lane of a fit or a sweep."""
+    has_left = ~(trace.last.score < trace.best.score + judge.scale.rounding)
+    has_reached = trace.best.score <= judge.criterion.threshold
+    return steps_at(trace, reports_best(trace, method, has_reached, has_left))
+
+
 def best_lanes(reported: Reported, judge: Judge, starts: int) -> Indices:
-    """For each run, the lane of the start that stands for it."""
+    """Return the lane of each run's best start."""
     firsts = np.arange(0, len(reported.scores), starts)
     if starts == 1:
         return firsts
@@ -57,7 +69,7 @@ def best_lanes(reported: Reported, judge: Judge, starts: int) -> Indices:
 
 
 class Outcome(NamedTuple):
-    """One run, judged."""
+    """The verdict on one run, with what it rests on. Only a failed run has symptoms."""
 
     lane: int
     verdict: Verdict
@@ -67,6 +79,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainedBatch:
+    """A batch after training, which can be asked for each run's outcome and history."""
+
     prepared: Prepared
     method: Method
     judge: Judge
@@ -78,60 +92,41 @@ class TrainedBatch:
         assert self.trace.probe
         return self.judge.check_gradient(self.trace.probe)
 
-    @cached_property
-    def _has_lasted(self) -> Flags:
-        return self.trace.has_lasted
-
-    def _has_diverged(self, run: Settings, lane: int) -> bool:
-        trace, method, score = self.trace, self.method, self.reported.scores[lane]
-        start, has_risen = max(trace.start[lane], 1.0), score > trace.best.score[lane]
-        if trace.stop[lane] == Stop.BLOWN_UP or not score < DIVERGED * start:
-            return True
-        if has_risen and score >= trace.worst[lane] and score > DIVERGING * start:
-            return True
-        if not (has_risen and self.prepared.curvature) or method.batch_size:
-            return False
-        limit = stable_rate(method.optimizer.behaviour(run.optimizer), self.prepared.curvature)
-        return bool(limit and run.lr > limit and method.schedule.is_constant)
-
-    def _is_improving(self, lane: int, found: Measurement) -> bool:
-        trace = self.trace
-        if trace.last.step[lane] < self.method.budget or found.optimum.weak or trace.is_noisy[lane]:
-            return False
-        if self.method.budget == 0:
-            return True
-        best, halfway = trace.best.score[lane], trace.halfway[lane]
-        ends_at_best = self.reported.scores[lane] <= best
-        has_fallen = best < halfway * (_ANY_FALL if ends_at_best else 0.5)
-        return bool(has_fallen and found.gap > _AT_ROUNDING)
-
-    def _status(self, run: Settings, lane: int, found: Measurement) -> Status:
-        optimum = found.optimum
-        is_there = found.gap <= found.threshold and (optimum.is_confirmed or optimum.is_global)
-        if is_there and self._has_lasted[lane]:
-            return Status.CONVERGED
-        if self._has_diverged(run, lane):
-            return Status.DIVERGED
-        return Status.UNFINISHED if self._is_improving(lane, found) else Status.STALLED
-
     def _end(self, lane: int, status: Status) -> Moment:
-        """A run that converged at its best step ended there, unless it had to take them all."""
+        """Return the moment at which a run counts as having ended.
+
+        One that converged at its best step ended there, unless it had to take every step.
+        """
         is_best = self.reported.is_best[lane] and self.method.stops_early
         return self.trace.best if is_best and status is Status.CONVERGED else self.trace.last
 
     def _gaps(self, scores: PerLane, found: Measurement) -> PerLane:
-        """The optimum that judges a run may be a better one than its scores were measured from."""
+        """Convert scores to gaps from the optimum that judges the run.
+
+        That may be a better optimum than the one that the scores were measured from.
+        """
         scale, optimum = self.judge.scale, found.optimum
         return (scores + (scale.least_loss - optimum.loss) / scale.unit) * (
             scale.unit / optimum.unit
         )
 
-    def _symptoms(self, lane: int, found: Measurement) -> Symptoms:
-        is_lucky = found.gap <= found.threshold and not self._has_lasted[lane]
+    def _evidence(self, lanes: Indices, measured: Sequence[Measurement]) -> Evidence:
+        optima, starts = [found.optimum for found in measured], self.trace.start[lanes]
+        return Evidence(
+            progress=take(progress_of(self.trace, self.reported.scores), lanes),
+            gap=np.array([found.gap for found in measured]),
+            start_gap=np.array(list(map(self._gaps, starts, measured))),
+            threshold=np.array([found.threshold for found in measured]),
+            has_optimum=np.array([bool(each.is_confirmed or each.is_global) for each in optima]),
+            is_weak=np.array([bool(each.weak) for each in optima]),
+            runs_away=np.array([bool(each.runaway) for each in optima]),
+        )
+
+    def _symptoms(self, found: Measurement, start_gap: float, is_noisy: bool) -> Symptoms:
         return Symptoms(
-            start_gap=float(self._gaps(self.trace.start[lane], found)),
+            start_gap=start_gap,
             budget=self.method.budget,
-            is_noisy=bool(self.trace.is_noisy[lane] or is_lucky),
+            is_noisy=is_noisy,
             curvature=self.prepared.curvature,
             weak=found.optimum.weak,
             is_confirmed=found.optimum.is_confirmed,
@@ -139,16 +134,12 @@ class TrainedBatch:
             unit=found.optimum.unit,
         )
 
-    def _outcome(self, run: Settings, lane: int, found: Measurement) -> Outcome:
-        status, symptoms, cause = self._status(run, lane, found), None, None
-        if status is not Status.CONVERGED:
-            symptoms = self._symptoms(lane, found)
-            optimizer = self.method.optimizer.behaviour(run.optimizer)
-            problem = self.prepared.problem
-            cause = find_cause(problem, self.method, run.lr, optimizer, status, found.gap, symptoms)
+    def _verdict(
+        self, lane: int, found: Measurement, status: Status, cause: Cause | None
+    ) -> Verdict:
         passed = {Check.GRADIENT: self._gradient_check.passed, Check.OPTIMUM: found.is_consistent}
         steps, best_step = int(self._end(lane, status).step[lane]), int(self.trace.best.step[lane])
-        verdict = Verdict(
+        return Verdict(
             status=status,
             steps=steps,
             loss=found.loss,
@@ -160,15 +151,33 @@ class TrainedBatch:
             apart=found.apart,
             reported_step=best_step if self.reported.is_best[lane] and best_step != steps else None,
         )
-        return Outcome(lane, verdict, found, symptoms)
 
     def outcomes(self, runs: Sequence[Settings]) -> list[Outcome]:
+        """Judge each of the batch's runs by its best start."""
         lanes = best_lanes(self.reported, self.judge, self.method.starts)
         measured = self.judge.measure(self.reported.params[lanes], self.reported.scores[lanes])
-        return list(map(self._outcome, runs, lanes.tolist(), measured))
+        evidence, behaviour = self._evidence(lanes, measured), self.method.optimizer.behaviour
+
+        def steppers_of(failed: Indices) -> list[Stepper]:
+            return [Stepper(runs[at].lr, behaviour(runs[at].optimizer)) for at in failed]
+
+        statuses, causes = diagnose(
+            self.prepared.problem, self.method, self.prepared.curvature, evidence, steppers_of
+        )
+        outcomes, is_noisy = [], evidence.is_noisy.tolist()
+        for at, (lane, found) in enumerate(zip(lanes.tolist(), measured)):
+            cause, symptoms = Cause(causes[at]) if causes[at] else None, None
+            if cause:
+                symptoms = self._symptoms(found, float(evidence.start_gap[at]), is_noisy[at])
+            verdict = self._verdict(lane, found, Status(statuses[at]), cause)
+            outcomes.append(Outcome(lane, verdict, found, symptoms))
+        return outcomes
 
     def converged_at(self, outcome: Outcome) -> int | None:
-        """A run that must take every step may have converged, or met its target, long before."""
+        """Return the step at which a run converged, or None if it did not.
+
+        A run that must take every step may have converged, or met its target, long before its end.
+        """
         if outcome.verdict.status is not Status.CONVERGED:
             return None
         if self.trace.held_from is not None:
@@ -177,6 +186,7 @@ class TrainedBatch:
         return outcome.verdict.steps if self.method.stops_early or hit == NEVER else hit
 
     def hold(self, lane: int) -> Hold | None:
+        """Say when a lane first met its target and from when it stayed there, if it has one."""
         if not self.method.target:
             return None
         hit, settled = int(self.trace.first_hit[lane]), int(self.trace.settled[lane])
@@ -185,7 +195,7 @@ class TrainedBatch:
         return Hold(hit, settled, int(self.trace.evaluations[lane]))
 
     def course(self, outcome: Outcome) -> Course:
-        """With the gaps to the optimum that judged it as its scores."""
+        """Return a run's kept steps. Their scores are the gaps to the optimum that judged it."""
         lane, verdict, found, _ = outcome
         course = self.trace.course(lane, self._end(lane, verdict.status))
         gaps = self._gaps(course.scores, found)

@@ -1,0 +1,99 @@
+"""A fit, a sweep of one run and a group of one give the same rows the same verdict and answer."""
+
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import regjax
+from regjax.core.losses import Loss
+from regjax.status import Cause
+
+SEED = 0
+X = np.linspace(0, 10, 50)
+DECAY = {"formula": "a*exp(-k*x)+c", "init": {"a": 2, "k": 0.3, "c": 0.5}}
+QUADRATIC = {"model": "poly", "degree": 2}
+
+
+def log_cosh(prediction, y):
+    return jnp.mean(jnp.logaddexp(prediction - y, y - prediction))
+
+
+def uphill(learning_rate):
+    return optax.scale(learning_rate)
+
+
+def still(learning_rate):
+    return optax.scale(0 * learning_rate)
+
+
+# The options, and the status and the cause that they are chosen to give. Cases that differ only in
+# numbers share their compiled programs.
+CASES = [
+    ({}, "converged", None),
+    ({"optimizer": "sgd", "lr": 0.1}, "converged", None),
+    ({"optimizer": "sgd", "lr": 1e-20, "steps": 600}, "stalled", Cause.TOO_SMALL),
+    ({"optimizer": "sgd", "lr": 1e-3, "steps": 100}, "unfinished", Cause.TOO_SMALL),
+    ({"optimizer": "sgd", "lr": 0.1, "steps": 10}, "unfinished", Cause.TOO_FEW),
+    ({"optimizer": "sgd", "lr": 1.00001, "steps": 600}, "diverged", Cause.TOO_LARGE),
+    ({"optimizer": "sgd", "lr": 5}, "diverged", Cause.TOO_LARGE),
+    ({"optimizer": "adamw", "weight_decay": 0.1, "steps": 600}, "stalled", Cause.DECAY),
+    ({"optimizer": uphill, "lr": 1e-3, "steps": 50}, "stalled", Cause.UPHILL),
+    ({"optimizer": still, "lr": 0.1, "steps": 50}, "stalled", Cause.STILL),
+    (QUADRATIC | {"optimizer": "adam"}, "converged", None),
+    (QUADRATIC | {"optimizer": "adam", "lr": 1e-4, "steps": 50}, "unfinished", Cause.TOO_SMALL),
+    ({"loss": "mae"}, "converged", None),
+    ({"loss": "huber", "optimizer": "sgd", "lr": 1e-4, "steps": 50}, "unfinished", Cause.TOO_SMALL),
+    ({"loss": log_cosh, "optimizer": "lm"}, "converged", None),
+    (DECAY, "converged", None),
+    (DECAY | {"steps": 2}, "unfinished", Cause.TOO_FEW),
+    (DECAY | {"optimizer": "adam"}, "converged", None),
+    (DECAY | {"optimizer": "adam", "lr": 1e-4, "steps": 150}, "unfinished", Cause.TOO_SMALL),
+    (DECAY | {"optimizer": "adam", "lr": 1e-20, "steps": 150}, "stalled", Cause.TOO_SMALL),
+]
+
+
+def noisy_rows(options, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(2, 4), rng.uniform(0.4, 0.8)
+    if "formula" in options:
+        return X, a * np.exp(-b * X) + 1 + 0.05 * rng.normal(size=len(X))
+    return X, a + b * X + rng.normal(size=len(X))
+
+
+def by_each_route(options, seed):
+    x, y = noisy_rows(options, seed)
+    options = options | {"errors": "classical"} if "loss" not in options else options
+    return {
+        "fit": regjax.fit(x, y, **options),
+        "sweep": regjax.sweep(x, y, **options, seed=[0]).best,
+        "group": regjax.fit_groups(x, y[:, None], **options)[0],
+    }
+
+
+@cache
+def results(case):
+    return by_each_route(CASES[case][0], SEED)
+
+
+each_case = pytest.mark.parametrize("case", range(len(CASES)))
+
+
+def test_at_least_half_of_the_runs_fail_on_purpose():
+    assert np.mean([status != "converged" for _, status, _ in CASES]) >= 0.5
+
+
+@each_case
+def test_every_route_gives_the_same_verdict_and_answer(case):
+    (options, status, cause), fits = CASES[case], results(case)
+    for route, fit in fits.items():
+        assert (fit.status, fit.typed.verdict.cause) == (status, cause), route
+        # Converged runs stop within 1e-8 of one optimum, and failed ones take the same steps.
+        assert_allclose(fit.coefficients, fits["fit"].coefficients, rtol=1e-7, err_msg=route)
+        if "loss" not in options:
+            assert_allclose(fit.exact.stderr, fits["fit"].exact.stderr, rtol=1e-7, err_msg=route)
+        assert not fit.failed_checks, route
