@@ -1,4 +1,4 @@
-"""Trains and judges one batch: runs that differ only in numbers."""
+"""Trains and judges one batch, which is a set of runs that differ only in numbers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -29,23 +29,29 @@ from regjax.verdict.judge import Judge, ScoreScale
 from regjax.verdict.outcome import Outcome, TrainedBatch, best_lanes, reported_steps
 
 # Compressed folds train as lanes of one call when there are enough to pay for another compile.
-_FEWEST_FOLDS_TOGETHER, _MOST_LANES_TOGETHER = 8, 256
+_FEWEST_FOLDS_TOGETHER = 8
+# The most runs × folds that train together.
+_MOST_LANES_TOGETHER = 256
 
+# The problem on one split of the rows, prepared for training, and its judge.
 Stage = tuple[Prepared, Judge]
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The runs of a batch, and all that they share."""
+
     runs: Sequence[Settings]
     positions: Sequence[int]  # of the runs in their plan
     shared: SharedWork
     method: Method
-    size: int  # that the parameters are padded to
+    size: int  # the length that the parameter vector is padded to
     devices: Devices
     detail: Detail
 
 
 def _runs_on(batch: Batch, split: int, stage: Stage) -> list[Run]:
+    """Return the batch's runs as training takes them, on one split of the rows."""
     prepared, judge = stage
     model, runs = prepared.problem.model, []
     for run in batch.runs:
@@ -60,7 +66,10 @@ def _runs_on(batch: Batch, split: int, stage: Stage) -> list[Run]:
 def _train(
     batch: Batch, stages: dict[int, Stage], probe_at: Params | None, tick: Callable[[float], None]
 ) -> TrainedBatch:
-    """Every run on the stage of every split. The first stage stands for them all."""
+    """Train every run on each of these splits, as the lanes of one call.
+
+    The first split's problem and judge stand for them all in the result.
+    """
     runs = [run for split, stage in stages.items() for run in _runs_on(batch, split, stage)]
     trace = train(runs, batch.method, batch.devices, probe_at, tick)
     prepared, judge = stages[min(stages)]
@@ -71,6 +80,7 @@ def _train(
 def _held_out_losses(
     batch: Batch, trained: TrainedBatch, prepared: Prepared, lanes: Indices, split: int
 ) -> list[float]:
+    """Return the loss of each of these lanes on a split's held-out rows; NaN if it blew up."""
     data = batch.shared.whole.data.subset(batch.shared.splits[split].held_out)
     has_blown_up = (trained.trace.stop == Stop.BLOWN_UP) & ~trained.reported.is_best
     curves = (prepared.curve(trained.reported.params[lane]) for lane in lanes)
@@ -81,7 +91,7 @@ def _held_out_losses(
 
 
 def _fold_losses(batch: Batch, is_compressed: bool, tick: Callable[[float], None]) -> Floats:
-    """(folds, runs)"""
+    """Train on each fold, and return the held-out losses in an array of (folds, runs)."""
     shared, method, count = batch.shared, batch.method, len(batch.shared.splits)
     together = min(count - 1, shared.folds_that_fit, _MOST_LANES_TOGETHER // len(batch.runs))
     if not is_compressed or method.batch_size or together < _FEWEST_FOLDS_TOGETHER:
@@ -104,7 +114,7 @@ def _fold_losses(batch: Batch, is_compressed: bool, tick: Callable[[float], None
 def _held_out(
     batch: Batch, trained: TrainedBatch, outcomes: list[Outcome], tick: Callable[[float], None]
 ) -> tuple[list[HeldOut], list[str]]:
-    """Each run's losses on rows that it did not train on, and notes on them."""
+    """Return each run's losses on rows that it did not train on, and notes about them."""
     splits, problem, notes = batch.shared.splits, trained.prepared.problem, []
     if splits.is_ordered and (len(splits.test) or splits.folds):
         notes.append("split=ordered: held-out rows come after all those that were fitted to.")
@@ -142,7 +152,7 @@ def _held_out(
 
 
 def _historian(batch: Batch, trained: TrainedBatch) -> Callable[[Settings, Outcome, bool], History]:
-    """Gives a run's history: whole, or in thinned."""
+    """Return a function that makes a run's history, either whole or thinned."""
     test, on_test_rows = batch.shared.splits.test, None
     if len(test):
         rows = batch.shared.whole.data.subset(test)
@@ -165,6 +175,7 @@ def _merit(run: Trained) -> tuple[float, ...]:
 
 
 def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
+    """Train and judge the batch. Only its best run gets a full record."""
     shared, trace_share = batch.shared, 1 / len(batch.shared.splits)
     prepared, judge = shared.stage(0, batch.method, batch.size)
     trained = _train(
@@ -210,7 +221,10 @@ def _results(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
 
 
 def train_batch(batch: Batch, tick: Callable[[float], None]) -> list[RunResult]:
-    """`tick` hears what share of the work is done."""
+    """Return a result for each run, which is `undetermined` if the data cannot fix the model.
+
+    `tick` is told what share of the work is done.
+    """
     try:
         with computing_on(batch.devices.light), passes_over(batch.shared.whole.data.x.size):
             return _results(batch, tick)

@@ -30,25 +30,24 @@ from regjax.verdict.groups import (
     make_objectives,
 )
 
-_ROUNDED_ZERO = 1e-9  # of the largest parameter
+# A linear model's starting value under this share of its largest one is a rounded 0.
+_ROUNDED_ZERO = 1e-9
 
 
 class Recipe(NamedTuple):
-    """What all the groups share."""
+    """The settings, the problem and the method that all the groups share."""
 
     run: Settings
     problem: Problem  # of all their rows
     method: Method
-    errors: str  # the option
+    errors: str  # the option of that name
 
 
 def _flat_starts(prepared: PreparedGroups) -> GroupParams:
     """The flat line with the least loss. The mean of y may be absurd, as for a Poisson loss."""
     objectives, shares = make_objectives(prepared), prepared.stack.shares
     everyone, ones = np.arange(len(shares)), np.matvec(prepared.sample.x, shares)
-    y = np.ma.masked_array(prepared.stack.y, shares == 0)
-    of_y = (np.ma.getdata(each)[:, None] for each in (y.mean(axis=1), np.ma.median(y, axis=1)))
-    starts = [level * ones for level in (*of_y, *LEVELS)]
+    starts = [prepared.sizes.centre[:, None] * ones, *(level * ones for level in LEVELS)]
     losses = [objectives.evaluate(everyone, prepared.weights(everyone, at))[1] for at in starts]
     return np.array(starts)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0), everyone]
 
@@ -82,6 +81,7 @@ def _starts(
 
 
 def _group_fits(prepared: PreparedGroups, trace: Trace, judged: Judged) -> GroupFits:
+    """Collect each group's result, verdict and metrics. Its errors are added later."""
     stack, optima, bases = prepared.stack, judged.optima, prepared.bases
     fits = unfitted(stack.counts, judged.params.shape[1], stack.x.shape[1], Cause.FEW_ROWS)
     y = np.asarray(prepared.sample.y)
@@ -116,7 +116,10 @@ def _group_fits(prepared: PreparedGroups, trace: Trace, judged: Judged) -> Group
 
 
 def _without_untrained(fits: GroupFits, prepared: PreparedGroups, trace: Trace) -> GroupFits:
-    """A single fit would be refused where these groups are, so they keep only their causes."""
+    """Mark as `undetermined` the groups for which a single fit would be refused.
+
+    Those have dependent terms, or no finite loss at the start. They keep only their causes.
+    """
     involved = prepared.whitened.is_dependent if prepared.whitened else np.zeros_like(fits.involved)
     is_dependent = np.asarray(involved.any(axis=1))
     is_untrained = is_dependent | ~np.isfinite(trace.start)
@@ -137,7 +140,10 @@ def fit_batch(
     traced: TracedFunctions,
     tick: Callable[[float], None],
 ) -> GroupFits:
-    """`tick` hears what share of the work is done."""
+    """Fit each group of a stack, and return its verdict and its errors.
+
+    `tick` is told what share of the work is done.
+    """
     run, problem, method, _ = recipe
     prepared = prepare_groups(problem, stack, traced, batch.tiles)
     objectives = make_objectives(prepared)

@@ -1,4 +1,4 @@
-"""From options to a validated plan: the groups' rows, what they share, and their batches."""
+"""Turns options into a validated plan for groups: their rows, their recipe and their batches."""
 
 import re
 import zlib
@@ -25,7 +25,7 @@ from regjax.running.models import data_key, make_model
 from regjax.running.runs import Parts, expand
 from regjax.training.devices import Devices, computing_on, find_devices
 
-# What only a single fit does, and where to find it.
+# The options of training that only a single fit has.
 _OF_ONE_RUN = (
     "tol",
     "target",
@@ -43,11 +43,14 @@ _OF_ONE_RUN = (
     "animate",
     "screen",
 )
+# The options that ask something of one result, which each group's `Fit` can answer.
 _OF_ONE_RESULT = ("derive", "invert", "covariance", "diagnostics")
 
 
 @dataclass(frozen=True)
 class GroupPlan:
+    """All that is needed to fit any batch of groups, here or in another process."""
+
     recipe: Recipe
     grouped: Grouped
     batches: list[GroupBatch]
@@ -55,13 +58,17 @@ class GroupPlan:
     devices: Devices
 
     def fit(self, number: int, tick: Callable[[float], None]) -> GroupFits:
+        """Fit the batch with this number."""
         batch = self.batches[number]
         stack = stack_rows(self.grouped, batch.groups, batch.length)
         with computing_on(self.devices.for_work(len(batch.groups) * batch.length)):
             return fit_batch(self.recipe, batch, stack, self.traced[batch.length], tick)
 
     def checksum(self) -> int:
-        """Of the data and of all that config files and functions say, for resuming."""
+        """Return a checksum of the data and of all that the config files and functions say.
+
+        A job is resumed only if this is unchanged.
+        """
         (run, _, method, _), data = self.recipe, self.grouped.data
         described = (
             [zlib.crc32(each.data) for each in (self.grouped.order, self.grouped.counts)],
@@ -74,6 +81,7 @@ class GroupPlan:
 
 
 def refuse_single_options(options: Mapping[str, Any]) -> None:
+    """Raise `InputError` for an option that only a single fit has."""
     for key in (*_OF_ONE_RUN, *_OF_ONE_RESULT):
         if key in options and checked(key, options[key]) != checked(key, usual(key)):
             cure = "Leave it out, or fit that group alone."
@@ -87,7 +95,11 @@ def refuse_single_options(options: Mapping[str, Any]) -> None:
 
 
 def group_settings(options: Mapping[str, Any]) -> Settings:
-    """Whoever sets a rate or the like is tuning plain descent. Otherwise lm is far the quickest."""
+    """Resolve the settings that every group trains with.
+
+    The default optimizer is `lm`, which is by far the quickest, or `shor` where a single fit has
+    that. A user who sets a rate, a schedule or an optimizer's setting gets what a single fit would.
+    """
     own = {key: value for key, value in options.items() if key != "by"}
     if several_ys(options) is not None:
         del own["data.y"]
@@ -101,7 +113,10 @@ def group_settings(options: Mapping[str, Any]) -> Settings:
 def _traced_batches(
     problem: Problem, grouped: Grouped
 ) -> tuple[list[GroupBatch], dict[int, TracedFunctions]]:
-    """A function that mixes rows takes no padding, and must suit each number of them."""
+    """Cut the groups into batches, and trace the model and the loss for each batch's length.
+
+    A function that mixes rows cannot be padded, so it is traced for each number of rows.
+    """
 
     def trace_on(batch: GroupBatch) -> TracedFunctions:
         rows = grouped.rows(batch.groups[grouped.counts[batch.groups].argmax()])
@@ -120,6 +135,7 @@ def _traced_batches(
 
 
 def plan_groups(options: Mapping[str, Any], table: Table | None, errors: str) -> GroupPlan:
+    """Read the data and build the parts. Bad input is refused here, before any training."""
     run, parts, devices = group_settings(options), Parts(), find_devices()
     family = parts.family(run.model)
     grouped = read_grouped(options, data_key(run, family), table)

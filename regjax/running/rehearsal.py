@@ -1,4 +1,7 @@
-"""Tries settings before they are given as advice: on the run's own rows, or on a sample of many."""
+"""Tries settings before they are given as advice.
+
+They train on the failed run's own rows or, if an analytic problem has many, on a sample of them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,17 +21,22 @@ from regjax.status import Status
 from regjax.training.devices import computing_on
 from regjax.verdict.advice import Advice, Bounded, Failure, advise
 
-_SAMPLED = 4_000  # numbers that a step reads, in a sample of a convex problem's rows
-_ROWS_PER_PARAMETER = 4  # at the least
-# A rehearsal must not take much longer than a run, so its steps together read at most this many
-# numbers. A single start is given the fewest steps all the same.
-_MOST_WORK, _FEWEST_STEPS = 2e9, 256
-_KINKED_STEPS = 31_500  # the first six cycles of restarts, which do not depend on the budget
-_FLAT = 1e-9  # a fit that removes less than this share of a constant's loss is no better
+# A sample has so many rows that a step reads this many numbers,
+_SAMPLED = 4_000
+# but at least this many rows for each parameter.
+_ROWS_PER_PARAMETER = 4
+# A rehearsal must not take much longer than a run, so its steps read at most this many numbers.
+_MOST_WORK = 2e9
+# A single start is given this many steps all the same.
+_FEWEST_STEPS = 256
+# A kinked loss gets its first six cycles of restarts, which do not depend on the budget.
+_KINKED_STEPS = 31_500
+# A fit that removes less than this share of a constant's loss is no better than the constant.
+_FLAT = 1e-9
 
 
 def _sample(problem: Problem) -> Dataset:
-    """Some rows of a large convex problem. Any other may need every row."""
+    """Return a sample of a large analytic problem's rows. Any other problem may need them all."""
     size = len(problem.model.names)
     count = max(_SAMPLED // size, _ROWS_PER_PARAMETER * size)
     if count >= problem.count or not problem.is_analytic:
@@ -38,6 +46,7 @@ def _sample(problem: Problem) -> Dataset:
 
 
 def _train(run: Settings, data: Dataset) -> RunResult:
+    """Train one run on these rows, without its folds or its target."""
     cache = Cache()
     if run.tol == 0 and cache.parts.optimizer(run.optimizer).searches:
         run = run._replace(tol="auto")  # it stays at the optimum, where its steps are the dearest
@@ -47,10 +56,13 @@ def _train(run: Settings, data: Dataset) -> RunResult:
 
 @dataclass(frozen=True)
 class _TrainedRehearsal:
+    """A `Rehearsal` that really trains, within a limit on the work."""
+
     shared: SharedWork
     reference: Params  # the coefficients at which the failed run's reference ended
 
     def _attempt_on(self, data: Dataset, run: Settings, most_loss: float) -> Settings | None:
+        """Train on these rows, and return the settings if they converge with at most this loss."""
         problem, steps = self.shared.whole, run.steps
         size = len(problem.model.names)
         is_compressed = problem.is_analytic and problem.loss.is_quadratic
@@ -89,7 +101,7 @@ class _TrainedRehearsal:
 
 
 def _is_flat(problem: Problem, least_loss: float) -> bool:
-    """Whether a constant has as low a loss. Under a user's own loss, that is not known."""
+    """Say whether a constant has as low a loss. Under a user's own loss, that is not known."""
     loss, y = exact_form(problem.loss), problem.data.y
     if loss is None:
         return False
@@ -99,6 +111,7 @@ def _is_flat(problem: Problem, least_loss: float) -> bool:
 
 
 def rehearsed_advice(trained: Trained, position: int, plan: Plan) -> Advice:
+    """Return the advice for the failed run at this position in a plan."""
     run, (shared, method, _) = plan.runs[position], plan.planned(position)
     verdict, problem = trained.verdict, shared.whole
     assert verdict.cause and trained.symptoms and trained.record

@@ -1,4 +1,4 @@
-"""Where the work runs."""
+"""Chooses the device that work runs on, and sets JAX up for it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,15 +17,22 @@ _ACCELERATED = 2_000_000
 
 
 class Devices(NamedTuple):
+    """The device for light work and the one for heavy work, which may be the same."""
+
     light: jax.Device
     heavy: jax.Device
 
     def for_work(self, numbers: int) -> jax.Device:
+        """Return the device for a step that reads this many numbers, over all lanes."""
         return self.heavy if numbers >= _ACCELERATED else self.light
 
 
 def find_devices() -> Devices:
-    """The caller's `jax.default_device`; or else the CPU for light work, if JAX has one."""
+    """Find the devices to use.
+
+    If the caller has set `jax.default_device`, all work runs there. Otherwise light work runs on
+    the CPU, if JAX has one, and heavy work on JAX's first device.
+    """
     if chosen := jax.default_device.value:
         device = jax.devices(chosen)[0] if isinstance(chosen, str) else chosen
         return Devices(device, device)
@@ -42,7 +49,7 @@ def find_devices() -> Devices:
 
 
 def on_device(arrays: Tree, device: jax.Device) -> Tree:
-    """Each array once, though it may stand in several places."""
+    """Copy a tree's arrays to a device. An array that appears twice is copied once."""
     distinct = {id(leaf): leaf for leaf in jax.tree.leaves(arrays) if np.ndim(leaf)}
     placed = jax.device_put(distinct, device)
     return jax.tree.map(lambda leaf: placed.get(id(leaf), leaf), arrays)
@@ -50,6 +57,9 @@ def on_device(arrays: Tree, device: jax.Device) -> Tree:
 
 @contextmanager
 def computing_on(device: jax.Device) -> Iterator[None]:
-    """In float64, and with overflow expected. These settings are per thread."""
+    """Compute on this device in float64, without NumPy's warnings of overflow.
+
+    These settings hold for the calling thread only.
+    """
     with jax.enable_x64(True), jax.default_device(device), np.errstate(all="ignore"):
         yield

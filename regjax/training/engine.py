@@ -1,4 +1,7 @@
-"""Calls the compiled loop: on which device, with how many lanes a call, and for how many steps."""
+"""Calls the compiled loop for a fit, a sweep or a race.
+
+It decides on which device that runs, with how many lanes in a call, and for how many steps.
+"""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,25 +34,41 @@ from regjax.training.screens import Screens, pays_to_screen
 from regjax.training.shuffle import Shuffler
 from regjax.training.trace import Probe
 
-# Lanes in a call. Each width is a compile, so there are few.
-_NARROW, _MEDIUM, _WIDE = 16, 32, 256
-_HEAT = 48  # of a race, where a step costs less than a call does
-_FEWEST_TOGETHER = 4  # fewer heavy lanes are quicker one by one than filled up to a narrow call
-_CACHED = 2**15  # numbers that a step of all lanes can hold in the cache
-_NARROWED_FROM = 4096  # steps, by when the few lanes left make a narrower call worth its compile
+# The width of a call is its number of lanes. Each width needs a compile, so there are few.
+_NARROW = 16
+_MEDIUM = 32
+_WIDE = 256
+_RACE_WIDTH = 48  # for a race in which a step costs less than a call does
+# Fewer heavy lanes than this are quicker one by one than padded to a narrow call.
+_FEWEST_TOGETHER = 4
+# A step of all the lanes of a call stays in the cache if it reads at most this many numbers.
+_CACHED = 2**15
+# After this many steps, so few lanes are left that a narrower call is worth its compile.
+_NARROWED_FROM = 4096
 
-_FIRST_CHUNK, _LONGEST_CHUNK = 512, 2048  # they double, as the stopping rules look less often
-_ROOM = 700_000  # numbers that a call may record, or be handed as mini-batches
-_ROOM_IN_A_RACE = 175_000  # most of whose calls are short, and yet pay for the whole record
-_WORK_PER_CALL = 2e9  # multiplications: few enough for Ctrl-C and the progress bar
+# Chunks double from the first length to the longest, as the stopping rules look ever less often.
+_FIRST_CHUNK = 512
+_LONGEST_CHUNK = 2048
+# A call may record this many numbers, or be handed as many in mini-batches.
+_ROOM = 700_000
+# A race gets less, since most of its calls are short and yet pay for the whole record.
+_ROOM_IN_A_RACE = 175_000
+# A call makes at most this many multiplications, so that Ctrl-C and the progress bar respond.
+_WORK_PER_CALL = 2e9
 
-# A score that is not compressed is a pass over the rows, so with many only some steps get one.
-_MANY_FOR_BATCHES, _SCORES_PER_EPOCH = 2048, 4
-_MANY_ROWS, _SCORED_EVERY = 50_000, 8
-_SCORED_AT_DOUBLINGS_FROM = 64  # where the stopping rules look
+# Unless the rows are compressed, a score is a pass over them, so not every step may get one.
+# With mini-batches from more rows than this, an epoch gets only a few scores.
+_MANY_FOR_BATCHES = 2048
+_SCORES_PER_EPOCH = 4
+# With full batches of this many rows or more, one step in several is scored.
+_MANY_ROWS = 50_000
+_SCORED_EVERY = 8
+# From this step on, each power of two is scored too, since the stopping rules look there.
+_SCORED_AT_DOUBLINGS_FROM = 64
 
 
 def _score_interval(prepared: Prepared, method: Method) -> int:
+    """Return the number of steps from one scored step to the next."""
     count = prepared.problem.count
     if prepared.is_compressed:
         return 1
@@ -61,6 +80,7 @@ def _score_interval(prepared: Prepared, method: Method) -> int:
 def first_lanes(
     method: Method, starts: LaneParams, numbers: Mapping[str, PerLane], bounds: Bounds | None
 ) -> Lanes:
+    """Return lanes at their starts. The loop fills in the optimizer's state at its first call."""
     blank = blank_state(method.optimizer.build, starts.shape[1], tuple(numbers))
     state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(starts), *leaf.shape)), blank)
     of_each = jax.tree.map(lambda ends: np.broadcast_to(ends, starts.shape), bounds)
@@ -68,11 +88,15 @@ def first_lanes(
 
 
 def select(lanes: Lanes, indices: Indices) -> Lanes:
+    """Return the lanes at these positions."""
     return jax.tree.map(lambda leaf: leaf[indices], lanes)
 
 
 class Engine:
-    """`prepared` stands for all the lanes' problems, and `data` is theirs if they share one."""
+    """Takes the lanes of one batch through the loop, a chunk at a time.
+
+    `prepared` stands for the problems of all the lanes. `data` is their rows, if they share them.
+    """
 
     def __init__(
         self,
@@ -101,15 +125,17 @@ class Engine:
         self._window: tuple[int, PerStep] = (0, method.schedule.window(0))
 
     def _width(self, lanes: int) -> int:
+        """Choose how many lanes go into one call, when this many are training."""
         if self.screens:  # each lane reads its own number of blocks
             return 1
         is_heavy = self.work >= HEAVY
-        # A target or a line search turns on the last bit, so such a run must round alike alone and
-        # in a batch. A problem that is not convex is too slow to be padded for that.
+        # A change in the last bit can alter a line search or the step that meets a target. Such a
+        # run gets a fixed width, so that it rounds alike alone and in a batch. A problem that is
+        # not analytic is too slow to be padded for the sake of its line search.
         searches = self.method.optimizer.searches and not self.prepared.surface
         is_cheap = self.prepared.is_compressed and not (self.method.batch_size or is_heavy)
         if self.method.target and is_cheap and not searches:
-            return _HEAT
+            return _RACE_WIDTH
         if self.method.target or (searches and not is_heavy):
             return _NARROW if is_heavy else _MEDIUM
         if lanes == 1 or (lanes < _FEWEST_TOGETHER and is_heavy):
@@ -135,13 +161,14 @@ class Engine:
         self._window = (0, self.method.schedule.window(0))
 
     def _shares(self, step: int, span: int) -> PerStep:
+        """Return the schedule's share of the learning rate for each of the next `span` steps."""
         first, shares = self._window
         if step + span > first + WINDOW:
             first, shares = self._window = step, self.method.schedule.window(step)
         return shares[step - first : step - first + span]
 
     def chunk(self, step: int, fresh: bool, first: int = _FIRST_CHUNK) -> Chunk:
-        """The next steps. They end at a multiple of a power of two, or with the budget."""
+        """Return the next steps. They end at a multiple of a power of two, or with the budget."""
         method, size = self.method, self.prepared.size
         longest = preconditioning.interval(method) if self.prepared.surface else _LONGEST_CHUNK
         per_step = max(self.width * (size + RECORDED), size * (method.batch_size or 0))
@@ -166,7 +193,10 @@ class Engine:
         )
 
     def _call(self, lanes: Lanes, first: int, chunk: Chunk) -> tuple[Advanced, float]:
-        """`width` lanes from the first on, with the last repeated to fill up; and the seconds."""
+        """Run the loop on `width` lanes from `first` on. Return the result and the seconds taken.
+
+        If there are too few lanes, the last is repeated.
+        """
         program = Program(
             self.prepared.model,
             self.prepared.loss,
@@ -182,7 +212,7 @@ class Engine:
         indices = np.minimum(np.arange(first, first + self.width), len(lanes.params) - 1)
         if chunk.shares.ndim > 1:
             chunk = chunk._replace(shares=chunk.shares[:, indices])
-        elif self.method.target:  # so that it has the program of a race, and repeats that
+        elif self.method.target:  # so that it runs its race's program, and takes the same steps
             chunk = chunk._replace(shares=np.repeat(chunk.shares[:, None], self.width, 1))
         with computing_on(self.device):
             group, began = select(lanes, indices), time.perf_counter()
@@ -190,6 +220,7 @@ class Engine:
         return advanced, time.perf_counter() - began
 
     def _group(self, lanes: Lanes, first: int, chunk: Chunk) -> tuple[Advanced, float]:
+        """Do as `_call` does, but through the screens if there are any."""
         if not self.screens:
             return self._call(lanes, first, chunk)
         lane, began = select(lanes, np.array([first])), time.perf_counter()
@@ -197,7 +228,7 @@ class Engine:
         return advanced, time.perf_counter() - began
 
     def compile(self, lanes: Lanes, chunk: Chunk) -> None:
-        """Apart, so that its time is not counted as the steps'."""
+        """Compile the loop by a call of no steps, so that this is not timed as stepping."""
         if self._compiled_width != self.width:
             self._compiled_width = self.width
             self.compile_seconds += self._call(lanes, 0, chunk._replace(steps=0))[1]
@@ -213,13 +244,13 @@ class Engine:
         return Probe(params, advanced.gradient[0], rows)
 
     def joined(self, lanes: Lanes, groups: Sequence[Advanced]) -> Lanes:
-        """The lanes after a chunk, without those that filled up the last group."""
+        """Return the lanes after a chunk, without the repeats that filled up the last call."""
         moved = [(group.params, group.state) for group in groups]
         params, state = jax.tree.map(lambda *all: np.concatenate(all)[: len(lanes.params)], *moved)
         return lanes._replace(params=params, state=state)
 
     def advance(self, lanes: Lanes, chunk: Chunk) -> Iterator[tuple[slice, Advanced]]:
-        """Take the lanes through a chunk, a group of `width` at a time."""
+        """Take the lanes through a chunk, `width` at a time. Yield each slice and its result."""
         firsts = range(0, len(lanes.params), self.width)
         # The starts of one run are one batch. Other runs are spread over the cores by batch.
         in_threads = self.method.starts > 1 and len(firsts) > 1

@@ -16,11 +16,12 @@ Step = TypeVar("Step", int, Indices)
 
 
 def held_until(step: Step) -> Step:
+    """Return the step until which a stay that begins at this one must last."""
     return 2 * step + 8
 
 
 class Lasting:
-    """Follows each lane's stay under its threshold."""
+    """Follows each lane's stay, which is a run of steps with scores under its threshold."""
 
     def __init__(self, threshold: PerLane) -> None:
         self.threshold = threshold

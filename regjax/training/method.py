@@ -1,4 +1,4 @@
-"""How a batch of runs is trained, and what it may be told of the optimum."""
+"""Describes how a batch of runs is trained, and what training is told of the optimum."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from regjax.prepare.prepared import Prepared
 
 @dataclass(frozen=True)
 class Method:
-    """What the runs of a batch share."""
+    """The training settings that all the runs of a batch share."""
 
     optimizer: Optimizer
     schedule: Schedule
@@ -25,7 +25,7 @@ class Method:
     batch_size: int | None = None
     seed: int | None = 0  # of the shuffles; None takes the rows in their order
     starts: int = 1
-    keeps_best: bool = False  # whether a run stands at its best step, and not its last
+    keeps_best: bool = False  # whether a run's result is its best step, and not its last
 
     @property
     def budget(self) -> int:
@@ -38,18 +38,25 @@ class Method:
 
 @dataclass(frozen=True)
 class Criterion:
-    """How a lane is scored. It may tell a run when to stop, but never where to step."""
+    """Says how a lane is scored, and which scores are good enough.
+
+    This is all that training hears of the reference. It may tell a run when to stop, but never
+    where to step.
+    """
 
     rows: Rows  # the score is the loss on these, less the baseline
     baseline: float = 0.0
     threshold: float = -np.inf  # the score that counts as converged
-    goal: float = -np.inf  # at which a lane stops; -inf where a better optimum may exist
-    # Under a kinked loss, the last digits of a fit are lost in the rounding of its score.
+    goal: float = -np.inf  # the score at which a lane stops; -inf if a better optimum may exist
+    # The optimum's parameters, for a loss whose rounding hides the last digits of a fit.
     optimum: Anchor | None = None
-    arrival: float = 0.0  # the distance from that at which a lane stops
+    arrival: float = 0.0  # the distance from `optimum` at which a lane stops
     runs_away: Callable[[Params], bool] | None = None  # whether a point's valley has no optimum
 
 
 def own_loss(prepared: Prepared) -> Criterion:
-    """With no reference, the score is the training loss, and no score is known to be enough."""
+    """Return a criterion that needs no reference.
+
+    Its score is the training loss, and no score is known to be good enough.
+    """
     return Criterion(prepared.rows)

@@ -1,4 +1,4 @@
-"""Sums up the loop's records, chunk by chunk, into a trace."""
+"""Sums up the steps that the loop records, chunk by chunk, into a `Trace`."""
 
 from typing import Annotated
 
@@ -12,10 +12,14 @@ from regjax.training.trace import NEVER, Kept, Moment, Probe, Trace
 Scores = Annotated[Floats, "steps lanes"]
 At = tuple[Indices, Indices]  # the rows and the columns of some scores
 
-_KEPT_IN_FULL = 1024  # steps
-_KEPT_PER_DOUBLING = 256  # after them
-_FEWEST_FOR_NOISE = 8  # scores in a quarter of the budget
-_LEAST_SCATTER = 1e-3  # in the logarithm of the score
+# A history keeps every one of the first steps.
+_KEPT_IN_FULL = 1024
+# After them it keeps this many each time that the steps double.
+_KEPT_PER_DOUBLING = 256
+# Noise is judged only if each of the last two quarters of the budget has this many scores.
+_FEWEST_FOR_NOISE = 8
+# A smaller standard deviation of the log scores than this is no noise.
+_LEAST_SCATTER = 1e-3
 
 
 def _no_moment(lanes: int, size: int) -> Moment:
@@ -25,6 +29,7 @@ def _no_moment(lanes: int, size: int) -> Moment:
 
 
 def _move(moment: Moment, lanes: Indices, steps: Indices, taken: RecordedSteps, at: At) -> None:
+    """Set the moment of these lanes to the recorded steps `at`."""
     moment.step[lanes] = steps[at[0]]
     moment.score[lanes] = taken.scores[at]
     moment.gradient_norm[lanes] = taken.gradient_norms[at]
@@ -32,7 +37,7 @@ def _move(moment: Moment, lanes: Indices, steps: Indices, taken: RecordedSteps, 
 
 
 class Holding:
-    """When each lane first gets under a level, and from when it stays there."""
+    """Follows when each lane first gets under a level, and from when it stays there."""
 
     def __init__(self, level: PerLane) -> None:
         self.level = level
@@ -42,12 +47,13 @@ class Holding:
         self._searched = np.zeros(len(level))
 
     def note_hits(self, lanes: Indices, steps: Indices, scores: Scores) -> None:
+        """Note the first step at which each lane's score is at or under its level."""
         under = scores <= self.level[lanes]
         is_first = (self.first_hit[lanes] == NEVER) & under.any(axis=0)
         self.first_hit[lanes[is_first]] = steps[under.argmax(axis=0)[is_first]]
 
     def count_searches(self, lanes: Indices, searched: Scores) -> Scores:
-        """The gradients that line searches had evaluated before each step."""
+        """Return how many gradients line searches had evaluated before each step."""
         so_far = self._searched[lanes] + np.cumsum(searched, axis=0)
         self._searched[lanes] = so_far[-1]
         return so_far - searched
@@ -55,7 +61,10 @@ class Holding:
     def note_stays(
         self, lanes: Indices, steps: Indices, scores: Scores, ends: Indices, searched: Scores
     ) -> None:
-        """`ends` is the position of each lane's last step among these."""
+        """Note the step from which each lane has stayed under its level, and its cost by then.
+
+        `ends` is the position of each lane's last step among these.
+        """
         missed = ~(scores <= self.level[lanes]) & (np.arange(len(steps))[:, None] <= ends)
         since = np.where(missed.any(axis=0), len(steps) - missed[::-1].argmax(axis=0), 0)
         self.settled[lanes[since > ends]] = NEVER
@@ -65,7 +74,7 @@ class Holding:
 
 
 class Scatter:
-    """Whether scores in the last half of the budget scatter by more than they fall."""
+    """Finds out whether scores in the last half of the budget scatter by more than they fall."""
 
     def __init__(self, lanes: int, budget: int) -> None:
         self.budget = budget
@@ -81,7 +90,11 @@ class Scatter:
             self.squares[index, lanes] += np.sum(logs**2, axis=0)
 
     def is_noisy(self) -> Flags:
-        """A steady fall from one quarter to the next is 3.5 times its own scatter."""
+        """Say whether each lane's log scores scatter by more than they fall.
+
+        The fall is from the third quarter of the budget to the fourth. In a steady descent it is
+        3.5 times the scatter within a quarter.
+        """
         counts = np.maximum(self.counts, 1)
         means = self.sums / counts
         scatter = np.sqrt(np.maximum(np.mean(self.squares / counts - means**2, axis=0), 0))
@@ -90,6 +103,8 @@ class Scatter:
 
 
 class Recorder:
+    """Keeps each lane's first, best, worst and last step, and a sample of the others."""
+
     def __init__(
         self,
         size: int,
@@ -99,9 +114,10 @@ class Recorder:
         is_random: bool,
         keeps_steps: bool = True,
     ) -> None:
-        """`size` counts the parameters, and `level` is each lane's target or threshold.
+        """Start an empty record for lanes with `size` parameters.
 
-        `is_random` is for mini-batches. Without `keeps_steps`, the trace has no histories.
+        `level` is each lane's target, or else its threshold. `is_random` says that the lanes train
+        on mini-batches. Without `keeps_steps`, the trace will have no histories.
         """
         self.keeps_steps = keeps_steps
         lanes = len(level)

@@ -1,7 +1,9 @@
-"""Which screen a lane steps on, and when a new one is worth making.
+"""Chooses the screen that a lane steps on, and decides when a new one is worth making.
 
-Any screen gives the same steps, up to rounding. The nearest makes them cheapest, and slow lanes
-travel much the same way, so the screens are kept for those that follow.
+A screen sums up the rows that no step near its centre can move across a kink, so that a step reads
+only the others (see `prepare/screen.py`). Any screen gives the same steps, up to rounding, and the
+nearest makes them cheapest. Slow lanes travel much the same way, so the screens are kept for the
+lanes that follow.
 """
 
 from collections.abc import Callable
@@ -18,41 +20,62 @@ from regjax.prepare.screen import make_screener
 from regjax.training.devices import on_device
 from regjax.training.method import Method
 
-_FEWEST_ROWS = 16_000  # with fewer, all are read about as fast as one block and a screen are
-_FEWEST_STEPS = 100  # of all lanes together
-_MOST_TERMS = 200  # beyond which a distance bounds a row's move too loosely to screen many
-# The passes over the rows that are wasted before a screen is made. That takes as long as about 25,
-# but it goes on saving, for this lane and for others.
+# Fewer rows than this are read about as fast as one block and a screen are.
+_FEWEST_ROWS = 16_000
+# Screens do not pay if all lanes together take fewer steps than this.
+_FEWEST_STEPS = 100
+# With more terms than this, a distance bounds a row's move too loosely to screen many rows.
+_MOST_TERMS = 200
+# A screen is made once this many passes over the rows have been wasted. Making it takes as long as
+# about 25 passes, but it goes on saving, for this lane and for others.
 _PATIENCE = 6
-_READ_PER_CALL = 6  # passes, after which a lane looks for a nearer screen
-_LEAST_PER_CALL = 4_000_000  # numbers, beside which the call itself costs little
-_HELD_NUMBERS, _MOST_HELD = 16_000_000, 16  # by the screens that are kept, and their count
-_NEVER_COPIED = 2**25  # numbers, beyond which the rows themselves are sorted, for one screen
-_LEAST_SAVING = 2  # times fewer blocks that a new screen must promise
+# A lane looks for a nearer screen after it has read this many passes' worth of rows,
+_READ_PER_CALL = 6
+# but not before it has read this many numbers, beside which the call itself costs little.
+_LEAST_PER_CALL = 4_000_000
+# The screens that are kept hold about this many numbers at most,
+_HELD_NUMBERS = 16_000_000
+# and there are at most this many of them.
+_MOST_HELD = 16
+# Rows with more numbers than this are not copied. They are sorted in place, for a single screen.
+_NEVER_COPIED = 2**25
+# A new screen must promise to divide the blocks that are read by this.
+_LEAST_SAVING = 2
 
 
 def pays_to_screen(prepared: Prepared, method: Method, lanes: int) -> bool:
-    """A run with a target must round as it did in its race, where lanes step side by side."""
+    """Say whether screens would make this batch faster.
+
+    A run with a target gets none. It must round as it did in its race, which has no screens.
+    """
     problem = prepared.problem
     if not (problem.is_analytic and problem.loss.is_kinked) or method.batch_size or method.target:
         return False
-    if method.optimizer.uses_curvature:  # which a mean row does not have
+    if method.optimizer.uses_curvature:  # which a screen's summary rows do not preserve
         return False
     is_long = lanes * method.budget >= _FEWEST_STEPS
     return is_long and problem.count >= _FEWEST_ROWS and prepared.size <= _MOST_TERMS
 
 
 class _Held(NamedTuple):
+    """A screen that is kept, with the rows that the loop reads through it."""
+
     screen: Screen  # in NumPy
     data: LaneData  # on the device
 
     def blocks_within(self, distances: Floats) -> Indices:
+        """Return how many blocks a step must read at these distances from the centre."""
         return self.screen.radii.searchsorted(distances, "right")
 
 
 class Screens:
+    """Keeps the screens of one batch, and takes its lanes through their chunks."""
+
     def __init__(self, prepared: Prepared, data: LaneData, device: jax.Device) -> None:
-        """The first screen lies about the optimum, if that is known, and stays if there is room."""
+        """Make the first screen, which is centred on the optimum if that is known.
+
+        It is never dropped, unless there is room for only one.
+        """
         assert data.rows and prepared.problem.loss.slope
         metric = prepared.metric
         self._screener = make_screener(
@@ -78,16 +101,17 @@ class Screens:
         return _Held(rows.screen, on_device(data, self._device))
 
     def _lengths(self, moves: Path) -> Floats:
+        """Return the root mean square change of the predictions that each move makes."""
         return np.linalg.norm(moves @ self._screener.metric.T, axis=1)
 
     def _nearest(self, params: Params) -> tuple[_Held, int]:
-        """The screen on which a step from here reads the fewest blocks, and how many."""
+        """Return the screen on which a step from here reads the fewest blocks, and how many."""
         distances = self._lengths(params - [held.screen.place.centre for held in self._held])
         reads = [int(held.blocks_within(each)) for held, each in zip(self._held, distances)]
         return self._held[reads.index(min(reads))], min(reads)
 
     def _review(self, path: Path) -> None:
-        """Make a screen ahead of a lane whose steps are short beside its distance from any."""
+        """Make a new screen ahead of a lane, once it has wasted enough reading on a distant one."""
         if not np.isfinite(path).all():
             return
         here = path[-1]

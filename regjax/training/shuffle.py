@@ -1,4 +1,7 @@
-"""Mini-batches from seeded shuffles, gathered on the host, so that no step reads all rows."""
+"""Draws mini-batches from seeded shuffles.
+
+The rows are gathered in NumPy, so that no step of the loop has to read them all.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -15,7 +18,10 @@ _SHUFFLED_AT_ONCE = 4096  # rows; a small data set is shuffled for many epochs i
 
 
 def _epochs(count: int, size: int, seed: int | None) -> Iterator[Indices]:
-    """Arrays of (batches, size) rows. An epoch visits each row once, so may end in padding."""
+    """Yield row numbers without end, in arrays of shape (batches, size).
+
+    An epoch visits each row once, so its last batch may end in padding.
+    """
     rng = None if seed is None else np.random.default_rng([seed, 1])
     in_order = np.tile(np.arange(count), (_SHUFFLED_AT_ONCE // count + 1, 1))
     while True:
@@ -25,12 +31,14 @@ def _epochs(count: int, size: int, seed: int | None) -> Iterator[Indices]:
 
 
 def batches(count: int, size: int, seed: int | None) -> Iterator[Indices]:
-    """The rows of each step. Without a seed, they come in their order."""
+    """Yield the row numbers of each step. Without a seed, the rows come in their order."""
     for batch in chain.from_iterable(_epochs(count, size, seed)):
         yield batch[batch != _PADDING]
 
 
 class Shuffler:
+    """Hands out the mini-batches of one run in turn, as `Rows` for the loop."""
+
     def __init__(self, pool: Pool, size: int, seed: int | None) -> None:
         self.pool = pool
         self.size = size
@@ -38,7 +46,7 @@ class Shuffler:
         self.waiting = np.empty((0, size), int)
 
     def take(self, steps: int, span: int) -> Rows:
-        """The next `steps` mini-batches, in arrays with room for `span`."""
+        """Return the next `steps` mini-batches, in arrays with room for `span` of them."""
         while len(self.waiting) < steps:
             self.waiting = np.vstack([self.waiting, next(self.epochs)])
         order = np.pad(self.waiting[:steps], ((0, span - steps), (0, 0)))

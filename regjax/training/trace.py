@@ -1,4 +1,4 @@
-"""What training did: where each lane stood, and why it stopped."""
+"""Defines `Trace`, the record of where each lane stood in training and why it stopped."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -22,6 +22,8 @@ NEVER = -1  # in place of a step
 
 
 class Stop(IntEnum):
+    """The reason why a lane ended."""
+
     NOT_YET = 0
     OUT_OF_STEPS = 1
     AT_GOAL = 2  # its score is low enough
@@ -34,7 +36,7 @@ class Stop(IntEnum):
 
 
 class Moment(NamedTuple):
-    """One step of each lane."""
+    """One step of each lane, such as its best or its last."""
 
     step: Annotated[Indices, "lanes"]
     score: PerLane
@@ -43,7 +45,7 @@ class Moment(NamedTuple):
 
 
 class Kept(NamedTuple):
-    """Steps of some lanes that were kept for their histories."""
+    """The steps of one chunk that were kept for the histories of some lanes."""
 
     lanes: Indices
     steps: Indices
@@ -53,7 +55,7 @@ class Kept(NamedTuple):
 
 
 class Course(NamedTuple):
-    """Steps of one lane."""
+    """The kept steps of one lane, in order."""
 
     steps: Indices
     scores: PerStep
@@ -74,6 +76,8 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True)
 class Trace:
+    """What training did in each lane of a batch."""
+
     stop: Annotated[Indices, "lanes"]  # each a Stop
     best: Moment
     last: Moment
@@ -83,7 +87,7 @@ class Trace:
     is_noisy: Annotated[Flags, "lanes"]  # whether the score scatters by more than it falls
     first_hit: Annotated[Indices, "lanes"]  # the first step at or under the target, or threshold
     settled: Annotated[Indices, "lanes"]  # the step from which it stayed under the target
-    evaluations: PerLane  # of the gradient, by then
+    evaluations: PerLane  # the gradients that it had evaluated by then
     held_from: Indices | None  # with mini-batches: the step from which it stayed converged
     kept: tuple[Kept, ...]
     seconds: float
@@ -92,15 +96,19 @@ class Trace:
 
     @property
     def step_seconds(self) -> float:
+        """The mean time of one step of one lane."""
         return self.seconds / float((self.last.step + 1).sum())
 
     @property
     def has_lasted(self) -> Flags:
-        """Whether each lane's being under its threshold counts. On all rows it always does."""
+        """Whether each lane stayed under its threshold for long enough to count.
+
+        Only mini-batches can get there by luck, so on all rows this is always true.
+        """
         return np.ones(len(self.stop), bool) if self.held_from is None else self.held_from != NEVER
 
     def course(self, lane: int, end: Moment) -> Course:
-        """A lane's kept steps, up to and with that moment."""
+        """Return a lane's kept steps, up to and including the moment `end`."""
         pieces = []
         for kept in self.kept:
             for column in np.flatnonzero(kept.lanes == lane):

@@ -1,4 +1,4 @@
-"""Trains a batch: chunk after chunk, with finished lanes dropped in between."""
+"""Trains the runs of a fit or a sweep, chunk after chunk, dropping lanes as they end."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from regjax.training.trace import Trace
 
 
 class Run(NamedTuple):
-    """What may differ between the runs of a batch. Each start is a lane, in the order given."""
+    """One run of a batch. Each of its starts is a lane, in the order given."""
 
     prepared: Prepared
     starts: LaneParams
@@ -32,6 +32,7 @@ class Run(NamedTuple):
 
 
 def _criterion(run: Run, method: Method) -> Criterion:
+    """Return the run's criterion, without its goal if meeting that must not end the run."""
     criterion = run.criterion or own_loss(run.prepared)
     must_last = method.batch_size and method.tol  # one lucky mini-batch can meet a loose goal
     if must_last or not method.stops_early:
@@ -73,6 +74,7 @@ def _reviewer(prepared: Prepared, stopping: Stopping) -> Reviewer:
 def _record(
     taken: RecordedSteps, lanes: Indices, first: int, chunk: Chunk, stopping: Stopping
 ) -> None:
+    """Pass the scored steps of a chunk, which began at step `first`, to the stopping rules."""
     recorder, scored = stopping.recorder, chunk.scored[: len(taken.scores)]
     if recorder.has_target:
         taken = taken._replace(searched=recorder.holding.count_searches(lanes, taken.searched))
@@ -87,6 +89,7 @@ def _record(
 def _advance(
     engine: Engine, lanes: Lanes, active: Indices, step: int, chunk: Chunk, stopping: Stopping
 ) -> Lanes:
+    """Take the lanes through a chunk, record its steps, and return the lanes after it."""
     groups = []
     for group, advanced in engine.advance(lanes, chunk):
         _record(advanced.steps(len(active[group])), active[group], step, chunk, stopping)
@@ -167,9 +170,11 @@ def train(
     probe_at: Params | None = None,
     tick: Callable[[float], None] = lambda done: None,
 ) -> Trace:
-    """Runs may have different problems, if those are convex, alike in shape, and take all rows.
+    """Train a batch of runs, and return what each lane did.
 
-    With `probe_at`, the trace has the loop's gradient there. `tick` hears what share is done.
+    The runs may have different problems if those are analytic, alike in shape, and take all their
+    rows in each step. With `probe_at`, the trace also has the loop's gradient at that point. `tick`
+    is told what share of the work is done.
     """
     devices = devices or find_devices()
     with computing_on(devices.light):

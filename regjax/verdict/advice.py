@@ -1,7 +1,7 @@
-"""What to say about a failed run, and the settings that cure it.
+"""Explains why a run failed, and finds the settings that cure it.
 
 Settings are advised only if theory vouches for them, or if they were tried and converged to a fit
-that is no worse. Where none did, the advice says so.
+that is no worse. Such a trial is called a rehearsal. Where none converged, the advice says so.
 """
 
 import math
@@ -28,13 +28,22 @@ from regjax.report.commands import typed
 from regjax.status import Cause, Status
 from regjax.verdict.causes import condition_number, stable_rate
 
-_E_FOLDS = 35  # from a gap of 1 to an error of 1e-15
+# The error must shrink by e this many times to get from a gap of 1 to an error of 1e-15.
+_E_FOLDS = 35
+# A cure that needs more steps than this is not advised.
 _PRACTICAL_STEPS = 1e6
-_SPARE = 1.5  # times the steps that theory needs, which is then rounded to one digit
+# The advice is this many times the steps that theory needs, rounded to one digit.
+_SPARE = 1.5
+# The number of starts that is tried as a last resort.
 _MORE_STARTS = 64
-_BOUNDED_STEPS = 1000  # a run that needs more to reach a bound is better started beside it
-_MOST_BOXES = 3  # sets of bounds that are tried
-_SAME_LOSS, _SAME_GAP = 1e-6, 1e-12  # a fit that is worse by this share, or this gap, is as good
+# A run that needs more steps than this to reach a bound is better started beside it.
+_BOUNDED_STEPS = 1000
+# The most sets of bounds that are tried.
+_MOST_BOXES = 3
+# A fit is as good as another if its loss is higher by at most this share,
+_SAME_LOSS = 1e-6
+# plus this gap.
+_SAME_GAP = 1e-12
 # On a whitened squared loss, plain descent arrives at any rate between these shares of its limit.
 _SURE_RATES = (0.01, 0.4)
 
@@ -81,17 +90,19 @@ class Bounded(NamedTuple):
 
 
 class Rehearsal(Protocol):
-    """Tries things out on the failed run's problem."""
+    """Tries settings and bounds on the failed run's problem."""
 
     def attempt(self, run: Settings, most_loss: float) -> Settings | None:
-        """The settings as they were tried, if they converge with at most this loss."""
+        """Return the settings as they were tried, if they converge with at most this loss."""
 
     def bounds(self, leader: str | None) -> Iterator[Bounded]:
-        """Bounds that cost the fit little, beginning with those on the leader."""
+        """Yield bounds that cost the fit little, beginning with those on the parameter `leader`."""
 
 
 @dataclass(frozen=True)
 class Failure:
+    """A run that did not converge, with all that its advice depends on."""
+
     run: Settings
     problem: Problem
     optimizer: Behaviour
@@ -103,7 +114,7 @@ class Failure:
     is_flat: bool  # whether the best fit that was found is no better than a constant
 
     def as_good_as(self, loss: float) -> float:
-        """The most that a fit may lose and be as good as one of this loss."""
+        """Return the highest loss that counts as no worse than this one."""
         if self.problem.is_analytic or not math.isfinite(loss):  # there is one optimum, or no fit
             return math.inf
         return loss + _SAME_LOSS * abs(loss) + _SAME_GAP * self.seen.unit
@@ -135,7 +146,7 @@ class Failure:
 
 class Advice(NamedTuple):
     sentences: tuple[str, ...]
-    remedy: Options  # the options to change
+    remedy: Options  # the options to change; empty if no cure was found
 
 
 def _rounded_down(value: float, digits: int) -> float:
@@ -144,6 +155,7 @@ def _rounded_down(value: float, digits: int) -> float:
 
 
 def rate_text(rate: float) -> str:
+    """Format a learning rate with up to four digits, as a user would type it."""
     if 1e-3 <= rate < 1e4:
         return f"{rate:.4g}"
     mantissa, exponent = f"{rate:.3e}".split("e")
@@ -168,6 +180,7 @@ def _runaway_sentence(runaway: Runaway) -> str:
 
 
 def _explanation(failure: Failure) -> list[str]:
+    """Return the sentences that say what went wrong."""
     if failure.is_misplaced and failure.was_searched and failure.is_flat:
         return [_SEARCH_FAILED]
     if failure.cause is Cause.RUNAWAY and failure.seen.runaway:
@@ -189,7 +202,10 @@ def _explanation(failure: Failure) -> list[str]:
 
 
 def _by_theory(failure: Failure) -> tuple[list[str], Settings | None]:
-    """For plain descent on a quadratic: the rate and the steps that suit this very problem."""
+    """Work out the rate and the steps that plain descent needs on this quadratic.
+
+    Return the sentences and the cure. The cure is None for any other kind of run.
+    """
     run, seen, limit = failure.run, failure.seen, failure.stable_rate
     is_plain = not (failure.optimizer.momentum or run.batch_size)
     if not (limit and is_plain) or failure.cause is Cause.ROUNDING:
@@ -211,14 +227,14 @@ def _by_theory(failure: Failure) -> tuple[list[str], Settings | None]:
 
 
 def _with(run: Settings, optimizer: Choice, schedule: str = "auto", times: float = 1.0) -> Settings:
-    """At `times` the optimizer's default rate."""
+    """Return the run with this optimizer and schedule, at `times` the optimizer's default rate."""
     optimizer = optimizer._replace(default_lr=make_optimizer(optimizer).default_lr)
     lr = float(f"{optimizer.default_lr * times:.6g}")
     return run._replace(optimizer=optimizer, lr=lr, schedule=choose("schedule", schedule))
 
 
 def _with_own_optimizer(failure: Failure, safe: Settings) -> Iterator[Settings]:
-    """At its usual settings, with the rates and schedules that are likeliest to suit it."""
+    """Yield the run's own optimizer at its usual settings, with likely rates and schedules."""
     behaviour = failure.optimizer
     settings = {  # where its file leaves a value open, the run's own stays
         name: safe.optimizer.get(name) if isinstance(value, Pending) else value
@@ -241,6 +257,7 @@ def _with_own_optimizer(failure: Failure, safe: Settings) -> Iterator[Settings]:
 
 
 def _with_reliable_optimizers(failure: Failure, safe: Settings) -> list[Settings]:
+    """Return the run with each of the optimizers that most often solve its kind of problem."""
     if not failure.problem.is_analytic:
         names = ["lm", "lbfgs" if failure.is_smooth else "adam"]
     else:
@@ -249,7 +266,7 @@ def _with_reliable_optimizers(failure: Failure, safe: Settings) -> list[Settings
 
 
 def _safe_settings(failure: Failure) -> Settings:
-    """The run, without whatever else could keep an optimizer from arriving."""
+    """Return the run without whatever else could keep an optimizer from arriving."""
     run, seen = failure.run, failure.seen
     safe = run._replace(scaling=Scaling.WHITEN, batch_size=None, steps=usual("steps"), epochs=None)
     if failure.cause is Cause.ROUNDING:
@@ -261,7 +278,7 @@ def _safe_settings(failure: Failure) -> Settings:
 
 
 def _is_sure(failure: Failure, candidate: Settings) -> bool:
-    """Whether theory vouches for it."""
+    """Say whether theory vouches for a candidate, so that it needs no rehearsal."""
     behaviour = failure.optimizer
     if not (failure.seen.curvature and behaviour.stable_limit) or behaviour.momentum:
         return False
@@ -270,7 +287,7 @@ def _is_sure(failure: Failure, candidate: Settings) -> bool:
 
 
 def _as_nulls(init: Init) -> Init:
-    """The same parameters, each to be searched for."""
+    """Return an `init` with the same parameters, each of which is to be searched for."""
 
     def null(start: object) -> tuple[None, ...] | None:
         return (None,) * len(start) if isinstance(start, tuple) else None
@@ -279,7 +296,7 @@ def _as_nulls(init: Init) -> Init:
 
 
 def _other_steps(failure: Failure) -> Iterator[Settings]:
-    """Ways to step from the same start: by the run's own optimizer, and then by reliable ones."""
+    """Yield ways to step from the same start: the run's own optimizer, then reliable ones."""
     safe = _safe_settings(failure)
     reliable = _with_reliable_optimizers(failure, safe)
     if failure.problem.is_analytic or failure.is_smooth:
@@ -294,7 +311,7 @@ def _with_lm(failure: Failure) -> Settings:
 
 
 def _searched_starts(failure: Failure) -> Iterator[Settings]:
-    """If the user gave a nonlinear model its start, the search's start in its place."""
+    """If the user gave a nonlinear model its start, yield runs that search for one instead."""
     nulls = _as_nulls(failure.run.init)
     if failure.problem.model.init is None or nulls == failure.run.init:
         return
@@ -306,6 +323,7 @@ def _searched_starts(failure: Failure) -> Iterator[Settings]:
 def _first_that_works(
     failure: Failure, candidates: Iterable[Settings], rehearsal: Rehearsal
 ) -> Settings | None:
+    """Return the first candidate that is sure to converge or is seen to, if there is one."""
     for candidate in dict.fromkeys(candidates):
         if candidate == failure.run:
             continue
@@ -317,7 +335,7 @@ def _first_that_works(
 
 
 def _within(failure: Failure, box: Box) -> NamedBounds:
-    """The run's own bounds, and those that the box adds."""
+    """Return the run's own bounds, together with those that the box adds."""
     model, limits = failure.problem.model, dict(failure.run.bounds)
     before = Box(*model.bounds) if model.bounds else Box.open(len(model.names))
     for index in np.flatnonzero((box.low != before.low) | (box.high != before.high)).tolist():
@@ -327,7 +345,7 @@ def _within(failure: Failure, box: Box) -> NamedBounds:
 
 
 def _with_bounds(failure: Failure, rehearsal: Rehearsal) -> tuple[Settings, float] | None:
-    """Bounded settings that converge, and their loss.
+    """Find settings with bounds that converge, and return them with their loss.
 
     They keep a start that the user gave if that works, or else start beside the bounded optimum.
     """
@@ -358,7 +376,7 @@ def _cost_sentence(failure: Failure, bounded_loss: float) -> str:
 
 
 def _by_rehearsal(failure: Failure, rehearsal: Rehearsal) -> tuple[list[str], Settings | None]:
-    """The first settings that are seen to work, from the least change to the greatest."""
+    """Try settings from the least change to the greatest, and return the first that work."""
     candidates = [] if failure.is_misplaced else list(_other_steps(failure))
     if not failure.is_separated:
         candidates += _searched_starts(failure)
@@ -375,7 +393,10 @@ def _by_rehearsal(failure: Failure, rehearsal: Rehearsal) -> tuple[list[str], Se
 
 
 def _changes(run: Settings, cure: Settings) -> dict[str, object]:
-    """The options to add to the run's own. Null takes back a setting of a replaced choice."""
+    """Return the options that turn the run into the cure.
+
+    None takes back a setting that belonged to a choice which the cure replaces.
+    """
     now, wanted = as_options(run), as_options(cure)
     changes = {key: value for key, value in wanted.items() if now.get(key, value) != value}
     changes |= {key: None for key in changed_options(run) if key not in wanted}
@@ -391,7 +412,7 @@ def _run_again(remedy: Options) -> str:
 
 
 def _on_changes(failure: Failure, cure: Settings) -> list[str]:
-    """Why the cure changes the optimizer, or the start."""
+    """Return sentences that say why the cure changes the optimizer or the start, if it does."""
     sentences, name = [], failure.run.optimizer.name
     is_another = cure.optimizer.given != failure.run.optimizer.given
     if is_another and not failure.is_misplaced and failure.cause not in (Cause.STILL, Cause.UPHILL):
@@ -406,6 +427,7 @@ def _on_changes(failure: Failure, cure: Settings) -> list[str]:
 
 
 def advise(failure: Failure, rehearsal: Rehearsal) -> Advice:
+    """Explain a failure, and give the options that cure it if any were found."""
     sentences = _explanation(failure)
     on_theory, cure = _by_theory(failure)
     sentences += on_theory

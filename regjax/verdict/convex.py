@@ -1,4 +1,9 @@
-"""Judges a convex problem, against its one exact optimum."""
+"""Judges the runs of an analytic problem against its exact optimum.
+
+Such a problem is a linear model under a built-in loss, so it is convex and is solved before
+training. Under a squared loss a gap comes from the difference of the two fits. Under a kinked loss
+it comes from a pass over the rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -31,33 +36,48 @@ EPS = np.finfo(float).eps
 
 # A squared loss has converged at this gap, with its fitted values within 1e-8 of the exact ones.
 SQUARED_GAP = 1e-16
-# A kinked loss has converged at this gap, and within this share of the least loss.
-KINKED_GAP, KINKED_SHARE = 1e-6, 1e-3
-# It trains on until its fitted values are this close, since so small a gap is lost in rounding.
+# A kinked loss has converged at this gap,
+KINKED_GAP = 1e-6
+# if its loss is also within this share of the least loss.
+KINKED_SHARE = 1e-3
+# It trains on until its fitted values are this close, since so small a gap is lost in rounding,
 _ARRIVAL = 1e-10
-_WELL_INSIDE = 0.01  # and surely within this share of its threshold, however small the noise is
-_TIED_GAP = 16 * EPS  # or, where many fits tie, until its loss is the least but for this share
-_JUST_INSIDE = 1 - 1e-6  # of a numeric tol, so that rounding leaves the run under it
-_PERFECT = 1e-12  # a fit is, if its residuals are this small beside y
-_FAR = 1e6  # typical distances, beyond which an outlier's loss would drown the other rows'
+# and until its gap is surely within this share of its threshold, however small the noise is.
+_WELL_INSIDE = 0.01
+# Where many fits tie, it trains until its loss is within this share of the least.
+_TIED_GAP = 16 * EPS
+# A run stops at this share of a numeric tol, so that rounding leaves it under the tol.
+_JUST_INSIDE = 1 - 1e-6
+# A fit is perfect if its residuals are this small beside y.
+_PERFECT = 1e-12
+# Beyond this many typical distances, an outlier's loss would drown that of the other rows.
+_FAR = 1e6
 
-_SPANNED = 1e-14  # the share of the exact fit's mean square that the features may leave
-_AGREEMENT = 1e-9  # of the loop's score with the gap in NumPy
-_ROUNDING = 1e-13  # of a prediction, beside the terms that it sums
-_LANES_PER_PASS = 16  # sets the block size, so that a pass over many lanes stays in the cache
+# The features span the exact fit if they leave at most this share of its mean square.
+_SPANNED = 1e-14
+# The loop's score must agree this closely with the gap that NumPy computes.
+_AGREEMENT = 1e-9
+# A prediction's rounding error is at most this share of the terms that it sums.
+_ROUNDING = 1e-13
+# This sets the size of a block of rows, so that a pass over many lanes stays in the cache.
+_LANES_PER_PASS = 16
 
 
 class ExactFit(NamedTuple):
-    """The optimum, in the features that train."""
+    """The exact optimum, expressed in the features that train."""
 
     optimum: Optimum
-    values: PerRow  # less the factor's centre
+    values: PerRow  # the fitted values, less the factor's centre
     projection: Projection
     is_spanned: bool  # whether the features can express it on every original row
     of_y: Projection | None = None  # under a squared loss: the least-squares fit, with any ridge
 
 
 def express(factored: Factored, optimum: Optimum) -> ExactFit:
+    """Project the optimum's fitted values onto the features that train.
+
+    The reference has its own design matrix, so this also tests that the two span the same fits.
+    """
     factor, problem = factored.factor, factored.factor.problem
     values = optimum.fitted + (optimum.level - factor.centre)
     on_ridge_rows = None
@@ -73,20 +93,22 @@ def express(factored: Factored, optimum: Optimum) -> ExactFit:
     return ExactFit(optimum, values, projection, is_spanned, factored.y)
 
 
-# From each lane's weights in the factor's basis, its score and its predictions' rounding, to its
-# gap and whether the score agrees with that.
+# A function that takes each lane's weights in the factor's basis, its score, and the rounding of
+# its predictions. It returns each lane's gap, and whether the score agrees with that.
 Gaps = Callable[[LaneParams, PerLane, PerLane], tuple[PerLane, Flags]]
 
 
 @dataclass(frozen=True)
 class ConvexJudge:
+    """The `Judge` of an analytic problem."""
+
     prepared: Prepared
     coordinates: Coordinates
     exact: ExactFit
     loss: ExactLoss
     criterion: Criterion
     gaps: Gaps
-    spread: float  # that a difference of two fits is a share of
+    spread: float  # a difference of two fits is given as a share of this
 
     @property
     def scale(self) -> ScoreScale:
@@ -97,7 +119,10 @@ class ConvexJudge:
         return self.exact.optimum.coefficients
 
     def probe_point(self) -> Params:
-        """Each term is about as large as y, so that residuals fall on both sides of a kink."""
+        """Draw a point at which each term is about as large as y.
+
+        The residuals then fall on both sides of a kink.
+        """
         rows = self.prepared.rows
         sizes = np.abs(rows.x[0]).max(axis=1)
         draws = np.random.default_rng(0).uniform(-1, 1, len(sizes))
@@ -115,6 +140,7 @@ class ConvexJudge:
         return ()
 
     def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]:
+        """Recompute each run's gap in NumPy, and check the loop's score against it."""
         coordinates, optimum = self.coordinates, self.exact.optimum
         factor, params = coordinates.factor, self.prepared.unpadded(params)
         term_sizes = np.linalg.norm(coordinates.metric, axis=0)
@@ -143,7 +169,7 @@ class ConvexJudge:
 def _squared_gaps(
     factor: Factor, exact: ExactFit, weights: LaneParams, scores: PerLane, rounding: PerLane
 ) -> tuple[PerLane, Flags]:
-    """From the difference of the two fits, so that nothing cancels."""
+    """Compute `Gaps` from the difference of the two fits, so that nothing cancels."""
     unit, multiple = exact.optimum.unit, factor.problem.loss.multiple
     apart = (weights - exact.projection.weights) @ factor.r.T
     gaps = multiple * (np.sum(apart**2, axis=1) + exact.projection.remainder) / unit
@@ -152,7 +178,11 @@ def _squared_gaps(
 
 
 class _NearRows(NamedTuple):
-    """The centred y with wild outliers moved in. They keep their side, so gaps are as they were."""
+    """The centred y with wild outliers moved closer, and the least loss on it.
+
+    An outlier stays on its side of the fit, so gaps are unchanged, but it no longer drowns the
+    other rows in rounding.
+    """
 
     y: PerRow
     least_loss: float
@@ -176,6 +206,7 @@ def _kinked_gaps(
     scores: PerLane,
     rounding: PerLane,
 ) -> tuple[PerLane, Flags]:
+    """Compute `Gaps` under a kinked loss, by one pass over the rows for all the lanes."""
     problem, totals = factor.problem, np.zeros(len(weights))
     for rows in slices(problem.count, _LANES_PER_PASS * len(weights)):
         losses = loss.each(near.y[rows] - weights @ factor.basis.features(problem.data.x[rows]))
@@ -189,6 +220,7 @@ def _kinked_gaps(
 
 
 def _kinked_threshold(factor: Factor, optimum: Optimum, loss: ExactLoss, near: _NearRows) -> float:
+    """Return the gap at which a run has converged, which is never finer than rounding allows."""
     size = float(np.abs(near.y).mean())
     of_flat_fit = loss.mean(np.array([-size, size])) or optimum.unit
     rounding = float(16 * EPS * of_flat_fit)
@@ -200,13 +232,16 @@ def _kinked_threshold(factor: Factor, optimum: Optimum, loss: ExactLoss, near: _
 
 
 def arrival(loss: ExactLoss, allowed: float, spread: float) -> float:
-    """The distance from the optimum, in spreads, to stop at. A loss `allowed` more converges."""
+    """Return the distance from the optimum, in spreads, at which a run may stop.
+
+    `allowed` is how far above the least loss a converged run may be.
+    """
     steepest = float(np.abs(loss.slope(np.array([-spread, spread]))).max())
     return min(_ARRIVAL, _WELL_INSIDE * allowed / (steepest * spread))
 
 
 def _kinked_spread(factor: Factor, exact: ExactFit, loss: ExactLoss) -> float:
-    """That of the exact fit or, if that is nearly flat, the typical one of y."""
+    """Return the spread of the exact fit or, if that is nearly flat, the typical spread of y."""
     of_fit = float(np.linalg.norm(factor.r @ exact.projection.weights))
     return max(of_fit, loss.spread(sample_of(factor.problem.data.y)))
 
@@ -214,6 +249,10 @@ def _kinked_spread(factor: Factor, exact: ExactFit, loss: ExactLoss) -> float:
 def _kinked_criterion(
     prepared: Prepared, coordinates: Coordinates, exact: ExactFit, near: _NearRows, spread: float
 ) -> Criterion:
+    """Return a criterion that scores a run by its gap, and stops it near the optimum.
+
+    Where many fits tie, or the fit is perfect, a low enough gap stops it too.
+    """
     factor, optimum, width = coordinates.factor, exact.optimum, prepared.rows.y.shape[1]
     y = pad.in_blocks(near.y + (factor.centre - coordinates.offset), width)
     y = prepared.rows.y if np.array_equal(y, prepared.rows.y) else y  # so that it is held once
@@ -231,6 +270,7 @@ def _kinked_criterion(
 
 
 def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:
+    """Make the judge that suits the loss and the penalty. A numeric `tol` replaces its threshold."""
     coordinates, problem, unit = prepared.coordinates, prepared.problem, exact.optimum.unit
     assert coordinates
     factor, loss = coordinates.factor, analytic_form(problem.loss)

@@ -1,4 +1,4 @@
-"""The gradient check: what the loop steps by, against a derivative that JAX had no part in."""
+"""Checks the gradient that the loop steps by against one that JAX had no part in."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,12 +10,18 @@ from regjax.exact.losses import ExactLoss
 from regjax.numerics.arrays import Params
 from regjax.training.trace import Probe
 
+# The relative error that passes, against a derivative by hand and against finite differences.
 ANALYTIC_TOLERANCE = 1e-9
 DIFFERENCE_TOLERANCE = 1e-4
-_BEYOND_DOUBT = 1e-7  # an error this small needs no shorter step
-_STEADY = 1e-5  # three finite differences that agree this closely have measured the derivative
-_VISIBLE = 1e6  # a change in the loss counts from this many times its rounding
-_STEPS, _SHORTENING = 20, 4  # which covers twelve decades
+# After an error this small, no shorter difference is tried.
+_BEYOND_DOUBT = 1e-7
+# Three differences in a row that agree this closely have measured the derivative.
+_STEADY = 1e-5
+# A change in the loss counts only if it is this many times the loss's rounding.
+_VISIBLE = 1e6
+# So many differences are tried, each this many times shorter. They cover twelve decades.
+_STEPS = 20
+_SHORTENING = 4
 
 
 class GradientCheck(NamedTuple):
@@ -24,7 +30,7 @@ class GradientCheck(NamedTuple):
 
 
 def against_calculus(probe: Probe, loss: ExactLoss) -> GradientCheck:
-    """For a linear model: -Xᵀ loss'(r) / n, plus the gradient of any ridge."""
+    """Compare a linear model's gradient with -Xᵀ loss'(r) / n, plus that of any ridge."""
     params, rows = probe.params, probe.rows
     expected = np.zeros(len(params))
     summed = np.zeros(len(params))  # the size of the terms in each entry
@@ -44,7 +50,10 @@ def against_calculus(probe: Probe, loss: ExactLoss) -> GradientCheck:
 def _difference_error(
     value: Callable[[float], float], at: float, slope: float, longest: float, rounding: float
 ) -> float:
-    """The least relative error over ever shorter central differences; NaN if none is sound."""
+    """Compare one slope with ever shorter central differences.
+
+    Return the least relative error, or NaN if no difference could measure the derivative.
+    """
     estimates, errors, steady_errors = [], [], []
     for step in longest / float(_SHORTENING) ** np.arange(_STEPS):
         below, above = at - step, at + step
@@ -71,7 +80,10 @@ def against_differences(
     steps: Params,
     rounding: float,
 ) -> GradientCheck:
-    """`steps` are the longest to try, and `rounding` is that of the loss."""
+    """Compare a gradient with central differences of `value`, one parameter at a time.
+
+    `steps` are the longest differences to try, and `rounding` is the rounding error of the loss.
+    """
 
     def along(index: int, changed: float) -> float:
         return value(np.where(np.arange(len(params)) == index, changed, params))

@@ -89,12 +89,14 @@ class Judged(NamedTuple):
 
 
 def _thresholds(loss: ExactLoss | None, optima: Optima) -> PerGroup:
+    """Return the gap at which each group has converged."""
     if loss and not loss.is_quadratic:
         return kinked_threshold(optima.loss, optima.unit)
     return smooth_threshold(loss is not None, optima.rounding, optima.unit)
 
 
 def _gaps(objectives: Objectives, solved: Solved) -> PerGroup:
+    """Return the gap from each group's optimum to the point at which the reference began."""
     loss, (optima, fitted, losses) = objectives.loss, solved
     shift = fitted - optima.fitted
     if loss and not loss.is_quadratic:

@@ -1,4 +1,7 @@
-"""What a verdict needs of the reference, whether its optimum is global or local."""
+"""Defines `Judge`, which is all that a verdict needs of the reference.
+
+`convex.py` implements it for an exact optimum, and `local.py` for one found from a start.
+"""
 
 from typing import NamedTuple, Protocol
 
@@ -14,13 +17,15 @@ from regjax.verdict.gradient import GradientCheck
 # A gap this large has lost all its digits, so the loop and the reference need not agree on it.
 BEYOND_CHECKING = 1e100
 
-# Against a local optimum.
-AGREEMENT = 1e-8  # of the loop's loss with the one of the functions as they were written
-PROBED = 0.1  # the share of the spread, and of each parameter, by which the probe moves
+# The loop's loss must agree to within this share with that of the functions as they were written.
+AGREEMENT = 1e-8
+# The gradient is checked at a point beside the optimum. The move to it shifts the fit by this share
+# of its spread, and no parameter by more than this share of itself.
+PROBED = 0.1
 
 
 class Measurement(NamedTuple):
-    """A run's parameters against the optimum, on all the original rows."""
+    """How a run's result compares with the optimum, on all the original rows."""
 
     gap: float
     loss: float
@@ -31,10 +36,10 @@ class Measurement(NamedTuple):
 
 
 class ScoreScale(NamedTuple):
-    """What the loop's scores mean."""
+    """Converts the loop's scores into losses."""
 
-    least_loss: float  # which is a score of 0
-    unit: float  # the loss of a score of 1
+    least_loss: float  # the loss at a score of 0
+    unit: float  # the rise of the loss at a score of 1
     rounding: float = 0.0  # scores closer than this cannot be told apart
 
     def loss(self, gaps: PerStep) -> PerStep:
@@ -42,7 +47,7 @@ class ScoreScale(NamedTuple):
 
 
 class Judge(Protocol):
-    """Made for one prepared problem and one `tol`."""
+    """Compares runs with the reference's optimum. It is made for one problem and one `tol`."""
 
     @property
     def criterion(self) -> Criterion: ...
@@ -52,23 +57,23 @@ class Judge(Protocol):
 
     @property
     def exact_coefficients(self) -> Params:
-        """Of the optimum that the criterion measures from."""
+        """The coefficients of the optimum that the criterion measures from."""
 
     def probe_point(self) -> Params:
-        """Seeded parameters away from the optimum, at which to check the gradient."""
+        """Return seeded parameters away from the optimum, at which to check the gradient."""
 
     def check_gradient(self, probe: Probe) -> GradientCheck: ...
 
     def best_start(self, params: LaneParams, scores: PerLane) -> int:
-        """Which of a run's starts stands for it."""
+        """Return the position of the start that is a run's result, given all its starts' ends."""
 
     def optima(self, params: LaneParams, scores: PerLane) -> tuple[LocalOptimum, ...]:
-        """The distinct optima at which a run's starts ended, best first."""
+        """Return the distinct optima at which a run's starts ended, best first."""
 
     def measure(self, params: LaneParams, scores: PerLane) -> list[Measurement]: ...
 
     def loss_on(self, prediction: PerRow, data: Dataset) -> float:
-        """On other rows, in the user's units and without any penalty."""
+        """Return the loss of predictions on other rows, in the user's units and with no penalty."""
 
     def curve(self, params: Params, optimum: Optimum) -> Curve:
-        """The trained curve, with the exact one beside it."""
+        """Return the trained curve, with the exact one beside it."""

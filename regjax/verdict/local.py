@@ -1,4 +1,8 @@
-"""Judges a problem that is not known to be convex, against the best local optimum found."""
+"""Judges the runs of a problem that is not analytic, against the best local optimum found.
+
+The reference searches twice: from the start before training, and from where a run ended. The better
+of the two optima judges the run.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,13 +41,19 @@ from regjax.verdict.local_gap import (
     smooth_threshold,
 )
 
-_SAME_POINT = 1e-9  # in spreads: from this near a confirmed optimum, a solver finds no other
+# From within this many spreads of a confirmed optimum, a solver would find no other.
+_SAME_POINT = 1e-9
+# Starts tie for the best if their losses differ by less than this share.
 _SAME_START_LOSS = 1e-11
-# Starts whose gaps differ by less than this have found one optimum.
-_SAME_SQUARED_OPTIMUM, _SAME_OPTIMUM = 1e-9, 2e-6
-_SMOOTH_ARRIVAL = 1e-13  # in spreads: the distance from the optimum at which a run stops
+# Starts whose gaps differ by less than this have found the same optimum.
+_SAME_SQUARED_OPTIMUM = 1e-9  # under a squared loss
+_SAME_OPTIMUM = 2e-6  # under any other
+# Under a smooth loss, a run stops within this many spreads of the optimum.
+_SMOOTH_ARRIVAL = 1e-13
+# The most optima that a result lists.
 _MOST_OPTIMA = 10
-_NO_GROWTH = 1e-9  # of a coefficient, beside that of the fastest
+# A coefficient that grows by less than this share of the fastest one is not named as running away.
+_NO_GROWTH = 1e-9
 
 
 def make_objective(prepared: Prepared, surface: LossSurface) -> Objective:
@@ -63,13 +73,16 @@ def make_objective(prepared: Prepared, surface: LossSurface) -> Objective:
 
 @dataclass(frozen=True)
 class LocalJudge:
+    """The `Judge` of a nonlinear model, or of a user's own loss."""
+
     prepared: Prepared
     surface: LossSurface
     objective: Objective
-    first: Minimum  # the reference from the start
+    first: Minimum  # what the reference found from the start
     tol: float | None
 
     def _threshold(self, best: Point) -> float:
+        """Return the gap from this optimum that counts as converged."""
         loss = self.prepared.problem.loss
         if self.tol:
             return self.tol
@@ -83,6 +96,10 @@ class LocalJudge:
 
     @cached_property
     def criterion(self) -> Criterion:
+        """Scores are gaps from the first optimum, and a lane stops if it arrives there.
+
+        There is no goal for the score, since a lane may pass it on the way to a better optimum.
+        """
         rows, best = self.prepared.rows, self.first.point
         scoring = rows._replace(scale=rows.y.size / self.surface.count / best.unit)
         criterion = Criterion(scoring, best.loss / best.unit, self._threshold(best))
@@ -107,14 +124,17 @@ class LocalJudge:
         return self.prepared.coefficients(self.first.point.params)
 
     def _steps(self, params: Params) -> Params:
-        """For each parameter, a move that shifts the fit a little, unless it has no effect."""
+        """Return a move for each parameter that shifts the fit a little, if it has any effect."""
         effects = np.sqrt(np.mean(self.surface.jacobian(params) ** 2, axis=0))
         has_no_size = (params == 0) | self.surface.is_linear
         most = np.where(has_no_size, np.where(effects > 0, np.inf, 1.0), np.abs(params))
         return PROBED * np.fmin(self.first.point.spread / effects, most)
 
     def probe_point(self) -> Params:
-        """Beside the optimum, whose gradient is 0. At the start a parameter may do nothing."""
+        """Return a point beside the optimum, within the bounds.
+
+        At the optimum itself the gradient is 0, and at the start a parameter may have no effect.
+        """
         centre = self.first.point.params if self.first.is_confirmed else self.surface.init
         low, high = self.objective.box
         above, below = high - centre, centre - low
@@ -124,6 +144,7 @@ class LocalJudge:
         return moved if np.isfinite(self.surface.value(moved)) else self.surface.init
 
     def check_gradient(self, probe: Probe) -> GradientCheck:
+        """Compare the loop's gradient with finite differences on the same rows."""
         surface, rows, params = self.surface, probe.rows, probe.params
         weights = None if rows.weights is None else rows.weights[0]
         sample = Sample(rows.x[0], rows.y[0], weights, self.prepared.loss_settings)
@@ -141,7 +162,10 @@ class LocalJudge:
         return against_differences(probe.gradient / scale, params, value, steps, rounding)
 
     def best_start(self, params: LaneParams, scores: PerLane) -> int:
-        """Of those with the least loss, the one nearest to `init`: a wave has aliases."""
+        """Pick the start with the least loss, and among ties the one that ended nearest to `init`.
+
+        Ties are common: a wave, for one, has aliases that fit equally well.
+        """
         init, scores = self.surface.init, np.nan_to_num(scores, nan=np.inf)
         tie = _SAME_START_LOSS * abs(scores.min() + self.criterion.baseline) + TIED_GAP
         tied = np.flatnonzero(scores <= scores.min() + tie)
@@ -149,7 +173,10 @@ class LocalJudge:
         return int(tied[np.nan_to_num(distances.sum(axis=1), nan=np.inf).argmin()])
 
     def optima(self, params: LaneParams, scores: PerLane) -> tuple[LocalOptimum, ...]:
-        """The best, and those that most starts found. Equal losses count as one optimum."""
+        """Return the best optimum that the starts found, and those that most of them found.
+
+        Equal losses count as one optimum.
+        """
         order = np.argsort(scores)[: np.isfinite(scores).sum()]
         if not len(order):
             return ()
@@ -168,14 +195,18 @@ class LocalJudge:
         return tuple(sorted(found, key=lambda optimum: optimum.loss))
 
     def _is_at_first(self, params: Params) -> bool:
-        """By the parameters, since others can give the same fit, as when two peaks swap places."""
+        """Say whether these parameters are those of the first optimum.
+
+        Comparing the fits would not do. Other parameters can give the same fit, as when two peaks
+        swap places.
+        """
         first = self.first.point
         with np.errstate(all="ignore"):
             shifts = np.abs(first.jacobian) @ np.abs(params - first.params)
         return self.first.is_confirmed and bool(shifts.max() <= _SAME_POINT * first.spread)
 
     def _best_minimum(self, params: Params, score: float) -> Minimum:
-        """The better of the references from the start and from this point, which wins a tie."""
+        """Return the better of the optima found from the start and from this point."""
         first = self.first.point
         start_score = (self.surface.value(self.surface.init) - first.loss) / first.unit
         if not score < BLOWN_UP * max(1.0, start_score) or self._is_at_first(params):
@@ -188,6 +219,7 @@ class LocalJudge:
         return nearby if nearby.point.loss <= first.loss + allowance else self.first
 
     def _gap(self, prediction: PerRow, loss: float, minimum: Minimum) -> float:
+        """Return the gap of a fit with these predictions and this loss."""
         best, objective = minimum.point, self.objective
         shift = prediction - best.fitted
         if objective.loss and not objective.loss.is_quadratic:
@@ -208,7 +240,10 @@ class LocalJudge:
         return Runaway(tuple(rising), tuple(falling), None, separates_rows=True)
 
     def _measure(self, params: Params, score: float) -> Measurement:
-        """On the functions as they were written, so that padding and guards are checked too."""
+        """Compare one run with its best optimum.
+
+        This uses the functions as they were written, so that padding and guards are checked too.
+        """
         prediction, loss = self.surface.written.evaluate(params)
         minimum, scale = self._best_minimum(params, score), self.scale
         gap, best = self._gap(prediction, loss, minimum), minimum.point
@@ -249,6 +284,7 @@ class LocalJudge:
 
 
 def local_judge(prepared: Prepared, tol: float | None) -> LocalJudge:
+    """Find an optimum from the start, and make the judge that measures from it."""
     surface = prepared.surface
     assert surface
     objective = make_objective(prepared, surface)

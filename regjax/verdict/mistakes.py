@@ -11,22 +11,30 @@ from regjax.report.gradient_text import Finding, Mistake
 PerPoint = Annotated[Floats, "points"]
 PointsByTerms = Annotated[Floats, "points terms"]
 
-# As a share of the summed sizes of the rows' parts, which do not cancel where a gradient is near
-# zero. It lets float32 and a good finite difference pass, and catches n - 1 among 100,000 rows.
+# An entry may be off by this share of the summed sizes of the rows' parts, which do not cancel
+# where a gradient is near zero. That lets float32 and a good finite difference pass, and still
+# catches a division by n - 1 among 100,000 rows.
 _TOLERANCE = 2e-6
-_MOST_EASED = 100  # so that huge gradients at other points cannot hide a mistake at this one
+# The tolerance is eased by at most this factor, so that huge gradients at other points cannot hide
+# a mistake at this one.
+_MOST_EASED = 100
 
 
 class GradientEvidence(NamedTuple):
+    """A hand-written gradient beside the true one, at several points."""
+
     points: PointsByTerms
     given: PointsByTerms
     expected: PointsByTerms
-    of_penalty: PointsByTerms  # its part of what is expected
+    of_penalty: PointsByTerms  # the penalty's part of the expected gradient
     sizes: PointsByTerms  # the sum of the sizes of the rows' parts
 
     @property
     def tolerance(self) -> PointsByTerms:
-        """Near a perfect fit the parts are tiny but their rounding is not, so it is eased there."""
+        """The difference that is allowed in each entry.
+
+        Near a perfect fit the rows' parts are tiny but their rounding is not, so it is eased there.
+        """
         usual = np.median(self.sizes, axis=0)
         return _TOLERANCE * np.clip(usual, self.sizes, _MOST_EASED * self.sizes)
 
@@ -42,7 +50,7 @@ class GradientEvidence(NamedTuple):
 
 
 def _multiple(given: PerPoint, true: PerPoint, tolerance: PerPoint) -> float | None:
-    """The factor, other than 0, that turns the true values into the given ones at every point."""
+    """Find a factor, other than 0, that turns all the true values into the given ones."""
     if not np.any(np.abs(true) > tolerance):
         return None
     weights = 1 / np.where(tolerance > 0, tolerance, np.inf)
@@ -54,6 +62,7 @@ def _multiple(given: PerPoint, true: PerPoint, tolerance: PerPoint) -> float | N
 def _finding(
     evidence: GradientEvidence, index: int, terms: Sequence[str], tolerances: Floats
 ) -> Finding:
+    """Name the mistake in one term's gradient. The first explanation that fits is taken."""
     term, given = terms[index], evidence.given[:, index]
     expected, tolerance = evidence.expected[:, index], tolerances[:, index]
     is_right = np.abs(given - expected) <= tolerance
@@ -79,6 +88,7 @@ def _finding(
 
 
 def find_mistakes(evidence: GradientEvidence, terms: Sequence[str]) -> tuple[Finding, ...]:
+    """Return a finding for each term, which may be that its gradient is right."""
     tolerances = evidence.tolerance
     with np.errstate(all="ignore"):  # a wrong formula may give any number
         return tuple(_finding(evidence, index, terms, tolerances) for index in range(len(terms)))

@@ -28,7 +28,10 @@ _ARRIVAL = 1e-10  # the distance from the optimum at which a run stops, as a sha
 def criterion(
     prepared: Prepared, least_squares: Projection, best: Projection, optimum: Optimum
 ) -> Criterion:
-    """Scores a run by its objective less the optimum's. `best` is the optimum's fit."""
+    """Return a criterion that scores a run by its objective less the optimum's.
+
+    `best` is the optimum's fit, and `least_squares` the fit without this penalty.
+    """
     coordinates = prepared.coordinates
     assert coordinates
     rows = compress(coordinates, least_squares, prepared.size, 1 / optimum.unit)
@@ -48,7 +51,7 @@ def gaps(
     scores: PerLane,
     rounding: PerLane,
 ) -> tuple[PerLane, Flags]:
-    """Each run's gap, and whether it is not below 0 and agrees with the loop's score."""
+    """Return each run's gap, and whether that is not below 0 and agrees with the loop's score."""
     problem = factor.problem
 
     def penalty_at(own: Params) -> float:
@@ -67,7 +70,7 @@ def gaps(
 def check_gradient(
     probe: Probe, loss: ExactLoss, penalty: Callable[[Array], Array]
 ) -> GradientCheck:
-    """Compares the loop's gradient with finite differences, since none was derived by hand."""
+    """Compare the loop's gradient with finite differences, since none was derived by hand."""
     rows = probe.rows
     (x,), (y,) = rows.x, rows.y
     weights = 1.0 if rows.weights is None else rows.weights[0]

@@ -1,16 +1,16 @@
 """A fit, a sweep of one run and a group of one give the same rows the same verdict and answer."""
 
 from functools import cache
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import optax
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import regjax
-from regjax.core.losses import Loss
+from regjax.report.groups_text import advice
 from regjax.status import Cause
 
 SEED = 0
@@ -97,3 +97,50 @@ def test_every_route_gives_the_same_verdict_and_answer(case):
         if "loss" not in options:
             assert_allclose(fit.exact.stderr, fits["fit"].exact.stderr, rtol=1e-7, err_msg=route)
         assert not fit.failed_checks, route
+
+
+@each_case
+def test_a_failed_group_is_told_what_to_do(case):
+    group, cause = results(case)["group"], CASES[case][2]
+    assert group.advice[:1] == ([f"Cause: {cause}."] if cause else [])
+
+
+def test_groups_have_advice_for_every_cause_that_they_can_have():
+    needs_other_options = {Cause.NOISE, Cause.CONDITION}  # mini-batches, or no whitening
+    assert all(advice(cause) for cause in set(Cause) - needs_other_options)
+
+
+def test_groups_of_unlike_sizes_and_weights_each_take_their_own_steps():
+    x, y = noisy_rows(DECAY, SEED)
+    rows = pd.DataFrame({"x": x, "y": y, "w": 1 + x, "g": np.arange(len(x)) % 5 < 2})
+    options = DECAY | {"optimizer": "adam", "lr": 1e-3, "steps": 150, "weights": "w"}
+    groups = regjax.fit_groups("x", "y", by="g", data=rows, **options)
+    for name, own in rows.groupby("g"):
+        alone = regjax.fit("x", "y", data=own, **options)
+        assert_allclose(groups[name].coefficients, alone.coefficients, rtol=1e-9)
+
+
+def convex_log_cosh():
+    return Loss(log_cosh, is_convex=True)
+
+
+def test_a_convex_loss_has_a_global_optimum_in_groups_too():
+    Path("convex.yaml").write_text(f"_target_: {__name__}.convex_log_cosh\n")
+    x, y = noisy_rows({}, SEED)
+    groups = regjax.fit_groups(x, y[:, None], loss="convex.yaml", out="run", plots=False)
+    for result in (groups, regjax.load("run")):
+        assert not result[0].typed.reference.is_local
+        assert "finite differences" in str(result)
+        assert "finite differences" in str(result[0])
+
+
+@pytest.mark.parametrize("step", ["7h13min", "1001ms", "700ns"])
+def test_a_groups_own_dates_are_not_extrapolated(step):
+    moments = pd.date_range("2024-01-01", periods=120, freq=step, unit="ns")
+    rows = pd.DataFrame({"t": moments, "y": np.sin(np.arange(120)), "g": np.arange(120) // 6})
+    groups = regjax.fit_groups("t", "y", by="g", data=rows)
+    for name, own in rows.groupby("g"):
+        found = groups[name].predict(own, interval=True)
+        assert not found.extrapolated.any()
+        line = np.polyval(np.polyfit(np.arange(6), own.y, 1), np.arange(6))
+        assert_allclose(found.prediction, line, atol=1e-9)
