@@ -6,10 +6,12 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import regjax
+from regjax.core.losses import Loss
 from regjax.report.groups_text import advice
 from regjax.status import Cause
 
