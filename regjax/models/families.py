@@ -1,4 +1,8 @@
-"""What a file in conf/model/ builds: a family of models, which gives one for a set of columns."""
+"""Models, and the families of models that the files in conf/model/ build.
+
+A family, such as the cubic polynomials, does not know the data. Given the names of the columns, it
+returns a `Model`, which has a definite list of parameters.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +17,7 @@ from regjax.config.options import MAX_TERMS, Init, NamedBounds, NamedValues
 from regjax.core.rows import Bounds
 from regjax.errors import InputError, listed
 from regjax.models import functions
+from regjax.models.basis import Basis
 from regjax.models.formula import Equation, Formula, parse_equation
 from regjax.models.formula_function import FormulaFunction
 from regjax.models.parameters import Shapes, flatten_init, positions_of, read_bounds, read_fixed
@@ -22,9 +27,10 @@ from regjax.numerics.arrays import Params
 
 @dataclass(frozen=True)
 class Model:
-    """`predict(params, x)` takes a flat vector, and x with its rows last.
+    """A function to fit, with the names, start and bounds of its parameters.
 
-    If the model is linear in its parameters it has `terms`, and its x is their features.
+    `predict(params, x)` takes a flat vector, and x with its rows last. A model that is linear in
+    its parameters has `terms`, and then the x of `predict` holds their features.
     """
 
     predict: Callable[..., Array]
@@ -32,6 +38,7 @@ class Model:
     terms: functions.Terms | None = None
     init: Params | None = None  # where a model that is not linear begins; NaN if it is to be found
     bounds: Bounds | None = None
+    basis: Basis | None = None  # whose features the terms take in place of the columns of x
 
     @property
     def has_intercept(self) -> bool:
@@ -41,8 +48,15 @@ class Model:
     def shapes(self) -> Shapes:
         return self.predict.shapes if isinstance(self.predict, FlatModel) else Shapes()
 
+    @property
+    def function(self) -> Callable[..., object] | None:
+        """The function of a nonlinear model, or of a linear model's basis if it has one."""
+        if isinstance(self.predict, FlatModel):
+            return self.predict.function
+        return self.basis.function if self.basis else None
+
     def start(self, init: Init) -> Params | None:
-        """The coefficients that `init` gives, if it gives any."""
+        """Return the starting coefficients that the option `init` gives, if it gives any."""
         if self.terms is None or not init:
             return self.init
         if isinstance(init[0], tuple):
@@ -57,11 +71,11 @@ class Model:
         return np.array(init, float)
 
     def as_init(self, params: Params) -> Init:
-        """The `init` that starts from these coefficients."""
+        """Return the value of the option `init` that starts from these coefficients."""
         return self.shapes.as_init(params)
 
     def constrained(self, bounds: NamedBounds, fixed: NamedValues) -> "Model":
-        """Within these bounds, and with only the parameters that are not fixed."""
+        """Return the model with these bounds, and without the fixed parameters among its own."""
         if not (bounds or fixed):
             return self
         if not isinstance(self.predict, FlatModel) or self.init is None:
@@ -83,22 +97,35 @@ class Model:
 
 
 class Family(Protocol):
+    """A kind of model, with its settings, before the columns of x are known."""
+
     @property
     def is_linear(self) -> bool:
-        """In its parameters."""
+        """Whether its models are linear in their parameters."""
 
     @property
     def intercept(self) -> bool:
-        """Whether a constant stands for the first level of a text column."""
+        """Whether a constant term stands for the first level of a text column."""
 
     @property
-    def degree(self) -> int | None: ...
+    def degree(self) -> int | None:
+        """The degree of a polynomial, and None for any other family."""
 
-    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model: ...
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        """Make the model for these columns of x. `indicators` are those that stand for labels."""
+
+
+def _refuse_too_many(terms: int, remedy: str) -> None:
+    if terms > MAX_TERMS:
+        raise InputError(
+            f"The model has {terms:,} terms, more than the limit of {MAX_TERMS:,}. {remedy}"
+        )
 
 
 @dataclass(frozen=True)
 class Polynomial:
+    """Sums of the powers of each column up to `degree`, and of their products if asked."""
+
     degree: int = 1
     interactions: bool = False
     intercept: bool = True
@@ -107,11 +134,7 @@ class Polynomial:
     def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
         curved = len(names) - len(indicators)
         count = functions.count_terms(curved, self.degree, self.interactions) + len(indicators)
-        if count > MAX_TERMS:
-            raise InputError(
-                f"The model has {count:,} terms, more than the limit of {MAX_TERMS:,}. "
-                "Lower the degree, or use fewer columns."
-            )
+        _refuse_too_many(count, "Lower the degree, or use fewer columns.")
         terms = functions.make_terms(
             len(names), self.degree, self.interactions, self.intercept, indicators
         )
@@ -119,11 +142,34 @@ class Polynomial:
 
 
 def through_origin() -> Polynomial:
+    """Return the family y = b1 x1 + b2 x2 + ..., which has no intercept."""
     return Polynomial(intercept=False)
 
 
 @dataclass(frozen=True)
+class BasisFamily:
+    """A weighted sum of the features of a `Basis`."""
+
+    basis: Basis
+    is_linear = True
+    degree = None
+
+    @property
+    def intercept(self) -> bool:
+        return self.basis.intercept
+
+    def for_columns(self, names: Sequence[str], indicators: Sequence[int], init: Init) -> Model:
+        columns = self.basis.column_names(names, indicators)
+        _refuse_too_many(len(columns) + self.intercept, "Give its basis fewer features.")
+        terms = functions.make_terms(len(columns), intercept=self.intercept)
+        term_names = tuple(functions.term_names(terms, columns))
+        return Model(functions.combine, term_names, terms, basis=self.basis)
+
+
+@dataclass(frozen=True)
 class OwnFunction:
+    """A user's JAX function of (params, x). The option `init` says what its parameters are."""
+
     function: str | Callable[..., Array]
     is_linear = False
     intercept = True
@@ -140,7 +186,10 @@ class OwnFunction:
 
 
 def _starts(parameters: Sequence[str], init: Init) -> Init:
-    """One for each parameter of a formula, by name. A list is in the order of their first use."""
+    """Pair each parameter of a formula with its start, or with None if it is to be searched for.
+
+    An `init` that is a list gives the parameters in the order of their first use.
+    """
     given = [entry for entry in init if isinstance(entry, tuple)]
     if init and not given:
         if len(init) != len(parameters):
@@ -157,7 +206,7 @@ def _starts(parameters: Sequence[str], init: Init) -> Init:
 
 
 def _formula_model(formula: Formula, inputs: Mapping[str, int], init: Init) -> Model:
-    """Every name that is not among the `inputs` is a parameter."""
+    """Make the model of a formula. Every name that is not among the `inputs` is a parameter."""
     parameters = [name for name in formula.names if name not in inputs]
     if not parameters:
         raise InputError(
@@ -169,6 +218,7 @@ def _formula_model(formula: Formula, inputs: Mapping[str, int], init: Init) -> M
 
 
 def _only_x(names: Sequence[str], formula: Formula) -> dict[str, int]:
+    """Map the name x to the only column, and refuse data that have several."""
     if len(names) > 1:
         raise InputError(
             f"In {formula.text}, x stands for the only x, but there are {len(names)}: "

@@ -1,4 +1,10 @@
-"""The basis that a linear model trains in, and the ways between it and the user's units."""
+"""The coordinates that a linear model trains in, and the conversions to and from them.
+
+A linear model has three kinds of numbers. Its coefficients are in the user's units. Its weights
+multiply the features of its Newton basis. Its parameters are what the optimizer steps, and the
+option `scaling` chooses them: `whiten` makes their features orthonormal, `standard` z-scores them,
+and `none` keeps the coefficients.
+"""
 
 from dataclasses import dataclass
 
@@ -8,17 +14,16 @@ from regjax.config.options import Scaling
 from regjax.core.penalties import PenaltyTerms
 from regjax.numerics.arrays import Features, Floats, Inputs, Params, Square
 from regjax.numerics.blocks import mean_square
-from regjax.numerics.spread import typical_size
 from regjax.prepare.factor import Factor, column_moments, feature_moments
-
-# Outliers may inflate the spread that steps are measured in to this many typical distances.
-_MOST_INFLATION = 1e4
-_SAMPLED = 1000  # values are enough for a median that only sets a scale
+from regjax.prepare.scales import step_spread
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """Training parameters p predict offset + scale × (N @ mix) @ p, for the factor's features N."""
+    """One choice of training parameters for a linear model.
+
+    The parameters p predict offset + scale × (N @ mix) @ p, where N holds the factor's features.
+    """
 
     factor: Factor
     is_raw: bool  # whether p are the user's own coefficients
@@ -29,13 +34,14 @@ class Coordinates:
 
     @property
     def intercept(self) -> Params:
-        """1 in the intercept's place."""
+        """The vector with 1 in the intercept's place, and 0 elsewhere."""
         return np.eye(len(self.mix))[0]
 
     def penalty_terms(self, size: int, loss_scale: float, with_ridge: bool) -> PenaltyTerms | None:
-        """What adds the penalty to a loss that is multiplied by `loss_scale`, if anything must.
+        """Return what the loop needs to add the penalty to its loss, or None if it needs nothing.
 
-        The parameters are padded to `size`. Compressed rows hold the ridge, and need no more.
+        That loss is multiplied by `loss_scale`, and its parameters are padded to `size`. Compressed
+        rows already hold the ridge, so they ask without `with_ridge`.
         """
         factor, problem = self.factor, self.factor.problem
         padded = np.pad(self.scale * self.mix, ((0, 0), (0, size - len(self.mix))))
@@ -51,61 +57,41 @@ class Coordinates:
 
     @property
     def metric(self) -> Square:
-        """|metric @ change| is the root mean square change of the predictions."""
+        """The matrix M for which |M @ change| is the root mean square change of the predictions."""
         return self.scale * self.factor.r @ self.mix
 
     def coefficients(self, params: Floats) -> Floats:
+        """Convert parameters to the user's coefficients."""
         return self.scale * params @ self.to_user.T + self.offset * self.intercept
 
     def params(self, coefficients: Params) -> Params:
+        """Convert the user's coefficients to parameters."""
         if self.is_raw:
             return coefficients
         basis = self.factor.basis
-        from_raw = basis.shifted(0.0, 1.0).into(basis)
+        from_raw = basis.raw.into(basis)
         weights = from_raw @ (coefficients - self.offset * self.intercept)
         return np.linalg.solve(self.mix, weights) / self.scale
 
     def features(self, x: Inputs) -> Features:
-        """Their weighted sum predicts y less the offset."""
+        """Return the features that the parameters multiply, to predict y less the offset."""
         if self.is_raw:
-            return self.factor.basis.shifted(0.0, 1.0).features(x)
+            return self.factor.basis.raw.features(x)
         return (self.scale * self.mix.T) @ self.factor.basis.features(x)
 
     def of_weights(self, weights: Params) -> Params:
-        """The parameters, from weights in the factor's basis."""
+        """Convert weights in the factor's basis to parameters."""
         shift = (self.offset - self.factor.centre) * self.intercept
         return np.linalg.solve(self.mix, weights - shift) / self.scale
 
     def weights(self, params: Floats) -> Floats:
-        """In the factor's basis, where they predict y less its centre."""
+        """Convert parameters to weights in the factor's basis, which predict y less its centre."""
         shift = (self.offset - self.factor.centre) * self.intercept
         return self.scale * params @ self.mix.T + shift
 
 
-def _tail(x: Inputs) -> float:
-    """How many typical distances from its median the farthest x lies."""
-    deviations = (column - np.median(column[:: len(column) // _SAMPLED + 1]) for column in x.T)
-    return max(np.abs(each).max() / (typical_size(each) or 1.0) for each in deviations)
-
-
-def _spread(factor: Factor) -> float:
-    """What whitened steps are measured in: the root mean square of the centred y."""
-    problem = factor.problem
-    y = problem.data.y - factor.centre
-    spread = mean_square(y, problem.weights) ** 0.5
-    if not spread:
-        return abs(factor.centre) or 1.0
-    if problem.loss.is_quadratic:
-        return spread
-    # A kinked loss does not follow outliers, so they must not set it, unless x has as long a tail.
-    typical = typical_size(y)
-    if spread <= _MOST_INFLATION * typical:
-        return spread
-    return min(spread, typical * max(_MOST_INFLATION, _tail(problem.data.x)))
-
-
 def _standardized(factor: Factor) -> tuple[Square, Square]:
-    """The matrices from z-scored features of z-scored x to the factor's basis and to raw powers."""
+    """Return `mix` and `to_user` for z-scored features of the z-scored columns."""
     problem, basis = factor.problem, factor.basis
     of_z_scores = basis.shifted(*column_moments(problem))
     into_basis = of_z_scores.into(basis)
@@ -114,12 +100,13 @@ def _standardized(factor: Factor) -> tuple[Square, Square]:
         means[0], deviations[0] = 0.0, 1.0
     standardize = np.diag(1 / deviations)
     standardize[0] -= means / deviations
-    return into_basis @ standardize, of_z_scores.into(basis.shifted(0.0, 1.0)) @ standardize
+    return into_basis @ standardize, of_z_scores.into(basis.raw) @ standardize
 
 
 def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
+    """Build the coordinates that `scaling` asks for."""
     problem, basis = factor.problem, factor.basis
-    raw = basis.shifted(0.0, 1.0)
+    raw = basis.raw
     predicts_y = problem.is_analytic  # a user's loss may want logarithms, or odds
     if scaling is Scaling.NONE:
         return Coordinates(factor, True, 0.0, 1.0, raw.into(basis), np.eye(len(basis.terms)))
@@ -127,6 +114,6 @@ def coordinates(factor: Factor, scaling: Scaling) -> Coordinates:
         y = problem.data.y
         scale = mean_square(y, problem.weights) ** 0.5 if predicts_y else 1.0
         return Coordinates(factor, False, 0.0, scale or 1.0, *_standardized(factor))
-    scale = _spread(factor) if predicts_y else 1.0
-    to_user = basis.into(raw) @ factor.inverse
+    scale = float(step_spread(problem, factor.centre, problem.columns))
+    to_user = basis.to_user @ factor.inverse
     return Coordinates(factor, False, factor.centre, scale, factor.inverse, to_user)
