@@ -20,7 +20,6 @@ from regjax.core.loop import Advanced, Chunk, LaneData, Lanes, Program, Recorded
 from regjax.core.optimizers.lm import LMState
 from regjax.core.rows import Rows
 from regjax.numerics.arrays import Flags, GroupParams, Indices, Params, PerGroup
-from regjax.numerics.spread import spread_of
 from regjax.numerics.stacks import take
 from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.training import preconditioning
@@ -152,18 +151,11 @@ class _GroupEngine:
         scale = lanes.preconditioner.scale * multiple / self.prepared.scale[groups]
         return lanes._replace(preconditioner=lanes.preconditioner._replace(scale=scale))
 
-    @cached_property
-    def _loss_sizes(self) -> LossSizes | None:
-        """The sizes that each group's `LossSurface` would have, as arrays."""
-        loss, stack = self.prepared.problem.loss, self.prepared.stack
-        if not loss.is_analytic:
-            return None
-        rows = (y[:count] for y, count in zip(stack.y, stack.counts))
-        spreads = np.array([spread_of(y, robust=loss.is_kinked) for y in rows])
-        return LossSizes._make([spreads, loss.of_size(spreads)])
-
     def survey(self, groups: Indices, points: GroupParams) -> Geometry:
-        prepared, sizes = self.prepared, self._loss_sizes and take(self._loss_sizes, groups)
+        """Measure the geometry of these groups' losses, each at its own point."""
+        prepared, sizes = self.prepared, None
+        if prepared.problem.loss.is_analytic:
+            sizes = LossSizes._make([prepared.sizes.spread[groups], self.unit[groups]])
         *rows, settings = prepared.sample.of(groups)
         lanes = (points, *rows), sizes
         found = in_tiles(stacked.survey, prepared.functions, prepared.tiles, lanes, settings)

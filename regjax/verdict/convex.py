@@ -270,7 +270,7 @@ def _kinked_criterion(
 
 
 def convex_judge(prepared: Prepared, exact: ExactFit, tol: float | None) -> ConvexJudge:
-    """Make the judge that suits the loss and the penalty. A numeric `tol` replaces its threshold."""
+    """Make the judge that suits the loss and the penalty. A numeric `tol` is its threshold."""
     coordinates, problem, unit = prepared.coordinates, prepared.problem, exact.optimum.unit
     assert coordinates
     factor, loss = coordinates.factor, analytic_form(problem.loss)

@@ -19,6 +19,9 @@ SEED = 0
 X = np.linspace(0, 10, 50)
 DECAY = {"formula": "a*exp(-k*x)+c", "init": {"a": 2, "k": 0.3, "c": 0.5}}
 QUADRATIC = {"model": "poly", "degree": 2}
+# The default start has the right intercept, whose gradient is then pure rounding. Adam magnifies
+# that into steps, which no two programs share, so this run has a start of its own.
+SLOW_ADAM = {"optimizer": "adam", "lr": 1e-4, "steps": 50, "init": [1, 1, 0]}
 
 
 def log_cosh(prediction, y):
@@ -47,7 +50,7 @@ CASES = [
     ({"optimizer": uphill, "lr": 1e-3, "steps": 50}, "stalled", Cause.UPHILL),
     ({"optimizer": still, "lr": 0.1, "steps": 50}, "stalled", Cause.STILL),
     (QUADRATIC | {"optimizer": "adam"}, "converged", None),
-    (QUADRATIC | {"optimizer": "adam", "lr": 1e-4, "steps": 50}, "unfinished", Cause.TOO_SMALL),
+    (SLOW_ADAM | QUADRATIC, "unfinished", Cause.TOO_SMALL),
     ({"loss": "mae"}, "converged", None),
     ({"loss": "huber", "optimizer": "sgd", "lr": 1e-4, "steps": 50}, "unfinished", Cause.TOO_SMALL),
     ({"loss": log_cosh, "optimizer": "lm"}, "converged", None),
