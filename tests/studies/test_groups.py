@@ -186,7 +186,9 @@ def test_the_verdict_is_that_of_the_reference():
         fit_plate(lr=0.01, steps=20)["W2"].gap, alone("W2", lr=0.01, steps=20).gap, 1e-9
     )
     early = fit_plate(model="hill", init=START, steps=2)
-    assert early.counts == {"unfinished": 6}
+    for name in early:
+        assert early[name].status == alone(name, model="hill", init=START, steps=2).status
+    assert early["W2"].status == "unfinished"
     assert_allclose(early["W2"].gap, alone("W2", model="hill", init=START, steps=2).gap, 1e-7)
 
 
