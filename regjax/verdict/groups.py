@@ -113,11 +113,17 @@ def _has_converged(objectives: Objectives, groups: Indices, solved: Solved) -> F
     return is_near & solved.optima.is_confirmed
 
 
-class GroupReference(NamedTuple):
-    """Answers questions about some groups, in rising order, at their training parameters."""
+class GroupReference:
+    """Answers questions about some groups, in rising order, at their training parameters.
 
-    prepared: PreparedGroups
-    objectives: Objectives
+    Under a kinked loss, solving takes longer than training. So the optimum is kept of each group
+    that is found to have converged, and that group is not solved again.
+    """
+
+    def __init__(self, prepared: PreparedGroups, objectives: Objectives) -> None:
+        self.prepared, self.objectives = prepared, objectives
+        self.is_known = np.zeros(len(prepared.scale), bool)  # to have converged
+        self._known: list[tuple[Optima, Indices]] = []
 
     def solve(self, groups: Indices, params: GroupParams) -> Solved:
         return solve(self.objectives, groups, self.prepared.weights(groups, params))
@@ -127,7 +133,26 @@ class GroupReference(NamedTuple):
         return self.solve(groups, params).optima.is_confirmed
 
     def has_converged(self, groups: Indices, params: GroupParams) -> Flags:
-        return _has_converged(self.objectives, groups, self.solve(groups, params))
+        """Say whether each group has converged at its point, which ends its training if so."""
+        solved = self.solve(groups, params)
+        found = _has_converged(self.objectives, groups, solved)
+        if found.any():
+            self.is_known[groups[found]] = True
+            self._known.append((take(solved.optima, found), groups[found]))
+        return found
+
+    def solve_all(self, params: GroupParams, begin_at: GroupParams) -> Solved:
+        """Return every group's optimum, together with its fit and its loss at `params`."""
+        everyone, rest = np.arange(len(params)), np.flatnonzero(~self.is_known)
+        parts = list(self._known)
+        if len(rest):
+            solved = self.solve(rest, begin_at[rest])
+            if not parts and np.array_equal(params, begin_at):
+                return solved
+            parts.append((solved.optima, rest))
+        optima, positions = map(list, zip(*parts))
+        weights = self.prepared.weights(everyone, params)
+        return Solved(gathered(optima, positions), *self.objectives.evaluate(everyone, weights))
 
 
 def _reported_steps(reference: GroupReference, method: Method, trace: Trace) -> Reported:
@@ -137,7 +162,7 @@ def _reported_steps(reference: GroupReference, method: Method, trace: Trace) -> 
     if method.optimizer.uses_curvature:  # it never leaves, though rounding may raise its score
         has_left = trace.stop == Stop.BLOWN_UP
     has_left &= np.isfinite(best.score)
-    has_reached = np.zeros_like(has_left)
+    has_reached = reference.is_known.copy()
     in_doubt = np.flatnonzero(has_left & ~reports_best(trace, method, has_reached, has_left))
     if len(in_doubt):
         has_reached[in_doubt] = reference.has_converged(in_doubt, best.params[in_doubt])
@@ -166,15 +191,13 @@ def _best_optima(
     The reference begins where each run ended. As for a single fit it also begins at the start,
     but only for runs that failed, since doing so for all would take longer than training them.
     """
-    everyone, (prepared, objectives) = np.arange(len(starts)), reference
     is_lost = ~(reported.scores < DIVERGED * np.maximum(np.abs(trace.start), 1.0))
-    solved = reference.solve(everyone, np.where(is_lost[:, None], starts, reported.params))
-    if is_lost.any():
-        fitted, losses = objectives.evaluate(everyone, prepared.weights(everyone, reported.params))
-        solved = solved._replace(start_fitted=fitted, start_loss=losses)
+    solved = reference.solve_all(
+        reported.params, np.where(is_lost[:, None], starts, reported.params)
+    )
     is_settled = solved.optima.is_confirmed
-    if not prepared.problem.is_convex:
-        is_settled = _has_converged(objectives, everyone, solved)
+    if not reference.prepared.problem.is_convex:
+        is_settled = _has_converged(reference.objectives, np.arange(len(starts)), solved)
     in_doubt = np.flatnonzero(~is_settled & ~is_lost)
     return solved._replace(
         optima=_with_optima_from_starts(reference, starts, solved.optima, in_doubt)
@@ -189,7 +212,7 @@ def judge_groups(
     trained: TrainedGroups,
 ) -> Judged:
     """Compare each group's result with the reference. `stepper` is called only if one failed."""
-    (prepared, objectives), trace = reference, trained.trace
+    prepared, objectives, trace = reference.prepared, reference.objectives, trained.trace
     reported = _reported_steps(reference, method, trace)
     solved = _best_optima(reference, starts, trace, reported)
     optima, fitted, losses = solved
