@@ -40,8 +40,9 @@ _IDLE_FROM = 512
 # Under a kinked loss a local optimum is no sure goal, so any lane ends that has not improved in the
 # last three quarters of this many steps or more. That spans four cycles of restarts.
 _KINKED_IDLE_FROM = 8192
-# At a constant rate there are no cycles to wait for, so a group may end after this many idle steps.
-_SHORT_IDLE = 64
+# At a constant rate there are no cycles to wait for, so from this step on a group under a kinked
+# loss need only be idle for the second half of its steps.
+_EARLY_IDLE_FROM = 256
 
 # A point is level if a Gauss-Newton step promises this gap, which moves the fitted values by 1e-12.
 _LEVEL = 1e-24
@@ -312,8 +313,8 @@ class Stopping:
         gainers = lanes[score + NO_FALL * np.abs(score) < self._clear_best[lanes]]
         self._clear_best[gainers] = best.score[gainers]
         self._clear_gain_at[gainers] = best.step[gainers]
-        is_idle = step - self._clear_gain_at[lanes] > max(_SHORT_IDLE, step // 2)
-        self._end_if_converged(lanes[is_idle])
+        if step >= _EARLY_IDLE_FROM and is_power_of_two(step):
+            self._end_if_converged(lanes[self._clear_gain_at[lanes] < step // 2])
 
     def held_from(self) -> Indices | None:
         """With mini-batches, return the step from which each lane stayed converged, or NEVER.
