@@ -205,6 +205,7 @@ def _best_optima(
 
     The reference begins where each run ended. As for a single fit it also begins at the start,
     but only for runs that failed, since doing so for all would take longer than training them.
+    A run that was stopped for running away already has the reference's answer.
     """
     is_lost = ~(reported.scores < DIVERGED * np.maximum(np.abs(trace.start), 1.0))
     solved = reference.solve_all(
@@ -213,7 +214,7 @@ def _best_optima(
     is_settled = solved.optima.is_confirmed
     if not reference.prepared.problem.is_convex:
         is_settled = _has_converged(reference.objectives, np.arange(len(starts)), solved)
-    in_doubt = np.flatnonzero(~is_settled & ~is_lost)
+    in_doubt = np.flatnonzero(~is_settled & ~is_lost & (trace.stop != Stop.RUNAWAY))
     return solved._replace(
         optima=_with_optima_from_starts(reference, starts, solved.optima, in_doubt)
     )
