@@ -453,25 +453,3 @@ class Predictions:
     extrapolated: Annotated[Flags, "rows"]
     kind: str | None  # of the interval that was asked for
     level: float
-
-
-class Estimates(NamedTuple):
-    """Values that follow from a fit, with their errors and intervals. An unknown one is NaN."""
-
-    value: Floats
-    stderr: Floats
-    lower: Floats
-    upper: Floats
-
-
-class Inversion(NamedTuple):
-    """The x at which a fit gives each measured y.
-
-    It has a row for each such x, and one for each y that no x gives.
-    """
-
-    position: Indices  # among the measured values
-    y: Floats
-    x: Estimates  # in its own units; a date as the model has it
-    solutions: Indices  # how many that y has
-    extrapolated: Flags

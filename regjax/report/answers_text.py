@@ -1,12 +1,14 @@
-"""What is said about derived values, inverted measurements and the covariance."""
+"""Writes the text of derived values, inverted measurements and the covariance."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from regjax.data.kinds import Kind
+from regjax.inference.intervals import Estimates
+from regjax.inference.invert import Inversion
 from regjax.numerics.arrays import Flags, Square
-from regjax.records.fit import Estimates, FitRecord, Inversion
+from regjax.records.fit import FitRecord
 from regjax.report.errors_text import interval_text, percent
 from regjax.report.layout import Block, Grid, counted, digits_for, number
 

@@ -1,4 +1,4 @@
-"""What is said about a fit's standard errors."""
+"""Writes the columns and the sentences about a fit's standard errors."""
 
 import math
 
@@ -17,7 +17,6 @@ KIND_NAMES = {
     ErrorKind.BOOTSTRAP: "bootstrap",
 }
 _ALONG = {Along.DATE: "by date", Along.X: "along x", Along.TABLE: "in the table's order"}
-_UNLIKELY = 0.01  # a chance of a χ² so large, or so small
 
 
 def percent(level: float) -> str:
@@ -39,7 +38,10 @@ def interval_text(low: float, high: float) -> str:
 
 
 def error_columns(uncertainty: Uncertainty, full: bool) -> dict[str, list[str]]:
-    """The kind to trust. The classical error stands beside another kind, and on a page all do."""
+    """Write the columns of the trusted errors, with the classical ones beside them.
+
+    If `full`, as on a page, every kind has a column.
+    """
     trusted = uncertainty.errors[uncertainty.trusted]
     intervals = [interval_text(*ends) for ends in trusted.interval.tolist()]
     columns = {"std err": column(trusted.stderr, 4)}
@@ -61,7 +63,7 @@ def follows_table_note(whose: str) -> str:
 
 
 def few_draws_line(draws: int, level: float) -> str | None:
-    """Why a bootstrap has no interval at this level, if it has none."""
+    """Say why a bootstrap has no interval at this level, or return None if it has one."""
     if draws >= draws_needed(level):
         return None
     return (
@@ -71,6 +73,7 @@ def few_draws_line(draws: int, level: float) -> str | None:
 
 
 def _which(record: FitRecord, uncertainty: Uncertainty) -> str:
+    """Say which kind of errors is shown, and why."""
     kind, serial = uncertainty.trusted, uncertainty.serial
     name = KIND_NAMES[kind]
     if kind is ErrorKind.BOOTSTRAP:
@@ -97,12 +100,12 @@ def _chi_square_line(found: ChiSquare, dof: int) -> str:
     line = f"χ² {number(found.value, 5)} on {dof:,} degrees of freedom"
     line += f": reduced χ² {number(found.reduced, 3)}, p = {number(found.p, 2)}."
     times = number(math.sqrt(found.reduced), 2)
-    if found.p < _UNLIKELY:
+    if found.is_too_large:
         return (
             f"{line} The residuals are {times} times their sigma, so the model is wrong or the "
             "errors are too small. data.weights=1/SIGMA^2 would scale them to the scatter."
         )
-    if found.p > 1 - _UNLIKELY:
+    if found.is_too_small:
         return f"{line} The residuals are only {times} times their sigma, which seems too large."
     return line
 

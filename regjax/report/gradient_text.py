@@ -1,53 +1,13 @@
-"""What is said about a hand-written gradient."""
+"""Writes the text of a check of a hand-written gradient."""
 
 import math
-from dataclasses import dataclass
-from enum import Enum, auto
 
 from regjax.errors import listed
-from regjax.numerics.arrays import Params
+from regjax.records.gradient import Finding, GradientRecord, Mistake
 from regjax.report.layout import Block, Grid, number
 
 _SAME_FACTOR = 1e-4  # looser than the comparison, which float32 arithmetic can just pass
 _MOST_SENTENCES = 8
-
-
-class Mistake(Enum):
-    """How a term differs from the true one, at every point that was tried."""
-
-    NONE = auto()
-    NOT_FINITE = auto()
-    ZERO = auto()
-    FACTOR = auto()
-    OTHER_TERM = auto()  # it is a multiple of another term's derivative
-    NO_PENALTY = auto()
-    UPDATE = auto()  # it is the parameter after a step
-    UNCHANGING = auto()
-    FORMULA = auto()  # none of these
-
-
-@dataclass(frozen=True)
-class Finding:
-    term: str
-    mistake: Mistake
-    factor: float = math.nan  # of the derivative that it is a multiple of
-    other: str = ""  # the term whose derivative that is, if not its own
-    right_at: int = 0  # how many points, if the formula is wrong
-
-
-@dataclass(frozen=True)
-class GradientRecord:
-    findings: tuple[Finding, ...]
-    loss: str
-    rows: int
-    points: int  # how many were tried
-    point: Params  # the one that is shown
-    given: Params  # the hand-written gradient there
-    expected: Params
-
-    @property
-    def wrong(self) -> list[Finding]:
-        return [each for each in self.findings if each.mistake is not Mistake.NONE]
 
 
 def _is(factor: float, value: float) -> bool:
@@ -55,7 +15,7 @@ def _is(factor: float, value: float) -> bool:
 
 
 def _size_mistakes(size: float, record: GradientRecord) -> list[str]:
-    """Each classic mistake that gives this factor. With 2 or 4 rows, several do."""
+    """List each classic mistake that gives this factor. With 2 or 4 rows, several do."""
     rows = record.rows
     summed = f"a sum over the {rows:,} rows in place of their mean"
     no_two, extra_two = "a missing 2", "a missing 1/2, or a 2 too many"
@@ -76,7 +36,7 @@ def _size_mistakes(size: float, record: GradientRecord) -> list[str]:
 
 
 def _factor_words(factor: float, record: GradientRecord) -> str:
-    """The likely cause of a constant factor."""
+    """Explain the likely cause of a constant factor."""
     sizes = "; or ".join(_size_mistakes(abs(factor), record))
     sign = " The sign is reversed: check the order of each subtraction." if factor < 0 else ""
     return sign + (f" That fits {sizes}." if sizes else "")
@@ -127,7 +87,7 @@ def _explanation(finding: Finding, record: GradientRecord) -> str:
 
 
 def _explanations(record: GradientRecord) -> list[str]:
-    """Terms with the same mistake share a sentence."""
+    """Explain each wrong term. Terms with the same mistake share a sentence."""
     terms: dict[str, list[str]] = {}
     for finding in record.wrong:
         terms.setdefault(_explanation(finding, record), []).append(finding.term)
@@ -135,7 +95,7 @@ def _explanations(record: GradientRecord) -> list[str]:
 
 
 def _other_convention(record: GradientRecord) -> list[str]:
-    """Textbooks differ on the ½ in the cost, so a gradient may be right for the other one."""
+    """Say if the gradient is right for the other cost, since textbooks differ on the ½ in it."""
     factor, other = {"mse": (0.5, "half_mse"), "half_mse": (2, "mse")}.get(record.loss, (0, ""))
     fits = all(
         each.mistake is Mistake.FACTOR and _is(each.factor, factor) for each in record.findings

@@ -1,12 +1,14 @@
-"""What is said about a sweep."""
+"""Writes the text of a sweep."""
 
 from collections import Counter
 from collections.abc import Sequence
 
+from regjax.config.roles import Role
 from regjax.records.fit import FitRecord, RunRow, RunTable, SweepRecord
+from regjax.records.tuning import RateLine, Setting, Tuning, effort
 from regjax.report.fit_text import data_blocks, equation_with_values, verdict_line
+from regjax.report.labels import value_text
 from regjax.report.layout import Block, Grid, counted, number
-from regjax.report.tuning import RateLine, Role, Setting, Tuning, effort, value_text
 from regjax.status import Status
 
 _SHOWN = 16  # rows, on a terminal
@@ -48,7 +50,7 @@ def rate_text(lr: float) -> str:
 
 
 def working_range(line: RateLine) -> str:
-    """An end of the grid is marked, since the range may go on beyond it."""
+    """Write the range of rates that converge. An end of the grid is marked, since it may go on."""
     if not line.working:
         return "none"
     low, high = line.working
@@ -79,7 +81,7 @@ def _results(setting: Setting, columns: Sequence[str], has_seeds: bool) -> dict[
 
 
 def _leaders(record: SweepRecord, tuning: Tuning) -> list[Block]:
-    """A row for each line at its best rate; or, for a single line, for each rate."""
+    """Tabulate each leading line at its best rate, or each rate if there is only one line."""
     by_line = tuning.has_rates and len(tuning.lines) > 1
     names = tuning.line_names
     if not by_line:

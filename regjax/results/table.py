@@ -1,9 +1,10 @@
-"""The table of a sweep's or a comparison's runs."""
+"""Builds the tables of a sweep: a row for each run, and a row for each line of rates."""
 
 from collections.abc import Sequence
 from math import nan
 
 from regjax.records.fit import Estimate, Hold, Options, RunResult, RunRow, RunTable, Trained
+from regjax.records.tuning import Tuning, effort
 from regjax.status import Status
 
 _NO_ESTIMATE = Estimate(nan, nan)
@@ -11,13 +12,14 @@ _NO_HOLD = Hold(None, None, None)
 
 
 def results_table(results: Sequence[RunResult], labels: Sequence[Options]) -> RunTable:
-    """A row for each run. A label holds the run's swept values, as JSON can hold them."""
+    """Make a row for each run. A label holds the run's swept values, as JSON can hold them."""
     trained = [result.trained for result in results if result.trained is not None]
     rows = [_row(result, label) for result, label in zip(results, labels, strict=True)]
     return RunTable(_columns(trained), rows)
 
 
 def _columns(runs: Sequence[Trained]) -> tuple[str, ...]:
+    """Name the columns for which at least one run has a value."""
     columns = ["status", "steps_taken", "final_loss", "exact_loss", "gap", "coefficients"]
     if any(run.penalty for run in runs):
         columns += ["train_loss"]
@@ -71,3 +73,24 @@ def _row(result: RunResult, label: Options) -> RunRow:
         cause=verdict.cause,
         failed_checks=verdict.failed_checks,
     )
+
+
+def tuning_rows(tuning: Tuning, columns: Sequence[str]) -> list[dict[str, object]]:
+    """Make a row for each line, with its best rate. `columns` are those of the table of runs."""
+    scores = [name for name in columns if name.endswith(("_loss", "_se"))]
+    rows: list[dict[str, object]] = []
+    for line in tuning.lines:
+        best = line.best
+        lr_min, lr_max = line.working or (None, None)
+        own = {
+            "best_lr": line.best_rate,
+            "lr_min": lr_min,
+            "lr_max": lr_max,
+            "rates_converged": sum(setting.converges for setting in line.settings),
+            "status": str(best.row.status),
+            "steps_to_converge": effort(best.row) if best.converges else None,
+            "gap": best.row.gap,
+        }
+        swept = {name: line.label[name] for name in tuning.line_names}
+        rows.append(swept | own | {name: best.median(name) for name in scores})
+    return rows

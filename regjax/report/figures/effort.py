@@ -1,4 +1,4 @@
-"""What each setting of a sweep cost: its steps if it converged, and its gap if it did not."""
+"""Draws what each setting of a sweep cost: its steps if it converged, or else its gap."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,19 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from regjax.config.roles import Role
 from regjax.numerics.arrays import Floats
 from regjax.records.fit import Options, RunRow
-from regjax.report.figures.held_out import deciding_loss
+from regjax.records.tuning import (
+    RateLine,
+    Setting,
+    Tuning,
+    best_along,
+    best_trained,
+    deciding_column,
+    effort,
+    grouped,
+)
 from regjax.report.figures.panels import (
     Across,
     PanelShape,
@@ -31,18 +41,9 @@ from regjax.report.figures.style import (
     tint,
     too_many_panels,
 )
+from regjax.report.labels import describe
 from regjax.report.layout import counted, number
 from regjax.report.study_text import rate_text, working_range
-from regjax.report.tuning import (
-    RateLine,
-    Role,
-    Setting,
-    Tuning,
-    describe,
-    effort,
-    grouped,
-    merit_of,
-)
 from regjax.status import Status
 
 _MOST_LINES = 6  # in a panel, which is as many as there are colours
@@ -85,7 +86,7 @@ def _is_short(row: RunRow) -> bool:
 
 
 def _logarithms(rows: Sequence[RunRow]) -> Floats:
-    """Of the steps of each run that converged, and of the gap of any other."""
+    """Return the log of the steps of each run that converged, and of the gap of any other."""
     steps = [max(effort(row) or 0, 1) for row in rows]
     gaps = shown_gaps([row.gap for row in rows])
     return np.log10(np.where([row.status is Status.CONVERGED for row in rows], steps, gaps))
@@ -107,7 +108,7 @@ class Ladder:
             self.top += _BETWEEN
 
     def heights(self, rows: Sequence[RunRow]) -> Floats:
-        """NaN for a model that the data do not determine."""
+        """Place each run on the scale. A model that the data do not determine gets NaN."""
         logarithms = _logarithms(rows)
         heights = np.where([row.status is Status.DIVERGED for row in rows], self.top, np.nan)
         if self.steps:
@@ -139,7 +140,7 @@ class Ladder:
             ax.set_ylabel("steps to converge", size=9, y=middle)
 
     def colours(self, heights: Floats) -> Floats:
-        """RGBA, and clear where a run diverged or did not train."""
+        """Return each height's RGBA colour, which is clear if the run diverged or did not train."""
         colours = np.zeros((*heights.shape, 4))
         if self.steps:
             colours[heights < self.border] = colormaps[_STEPS_COLOURS](
@@ -183,23 +184,17 @@ def _rate_finding(line: RateLine) -> str:
 
 
 def _series_along(
-    name: str, role: Role, lines: Sequence[RateLine], score: str | None
+    name: str, role: Role, lines: Sequence[RateLine], columns: Sequence[str]
 ) -> _StepsSeries:
-    """The star goes to the fastest method, or to the model with the least of the column `score`.
-
-    Few steps are no merit in a model, or in a problem, so those never get a star for them.
-    """
+    """Make the series of lines that differ in the key `name`, each at its best rate."""
     settings = [line.best for line in lines]
-    fastest = min(settings, key=lambda setting: merit_of(setting.row))
-    finding, starred = "none converges", None
-    if fastest.converges:
+    fastest, starred = best_trained(settings), best_along(role, settings, columns)
+    if starred and role is Role.MODEL:
+        finding = f"best by {deciding_column(columns)}: {describe(starred.row.label, [name])}"
+    elif fastest.converges:
         finding = f"fewest with {describe(fastest.row.label, [name])} ({_steps_text(fastest)})"
-        starred = fastest if role is Role.METHOD else None
-    if role is Role.MODEL and score:
-        usable = (each for each in settings if each.row.status is not Status.DIVERGED)
-        if scored := [each for each in usable if math.isfinite(each.median(score))]:
-            starred = min(scored, key=lambda setting: setting.median(score))
-            finding = f"best by {score}: {describe(starred.row.label, [name])}"
+    else:
+        finding = "none converges"
     values = [line.label[name] for line in lines]
     return _StepsSeries(lines[0].label, settings, values, finding, starred)
 
@@ -233,7 +228,7 @@ def _draw(
 
 
 def _coloured_names(series: Sequence[_StepsSeries], names: list[str]) -> list[str]:
-    """The keys that lines tell apart: all of a few; or else the optimizer, or the longest."""
+    """Choose the keys that colour shows: all for few lines, else the optimizer or the longest."""
     if len(series) <= _MOST_LINES or not names:
         return names
     if "optimizer" in names:
@@ -290,7 +285,7 @@ def against_rate(tuning: Tuning, into: Axes | None = None) -> Figure:
 
 
 def against_setting(tuning: Tuning, columns: Sequence[str], into: Axes | None = None) -> Figure:
-    """For a sweep without rates: along a key of the method, if it has one; numbers first."""
+    """Draw a sweep without rates along one key: preferably of the method, and numeric."""
 
     def suits(name: str) -> tuple[bool, bool]:
         is_numeric = Across(name, (line.label[name] for line in tuning.lines)).is_numeric
@@ -299,9 +294,7 @@ def against_setting(tuning: Tuning, columns: Sequence[str], into: Axes | None = 
     along = max(tuning.line_names, key=suits)
     names = [name for name in tuning.line_names if name != along]
     groups = by_values(tuning.lines, (line.label for line in tuning.lines), names)
-    deciding = deciding_loss(columns)
-    score = deciding.column if deciding else None
-    series = [_series_along(along, tuning.roles[along], lines, score) for _, lines in groups]
+    series = [_series_along(along, tuning.roles[along], lines, columns) for _, lines in groups]
     return _effort(tuning, series, along, names, into)
 
 
@@ -331,7 +324,10 @@ def _label_cells(set_ticks: Any, values: Sequence[float], most: int) -> None:
 def heat_map(
     tuning: Tuning, degrees: Sequence[int | None], names: list[str], into: Axes | None = None
 ) -> Figure:
-    """`degrees` has each line's, and `names` are the swept keys that do not set it."""
+    """Draw the steps by rate and degree.
+
+    `degrees` has each line's degree, and `names` are the swept keys that do not set it.
+    """
     lines = [(degree, line) for degree, line in zip(degrees, tuning.lines) if degree]
     groups = by_values(lines, (line.label for _, line in lines), names)
     if into is not None:
