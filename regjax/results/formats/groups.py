@@ -20,7 +20,12 @@ from regjax.results.formats.model import ModelFunction, model_from_json, model_t
 
 ARRAYS_FILE = "groups.npz"
 
-_GROUPS = Layout(required=("command", "versions"), skipped=("names", "fits"))
+_GROUPS = Layout(
+    moved={"checked_by_differences": "is_checked_by_differences"},
+    optional={"checked_by_differences": False},
+    required=("command", "versions"),
+    skipped=("names", "fits"),
+)
 
 
 def groups_to_json(record: GroupsRecord) -> Json:
