@@ -13,7 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from regjax import api
 from regjax.errors import InputError, listed
 from regjax.numerics.arrays import Flags, Inputs, PerRow
-from regjax.numerics.stacks import DEPENDENT
+from regjax.numerics.tolerances import DEPENDENT
 from regjax.results import Fit
 from regjax.status import Status
 

@@ -11,7 +11,8 @@ from enum import StrEnum
 from regjax.config.options import MAX_STEPS
 from regjax.config.roles import Role, role_of
 from regjax.errors import InputError, unknown
-from regjax.records.fit import FitRecord, History, RankingRecord
+from regjax.records.fit import FitRecord, History
+from regjax.records.studies import RankingRecord
 from regjax.results import Fit, Ranking
 from regjax.status import Status
 

@@ -23,13 +23,14 @@ from regjax.exact.bounds import Box
 from regjax.exact.kinked.reweighted import DrawWeights
 from regjax.exact.local.effort import Effort, Precision
 from regjax.exact.local.polish import polish
-from regjax.exact.local.sizes import EPS, y_sizes
+from regjax.exact.local.sizes import y_sizes
 from regjax.exact.local.stack import Expansion, Objectives
 from regjax.exact.losses import exact_form
 from regjax.models.curve import Curve
 from regjax.numerics.arrays import Floats, Indices, LaneParams, PerLane
 from regjax.numerics.spread import typical_size
 from regjax.numerics.stacks import take
+from regjax.numerics.tolerances import EPS
 from regjax.prepare.factor import factor
 from regjax.prepare.surface import LossSurface, make_surface
 from regjax.prepare.whiten import coordinates
@@ -39,7 +40,7 @@ from regjax.problem import Problem
 _EFFORT = Effort(steps=100, halvings=30, corrections=2)
 _SHORT_MOVE = 1e-3  # in standard errors: a move this short does not matter
 _LEAST_GAIN = 1e-5  # of a typical row's loss, where a step of one standard error gains about 1
-_ROUNDING = 100 * EPS  # of the sizes summed in a prediction
+_PREDICTION_ERROR = 100 * EPS  # of the sizes summed in a prediction
 
 
 @compiled(static=2)
@@ -108,7 +109,9 @@ def _precision(problem: Problem, surface: LossSurface) -> Precision:
     """Work out how small a gain and a move are negligible beside the standard errors."""
     optimum, count = surface.init, surface.count
     fitted, jacobian = surface.predict(optimum), surface.jacobian(optimum)
-    rounding = _ROUNDING * float(np.mean(np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum)))
+    rounding = _PREDICTION_ERROR * float(
+        np.mean(np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum))
+    )
     # The noise is how far a typical row pulls its prediction.
     if loss := exact_form(problem.loss):
         noise = typical_size(problem.data.y - fitted, rounding) or rounding

@@ -11,19 +11,19 @@ import numpy as np
 
 from regjax.data.dataset import Dataset
 from regjax.data.kinds import Kind
-from regjax.exact.linear.leverage import NEGLIGIBLE, held_out
+from regjax.exact.linear.leverage import held_out
 from regjax.exact.losses import analytic_form
 from regjax.models.curve import Curve
 from regjax.models.user import evaluate
 from regjax.numerics.arrays import Features, Indices, Inputs, PerRow
 from regjax.numerics.spread import typical_size
+from regjax.numerics.tolerances import NEGLIGIBLE, SUM_ROUNDING
 from regjax.problem import Problem
 
 _SAMPLE_ROWS = 2000  # the rows examined, which are enough to show any large effect
 _MOST_TERMS = 100  # of a model that is examined: the work grows with their square
 _FEWEST_DOF = 2  # that must be left to measure the noise, once a bend or a row has taken one
 _SOLVER_ERROR = 1e-6  # residuals below this share of y's range may be the solver's error
-_ROUNDING = 1e-13  # residuals below this share of y's size may be float64's rounding
 
 _BY_CHANCE = 1e-3  # how often normal noise may pass a test, over all the bends or rows tried
 _CONFIRMED = 0.02  # the p-value needed under HC3, whose errors are wide when rows are few
@@ -94,7 +94,7 @@ def _sample(problem: Problem, exact: Curve) -> _Residuals | None:
     weights = np.ones(len(rows)) if problem.weights is None else problem.weights[rows]
     residuals = y - exact(x)
     unit = np.abs(residuals).max()
-    if not _SOLVER_ERROR * np.ptp(y) + _ROUNDING * np.abs(y).max() < unit < np.inf:
+    if not _SOLVER_ERROR * np.ptp(y) + SUM_ROUNDING * np.abs(y).max() < unit < np.inf:
         return None
     return _Residuals(rows, stands_for, x, y / unit, weights, residuals / unit, unit)
 

@@ -17,7 +17,7 @@ from regjax.numerics.blocks import slices
 
 
 def trusted_kind(curve: Curve, uncertainty: Uncertainty) -> ErrorKind:
-    """Return the kind of errors to propagate. A fit saved in format 1 has only classical ones."""
+    """Return the kind of errors whose covariance the curve keeps."""
     return ErrorKind.CLASSICAL if curve.error_root is None else uncertainty.trusted
 
 

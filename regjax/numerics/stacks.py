@@ -20,11 +20,7 @@ from regjax.numerics.arrays import (
     PerGroup,
 )
 from regjax.numerics.spread import typical_size
-
-# A column this close to the others' span (as in R's lm) leaves no digits to judge a run by.
-DEPENDENT = 1e-7
-# A parameter is named as part of a dependence if it makes up more than this share of it.
-INVOLVED = 1e-3
+from regjax.numerics.tolerances import DEPENDENT, INVOLVED
 
 # A median that only sets a scale is taken from a sample of about this many rows. Groups with fewer
 # rows are never sampled, so a stack of them is sorted all at once.

@@ -14,7 +14,8 @@ from statistics import median_high
 from typing import NamedTuple, TypeVar
 
 from regjax.config.roles import Role, role_of
-from regjax.records.fit import Options, RunRow
+from regjax.records.fit import Options
+from regjax.records.studies import RunRow
 from regjax.status import Status
 
 Item = TypeVar("Item")

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
+from regjax.numerics.tolerances import SUM_ROUNDING
+
 
 class Grid(NamedTuple):
     """A table. Its numbers are formatted when it is laid out."""
@@ -29,7 +31,6 @@ class Code(str):
 
 
 Block = str | Grid
-_ROUNDING = 1e-13  # an error under this share of its value is float64's own, and earns no digits
 _WHOLE_BELOW = 1e9  # smaller numbers read better written out than with an exponent
 _WIDTH = 100  # of a terminal's lines
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -58,7 +59,7 @@ def counted(count: int, noun: str) -> str:
 
 def digits_for(value: float, error: float, least: int) -> int:
     """Return the significant digits that show a value down to the second digit of its error."""
-    if not value or not _ROUNDING * abs(value) < error < math.inf:
+    if not value or not SUM_ROUNDING * abs(value) < error < math.inf:
         return least
     return max(least, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2)
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from regjax.records.fit import (
+from regjax.records.fit import FitRecord
+from regjax.records.studies import (
     ConvergenceRate,
-    FitRecord,
     RankingEntry,
     RankingRecord,
     SuiteProblem,

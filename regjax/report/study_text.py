@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from regjax.config.roles import Role
-from regjax.records.fit import FitRecord, RunRow, RunTable, SweepRecord
+from regjax.records.fit import FitRecord
+from regjax.records.studies import RunRow, RunTable, SweepRecord
 from regjax.records.tuning import RateLine, Setting, Tuning, effort
 from regjax.report.fit_text import data_blocks, equation_with_values, verdict_line
 from regjax.report.labels import value_text

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from regjax.data.statistics import ColumnSummary
-from regjax.records.fit import SummaryRecord
+from regjax.records.studies import SummaryRecord
 from regjax.report.fit_text import join_blocks
 from regjax.report.layout import Block, Grid
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from regjax.config.options import checked
 from regjax.errors import InputError, unknown
-from regjax.records.fit import FitRecord, RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
+from regjax.records.fit import FitRecord
 from regjax.records.groups import GroupsRecord
+from regjax.records.studies import RankingRecord, SuiteRecord, SummaryRecord, SweepRecord
 from regjax.report.layout import Block, as_html, as_page, as_text
 from regjax.results import files
 from regjax.results.formats.json_file import Json, write_record

@@ -14,8 +14,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from regjax.errors import InputError
-from regjax.records.fit import RunResult, SuiteProblem
 from regjax.records.groups import GroupFits
+from regjax.records.runs import RunResult
+from regjax.records.studies import SuiteProblem
 from regjax.results.files import check_out, damaged, make_folder, saving, write
 from regjax.results.formats.groups import read_fits, write_fits
 from regjax.results.formats.json_file import Json

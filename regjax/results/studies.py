@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from regjax.errors import InputError
 from regjax.numerics import arrays
-from regjax.records.fit import MOST_HISTORIES, History, RankingRecord, SuiteRecord, SweepRecord
+from regjax.records.fit import History
+from regjax.records.runs import MOST_HISTORIES
+from regjax.records.studies import RankingRecord, SuiteRecord, SweepRecord
 from regjax.records.tuning import Tuning, read_table
 from regjax.report.layout import Block
 from regjax.report.ranking_text import command_blocks, problem_blocks, ranking_blocks, suite_blocks

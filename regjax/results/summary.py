@@ -7,7 +7,7 @@ import numpy as np
 
 from regjax.data.statistics import Columns
 from regjax.errors import InputError
-from regjax.records.fit import SummaryRecord
+from regjax.records.studies import SummaryRecord
 from regjax.report.layout import Block
 from regjax.report.summary_text import summary_blocks
 from regjax.results.base import Plots, Result, frame

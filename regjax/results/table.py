@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from math import nan
 
-from regjax.records.fit import Estimate, Hold, Options, RunResult, RunRow, RunTable, Trained
+from regjax.records.fit import Estimate, Hold, Options
+from regjax.records.runs import RunResult, Trained
+from regjax.records.studies import RunRow, RunTable
 from regjax.records.tuning import Tuning, effort
 from regjax.status import Status
 

@@ -15,7 +15,8 @@ from regjax.numerics.arrays import Floats, Indices, Params
 from regjax.numerics.blocks import passes_over
 from regjax.numerics.spacing import thinned_steps
 from regjax.prepare.prepared import Prepared
-from regjax.records.fit import Estimate, HeldOut, History, RunResult, Trained
+from regjax.records.fit import Estimate, HeldOut, History
+from regjax.records.runs import RunResult, Trained
 from regjax.records.tuning import merit
 from regjax.running.fit_record import fit_record
 from regjax.running.history import Detail, held_out_losses, make_history

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from regjax.config.settings import Settings
 from regjax.errors import InputError
 from regjax.inference.derive import read_formula
-from regjax.records.fit import RunResult
+from regjax.records.runs import RunResult
 from regjax.report.progress import progress
 from regjax.results.parts import SavedParts
 from regjax.results.points import encode, match_columns, read_measured, refuse_uninvertible

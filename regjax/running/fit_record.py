@@ -30,8 +30,8 @@ from regjax.records.fit import (
     Reference,
     RowCounts,
     Standardized,
-    Trained,
 )
+from regjax.records.runs import Trained
 from regjax.running.models import namesake_notes
 from regjax.running.searched import rival_optima, search_note, twin_notes
 from regjax.running.shared import SharedWork

@@ -6,7 +6,7 @@ from regjax.config.settings import usual
 from regjax.exact.losses import exact_form
 from regjax.inference.misfit import misfit_notes
 from regjax.inference.uncertainty import USUAL_LEVEL
-from regjax.records.fit import RunResult
+from regjax.records.runs import RunResult
 from regjax.results import Fit, TrainingRows
 from regjax.running.errors import with_errors
 from regjax.running.first_steps import first_steps

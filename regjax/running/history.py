@@ -11,7 +11,8 @@ from regjax.models.curve import Curve
 from regjax.numerics.arrays import Path, PerStep
 from regjax.numerics.blocks import slices, triangle
 from regjax.prepare.prepared import Prepared
-from regjax.records.fit import MOST_HISTORIES, History
+from regjax.records.fit import History
+from regjax.records.runs import MOST_HISTORIES
 from regjax.training.trace import Course
 from regjax.verdict.judge import Judge, ScoreScale
 

@@ -22,7 +22,7 @@ from regjax.data.dataset import Dataset
 from regjax.data.load import load_table
 from regjax.data.table import Table
 from regjax.problem import Problem
-from regjax.records.fit import RunResult
+from regjax.records.runs import RunResult
 from regjax.running.batch import Batch, train_batch
 from regjax.running.history import detail_for
 from regjax.running.models import DataKey, data_key, make_model

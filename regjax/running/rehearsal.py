@@ -14,7 +14,7 @@ from regjax.exact.losses import exact_form
 from regjax.numerics.arrays import Params
 from regjax.prepare.prepared import prepare
 from regjax.problem import Problem
-from regjax.records.fit import RunResult, Trained
+from regjax.records.runs import RunResult, Trained
 from regjax.running.plan import Cache, Plan
 from regjax.running.shared import SharedWork
 from regjax.status import Status

@@ -8,7 +8,7 @@ from regjax.config.settings import source, with_table_config
 from regjax.data.load import load_table
 from regjax.data.numeric_columns import read_numeric_columns
 from regjax.data.statistics import correlations, summarize_column
-from regjax.records.fit import SummaryRecord
+from regjax.records.studies import SummaryRecord
 from regjax.results import Summary
 from regjax.running.request import Request
 from regjax.running.versions import versions

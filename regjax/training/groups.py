@@ -21,13 +21,14 @@ from regjax.core.optimizers.lm import LMState
 from regjax.core.rows import Rows
 from regjax.numerics.arrays import Flags, GroupParams, Indices, Params, PerGroup
 from regjax.numerics.stacks import take
+from regjax.numerics.tolerances import SQUARED_GOAL
 from regjax.prepare.groups import HasOptimum, PreparedGroups
 from regjax.training import preconditioning
 from regjax.training.engine import first_lanes, select
 from regjax.training.method import Method
 from regjax.training.recorder import Recorder
 from regjax.training.review import Reviewer
-from regjax.training.stopping import SQUARED_GOAL, Doublings, Goals, Questions, Stopping
+from regjax.training.stopping import Doublings, Goals, Questions, Stopping
 from regjax.training.trace import Probe, Trace
 
 # The most steps in one call.

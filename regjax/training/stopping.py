@@ -20,18 +20,11 @@ import numpy as np
 from regjax.core.geometry import Geometry
 from regjax.core.loop import RecordedSteps
 from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
+from regjax.numerics.tolerances import BLOWN_UP, NO_FALL
 from regjax.training.lasting import Lasting
 from regjax.training.method import Criterion, Method
 from regjax.training.recorder import Recorder, Scores
 from regjax.training.trace import NEVER, Moment, Stop
-
-# A score of this many times the first has blown up.
-BLOWN_UP = 1e12
-# A linear model under a squared loss trains on to this gap, where its fitted values are within
-# 1e-13 of the exact ones, so that a small coefficient beside a huge one is right too.
-SQUARED_GOAL = 1e-26
-# A loss that falls by less than this share of itself has not fallen.
-NO_FALL = 1e-14
 
 # A converged lane that has not improved in the second half of its steps has met rounding. It is
 # given this many steps first, since some optimizers pause. Under a kinked loss it must be idle for

@@ -15,7 +15,8 @@ from regjax.config.options import GROUPS
 from regjax.config.roles import Role
 from regjax.config.settings import Settings
 from regjax.errors import listed
-from regjax.records.fit import Estimate, Options, RunResult
+from regjax.records.fit import Estimate, Options
+from regjax.records.runs import RunResult
 from regjax.records.tuning import RateLine, Setting, Tuning, effort, grouped, merit_of
 from regjax.report.labels import describe
 from regjax.status import Status

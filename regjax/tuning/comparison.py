@@ -9,7 +9,8 @@ from regjax.config.settings import Settings
 from regjax.core.optimizers.factory import numeric_settings
 from regjax.numerics.arrays import Params
 from regjax.prepare.prepared import Prepared
-from regjax.records.fit import History, Options, RankingEntry
+from regjax.records.fit import History, Options
+from regjax.records.studies import RankingEntry
 from regjax.running.history import make_history
 from regjax.running.plan import Cache, Plan
 from regjax.running.repeat import run_command

@@ -14,13 +14,13 @@ import numpy as np
 from regjax.core.loop import LaneData, Lanes, RecordedSteps
 from regjax.core.schedules import halving, warmed_up
 from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
+from regjax.numerics.tolerances import BLOWN_UP
 from regjax.prepare.prepared import Prepared
 from regjax.training import preconditioning
 from regjax.training.devices import Devices
 from regjax.training.engine import Engine, first_lanes, select
 from regjax.training.lasting import held_until
 from regjax.training.method import Criterion, Method
-from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import NEVER
 
 _FIRST_CHUNK = 64  # the steps in the first chunk; later ones double, as most races end early

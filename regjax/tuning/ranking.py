@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from regjax.numerics.arrays import Params
-from regjax.records.fit import ConvergenceRate, RankingEntry
+from regjax.records.studies import ConvergenceRate, RankingEntry
 
 _LUCK_OF_TUNING = 0.15  # the share by which tuning with other seeds often moves a cost
 _SAME_STEPS = 1e-9  # steps within this relative difference are the same arithmetic, reordered

@@ -6,7 +6,8 @@ import numpy as np
 
 from regjax.config.groups import defaults, plain
 from regjax.config.settings import Settings, as_options
-from regjax.records.fit import ConvergenceRate, Options, RankingRecord, RunRow, RunTable
+from regjax.records.fit import Options
+from regjax.records.studies import ConvergenceRate, RankingRecord, RunRow, RunTable
 from regjax.running.request import Request
 from regjax.running.versions import versions
 from regjax.status import Cause, Status

@@ -7,7 +7,7 @@ from statistics import geometric_mean, linear_regression
 
 from regjax.config.grid import Axis, Derived, with_inner
 from regjax.errors import InputError, Undetermined
-from regjax.records.fit import SuiteLine, SuiteProblem, SuiteRecord
+from regjax.records.studies import SuiteLine, SuiteProblem, SuiteRecord
 from regjax.report.progress import progress
 from regjax.results import Suite
 from regjax.results.parts import SavedParts

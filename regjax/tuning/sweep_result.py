@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from regjax.config.grid import Axis, Derived, with_inner
 from regjax.config.settings import as_options
-from regjax.records.fit import History, Options, RunFacts, RunResult, SweepRecord
+from regjax.records.fit import History, Options
+from regjax.records.runs import RunResult
+from regjax.records.studies import RunFacts, SweepRecord
 from regjax.records.tuning import read_table
 from regjax.results import Fit, Sweep
 from regjax.results.table import results_table

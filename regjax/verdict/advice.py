@@ -23,7 +23,8 @@ from regjax.errors import listed
 from regjax.exact.bounds import Box, Runaway
 from regjax.numerics.arrays import Params
 from regjax.problem import Problem
-from regjax.records.fit import Options, Symptoms
+from regjax.records.fit import Options
+from regjax.records.runs import Symptoms
 from regjax.report.commands import typed
 from regjax.status import Cause, Status
 from regjax.verdict.causes import condition_number, stable_rate

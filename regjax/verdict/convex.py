@@ -20,19 +20,17 @@ from regjax.models.curve import Curve
 from regjax.numerics.arrays import Flags, LaneParams, Params, PerLane, PerRow
 from regjax.numerics.blocks import slices
 from regjax.numerics.spread import sample_of, typical_size
+from regjax.numerics.tolerances import EPS, SQUARED_GOAL, SUM_ROUNDING
 from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection
 from regjax.prepare.prepared import Factored, Prepared
 from regjax.prepare.whiten import Coordinates
 from regjax.records.fit import LocalOptimum
 from regjax.training.method import Criterion
-from regjax.training.stopping import SQUARED_GOAL
 from regjax.training.trace import Probe
 from regjax.verdict import penalized
 from regjax.verdict.gradient import GradientCheck, against_calculus
 from regjax.verdict.judge import BEYOND_CHECKING, Measurement, ScoreScale
-
-EPS = np.finfo(float).eps
 
 # A squared loss has converged at this gap, with its fitted values within 1e-8 of the exact ones.
 SQUARED_GAP = 1e-16
@@ -57,8 +55,6 @@ _FAR = 1e6
 _SPANNED = 1e-14
 # The loop's score must agree this closely with the gap that NumPy computes.
 _AGREEMENT = 1e-9
-# A prediction's rounding error is at most this share of the terms that it sums.
-_ROUNDING = 1e-13
 # This sets the size of a block of rows, so that a pass over many lanes stays in the cache.
 _LANES_PER_PASS = 16
 
@@ -146,7 +142,7 @@ class ConvexJudge:
         term_sizes = np.linalg.norm(coordinates.metric, axis=0)
         summed = np.abs(params) @ term_sizes + abs(factor.centre - coordinates.offset)
         weights = coordinates.weights(params)
-        gaps, agrees = self.gaps(weights, scores, _ROUNDING * summed)
+        gaps, agrees = self.gaps(weights, scores, SUM_ROUNDING * summed)
         shifts = (weights - self.exact.projection.weights) @ factor.r.T
         apart = np.linalg.norm(shifts, axis=1) / self.spread
         is_sound = optimum.is_confirmed and self.exact.is_spanned
@@ -213,8 +209,8 @@ def _kinked_gaps(
         totals += losses.sum(axis=1) if problem.weights is None else losses @ problem.weights[rows]
     gaps = (totals / problem.count - near.least_loss) / unit
     # Huber's slope is at most the residual, which is at most the size that the rounding is of.
-    steepest = np.minimum(loss.high - loss.low, 10 * rounding / _ROUNDING) if loss.bend else 1.0
-    of_losses = (_ROUNDING * near.least_loss + rounding * steepest) / unit
+    steepest = np.minimum(loss.high - loss.low, 10 * rounding / SUM_ROUNDING) if loss.bend else 1.0
+    of_losses = (SUM_ROUNDING * near.least_loss + rounding * steepest) / unit
     slack = _AGREEMENT * (1 + np.abs(gaps)) + of_losses
     return np.maximum(gaps, 0), (np.abs(scores - gaps) <= slack) & (gaps >= -slack)
 

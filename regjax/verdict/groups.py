@@ -17,15 +17,14 @@ from regjax.exact.local.stack import Expansion, Objectives, part
 from regjax.exact.losses import ExactLoss, exact_form
 from regjax.numerics.arrays import Flags, GroupParams, GroupRows, Indices, Params, PerGroup
 from regjax.numerics.stacks import gathered, take
+from regjax.numerics.tolerances import EPS, NO_FALL
 from regjax.prepare.groups import PreparedGroups
 from regjax.records.groups import Words
 from regjax.status import Cause, Status
 from regjax.training.groups import TrainedGroups, whitened_curvature
 from regjax.training.method import Method
-from regjax.training.stopping import NO_FALL
 from regjax.training.trace import Probe, Stop, Trace
 from regjax.verdict.causes import DIVERGED, Evidence, Stepper, diagnose, progress_of
-from regjax.verdict.convex import EPS
 from regjax.verdict.gradient import GradientCheck, against_calculus, against_differences
 from regjax.verdict.judge import AGREEMENT, PROBED
 from regjax.verdict.local_gap import allowed_excess, kinked_threshold, smooth_rise, smooth_threshold

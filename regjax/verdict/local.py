@@ -22,13 +22,13 @@ from regjax.exact.losses import exact_form
 from regjax.exact.optimum import Optimum
 from regjax.models.curve import Curve
 from regjax.numerics.arrays import LaneParams, Params, PerLane, PerRow
+from regjax.numerics.tolerances import BLOWN_UP, EPS
 from regjax.prepare.prepared import Prepared
 from regjax.prepare.surface import LossSurface
 from regjax.records.fit import LocalOptimum
 from regjax.training.method import Criterion
-from regjax.training.stopping import BLOWN_UP
 from regjax.training.trace import Probe
-from regjax.verdict.convex import EPS, arrival
+from regjax.verdict.convex import arrival
 from regjax.verdict.gradient import GradientCheck, against_differences
 from regjax.verdict.judge import AGREEMENT, PROBED, Measurement, ScoreScale
 from regjax.verdict.local_gap import (

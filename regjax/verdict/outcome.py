@@ -14,7 +14,8 @@ from regjax.config.settings import Settings
 from regjax.numerics.arrays import Flags, Indices, LaneParams, PerLane
 from regjax.numerics.stacks import take
 from regjax.prepare.prepared import Prepared
-from regjax.records.fit import Hold, Symptoms, Verdict
+from regjax.records.fit import Hold, Verdict
+from regjax.records.runs import Symptoms
 from regjax.status import Cause, Check, Status
 from regjax.training.method import Method
 from regjax.training.trace import NEVER, Course, Moment, Stop, Trace

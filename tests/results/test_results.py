@@ -21,7 +21,8 @@ from omegaconf import OmegaConf
 
 import regjax
 from regjax.numerics.arrays import Floats
-from regjax.records.fit import Estimate, HeldOut, History, Hold, RunResult, Symptoms, Trained
+from regjax.records.fit import Estimate, HeldOut, History, Hold
+from regjax.records.runs import RunResult, Symptoms, Trained
 from regjax.results import files
 from regjax.results.formats.conversion import from_json, to_json
 from regjax.results.formats.migrations import FORMAT

@@ -24,7 +24,7 @@ from regjax.numerics.arrays import Floats, PerStep
 NamedNumbers = tuple[tuple[str, float], ...]
 
 _STEPS = 6  # the length of an impulse response
-_ROUNDING = 1e-12  # steps that differ by less than this count as equal
+_SAME_STEP = 1e-12  # steps that differ by less than this count as equal
 _WARM_UP = 10_000  # the steps that an optimizer may take before it first moves
 
 
@@ -128,7 +128,7 @@ def _ever_moves(build: Factory, settings: NamedNumbers) -> bool:
 
 
 def _same(first: PerStep, second: PerStep) -> bool:
-    return np.allclose(first, second, rtol=_ROUNDING, atol=0)
+    return np.allclose(first, second, rtol=_SAME_STEP, atol=0)
 
 
 @lru_cache(maxsize=1024)
@@ -148,7 +148,7 @@ def observe(build: Factory, settings: NamedNumbers) -> Behaviour:
     found = Behaviour(
         moves=bool(impulse.any()) or _ever_moves(build, settings),
         ascends=bool(impulse[0] < 0),
-        decays=bool(np.abs(response(0.0, params=1.0) - response(0.0)).max() > _ROUNDING),
+        decays=bool(np.abs(response(0.0, params=1.0) - response(0.0)).max() > _SAME_STEP),
     )
     momentum = impulse[2] / impulse[1] if impulse[1] else 0.0
     is_linear = (

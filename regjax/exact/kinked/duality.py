@@ -16,9 +16,9 @@ import numpy as np
 from regjax.exact.losses import ExactLoss
 from regjax.numerics.arrays import Features, Params, PerRow
 from regjax.numerics.spread import typical_size
+from regjax.numerics.tolerances import EPS
 
 CERTIFIED = 1e-10  # a solution is certified if its `violation` is at most this
-EPS = float(np.finfo(float).eps)
 # The rounding error of a residual, as a share of the sizes summed in it. It has room for many
 # terms.
 RESIDUAL_ROUNDING = 16 * EPS

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regjax.errors import InputError
-from regjax.exact.kinked.duality import CERTIFIED, EPS, KinkedFit
+from regjax.exact.kinked.duality import CERTIFIED, KinkedFit
 from regjax.exact.kinked.interior import interior_point
 from regjax.exact.linear.design import Design
 from regjax.exact.linear.squares import Solution
@@ -18,6 +18,7 @@ from regjax.exact.linear.twofold import Pair
 from regjax.exact.losses import ExactLoss
 from regjax.numerics.arrays import Features, Flags, Params, PerRow
 from regjax.numerics.spread import typical_size
+from regjax.numerics.tolerances import EPS
 
 LEVEL_SAMPLE = 20_000  # y is centred on the median of about this many rows; a rough one will do
 SAMPLE_MARGIN = 500  # rows added to every sample: so few cost no more than a solve's overhead

@@ -9,7 +9,7 @@ from regjax.exact.linear.powers import Powers
 from regjax.numerics.arrays import Inputs, Square
 
 # A feature that makes up less than this share of a dependent one is there by rounding alone.
-INVOLVED = 1e-5
+_LEAST_SHARE = 1e-5
 # The remedy that every message offers.
 RIDGE = "a ridge penalty such as l2=0.001"
 
@@ -69,4 +69,4 @@ def _ingredients(r: Square, dependent: int) -> list[int]:
     norms = np.linalg.norm(r, axis=0)
     combination = np.linalg.solve(r[:dependent, :dependent], r[:dependent, dependent])
     shares = np.abs(combination) * norms[:dependent] / norms[dependent]
-    return np.flatnonzero(shares > INVOLVED).tolist()
+    return np.flatnonzero(shares > _LEAST_SHARE).tolist()

@@ -19,7 +19,7 @@ from regjax.numerics.blocks import (
     summed,
     triangle_from_gram,
 )
-from regjax.numerics.stacks import DEPENDENT
+from regjax.numerics.tolerances import DEPENDENT
 
 
 class Design:

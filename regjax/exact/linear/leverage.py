@@ -13,10 +13,8 @@ import numpy as np
 
 from regjax.numerics.arrays import Features, Flags, Floats, Indices, Params, PerRow, Square
 from regjax.numerics.blocks import matrix_root
+from regjax.numerics.tolerances import NEGLIGIBLE
 
-# A share of a sum of squares that is under this is rounding: the sums carry errors near 1e-16,
-# which an ill-conditioned design magnifies.
-NEGLIGIBLE = 1e-10
 # Squared residuals that vary by less than this share of Σr⁴ are all equal, but for rounding.
 EQUAL_SQUARES = 1e-12
 

@@ -26,7 +26,7 @@ RESIDUAL_BITS = 19  # 20 + 19 leave 13 bits, for a block's 8,192 rows
 FEATURE_BOUND = 0.5
 
 # The relative rounding error of float64, roughly.
-ROUNDING = 1e-16
+_UNIT_ROUNDOFF = 1e-16
 # The error to refine to, as a share of the largest parameter. It is far under float64's, because
 # the change to the user's units cancels digits.
 REFINED = 1e-24
@@ -146,7 +146,7 @@ def _refine(design: Design, y: PerRow, params: Pair) -> _Refined:
     """Correct the parameters from their precise residuals, until the error left is negligible."""
     # Each pass shrinks the error by about eps × condition², so a well-conditioned design needs one.
     norms = np.linalg.norm(design.r, axis=0)
-    shrink = ROUNDING * np.sum((design.inverse * norms[:, None]) ** 2)
+    shrink = _UNIT_ROUNDOFF * np.sum((design.inverse * norms[:, None]) ** 2)
     for _ in range(MOST_PASSES):
         residuals, imbalance = _precise_imbalance(design, y, params)
         step = _solve_normal(design, imbalance)

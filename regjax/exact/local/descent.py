@@ -13,7 +13,7 @@ from regjax.exact.local import trust
 from regjax.exact.local.single import Objective, Restriction
 from regjax.exact.losses import ExactLoss
 from regjax.numerics.arrays import Params, Square
-from regjax.numerics.stacks import DEPENDENT
+from regjax.numerics.tolerances import DEPENDENT
 
 _TIGHTEST = 1e-15  # the least tolerance that SciPy's least_squares accepts
 _ROUNDED_KINK = 0.01  # in spreads: the width over which a kink is smoothed

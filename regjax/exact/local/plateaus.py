@@ -10,7 +10,7 @@ from regjax.exact.local.points import Points, without
 from regjax.exact.local.stack import Objectives, ParamFlags, part
 from regjax.exact.local.steps import FLAT, Steps
 from regjax.numerics.arrays import GroupParams, PerGroup
-from regjax.numerics.stacks import DEPENDENT, INVOLVED
+from regjax.numerics.tolerances import DEPENDENT, INVOLVED
 
 _NUDGE = 1e-8  # of the spread: a move of the fit that any smooth model makes in a straight line
 _CLEAR_OF_ROUNDING = 100  # a nudge is also at least this many times the predictions' rounding

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regjax.exact.local.sizes import EPS, analytic_unit, own_sizes
+from regjax.exact.local.sizes import analytic_unit, own_sizes
 from regjax.exact.local.stack import Objectives, ParamFlags, part
 from regjax.numerics.arrays import (
     Flags,
@@ -16,6 +16,7 @@ from regjax.numerics.arrays import (
     Indices,
     PerGroup,
 )
+from regjax.numerics.tolerances import EPS
 
 
 class Points(NamedTuple):

@@ -11,13 +11,12 @@ import numpy as np
 
 from regjax.exact.local.single import Objective, Point, point_at
 from regjax.numerics.arrays import Params
-from regjax.numerics.stacks import DEPENDENT
+from regjax.numerics.tolerances import DEPENDENT, SUM_ROUNDING
 
 # A row's loss has flattened out once its curvature is this share of the mean at parameters of 0.
 _SATURATED = 1e-6
 # Multiples of the direction, from next to nothing to far beyond the solver's end.
 _MULTIPLES = 2.0 ** np.concatenate([np.arange(-60, 4, 1 / 4), np.arange(4, 20, 4)])
-_ROUNDING = 1e-13  # of the losses on the ray, as a share of the largest
 _LEVELLED = 1e-7  # the share of its whole fall that is left where the loss has levelled off
 
 
@@ -58,10 +57,13 @@ def separation_from(objective: Objective, params: Params) -> Separation | None:
     if not direction.any() or np.isfinite(objective.box.ahead(direction)[direction != 0]).any():
         return None
     base = point.params - direction
-    if not objective.value(params + direction) <= point.loss + _LEVELLED * point.unit + _ROUNDING:
+    if (
+        not objective.value(params + direction)
+        <= point.loss + _LEVELLED * point.unit + SUM_ROUNDING
+    ):
         return None  # as for nearly every fit, which is spared the whole ray
     losses = np.array([objective.value(base + each * direction) for each in _MULTIPLES])
-    excess, rounding = losses - losses[-1], _ROUNDING * np.abs(losses).max()
+    excess, rounding = losses - losses[-1], SUM_ROUNDING * np.abs(losses).max()
     never_rises = (excess - np.minimum.accumulate(excess) <= rounding).all()
     levels_off = ((excess > rounding) & (excess < _LEVELLED * excess[0] + 1e3 * rounding)).any()
     if not (never_rises and levels_off and excess[0] > 1e6 * rounding):

@@ -16,8 +16,8 @@ import numpy as np
 from regjax.exact.losses import HUBER_REWEIGHTINGS, ExactLoss
 from regjax.numerics.arrays import Flags, GroupRows, PerGroup
 from regjax.numerics.stacks import medians, quantiles, sizes_of
+from regjax.numerics.tolerances import EPS
 
-EPS = float(np.finfo(float).eps)
 _CONSTANT = 1e3 * EPS  # predictions that vary by less than this share of their size are constant
 
 

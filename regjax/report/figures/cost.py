@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 
 from regjax.numerics.arrays import Path
-from regjax.report.figures.ground import BLOWN_UP, CostLandscape, box_about, survey
+from regjax.report.figures.ground import OFF_THE_CHART, CostLandscape, box_about, survey
 from regjax.report.figures.style import (
     GREY,
     ORANGE,
@@ -42,7 +42,7 @@ _HIGHER = 1.01  # times the first cost: a run that ends above it has visibly cli
 
 def _fate(land: CostLandscape, path: Path, track: Track) -> str:
     """Describe a path that goes wrong, for the legend."""
-    if land.ends_above(path, BLOWN_UP):
+    if land.ends_above(path, OFF_THE_CHART):
         return "diverges"
     if land.ends_above(path, _HIGHER):
         return "ends above its start"

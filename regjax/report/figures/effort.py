@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from regjax.config.roles import Role
 from regjax.numerics.arrays import Floats
-from regjax.records.fit import Options, RunRow
+from regjax.records.fit import Options
+from regjax.records.studies import RunRow
 from regjax.records.tuning import (
     RateLine,
     Setting,

@@ -26,7 +26,7 @@ from regjax.report.figures.track import (
 from regjax.report.layout import digits_for
 
 _NARROW = 5  # a valley this many times longer than wide is too thin for an upright grid
-BLOWN_UP = 30  # times the first cost: a run that ends above it has diverged
+OFF_THE_CHART = 30  # times the first cost: a run that ends above it has diverged
 _EARLY_STEPS = 40  # of a diverging run, among which are those that the picture makes room for
 _ROOM_ALONE, _ROOM_AMONG_OTHERS = 12, 2.5  # how far those may climb, in heights of the start
 _FURTHEST = 4  # times the start's distance: a wider swing may leave the picture
@@ -119,7 +119,7 @@ class CostLandscape(NamedTuple):
 def _worth_showing(land: CostLandscape, path: Path, room: float) -> Points:
     """Return all of a path, or only the first swings of one that diverges."""
     points = land.shown(path)
-    if not land.ends_above(path, BLOWN_UP):
+    if not land.ends_above(path, OFF_THE_CHART):
         return points
     early = points[:_EARLY_STEPS]
     heights = land.cost_of_shown(early) - land.least

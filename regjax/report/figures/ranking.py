@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from regjax.numerics.arrays import Path
-from regjax.records.fit import History, RankingEntry, RankingRecord, SuiteProblem, SuiteRecord
+from regjax.records.fit import History
+from regjax.records.studies import RankingEntry, RankingRecord, SuiteProblem, SuiteRecord
 from regjax.report.figures import cost
 from regjax.report.figures.ground import CostLandscape
 from regjax.report.figures.style import (

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from regjax.config.roles import Role
 from regjax.numerics.arrays import Floats, Indices, Path
-from regjax.records.fit import History, Options, SweepRecord
+from regjax.records.fit import History, Options
+from regjax.records.studies import SweepRecord
 from regjax.records.tuning import Tuning, values_of
 from regjax.report.figures import cost, effort, held_out
 from regjax.report.figures.panels import seed_remarks

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from regjax.records.fit import RunResult
+from regjax.records.runs import RunResult
 from regjax.results.formats.json_file import Json
 
 

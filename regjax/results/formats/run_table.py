@@ -10,7 +10,7 @@ from math import inf
 from typing import Any
 
 from regjax.config.groups import plain
-from regjax.records.fit import RunFacts, RunRow, RunTable
+from regjax.records.studies import RunFacts, RunRow, RunTable
 from regjax.results.formats.conversion import convert
 from regjax.results.formats.json_file import Json
 

@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from regjax.config.groups import plain
-from regjax.records.fit import RankingEntry, RankingRecord, SuiteProblem, SuiteRecord, SweepRecord
+from regjax.records.studies import (
+    RankingEntry,
+    RankingRecord,
+    SuiteProblem,
+    SuiteRecord,
+    SweepRecord,
+)
 from regjax.results.formats.conversion import Layout, from_json, to_json
 from regjax.results.formats.json_file import Json
 from regjax.results.formats.run_table import facts_from_json, table_from_json, table_to_json

@@ -1,7 +1,7 @@
 """The layout of describe.json, whose `table` has a flat row of statistics for each column."""
 
 from regjax.config.groups import plain
-from regjax.records.fit import SummaryRecord
+from regjax.records.studies import SummaryRecord
 from regjax.results.formats.conversion import Layout, from_json, to_json
 from regjax.results.formats.json_file import Json
 
