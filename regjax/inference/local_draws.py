@@ -109,9 +109,8 @@ def _precision(problem: Problem, surface: LossSurface) -> Precision:
     """Work out how small a gain and a move are negligible beside the standard errors."""
     optimum, count = surface.init, surface.count
     fitted, jacobian = surface.predict(optimum), surface.jacobian(optimum)
-    rounding = _PREDICTION_ERROR * float(
-        np.mean(np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum))
-    )
+    summed_sizes = np.abs(fitted) + np.abs(jacobian) @ np.abs(optimum)
+    rounding = _PREDICTION_ERROR * float(np.mean(summed_sizes))
     # The noise is how far a typical row pulls its prediction.
     if loss := exact_form(problem.loss):
         noise = typical_size(problem.data.y - fitted, rounding) or rounding

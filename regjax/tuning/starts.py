@@ -14,9 +14,8 @@ from regjax.tuning.candidates import rounded
 # by luck.
 FACTORS = (1.0, 1.05, 0.95)
 _MOST_MOVED = 0.05  # the largest share by which a start moves a parameter of a nonlinear model
-_MOST_ROUNDED_AWAY = (
-    0.01  # the share of its distance from the optimum by which rounding may move a start
-)
+# Rounding may move a start by this share of its distance from the optimum.
+_MOST_ROUNDED_AWAY = 0.01
 
 
 class Start(NamedTuple):
@@ -48,10 +47,8 @@ def _equally_far(prepared: Prepared, own: Params, exact: Params, draw: Params) -
     coefficients = coordinates.coefficients(params)
     for digits in range(3, 17):
         short = np.array([rounded(value, digits) for value in coefficients])
-        if (
-            np.linalg.norm(to_fit @ (coordinates.params(short) - params))
-            <= _MOST_ROUNDED_AWAY * distance
-        ):
+        moved = np.linalg.norm(to_fit @ (coordinates.params(short) - params))
+        if moved <= _MOST_ROUNDED_AWAY * distance:
             return short
     return coefficients
 

@@ -57,10 +57,8 @@ def separation_from(objective: Objective, params: Params) -> Separation | None:
     if not direction.any() or np.isfinite(objective.box.ahead(direction)[direction != 0]).any():
         return None
     base = point.params - direction
-    if (
-        not objective.value(params + direction)
-        <= point.loss + _LEVELLED * point.unit + SUM_ROUNDING
-    ):
+    ceiling = point.loss + _LEVELLED * point.unit + SUM_ROUNDING
+    if not objective.value(params + direction) <= ceiling:
         return None  # as for nearly every fit, which is spared the whole ray
     losses = np.array([objective.value(base + each * direction) for each in _MULTIPLES])
     excess, rounding = losses - losses[-1], SUM_ROUNDING * np.abs(losses).max()
