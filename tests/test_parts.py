@@ -14,6 +14,7 @@ from regjax.config.groups import choose, shipped
 from regjax.core.optimizers.factory import make_optimizer, numeric_settings
 from regjax.core.schedules import make_schedule
 from regjax.exact.losses import ExactLoss
+from regjax.models.families import BasisFamily
 from regjax.running.runs import make_family, make_loss
 
 
@@ -26,6 +27,13 @@ def complete(group):
 
 
 @pytest.mark.parametrize("name", complete("loss"))
+def test_a_loss_converges_by_default(name, cubic):
+    assert regjax.fit(*cubic, loss=name).status == "converged"
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in complete("loss") if make_loss(choose("loss", name)).is_analytic]
+)
 def test_a_loss_agrees_with_its_slope(name, cubic):
     loss, (_, y) = make_loss(choose("loss", name)), cubic
     exact, prediction = ExactLoss(*loss.slope), np.linspace(-3, 9, len(y))
@@ -36,12 +44,14 @@ def test_a_loss_agrees_with_its_slope(name, cubic):
     assert_allclose(gradient, -exact.slope(y - prediction) / len(y), rtol=1e-13)
     with pytest.raises(ValueError, match="shape"):
         loss.function(prediction[:, None], y, **loss.settings)
-    assert regjax.fit(*cubic, loss=name).status == "converged"
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in complete("model") if make_family(choose("model", name)).is_linear]
-)
+def is_polynomial(name):
+    family = make_family(choose("model", name))
+    return family.is_linear and not isinstance(family, BasisFamily)
+
+
+@pytest.mark.parametrize("name", [name for name in complete("model") if is_polynomial(name)])
 def test_a_model_fits_what_its_terms_say(name, plane):
     x, y = plane
     model = make_family(choose("model", name)).for_columns(["x0", "x1", "x2"], [], ())

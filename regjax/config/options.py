@@ -213,7 +213,7 @@ OPTIONS = {
         "report when the gap reaches this, and from when it stays",
     ),
     "scaling": Option(
-        kinds.member_of(Scaling), FITTING, "the training basis: whiten, standard or none"
+        kinds.member_of(Scaling), FITTING, "what training steps in: whiten, standard or none"
     ),
     "ddof": Option(whole(0, 1), FITTING + DESCRIBE, "standard deviations divide by n - ddof"),
     "init": Option(

@@ -1,1 +1,1 @@
-"""Pure JAX: losses, optimizers, schedules and the training loop."""
+"""The training loop, and what it runs: losses, penalties, optimizers and schedules."""

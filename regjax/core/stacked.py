@@ -46,7 +46,11 @@ def flat_loss(functions: StackedFunctions, points: Points, settings: Mapping[str
 def expand(
     functions: StackedFunctions, points: Points, settings: Mapping[str, float]
 ) -> tuple[object, ...]:
-    """The predictions and the Jacobian; a smooth loss's Hessian; and what a user's loss does."""
+    """Return the fields of the reference's `Expansion` at each point, in their order.
+
+    They are the predictions, the Jacobian, and the Hessian, which is None under a kinked loss. A
+    loss without a `Slope` adds its value, and each row's slope and curvature.
+    """
     model, loss, shape = functions
 
     def at(params: Array, *rows: np.ndarray) -> tuple[object, ...]:

@@ -145,6 +145,7 @@ def _estimates(
     """Give each solution its standard error, by the delta method, and its interval.
 
     As in Fieller's method, the interval holds each x whose own interval of y holds the measured y.
+    `width` is that of the training range of x, and `weights` are those of the measured y.
     """
     step = _STEP * np.clip(np.abs(x), _STEP * width, width)
     slope = (curve(x + step) - curve(x - step)) / (2 * step)
@@ -172,7 +173,7 @@ def invert(
     """Find each x at which the exact curve equals a measured y, with its error and its interval.
 
     x and y are as the model has them, and `x_range` is that of the training rows. Each y is the
-    mean of `repeats` measurements. Without a `errors`, the errors and the intervals are NaN.
+    mean of `repeats` measurements. Without `errors`, the errors and the intervals are NaN.
     """
     low, high = x_range
 

@@ -87,9 +87,13 @@ def _series(evidence: ResidualEvidence, ordering: Ordering) -> tuple[Series, Fla
 def _newey_west_roots(
     scores: GroupFeatures, series: Series, counts: Indices, is_by_table: Flags, lags: Indices
 ) -> GroupSquares:
-    """Return a root of each fit's Newey-West meat, along its series or the table's order."""
+    """Return a root of each fit's Newey-West meat, along its series or the table's order.
+
+    A root is an L such that L Lᵀ is the meat. `scores` are the residuals times the features.
+    """
     roots = np.empty((*scores.shape[:2], scores.shape[1]))
-    for fits, own in ((is_by_table, Series(counts)), (~is_by_table, series)):
+    in_table_order = Series(counts)
+    for fits, own in ((is_by_table, in_table_order), (~is_by_table, series)):
         roots[fits] = matrix_root(newey_west_meat(scores[fits], take(own, fits), lags[fits]))
     return roots
 

@@ -19,7 +19,7 @@ from regjax.prepare import compress, pad
 from regjax.prepare.factor import Factor, Projection, factor
 from regjax.prepare.scales import loss_scale
 from regjax.prepare.surface import LossSurface, make_surface, refuse_mini_batches
-from regjax.prepare.trace import trace_penalty
+from regjax.prepare.tracing import trace_penalty
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
 
@@ -155,15 +155,15 @@ def _analytic(found: Coordinates, y: Projection | None, in_batches: bool, size: 
 
 def _general(
     problem: Problem,
-    found: Coordinates | None,
+    coords: Coordinates | None,
     scaling: Scaling,
     batch_size: int | None,
     start: Params | None,
 ) -> Prepared:
-    """Prepare a problem whose model is nonlinear, or whose loss is the user's own."""
-    if found and start is not None:
-        start = found.params(start)
-    surface = make_surface(problem, found, start, from_zeros=scaling is not Scaling.WHITEN)
+    """Prepare a problem whose model is nonlinear, or whose loss has no `Slope`."""
+    if coords and start is not None:
+        start = coords.params(start)
+    surface = make_surface(problem, coords, start, from_zeros=scaling is not Scaling.WHITEN)
     model, loss, sample = surface.fast
     x, y = np.asarray(sample.x), np.asarray(sample.y)
     weights = None if sample.weights is None else np.asarray(sample.weights)[None]
@@ -175,7 +175,7 @@ def _general(
         by_row = np.ascontiguousarray(x.T[: problem.count])
         pool = Pool(by_row, problem.data.y, scale, problem.weights, None, surface.is_rowwise)
     settings = surface.written.sample.loss_settings
-    return Prepared(problem, model, loss, settings, len(surface.init), rows, pool, found, surface)
+    return Prepared(problem, model, loss, settings, len(surface.init), rows, pool, coords, surface)
 
 
 def prepare(
@@ -188,13 +188,14 @@ def prepare(
 ) -> Prepared:
     """Prepare a problem for training.
 
-    `start` is in the user's units. `size` pads an analytic problem's parameters, so that models of
-    several sizes share a compile. `factored` spares the passes of `factor_rows`.
+    `start`, in the user's units, is where the loss surface of a problem that is not analytic is
+    measured. An analytic problem has no use for it. `size` pads an analytic problem's parameters,
+    so that models of several sizes share a compile. `factored` spares the passes of `factor_rows`.
     """
     factored = factored or factor_rows(problem)
-    found = coordinates(factored.factor, scaling) if factored else None
-    if factored and found and problem.is_analytic:
-        return _analytic(found, factored.y, bool(batch_size), size)
+    coords = coordinates(factored.factor, scaling) if factored else None
+    if factored and coords and problem.is_analytic:
+        return _analytic(coords, factored.y, bool(batch_size), size)
     start = problem.model.init if start is None else start
     with jax.enable_x64(True):
-        return _general(problem, found, scaling, batch_size, start)
+        return _general(problem, coords, scaling, batch_size, start)

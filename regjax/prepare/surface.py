@@ -17,7 +17,7 @@ from regjax.numerics.arrays import Floats, Jacobian, LaneParams, Params, PerRow
 from regjax.numerics.spread import spread_of
 from regjax.prepare.flat import flat_start
 from regjax.prepare.pad import padded
-from regjax.prepare.trace import Traced, trace_loss, trace_model
+from regjax.prepare.tracing import Traced, trace_loss, trace_model
 from regjax.prepare.whiten import Coordinates
 from regjax.problem import Problem
 

@@ -9,7 +9,7 @@ from regjax.core.geometry import Function
 from regjax.core.losses import Link, Loss
 from regjax.errors import InputError
 from regjax.numerics.arrays import PerRow
-from regjax.prepare.trace import trace_loss
+from regjax.prepare.tracing import trace_loss
 
 # The rows that a loss is tried on. The count is fixed so that all fits share a compile.
 _SAMPLE_ROWS = 64

@@ -82,7 +82,7 @@ class History:
     coefficients: Path  # has no columns in a thinned history
     # Each of these is None if it was not recorded.
     rate: PerStep | None = None
-    gradient_norm: PerStep | None = None  # as the optimizer saw it: in the training basis
+    gradient_norm: PerStep | None = None  # in the coordinates that training steps in
     test_loss: PerStep | None = None
 
     def thinned(self) -> "History":

@@ -92,18 +92,21 @@ def _held_out_losses(
 
 
 def _fold_losses(batch: Batch, is_compressed: bool, tick: Callable[[float], None]) -> Floats:
-    """Train on each fold, and return the held-out losses in an array of (folds, runs)."""
-    shared, method, count = batch.shared, batch.method, len(batch.shared.splits)
-    together = min(count - 1, shared.folds_that_fit, _MOST_LANES_TOGETHER // len(batch.runs))
+    """Train on each fold, and return the held-out losses in an array of (folds, runs).
+
+    Split 0 is the main fit, so the folds are the splits from 1 onward.
+    """
+    shared, method, split_count = batch.shared, batch.method, len(batch.shared.splits)
+    together = min(split_count - 1, shared.folds_that_fit, _MOST_LANES_TOGETHER // len(batch.runs))
     if not is_compressed or method.batch_size or together < _FEWEST_FOLDS_TOGETHER:
         together = 1
     losses = []
-    for first in range(1, count, together):
-        splits = range(first, min(first + together, count))
+    for first in range(1, split_count, together):
+        splits = range(first, min(first + together, split_count))
         stages = {split: shared.stage(split, method, batch.size) for split in splits}
 
         def tick_folds(done: float, splits: range = splits) -> None:
-            tick((splits.start + done * len(splits)) / count)
+            tick((splits.start + done * len(splits)) / split_count)
 
         trained = _train(batch, stages, None, tick_folds)
         lanes = best_lanes(trained.reported, trained.judge, method.starts).reshape(len(stages), -1)

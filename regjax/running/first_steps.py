@@ -9,7 +9,7 @@ from regjax.config.options import Scaling
 from regjax.core.geometry import Sample, gradient_of
 from regjax.numerics.arrays import Indices, Params
 from regjax.prepare.factor import factor
-from regjax.prepare.trace import penalty_gradient, trace_loss, trace_model
+from regjax.prepare.tracing import penalty_gradient, trace_loss, trace_model
 from regjax.prepare.whiten import coordinates
 from regjax.problem import Problem
 from regjax.records.fit import FirstStep, History

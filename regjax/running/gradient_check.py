@@ -17,7 +17,7 @@ from regjax.exact.optimum import refuse_extremes
 from regjax.numerics.arrays import Floats, Params
 from regjax.numerics.spread import spread_of
 from regjax.prepare.surface import LossSurface, make_surface
-from regjax.prepare.trace import penalty_gradient
+from regjax.prepare.tracing import penalty_gradient
 from regjax.prepare.whiten import Coordinates, coordinates
 from regjax.problem import Problem
 from regjax.records.gradient import GradientRecord

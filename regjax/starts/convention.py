@@ -289,7 +289,8 @@ def conventional(
 
     `tied` holds each group's points of equal loss, the best first, as (groups, points, parameters)
     padded with NaN. A single fit is one group. A parameter for which the user gave a start is not
-    varied. Twins take further descents to find, so `seeks_twins` can turn that off.
+    varied, and with any such start only the first tied point is used. Twins take further descents
+    to find, so `seeks_twins` can turn that off.
     """
     points = tied[:, 0].copy() if is_given.any() else _most_usual_tie(squares, tied)
     twins, changing = np.full(points.shape, np.nan), np.arange(len(points))

@@ -19,7 +19,7 @@ from regjax.status import Cause, Status
 from regjax.training.method import Method
 from regjax.training.trace import Stop, Trace
 
-# The least and the largest eigenvalue of the Hessian in the training basis, if that is constant.
+# The least and the largest eigenvalue of the Hessian in training's coordinates, if it is constant.
 Curvature = tuple[float, float] | None
 
 # A run has diverged if its gap is this many times its first one, or this large.
@@ -122,7 +122,7 @@ class _Steppers(NamedTuple):
 
 
 def condition_number(curvature: Curvature) -> float | None:
-    """Return the Hessian's condition number in the training basis, if the Hessian is constant."""
+    """Return the Hessian's condition number in training's coordinates, if it is constant."""
     if not curvature:
         return None
     least, largest = curvature

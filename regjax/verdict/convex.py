@@ -1,6 +1,6 @@
 """Judges the runs of an analytic problem against its exact optimum.
 
-Such a problem is a linear model under a built-in loss, so it is convex and is solved before
+Such a problem is a linear model under a loss with a `Slope`, so it is convex and is solved before
 training. Under a squared loss a gap comes from the difference of the two fits. Under a kinked loss
 it comes from a pass over the rows.
 """

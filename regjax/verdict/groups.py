@@ -89,7 +89,7 @@ def make_objectives(prepared: PreparedGroups) -> Objectives:
 class Judged(NamedTuple):
     """The verdict on each group. `GroupFits` explains the fields."""
 
-    params: GroupParams  # of the reported step, in the training basis
+    params: GroupParams  # of the reported step, in training's coordinates
     status: Words
     cause: Words
     involved: Flags

@@ -84,7 +84,7 @@ def make_objective(prepared: Prepared, surface: LossSurface) -> Objective:
 
 @dataclass(frozen=True)
 class LocalJudge:
-    """The `Judge` of a nonlinear model, or of a user's own loss."""
+    """The `Judge` of a nonlinear model, or of a loss without a `Slope`."""
 
     prepared: Prepared
     surface: LossSurface
@@ -99,7 +99,7 @@ class LocalJudge:
             return self.tol
         if loss.is_kinked:
             return float(kinked_threshold(best.loss, best.unit))
-        rounding = best.distance(4 * best.rounding)
+        rounding = best.quadratic_rise(4 * best.rounding)
         return float(smooth_threshold(loss.is_quadratic, rounding, best.unit))
 
     def _escape(self, params: Params) -> Escape | None:
@@ -230,14 +230,18 @@ class LocalJudge:
         return nearby if nearby.point.loss <= first.loss + allowance else self.first
 
     def _gap(self, prediction: PerRow, loss: float, minimum: Minimum) -> float:
-        """Return the gap of a fit with these predictions and this loss."""
+        """Return the gap of a fit with these predictions and this loss.
+
+        Subtracting two close losses would cancel their digits. So a kinked loss is compared row by
+        row, and a smooth one by its quadratic form where the fit is near the optimum.
+        """
         best, objective = minimum.point, self.objective
         shift = prediction - best.fitted
         if objective.loss and not objective.loss.is_quadratic:
             rise = objective.loss.change(objective.y - best.fitted, shift, objective.weights)
             return max(rise, 0.0) / best.unit
-        rise, distance = loss - best.loss, best.distance(shift)
-        found = smooth_rise(rise, distance, best.unit, best.loss_rounding, minimum.is_confirmed)
+        rise, quadratic = loss - best.loss, best.quadratic_rise(shift)
+        found = smooth_rise(rise, quadratic, best.unit, best.loss_rounding, minimum.is_confirmed)
         return float(found) / best.unit
 
     def _separating(self, direction: Params) -> Runaway:

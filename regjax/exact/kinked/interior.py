@@ -110,15 +110,17 @@ def _corrected_move(system: _NewtonSystem, stationarity: PerRow, gap: Floats) ->
     """Find the next move by Mehrotra's predictor-corrector rule.
 
     The predictor aims at a gap of 0. The corrector aims at gap × (the share of the gap that the
-    predictor left)³, and allows for the predictor's second-order term.
+    predictor left)³, and allows for the predictor's second-order term, damped by the length of
+    its step.
     """
     predictor = system.solve(stationarity, aim=0.0)
     slack_change = predictor.taken(predictor.slack)
     multiplier_change = predictor.taken(predictor.multiplier)
     gap_left = _gap(system.slack + slack_change, system.multiplier + multiplier_change)
     target_gap = gap * (gap_left / gap) ** 3
-    bounds = 2 * stationarity.shape[-1]
-    aim = (target_gap[..., None] / bounds - slack_change * predictor.multiplier) / system.slack
+    bound_count = 2 * stationarity.shape[-1]
+    second_order = slack_change * predictor.multiplier
+    aim = (target_gap[..., None] / bound_count - second_order) / system.slack
     return system.solve(stationarity + aim[0] - aim[1], aim)
 
 

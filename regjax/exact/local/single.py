@@ -136,8 +136,8 @@ class Point(NamedTuple):
     rounding: PerRow  # how far float64 can move each prediction
     loss_rounding: float
 
-    def distance(self, shift: PerRow) -> float:
-        """How a smooth loss rises when predictions at its optimum shift, without cancellation."""
+    def quadratic_rise(self, shift: PerRow) -> float:
+        """Return the rise of a smooth loss, to second order, when the predictions shift."""
         return float(self.curvatures @ shift**2 / 2)
 
 
