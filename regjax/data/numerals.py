@@ -1,5 +1,6 @@
 """Parses numbers as people write them: 1,234.5 or 1.234,5, with currencies, percents, brackets."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -80,7 +81,8 @@ def numeral(text: str) -> Numeral | None:
         text = text.translate(FULL_WIDTH)
     match = _NUMERAL.fullmatch(text)
     if not match:
-        value = float("inf") if _INFINITE.fullmatch(text) else _FLAGS.get(text)
+        infinity = -math.inf if text.startswith(("-", "−")) else math.inf
+        value = infinity if _INFINITE.fullmatch(text) else _FLAGS.get(text)
         return None if value is None else Numeral(value, value)
     point = _value(match, ".")
     comma = _value(match, ",")

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import linprog
+from scipy.optimize import least_squares, linprog
 
 import regjax
+from regjax.exact.kinked.duality import KinkedFit
+from regjax.exact.kinked.robust import by_newton
+from regjax.exact.losses import ExactLoss
 from regjax.training import screens
 from tests.helpers.skewed import digits, make_problem
 
@@ -118,3 +121,16 @@ def test_screened_steps_are_the_plain_ones(options, weighted, monkeypatch):
         size = np.abs(plain.coefficients).max()
         assert_allclose(ours.coefficients, plain.coefficients, 0, 1e-12 * size)
         assert_allclose(ours.gap, plain.gap, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("bend", [0.2, 1.0, 5.0])
+def test_newtons_method_solves_huber_at_any_bend(bend):
+    random, delta = np.random.default_rng(0), 2.0
+    q = np.linalg.qr(random.normal(size=(200, 3)))[0].T
+    y = [1.0, 2.0, 3.0] @ q + random.standard_t(2, 200)
+    loss = ExactLoss(-delta / bend, delta / bend, bend)
+    found = by_newton(KinkedFit(q, y, loss, None), q @ y)
+    expected = least_squares(
+        lambda p: p @ q - y, q @ y, lambda p: q.T, loss="huber", f_scale=delta, ftol=1e-15
+    )
+    assert_allclose(found.params, expected.x, rtol=1e-6)

@@ -267,13 +267,14 @@ def _newton(fit: KinkedFit, params: Params) -> Params:
     was_inner = np.zeros(len(fit.y), bool)
     for _ in range(NEWTON_STEPS):
         r = fit.residuals(params)
-        inner = np.abs(r) <= fit.loss.high
+        inner = np.abs(r) <= fit.loss.curved_reach
         if np.array_equal(inner, was_inner):
             break
         curved = fit.q[:, inner]
         if fit.weights is not None:
             curved *= np.sqrt(fit.weights[inner])
-        params = params + _least_change(curved, fit.q @ fit.weighted(fit.loss.slope(r)))
+        downhill = fit.q @ fit.weighted(fit.loss.slope(r))
+        params = params + fit.loss.bend * _least_change(curved, downhill)
         was_inner = inner
     return params
 
