@@ -130,7 +130,8 @@ def test_newtons_method_solves_huber_at_any_bend(bend):
     y = [1.0, 2.0, 3.0] @ q + random.standard_t(2, 200)
     loss = ExactLoss(-delta / bend, delta / bend, bend)
     found = by_newton(KinkedFit(q, y, loss, None), q @ y)
+    # Some releases of SciPy rescale the Jacobian in place, so it gets a copy.
     expected = least_squares(
-        lambda p: p @ q - y, q @ y, lambda p: q.T, loss="huber", f_scale=delta, ftol=1e-15
+        lambda p: p @ q - y, q @ y, lambda p: q.T.copy(), loss="huber", f_scale=delta, ftol=1e-15
     )
     assert_allclose(found.params, expected.x, rtol=1e-6)
