@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regjax.config.options import checked
+from regjax.config.settings import Source, source
 from regjax.errors import InputError, unknown
 from regjax.records.fit import FitRecord
 from regjax.records.groups import GroupsRecord
@@ -47,6 +48,11 @@ class Result(ABC):
     def is_trusted(self) -> bool:
         """False if a check failed in any run, or if a single run diverged."""
         return True
+
+    @property
+    def _reading(self) -> Source:
+        """The settings by which new rows are read, so that their dates mean what the old did."""
+        return source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
 
     @abstractmethod
     def _to_json(self) -> Json:

@@ -13,7 +13,6 @@ import numpy as np
 from regjax.config.groups import plain
 from regjax.config.kinds import whole
 from regjax.config.options import checked
-from regjax.config.settings import Source, source
 from regjax.data.dataset import Dataset
 from regjax.data.split import Split
 from regjax.errors import InputError
@@ -260,10 +259,6 @@ class Fit(Result):
         columns = match_columns(inputs, points)
         given = [(column.name, column.cells) for column in columns]
         return given, encode(inputs, columns, self._reading)
-
-    @property
-    def _reading(self) -> Source:
-        return source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
 
     def _asking(self, interval: object, level: object, weights: object, sigma: object) -> Asking:
         given = answers.new_weights(self.typed, weights, sigma)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regjax.config.settings import Source, source
 from regjax.data.groups import Grouped
 from regjax.data.labels import NO_GROUP
 from regjax.data.split import Split
@@ -132,10 +131,6 @@ class Groups(Result):
             return np.asarray(dict(answer.columns)["prediction"], float)
         table, index = frame(dict(answer.columns)), row_labels(inputs, x)
         return table.infer_objects() if labels is None or index is None else table.set_axis(index)
-
-    @property
-    def _reading(self) -> Source:
-        return source({"data.dayfirst": self.typed.settings["data.dayfirst"]})
 
     def _asking(self, interval: object, level: object, weights: object, sigma: object) -> Asking:
         given = new_weights(self.typed, weights, sigma)

@@ -23,10 +23,11 @@ from regjax.core.optimizers.lm import LMState, lm, solve
 from regjax.core.reweighting import GaussNewton, LossShape, gauss_newton, linearize
 from regjax.core.rows import Bounds
 from regjax.numerics.arrays import Flags, Floats, Indices
+from regjax.numerics.tolerances import EPS
 from regjax.starts.units import Units
 
 LANES = 32  # every call takes this many points, so that one compile serves the whole search
-_LAST_DIGITS = 4 * np.finfo(float).eps  # a relative change of a few roundings
+_LAST_DIGITS = 4 * EPS  # a relative change of a few roundings
 _RIDGE = 1e-14  # keeps the solution finite where two linear parameters have the same effect
 _PROGRESS = 1e-9  # a loss must fall by this share of itself to count as progress
 _PATIENCE = 5  # a descent ends after this many steps without progress
